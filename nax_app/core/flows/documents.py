@@ -1,0 +1,162 @@
+"""Reads YAML, JSON or TOML into plain data that remembers its lines.
+
+Every scalar stays the text that was typed, so `no` and `1.10` survive as options. The models convert
+the few keys that are numbers or switches.
+"""
+
+import json
+import re
+import tomllib
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+from nax_app.core import limits
+from nax_app.core.flows.problems import InvalidFile, Location, Problem
+
+_NOTHING = ("", "~", "null", "Null", "NULL")
+
+
+@dataclass
+class Document:
+    path: str
+    data: Any = None
+    lines: dict[Location, int] = field(default_factory=dict)
+
+    def problem(self, location: Location, message: str) -> Problem:
+        """A problem on the line of `location`, or of the nearest thing that holds it."""
+        while location and location not in self.lines:
+            location = location[:-1]
+        return Problem(self.path, self.lines.get(location, 1), message)
+
+
+def read_text(path: str, content: bytes) -> str:
+    if len(content) > limits.FLOW_BYTES:
+        raise InvalidFile(Problem(path, 1, f"The file is over {limits.FLOW_BYTES // 1024} KB. Shorten it."))
+    try:
+        return content.decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InvalidFile(Problem(path, line, "The file is not UTF-8. Save it as UTF-8.")) from None
+
+
+def read_document(path: str, content: bytes) -> Document:
+    text = read_text(path, content)
+    document = Document(path)
+    try:
+        if path.endswith(".toml"):
+            document.data = _as_typed(tomllib.loads(text, parse_float=str))
+            document.lines = _toml_lines(text)
+        elif path.endswith(".json"):
+            document.data = _as_typed(json.loads(text, parse_float=str, parse_int=str))
+            _TreeReader(document).read(text.replace("\t", " "))  # for lines and duplicate keys
+        else:
+            document.data = _TreeReader(document).read(text)
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise InvalidFile(_syntax_problem(path, text, error)) from None
+    return document
+
+
+def _syntax_problem(path: str, text: str, error: Exception) -> Problem:
+    match error:
+        case yaml.MarkedYAMLError(problem_mark=yaml.Mark(line=line), problem=problem):
+            advice = "Indent with spaces, and put quotes around text that holds `:`, `@`, `#` or `${`."
+            return Problem(path, line + 1, f"This is not valid YAML: {problem}. {advice}")
+        case yaml.reader.ReaderError(position=position):
+            line = text.count("\n", 0, position) + 1
+            return Problem(path, line, "This line holds a control character. Remove it, and save as UTF-8.")
+        case RecursionError():
+            return Problem(path, 1, f"The file is nested more than {limits.FLOW_DEPTH} levels deep.")
+    where = re.search(r"line (\d+)", str(error))
+    return Problem(path, int(where[1]) if where else 1, f"The file cannot be read: {error}.")
+
+
+def _as_typed(value: Any) -> Any:
+    match value:
+        case dict():
+            return {_whole(key): _as_typed(item) for key, item in value.items()}
+        case list():
+            return [_as_typed(item) for item in value]
+        case bool():
+            return str(value).lower()
+    return None if value is None else _whole(str(value))
+
+
+def _whole(text: str) -> str:
+    """Joins escaped surrogate pairs, and raises for half of one, which could never be stored."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16")
+
+
+class _TreeReader:
+    """Walks YAML's node tree, which has the lines and duplicate keys that a loaded value has lost."""
+
+    def __init__(self, document: Document) -> None:
+        self._document = document
+        self._values = self._characters = 0
+
+    def read(self, text: str) -> Any:
+        root = yaml.compose(text, yaml.BaseLoader)
+        return None if root is None else self._value(root, ())
+
+    def _value(self, node: yaml.Node, location: Location) -> Any:
+        self._count(node, location)
+        self._document.lines.setdefault(location, node.start_mark.line + 1)
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, location)
+        if isinstance(node, yaml.SequenceNode):
+            return [self._value(item, (*location, index)) for index, item in enumerate(node.value)]
+        assert isinstance(node, yaml.ScalarNode)
+        return None if not node.style and node.value in _NOTHING else _whole(node.value)
+
+    def _mapping(self, node: yaml.MappingNode, location: Location) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        for key_node, value_node in node.value:
+            if not isinstance(key_node, yaml.ScalarNode):
+                raise self._invalid(key_node, "A key must be plain text. Put quotes around `{{ … }}`.")
+            self._count(key_node, location)
+            key = _whole(key_node.value)
+            if key in own:
+                raise self._invalid(key_node, f"`{key}` is set twice. Remove one.")
+            self._document.lines[(*location, key)] = key_node.start_mark.line + 1
+            own[key] = self._value(value_node, (*location, key))
+        merged = own.pop("<<", [])
+        for source in merged if isinstance(merged, list) else [merged]:
+            if not isinstance(source, dict):
+                raise self._invalid(node, "`<<` takes an alias of a mapping, such as `<<: *gate`.")
+            own = source | own
+        return own
+
+    def _count(self, node: yaml.Node, location: Location) -> None:
+        self._values += 1
+        self._characters += len(node.value)
+        if len(location) > limits.FLOW_DEPTH:
+            raise RecursionError
+        if self._values > limits.FLOW_VALUES or self._characters > 4 * limits.FLOW_BYTES:
+            message = f"With its aliases expanded, the file is over {limits.FLOW_VALUES:,} values or 1 MB."
+            raise self._invalid(node, message)
+
+    def _invalid(self, node: yaml.Node, message: str) -> InvalidFile:
+        return InvalidFile(Problem(self._document.path, node.start_mark.line + 1, message))
+
+
+def _toml_lines(text: str) -> dict[Location, int]:
+    """tomllib keeps no positions, so headers and keys are found again by their shape."""
+    lines: dict[Location, int] = {}
+    last_index: dict[Location, int] = {}
+    table: Location = ()
+    for number, line in enumerate(text.split("\n"), start=1):
+        if header := re.match(r"\s*(\[\[?)\s*([\w.-]+)\s*\]", line):
+            *parents, name = header[2].split(".")[: limits.FLOW_DEPTH]
+            table = ()
+            for parent in parents:
+                table += (parent,)
+                table += (last_index[table],) if table in last_index else ()
+            table += (name,)
+            if header[1] == "[[":
+                last_index[table] = last_index.get(table, -1) + 1
+                table += (last_index[table],)
+            lines[table] = number
+        elif key := re.match(r"\s*([\w.-]+)\s*=", line):
+            lines.setdefault((*table, *key[1].split(".")), number)
+    return lines

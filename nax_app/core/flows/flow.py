@@ -1,0 +1,158 @@
+"""A flow file: ordered steps for agents, people and workflows."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import Discriminator, Field, JsonValue, Tag, model_validator
+
+from nax_app.core import limits
+from nax_app.core.flows.approval import Approval, OneLine
+from nax_app.core.flows.durations import Duration
+from nax_app.core.flows.names import Id, Ref, RepoPath, WorkflowFile
+from nax_app.core.flows.notify import Notify
+from nax_app.core.model import Spec, Value
+
+
+class Agent(Value):
+    """One agent process: a name from the `agents` setting, with the model and effort it is told to use."""
+
+    name: str
+    model: str | None = None
+    effort: str | None = None
+
+    @property
+    def key(self) -> str:
+        """Names this agent's result, in prompts and as a file."""
+        return re.sub(r"[^A-Za-z0-9_.-]+", "-", "-".join(filter(None, (self.name, self.model, self.effort))))
+
+
+class Lineup(Spec):
+    """An entry of `agents`: a name, or an object that may fan out over models and efforts."""
+
+    agent: Id
+    model: OneLine | None = None
+    models: Annotated[list[OneLine], Field(max_length=10)] = []
+    effort: OneLine | None = None
+    efforts: Annotated[list[OneLine], Field(max_length=10)] = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_bare_name(cls, value: Any) -> Any:
+        return {"agent": value} if isinstance(value, str) else value
+
+    def expand(self) -> list[Agent]:
+        return [
+            Agent(name=self.agent, model=model, effort=effort)
+            for model in self.models or (self.model,)
+            for effort in self.efforts or (self.effort,)
+        ]
+
+
+Lineups = Annotated[list[Lineup], Field(max_length=20)]
+
+
+class StepInput(Spec):
+    step: str
+    results: Literal["all", "peers", "selected", "human"] = "all"
+
+
+class BaseStep(Spec):
+    id: Id
+    title: OneLine | None = None
+    description: Annotated[str, Field(max_length=2000)] | None = None
+    after: list[str] = []
+    next: str | None = None
+    notify: Notify = Notify()
+
+    @property
+    def name(self) -> str:
+        return self.title or self.id
+
+
+class HumanStep(BaseStep):
+    type: Literal["human"] = "human"
+    action: Literal["human-review"] | None = None
+    wait_for: Literal["human-approval", "human-review"] | None = None
+    input: list[StepInput] = []
+    instructions: Annotated[str, Field(max_length=10_000)] | None = None
+    approval: Approval = Approval()
+
+
+class WorkflowStep(BaseStep):
+    type: Literal["workflow"]
+    workflow: WorkflowFile
+    ref: Ref | None = None
+    inputs: Annotated[dict[Id, str], Field(max_length=limits.WORKFLOW_INPUTS)] = {}
+
+    def uses(self, reference: str) -> bool:
+        return any(f"${{{reference}}}" in value for value in self.inputs.values())
+
+
+class AgentStep(BaseStep):
+    type: Literal["agent"] = "agent"
+    prompt: RepoPath
+    agents: Lineups = []
+    input: list[StepInput] = []
+    wait_for: Literal["agent-results"] | None = None
+    action: Literal["issue", "comment"] | None = None
+    submit: Literal["new-run", "follow-up"] | None = None
+    publish: Literal["pull-request"] | None = None
+    timeout: Duration = "1h"
+
+    @property
+    def roster(self) -> list[Agent]:
+        return [agent for lineup in self.agents for agent in lineup.expand()]
+
+
+def _kind(step: Any) -> Any:
+    if isinstance(step, dict):
+        return step.get("type") or ("human" if step.get("action") == "human-review" else "agent")
+    return getattr(step, "type", "agent")
+
+
+Step = Annotated[
+    Annotated[AgentStep, Tag("agent")]
+    | Annotated[HumanStep, Tag("human")]
+    | Annotated[WorkflowStep, Tag("workflow")],
+    Discriminator(_kind),
+]
+
+
+class Defaults(Spec):
+    agents: Lineups = []
+    notify: Notify = Notify()
+    transport: JsonValue = None  # read only by nax's Netlify back end
+
+
+class Flow(Spec):
+    id: Id
+    title: OneLine | None = None
+    description: str | None = None
+    disabled: bool = False
+    defaults: Defaults = Defaults()
+    notify: Notify = Notify()
+    steps: Annotated[list[Step], Field(min_length=1, max_length=limits.FLOW_STEPS)]
+
+    @property
+    def name(self) -> str:
+        return self.title or self.id
+
+    def step(self, step_id: str) -> Step:
+        return next(step for step in self.steps if step.id == step_id)
+
+    def after(self, step_id: str) -> str | None:
+        """The id of the step that stands next in the file."""
+        ids = [step.id for step in self.steps]
+        return next(iter(ids[ids.index(step_id) + 1 :]), None)
+
+    @property
+    def prompt_paths(self) -> list[str]:
+        return sorted({step.prompt for step in self.steps if isinstance(step, AgentStep)})
+
+    @property
+    def passes_on_the_commit(self) -> bool:
+        return any(
+            isinstance(step, AgentStep)
+            or (isinstance(step, WorkflowStep) and (step.uses("run.sha") or step.uses("ticket")))
+            for step in self.steps
+        )

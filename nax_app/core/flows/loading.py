@@ -1,0 +1,95 @@
+"""From a file's bytes to a checked flow, with the repository's defaults filled in."""
+
+import re
+from pathlib import PurePosixPath
+
+from nax_app.core.flows import checks
+from nax_app.core.flows.documents import Document, read_document, read_text
+from nax_app.core.flows.flow import AgentStep, Flow, HumanStep, Lineup, Step
+from nax_app.core.flows.problems import InvalidFile, Location
+from nax_app.core.flows.settings import SETTINGS_PATH, RepoSettings
+from nax_app.core.flows.shapes import validate
+from nax_app.core.spelling import suggest
+
+_FRONT_MATTER = re.compile(r"\A---[ \t]*\n(?:[\w-]+:.*\n(?:.*\n)*?)?---[ \t]*(?:\n|\Z)")
+# What is asked and where it leads depend on the step, so they cannot be repository-wide defaults.
+_DEFAULTABLE = (
+    *("mode", "approvers", "permission", "preventSelfApproval", "count"),
+    *("timeout", "onTimeout", "remindEvery", "escalate"),
+)
+
+
+def load_settings(content: bytes | None) -> RepoSettings:
+    document = read_document(SETTINGS_PATH, content or b"")
+    if document.data is None:
+        return RepoSettings()
+    settings = validate(RepoSettings, document)
+    misplaced: checks.Mistakes = (
+        ((key,), f"`{key}` belongs on a step, not in the defaults. {suggest(key, _DEFAULTABLE)}")
+        for key in document.data.get("approval", {})
+        if key not in _DEFAULTABLE
+    )
+    _raise_for(
+        document,
+        (("approval",), misplaced),
+        (("approval",), checks.check_who(settings.approval)),
+        (("notify",), checks.check_notify(settings.notify)),
+    )
+    return settings
+
+
+def load_flow(path: str, content: bytes, settings: RepoSettings) -> Flow:
+    """The flow in `path`. People start it by its folder's name, which is also its id unless it sets one."""
+    document = read_document(path, content)
+    if isinstance(document.data, dict):
+        document.data.setdefault("id", PurePosixPath(path).parent.name)
+    written = validate(Flow, document)
+    flow = _with_defaults(written, settings)
+    steps = list(enumerate(written.steps))
+    _raise_for(
+        document,
+        ((), checks.check_flow(flow)),
+        (("notify",), checks.check_notify(written.notify)),
+        (("defaults", "notify"), checks.check_notify(written.defaults.notify)),
+        *((("steps", index, "notify"), checks.check_notify(step.notify)) for index, step in steps),
+        *(
+            (("steps", index, "approval"), checks.check_who(step.approval))
+            for index, step in steps
+            if isinstance(step, HumanStep)
+        ),
+    )
+    return flow
+
+
+def load_prompt(path: str, content: bytes) -> str:
+    return _FRONT_MATTER.sub("", read_text(path, content)).strip()
+
+
+def _raise_for(document: Document, *found: tuple[Location, checks.Mistakes]) -> None:
+    problems = [
+        document.problem((*outer, *inner), message.strip())
+        for outer, mistakes in found
+        for inner, message in mistakes
+    ]
+    if problems:
+        raise InvalidFile(*problems)
+
+
+def _with_defaults(flow: Flow, settings: RepoSettings) -> Flow:
+    notify = flow.notify.over(flow.defaults.notify.over(settings.notify))
+    steps: list[Step] = []
+    for step in flow.steps:
+        filled: dict[str, object] = {"notify": step.notify.over(notify)}
+        if isinstance(step, HumanStep):
+            filled["approval"] = step.approval.over(settings.approval)
+        elif isinstance(step, AgentStep):
+            filled["agents"] = step.agents or _followed_up(step, steps) or flow.defaults.agents
+        steps.append(step.model_copy(update=filled))
+    return flow.model_copy(update={"steps": steps, "notify": notify})
+
+
+def _followed_up(step: AgentStep, earlier: list[Step]) -> list[Lineup]:
+    """A follow-up that names no agents is run by those of its first input."""
+    lineups = {other.id: other.agents for other in earlier if isinstance(other, AgentStep)}
+    sources = [wanted.step for wanted in step.input if wanted.step in lineups]
+    return lineups[sources[0]] if step.submit == "follow-up" and sources else []

@@ -1,0 +1,37 @@
+"""The `${…}` references that a flow may write."""
+
+import re
+from collections.abc import Callable, Iterator
+
+from nax_app.core.flows.flow import Flow, HumanStep
+from nax_app.core.flows.names import ID_PATTERN
+from nax_app.core.spelling import suggest
+
+_REFERENCE = re.compile(r"\$\{([^}]*)(\}?)")
+_OF_THE_RUN = ("run.id", "run.issue", "run.sha", "run.sourceRunId")
+
+
+def substitute(template: str, value_of: Callable[[str], str]) -> str:
+    """One pass: a value that itself looks like a reference stays text."""
+    return _REFERENCE.sub(lambda match: value_of(match[1]), template)
+
+
+def mistakes(template: str, flow: Flow, *, has_ticket: bool) -> Iterator[str]:
+    for name, closing in _REFERENCE.findall(template):
+        known = [*_OF_THE_RUN, *(["ticket"] if has_ticket else []), *_of_the_steps(flow)]
+        if not closing:
+            yield "A `${` is never closed. Add the `}`."
+        elif name not in known and not re.fullmatch(rf"run\.inputs\.{ID_PATTERN}", name):
+            yield f"`${{{name}}}` refers to nothing. {suggest(name, known)}"
+            return
+
+
+def _of_the_steps(flow: Flow) -> Iterator[str]:
+    for step in flow.steps:
+        if isinstance(step, HumanStep):
+            yield f"steps.{step.id}.approvedBy"
+            yield f"steps.{step.id}.comment"
+            if step.approval.mode == "choose":
+                yield f"steps.{step.id}.selectedOption"
+            for field in step.approval.fields or ():
+                yield f"steps.{step.id}.values.{field.key}"

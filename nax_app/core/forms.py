@@ -1,0 +1,109 @@
+"""Reads and checks the values of an `input` form. Every mistake is reported at once, by field."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from nax_app.core.flows.approval import FormField
+from nax_app.core.refusals import Reason, Refusal
+from nax_app.core.spelling import fold, plain, suggest
+
+FieldValue = str | bool | int | float | list[str] | None
+
+_YES, _NO = ("true", "yes", "y", "on"), ("false", "no", "n", "off")
+_LINE = re.compile(r"(?:[-*] )?([\w-]+)\s*:\s*(.*)")
+_PAIR_START = re.compile(r"""(?:^|(?<=[\s,]))([\w-]+) ?= ?("[^"]*"|'[^']*')?""")
+
+
+def read(text: str, fields: list[FormField]) -> dict[str, FieldValue]:
+    """The form's values from `key: value` lines or `key=value` pairs."""
+    given: dict[str, Any] = {}
+    problems: dict[str, str] = {}
+    for line in filter(None, map(str.strip, text.split("\n"))):
+        if line.startswith(("```", "~~~")):
+            continue
+        pairs = list(_pairs(line))
+        if not pairs:
+            problems[line[:60]] = "This is not `key: value` or `key=value`."
+        for key, value in pairs:
+            if given.setdefault(fold(key), value) != value:
+                problems[key] = "It is given twice. Keep one."
+    return check(given, fields, problems)
+
+
+def check(
+    given: Mapping[str, Any], fields: list[FormField], earlier: Mapping[str, str] | None = None
+) -> dict[str, FieldValue]:
+    problems = dict(earlier or {})
+    unclaimed = {fold(key): value for key, value in given.items()}
+    values: dict[str, FieldValue] = {}
+    for field in fields:
+        value = unclaimed.pop(fold(field.key), None)
+        value = field.default if _is_blank(value) else value
+        try:
+            values[field.key] = None if _is_blank(value) else convert(field, value)
+        except ValueError as error:
+            problems[field.key] = str(error)
+        if field.required and _is_blank(value):
+            problems[field.key] = "It is required."
+    for key in unclaimed:
+        problems[key[:60]] = f"There is no such field. {suggest(key, (field.key for field in fields))}"
+    if problems:
+        raise Refusal(Reason.INVALID_VALUE, problems=problems)
+    return values
+
+
+def convert(field: FormField, value: Any) -> FieldValue:
+    match field.type, value:
+        case "text", str():
+            return value
+        case "number", str() if re.fullmatch(
+            r"[+-]?[0-9]{1,18}(\.[0-9]{1,18})?", typed := plain(value).strip()
+        ):
+            return float(typed) if "." in typed else int(typed)
+        case "number", int() | float() if not isinstance(value, bool) and abs(value) < math.inf:
+            return value
+        case "number", _:
+            raise ValueError("It must be a number such as `12` or `0.5`, with no commas or units.")
+        case "boolean", str() | bool() if fold(str(value)).strip() in _YES + _NO:
+            return fold(str(value)).strip() in _YES
+        case "boolean", _:
+            raise ValueError("It must be `yes` or `no`.")
+        case "select", str():
+            return _option(field, value)
+        case "multiselect", str() | list():
+            items = value if isinstance(value, list) else plain(value).strip("[]").split(",")
+            chosen = {_option(field, str(item)) for item in items if not _is_blank(item)}
+            if chosen:
+                return [option for option in field.options or () if option in chosen]
+            raise ValueError("It names no option.")
+    raise ValueError("It must be text.")
+
+
+def _is_blank(value: Any) -> bool:
+    return value is None or value == [] or (isinstance(value, str) and not value.strip())
+
+
+def _option(field: FormField, typed: str) -> str:
+    for option in field.options or ():
+        if fold(option) == fold(typed).strip():
+            return option
+    raise ValueError(f"`{typed.strip()[:60]}` is not an option. {suggest(typed, field.options or ())}")
+
+
+def _pairs(line: str) -> Iterator[tuple[str, str]]:
+    """Matches on plain punctuation, but cuts the values from the line as typed."""
+    if match := _LINE.fullmatch(plain(line)):
+        yield match[1], _unquoted(line[match.start(2) :])
+        return
+    starts = list(_PAIR_START.finditer(plain(line)))
+    if starts and starts[0].start() == 0:
+        for start, end in zip(starts, [*(later.start() for later in starts[1:]), None], strict=True):
+            value = line[start.end(1) : end].partition("=")[2].strip()
+            yield start[1], _unquoted(value.removesuffix(",") if end else value)
+
+
+def _unquoted(value: str) -> str:
+    ends = plain(value[:1] + value[-1:])
+    return value[1:-1] if len(value) > 1 and ends in ('""', "''", "``") else value

@@ -1,0 +1,65 @@
+"""Why something was not done. The words for each reason are in `nax_app.text`."""
+
+from enum import StrEnum, auto
+from typing import Any
+
+
+class Reason(StrEnum):
+    # The comment is nearly a command.
+    UNKNOWN_COMMAND = auto()
+    COMMAND_NOT_FIRST = auto()
+    COMMAND_IS_QUESTION = auto()
+    FORMATTED_COMMAND = auto()
+    TWO_COMMANDS = auto()
+    BARE_APPROVAL = auto()
+
+    # The run cannot start.
+    UNKNOWN_FLOW = auto()
+    INVALID_FLOW = auto()
+    FLOW_DISABLED = auto()
+    ALREADY_RUNNING = auto()
+    ISSUE_CLOSED = auto()
+    FORK = auto()
+
+    # The wrong person.
+    NO_ACCESS = auto()
+    NOT_AN_APPROVER = auto()
+    SELF_APPROVAL = auto()
+    SEAT_TAKEN = auto()
+    SEAT_GIVEN_AWAY = auto()
+    CANNOT_DELEGATE = auto()
+
+    # The wrong moment.
+    NO_RUN = auto()
+    RUN_FINISHED = auto()
+    RUN_FAILED = auto()
+    NOT_FAILED = auto()
+    NOT_WAITING = auto()
+    ALREADY_RESOLVED = auto()
+    ALREADY_VOTED = auto()
+    TOO_EARLY = auto()
+    TOO_LATE = auto()
+    OUTDATED_COMMAND = auto()
+    SUBJECT_CHANGED = auto()
+    CARD_EDITED = auto()
+
+    # The wrong answer.
+    INVALID_ACTION = auto()
+    INVALID_VALUE = auto()
+    REASON_REQUIRED = auto()
+    NOTE_TOO_LONG = auto()
+    CHECKLIST_INCOMPLETE = auto()
+
+    # The wrong job.
+    TICKET_VOID = auto()
+    TICKET_TAKEN = auto()
+    WRONG_JOB = auto()
+
+
+class Refusal(Exception):
+    """Raised inside the core to leave a run untouched, and handed to its callers as a value."""
+
+    def __init__(self, reason: Reason, **details: Any) -> None:
+        super().__init__(reason, details)
+        self.reason = reason
+        self.details = details

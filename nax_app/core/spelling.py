@@ -1,0 +1,29 @@
+"""Comparing what people type with what they meant."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+# Phones and word processors swap these in. Each maps to one character, so positions in the text hold.
+_PLAIN = str.maketrans("“”„«»‘’‐‑‒–—−\u00a0\u202f\u3000，：", '"""""\'\'------   ,:')
+
+
+def plain(text: str) -> str:
+    return text.translate(_PLAIN)
+
+
+def fold(text: str) -> str:
+    return plain(text).casefold()
+
+
+def closest(typed: str, known: Iterable[str]) -> str | None:
+    by_folded = {fold(word): word for word in known}
+    matches = get_close_matches(fold(typed[:100]), by_folded, n=1)
+    return by_folded[matches[0]] if matches else None
+
+
+def suggest(typed: str, known: Iterable[str]) -> str:
+    """A sentence that names the likely word, or all the words that would do."""
+    words = list(known)
+    if match := closest(typed, words):
+        return f"Did you mean `{match}`?"
+    return f"Use one of: {', '.join(f'`{word}`' for word in words)}." if words else ""
