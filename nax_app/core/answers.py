@@ -29,6 +29,8 @@ _ACTIONS_OF_MODE: dict[Mode, tuple[Action, ...]] = {
     "input": ("submit",),
     "review": ("submit",),
 }
+_COMMA = re.compile(" *,")
+_JOINER = re.compile(r"\s*(?:and|or|&|\+)\s", re.IGNORECASE)
 
 
 def offered_actions(ask: Ask) -> tuple[Action, ...]:
@@ -39,8 +41,8 @@ def offered_actions(ask: Ask) -> tuple[Action, ...]:
 
 
 def are_numbered(options: list[str]) -> bool:
-    """Options can be picked by position unless a number could also be one of them."""
-    return not any(option.isdecimal() for option in options)
+    """Options can be picked by position unless a number could also be, or start, one of them."""
+    return not any(option.partition(" ")[0].isdecimal() for option in options)
 
 
 def action_of(given: Answer | Command) -> Action:
@@ -91,43 +93,64 @@ def _read(command: Command, ask: Ask) -> Answer:
     if action == "select":
         return _read_choice(command.text, ask.approval)
     if action == "check":
-        typed = fold(command.text.partition("\n")[0]).rstrip(" .!")
-        return Answer(
-            action, "all" if typed == "all" else re.findall(r"[^\s,]+", typed.replace(" and ", ","))
-        )
+        line, _, note = command.text.partition("\n")
+        typed = fold(line).rstrip(" .!")
+        numbers = re.findall(r"[^\s,]+", typed.replace(" and ", ","))
+        return Answer(action, "all" if typed == "all" else numbers, note)
     if action == "submit" and ask.approval.fields:
         return Answer(action, forms.read(command.text, ask.approval.fields))
     return Answer(action, note=command.text)
 
 
+class _OptionReader:
+    """Finds options in a text by position, so that a long text is not copied for each one."""
+
+    def __init__(self, text: str, options: list[str]) -> None:
+        self.text = plain(text)
+        spellings = {plain(option): option for option in options}
+        if are_numbered(options):
+            spellings |= {str(number): option for number, option in enumerate(options, start=1)}
+        longest_first = sorted(spellings, key=len, reverse=True)
+        self._options = [spellings[spelling] for spelling in longest_first]
+        groups = "|".join(f"({re.escape(spelling)})" for spelling in longest_first) or "(?!)"
+        self._pattern = re.compile(rf"""\s*+["'`]?(?:{groups})["'`]?[.!:;]?(?=[\s,]|$)""", re.IGNORECASE)
+
+    def at(self, position: int) -> tuple[str, int] | None:
+        """The option that starts there, and where it ends."""
+        match = self._pattern.match(self.text, position)
+        return (self._options[match.lastindex - 1], match.end()) if match and match.lastindex else None
+
+    def hides_another(self, position: int, *, multiple: bool) -> bool:
+        """Whether what would become the note is more likely a further option, as in "a or b"."""
+        joiner = _JOINER.match(self.text, position)
+        found = self.at(joiner.end() if joiner else position)
+        if not found:
+            return False
+        end = found[1]
+        on_this_line = "\n" not in self.text[position:end]
+        alone = not self.text[end:].partition("\n")[0].strip()
+        return alone or (on_this_line and bool(multiple or joiner or self.at(end)))
+
+
 def _read_choice(text: str, approval: Approval) -> Answer:
-    options = [option.value for option in approval.options or ()]
+    reader = _OptionReader(text, [option.value for option in approval.options or ()])
     chosen: list[str] = []
-    while found := _leading_option(text, options):
+    position = 0
+    while found := reader.at(position):
         chosen.append(found[0])
-        text = found[1]
-        if not plain(text).lstrip(" ").startswith(","):
-            # "a b" or "a or b" may mean two options, and a note would hide the second.
-            extra = _leading_option(re.sub(r"^\s*(and|or|&)\s", "", text.partition("\n")[0]), options)
-            if extra and not extra[1].strip():
-                raise _invalid("That names more than one option without a comma between them.")
-            return Answer("select", chosen, text)
-        text = text.lstrip()[1:]
-    if chosen and not (approval.multiple and text.partition("\n")[0].strip()):
-        return Answer("select", chosen, text)
-    return Answer("select", [*chosen, *text.split()[:1]])  # checking it names the unknown option
-
-
-def _leading_option(text: str, options: list[str]) -> tuple[str, str] | None:
-    """The option that `text` starts with, and what follows it."""
-    spellings = {plain(option): option for option in options}
-    if are_numbered(options):
-        spellings |= {str(number): option for number, option in enumerate(options, start=1)}
-    for spelling in sorted(spellings, key=len, reverse=True):
-        pattern = rf"""\s*["'`]?{re.escape(spelling)}["'`]?[.!:;]?(?=[\s,]|$)"""
-        if match := re.match(pattern, plain(text), re.IGNORECASE):
-            return spellings[spelling], text[match.end() :]
-    return None
+        comma = _COMMA.match(reader.text, found[1])
+        position = comma.end() if comma else found[1]
+        if not comma:
+            break
+    if chosen and reader.hides_another(position, multiple=approval.multiple):
+        raise _invalid("That names more than one option. Put only commas between options.")
+    rest = text[position:]
+    list_goes_on = (
+        approval.multiple and reader.text.endswith(",", 0, position) and rest.partition("\n")[0].strip()
+    )
+    if chosen and not list_goes_on:
+        return Answer("select", chosen, rest)
+    return Answer("select", [*chosen, *rest.split()[:1]])  # checking it names the unknown option
 
 
 def _checked_options(value: Any, approval: Approval) -> list[str]:
@@ -166,5 +189,5 @@ def _free_text(value: Any, note: str | None, ask: Ask) -> str | None:
         return text or None
     if not text:
         raise _invalid("The answer is empty.")
-    found = _leading_option(text, ask.question.options)
-    return found[0] if found and not found[1].strip() else text
+    found = _OptionReader(text, ask.question.options).at(0)
+    return found[0] if found and found[1] == len(text) else text

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.spelling import closest, fold
+from nax_app.core.spelling import closest, fold, plain
 
 Verb = Literal[
     "run", "approve", "choose", "stop", "reject", "changes", "check", "submit", "answer", "delegate",
@@ -15,16 +15,23 @@ Verb = Literal[
 VERBS: tuple[Verb, ...] = get_args(Verb)
 
 _INVISIBLE = "\ufeff\u200b\u200e\u200f\u2060"
-_COMMAND = re.compile(rf"[\s{_INVISIBLE}]*/nax(?:[\s{_INVISIBLE}]+|$)(\S*)\s*(.*)", re.IGNORECASE)
+_COMMAND = re.compile(rf"[\s{_INVISIBLE}]*[/／]nax(?:[\s{_INVISIBLE}]+|$)(\S*)\s*(.*)", re.IGNORECASE)
+_SECOND_COMMAND = re.compile(r"(?:(?:or|and|then) )?/nax\s", re.IGNORECASE)
 _DRESSED_UP = re.compile(r"\s*(`{1,2}|\*{1,2}|_{1,2})/nax\s[^`*]*\1\.?\s*", re.IGNORECASE)
 _FENCE = re.compile(r" {0,3}(`{3,}(?=[^`]*$)|~{3,})")
-_BARE_APPROVAL = re.compile(r"(lgtm|approved?|looks good( to me)?|ship it)[\s.!👍]*")
+_BARE_APPROVAL = re.compile(r"(lgtm|approved?|looks good( to me)?|ship it)[\s.!👍🏻-🏿]*")
+_GITHUB_ADDRESS = (
+    r"(?:notifications@github\.com|\*{3}@\*{3}\.\*{3})"  # GitHub masks addresses in mailed replies
+)
+_DATE = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),|.{0,30}(?:20[0-9]{2}|[0-9]:[0-9]{2}))"
+# Where a mail client's own text starts. It is matched against a line and the one below it.
 _MAIL_TRAILER = re.compile(
-    r"^(?:On [^\n]{1,200}(?:\n[^\n]{0,200})?wrote:[ \t]*$"
-    r"|[^\n>][^\n]{0,200}notifications@github\.com[^\n]{0,60}:[ \t]*$"
+    rf"(?:> ?)?On (?={_DATE}).{{1,200}}(?:\n.{{0,200}})?wrote:[ \t]*$"
+    rf"|.{{1,200}}{_GITHUB_ADDRESS}.{{0,60}}(?:\n.{{0,20}})?[:：][ \t]*$"
+    rf"|\*?\w{{2,12}} ?[:：].{{1,200}}{_GITHUB_ADDRESS}.{{0,60}}\n\*?\w[\w ]{{1,12}}[:：]"
+    r"|\*?From:\*? .{1,200}\n\*?(?:Sent|Date|Subject):"
     r"|-{2,20} ?Original Message ?-{2,20}|_{20}"
-    r"|\*?From:\*? [^\n]{1,200}\n\*?(?:Sent|Subject):"
-    r"|-- $|Sent from my \w+$)",
+    r"|-- $|Sent from my \w+(?: \w+)?$|Get Outlook for (?:iOS|Android)",
     re.MULTILINE,
 )
 
@@ -46,21 +53,30 @@ class _Line:
     speaks: bool  # not blank, quoted or in a code block
     fenced: bool = False
 
+    @property
+    def commands(self) -> bool:
+        return self.speaks and _COMMAND.match(self.text) is not None
+
 
 def parse(body: str) -> Command | Refusal | None:
     """The command, or why a near miss is not one, or None for an ordinary comment."""
-    body = _MAIL_TRAILER.split(body.replace("\r\n", "\n").replace("\r", "\n"), maxsplit=1)[0]
-    lines = list(_lines(body))
+    lines = list(_lines(body.replace("\r\n", "\n").replace("\r", "\n")))
     start = next((index for index, line in enumerate(lines) if line.speaks or line.fenced), None)
     if start is None:
         return None
-    first, rest = lines[start], lines[start + 1 :]
-    further = [line.text for line in rest if line.speaks and _COMMAND.match(line.text)]
+    end = next((index for index in range(start, len(lines)) if _starts_trailer(lines, index)), None)
+    if end == start:
+        return Refusal(Reason.COMMAND_NOT_FIRST) if _commands_below_a_quote(lines[start:]) else None
+    first, rest = lines[start], lines[start + 1 : end]
+    further = [line.text for line in rest if line.commands]
     if match := _COMMAND.match(first.text):
-        if any(fold(other).split() != fold(first.text).split() for other in further):
+        if first.text.expandtabs(4).startswith("    "):  # Markdown shows it as code
+            return Refusal(Reason.FORMATTED_COMMAND)
+        words = fold(first.text).split()
+        if _SECOND_COMMAND.match(match[2]) or any(fold(other).split() != words for other in further):
             return Refusal(Reason.TWO_COMMANDS)
-        note = [line.text for line in rest if not (line.speaks and further and _COMMAND.match(line.text))]
-        return _command(match[1], "\n".join([match[2], *note]).strip())
+        note = "\n".join([match[2], *(line.text for line in rest if not line.commands)])
+        return _command(match[1], note.strip().strip(_INVISIBLE).strip())
     if _DRESSED_UP.fullmatch(first.text):
         return Refusal(Reason.FORMATTED_COMMAND)
     if further:
@@ -77,12 +93,23 @@ def parse_reply(reply: str) -> Command | Refusal:
 
 
 def _command(word: str, text: str) -> Command | Refusal:
-    verb = fold(word).rstrip(".,:;!?？") or "help"
+    verb = fold(word).rstrip(f".,:;!?{_INVISIBLE}") or "help"
     if verb not in VERBS:
         return Refusal(Reason.UNKNOWN_COMMAND, typed=word[:50], suggestion=closest(verb, VERBS))
-    if verb not in ("help", "status") and (set(word) & set("?？") or text[:1] in ("?", "？")):
+    if verb not in ("help", "status") and "?" in plain(word + text[:1]):
         return Refusal(Reason.COMMAND_IS_QUESTION, verb=verb)
     return Command(verb, text)
+
+
+def _starts_trailer(lines: list[_Line], index: int) -> bool:
+    pair = "\n".join(line.text for line in lines[index : index + 2])
+    return not (lines[index].fenced or lines[index].commands) and _MAIL_TRAILER.match(pair) is not None
+
+
+def _commands_below_a_quote(lines: list[_Line]) -> bool:
+    """A reply written under the quoted mail. Without a quote, the commands there are the card's own."""
+    quoted = next((index for index, line in enumerate(lines) if line.text.startswith(">")), len(lines))
+    return any(line.commands for line in lines[quoted:])
 
 
 def _lines(body: str) -> Iterator[_Line]:

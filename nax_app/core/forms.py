@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 from nax_app.core.flows.approval import FormField
@@ -12,6 +13,8 @@ from nax_app.core.spelling import fold, plain, suggest
 FieldValue = str | bool | int | float | list[str] | None
 
 _YES, _NO = ("true", "yes", "y", "on"), ("false", "no", "n", "off")
+_MOST_STRAYS = 10  # so that the reply to a pasted log stays short
+_RUN_ON = re.compile(r"[,;] ?([\w-]+):")
 _LINE = re.compile(r"(?:[-*] )?([\w-]+)\s*:\s*(.*)")
 _PAIR_START = re.compile(r"""(?:^|(?<=[\s,]))([\w-]+) ?= ?("[^"]*"|'[^']*')?""")
 
@@ -24,11 +27,16 @@ def read(text: str, fields: list[FormField]) -> dict[str, FieldValue]:
         if line.startswith(("```", "~~~")):
             continue
         pairs = list(_pairs(line))
-        if not pairs:
+        if not pairs and len(problems) < _MOST_STRAYS:
             problems[line[:60]] = "This is not `key: value` or `key=value`."
         for key, value in pairs:
             if given.setdefault(fold(key), value) != value:
-                problems[key] = "It is given twice. Keep one."
+                problems[key[:60]] = "It is given twice. Keep one."
+    left_out = {fold(field.key) for field in fields} - given.keys()
+    for key, value in given.items():
+        # In `version: 2, notes: none`, the second field would become part of the first one's text.
+        if swallowed := left_out.intersection(_RUN_ON.findall(fold(value))):
+            problems[key[:60]] = f"Put `{min(swallowed)}` on a line of its own."
     return check(given, fields, problems)
 
 
@@ -47,7 +55,7 @@ def check(
             problems[field.key] = str(error)
         if field.required and _is_blank(value):
             problems[field.key] = "It is required."
-    for key in unclaimed:
+    for key in islice(unclaimed, _MOST_STRAYS):
         problems[key[:60]] = f"There is no such field. {suggest(key, (field.key for field in fields))}"
     if problems:
         raise Refusal(Reason.INVALID_VALUE, problems=problems)
@@ -66,15 +74,15 @@ def convert(field: FormField, value: Any) -> FieldValue:
             return value
         case "number", _:
             raise ValueError("It must be a number such as `12` or `0.5`, with no commas or units.")
-        case "boolean", str() | bool() if fold(str(value)).strip() in _YES + _NO:
-            return fold(str(value)).strip() in _YES
+        case "boolean", str() | bool() if (word := fold(str(value)).strip().rstrip(".")) in _YES + _NO:
+            return word in _YES
         case "boolean", _:
             raise ValueError("It must be `yes` or `no`.")
         case "select", str():
             return _option(field, value)
         case "multiselect", str() | list():
             items = value if isinstance(value, list) else plain(value).strip("[]").split(",")
-            chosen = {_option(field, str(item)) for item in items if not _is_blank(item)}
+            chosen = {_option(field, _unquoted(str(item).strip())) for item in items if not _is_blank(item)}
             if chosen:
                 return [option for option in field.options or () if option in chosen]
             raise ValueError("It names no option.")
@@ -94,14 +102,15 @@ def _option(field: FormField, typed: str) -> str:
 
 def _pairs(line: str) -> Iterator[tuple[str, str]]:
     """Matches on plain punctuation, but cuts the values from the line as typed."""
-    if match := _LINE.fullmatch(plain(line)):
+    typed = plain(line)
+    if match := _LINE.fullmatch(typed):
         yield match[1], _unquoted(line[match.start(2) :])
         return
-    starts = list(_PAIR_START.finditer(plain(line)))
+    starts = list(_PAIR_START.finditer(typed))
     if starts and starts[0].start() == 0:
         for start, end in zip(starts, [*(later.start() for later in starts[1:]), None], strict=True):
-            value = line[start.end(1) : end].partition("=")[2].strip()
-            yield start[1], _unquoted(value.removesuffix(",") if end else value)
+            value = line[typed.index("=", start.end(1)) + 1 : end].strip()
+            yield start[1], _unquoted(value[:-1] if end and plain(value[-1:]) == "," else value)
 
 
 def _unquoted(value: str) -> str:

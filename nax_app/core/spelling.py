@@ -3,8 +3,12 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-# Phones and word processors swap these in. Each maps to one character, so positions in the text hold.
-_PLAIN = str.maketrans("“”„«»‘’‐‑‒–—−\u00a0\u202f\u3000，：", '"""""\'\'------   ,:')
+# Phones, word processors and input methods swap these in. Each maps to one character, so positions hold.
+_PLAIN = {
+    **str.maketrans("“”„«»「」‘’‐‑‒–—−\u00a0\u202f\u3000、،。؟", '"""""""\'\'------   ,,.?'),
+    **{ord("！") + offset: ord("!") + offset for offset in range(94)},  # full-width ASCII
+    **{ord(zero) + digit: ord("0") + digit for zero in "٠۰०" for digit in range(10)},
+}
 
 
 def plain(text: str) -> str:
