@@ -11,7 +11,7 @@ from nax_app.core.flows.flow import AgentStep, Flow, HumanStep, Step, WorkflowSt
 from nax_app.core.flows.notify import Notify
 from nax_app.core.flows.problems import Location
 from nax_app.core.labels import WAITING
-from nax_app.core.spelling import fold, suggest
+from nax_app.core.spelling import fold, plain, suggest
 
 Mistakes = Iterator[tuple[Location, str]]
 
@@ -118,6 +118,8 @@ def _check_mode(approval: Approval) -> Mistakes:
     if (needed := _NEEDED_BY_MODE.get(approval.mode)) and needed not in written:
         yield ("mode",), f"Mode `{approval.mode}` needs `{needed}`. Add them."
     yield from _repeats(("options",), (option.value for option in approval.options or ()), "option")
+    if approval.multiple and any("," in plain(option.value) for option in approval.options or ()):
+        yield ("options",), "With `multiple`, commas separate the choices. Move the comma to a `label`."
     yield from _repeats(("required",), approval.required or (), "item")
     yield from _repeats(("fields",), (field.key for field in approval.fields or ()), "field")
     for index, field in enumerate(approval.fields or ()):
@@ -129,7 +131,7 @@ def _check_field(field: FormField) -> Mistakes:
         yield ("type",), f"A `{field.type}` field needs `options`. Add them."
     elif field.options and field.type not in ("select", "multiselect"):
         yield ("options",), "`options` need `type: select` or `type: multiselect`."
-    elif field.type == "multiselect" and any("," in option for option in field.options or ()):
+    elif field.type == "multiselect" and any("," in plain(option) for option in field.options or ()):
         yield ("options",), "Commas separate the choices of a `multiselect`, so an option cannot hold one."
     elif field.default is not None:
         try:

@@ -7,7 +7,7 @@ the few keys that are numbers or switches.
 import json
 import re
 import tomllib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import yaml
@@ -16,6 +16,10 @@ from nax_app.core import limits
 from nax_app.core.flows.problems import InvalidFile, Location, Problem
 
 _NOTHING = ("", "~", "null", "Null", "NULL")
+_TOML_KEY_PART = r"""[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*"""
+_DEEP_TOML_KEY = re.compile(rf"(?:^|[\[{{,])(?:{_TOML_KEY_PART}\.){{{limits.FLOW_DEPTH}}}", re.MULTILINE)
+# JSON allows these as they are, where YAML refuses them or reads a new line.
+_NOT_YAML = re.compile("[\t\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 
 
 @dataclass
@@ -46,20 +50,37 @@ def read_document(path: str, content: bytes) -> Document:
     document = Document(path)
     try:
         if path.endswith(".toml"):
+            if _DEEP_TOML_KEY.search(text):  # tomllib takes quadratic time and memory over such a key
+                raise RecursionError
             document.data = _as_typed(tomllib.loads(text, parse_float=str))
             document.lines = _toml_lines(text)
         elif path.endswith(".json"):
             document.data = _as_typed(json.loads(text, parse_float=str, parse_int=str))
-            _TreeReader(document).read(text.replace("\t", " "))  # for lines and duplicate keys
+            _TreeReader(document).read(_NOT_YAML.sub(" ", text))  # for lines and duplicate keys
         else:
             document.data = _TreeReader(document).read(text)
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise InvalidFile(_syntax_problem(path, text, error)) from None
+    except (yaml.YAMLError, ValueError, OverflowError, RecursionError) as error:
+        raise InvalidFile(_with_invisible_cause(_syntax_problem(path, text, error), text)) from None
     return document
+
+
+def _with_invisible_cause(problem: Problem, text: str) -> Problem:
+    """Text copied from a web page has no-break spaces, which look right and trip a parser a line later."""
+    if "\u00a0" in "".join(text.split("\n")[max(problem.line - 2, 0) : problem.line]):
+        return replace(problem, message=f"{problem.message} Retype the no-break space on or above this line.")
+    return problem
 
 
 def _syntax_problem(path: str, text: str, error: Exception) -> Problem:
     match error:
+        case yaml.MarkedYAMLError(problem_mark=yaml.Mark(line=line), problem="but found another document"):
+            return Problem(path, line + 1, "`---` starts a second document. Remove it.")
+        case yaml.MarkedYAMLError(
+            context="while scanning a quoted scalar" | "while scanning a simple key" as context,
+            context_mark=yaml.Mark(line=line),
+        ):  # the parser notices these only further down
+            missing = "closing quote" if "quoted" in str(context) else "`:` after the key"
+            return Problem(path, line + 1, f"This is not valid YAML. Add the {missing}.")
         case yaml.MarkedYAMLError(problem_mark=yaml.Mark(line=line), problem=problem):
             advice = "Indent with spaces, and put quotes around text that holds `:`, `@`, `#` or `${`."
             return Problem(path, line + 1, f"This is not valid YAML: {problem}. {advice}")
@@ -68,16 +89,26 @@ def _syntax_problem(path: str, text: str, error: Exception) -> Problem:
             return Problem(path, line, "This line holds a control character. Remove it, and save as UTF-8.")
         case RecursionError():
             return Problem(path, 1, f"The file is nested more than {limits.FLOW_DEPTH} levels deep.")
-    where = re.search(r"line (\d+)", str(error))
-    return Problem(path, int(where[1]) if where else 1, f"The file cannot be read: {error}.")
+        case json.JSONDecodeError(lineno=line, msg=problem):
+            advice = "Use double quotes, no comments, and no comma after the last item."
+            return Problem(path, line, f"This is not valid JSON: {problem}. {advice}")
+    where = re.search(r"at line (\d+)", str(error))
+    if isinstance(error, tomllib.TOMLDecodeError):
+        line = int(where[1]) if where else text.rstrip().count("\n") + 1
+        return Problem(
+            path, line, f"This is not valid TOML: {error}. Put quotes around text, and set each key once."
+        )
+    return Problem(path, 1, "The file holds a number or a `\\u` escape that is out of range. Correct it.")
 
 
-def _as_typed(value: Any) -> Any:
+def _as_typed(value: Any, depth: int = 0) -> Any:
+    if depth > limits.FLOW_DEPTH:
+        raise RecursionError
     match value:
         case dict():
-            return {_whole(key): _as_typed(item) for key, item in value.items()}
+            return {_whole(key): _as_typed(item, depth + 1) for key, item in value.items()}
         case list():
-            return [_as_typed(item) for item in value]
+            return [_as_typed(item, depth + 1) for item in value]
         case bool():
             return str(value).lower()
     return None if value is None else _whole(str(value))

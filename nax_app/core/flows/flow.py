@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import Discriminator, Field, JsonValue, Tag, model_validator
+from pydantic import Discriminator, Field, Tag, model_validator
 
 from nax_app.core import limits
 from nax_app.core.flows.approval import Approval, OneLine
@@ -34,6 +34,7 @@ class Lineup(Spec):
     models: Annotated[list[OneLine], Field(max_length=10)] = []
     effort: OneLine | None = None
     efforts: Annotated[list[OneLine], Field(max_length=10)] = []
+    label: OneLine | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -42,10 +43,15 @@ class Lineup(Spec):
 
     def expand(self) -> list[Agent]:
         return [
-            Agent(name=self.agent, model=model, effort=effort)
+            Agent(name=self.agent, model=_unless_auto(model), effort=_unless_auto(effort))
             for model in self.models or (self.model,)
             for effort in self.efforts or (self.effort,)
         ]
+
+
+def _unless_auto(setting: str | None) -> str | None:
+    """`auto` leaves the choice to the agent."""
+    return None if setting and setting.lower() == "auto" else setting
 
 
 Lineups = Annotated[list[Lineup], Field(max_length=20)]
@@ -92,6 +98,8 @@ class AgentStep(BaseStep):
     type: Literal["agent"] = "agent"
     prompt: RepoPath
     agents: Lineups = []
+    models: dict[Id, OneLine] = {}  # by agent, for the entries that name none of their own
+    efforts: dict[Id, OneLine] = {}
     input: list[StepInput] = []
     wait_for: Literal["agent-results"] | None = None
     action: Literal["issue", "comment"] | None = None
@@ -106,7 +114,7 @@ class AgentStep(BaseStep):
 
 def _kind(step: Any) -> Any:
     if isinstance(step, dict):
-        return step.get("type") or ("human" if step.get("action") == "human-review" else "agent")
+        return str(step.get("type") or ("human" if step.get("action") == "human-review" else "agent"))
     return getattr(step, "type", "agent")
 
 
@@ -120,8 +128,9 @@ Step = Annotated[
 
 class Defaults(Spec):
     agents: Lineups = []
+    models: dict[Id, OneLine] = {}
+    efforts: dict[Id, OneLine] = {}
     notify: Notify = Notify()
-    transport: JsonValue = None  # read only by nax's Netlify back end
 
 
 class Flow(Spec):

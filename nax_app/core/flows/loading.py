@@ -1,12 +1,13 @@
 """From a file's bytes to a checked flow, with the repository's defaults filled in."""
 
 import re
+from itertools import islice
 from pathlib import PurePosixPath
 
-from nax_app.core.flows import checks
+from nax_app.core.flows import checks, nax
 from nax_app.core.flows.documents import Document, read_document, read_text
-from nax_app.core.flows.flow import AgentStep, Flow, HumanStep, Lineup, Step
-from nax_app.core.flows.problems import InvalidFile, Location
+from nax_app.core.flows.flow import AgentStep, Defaults, Flow, HumanStep, Lineup, Step
+from nax_app.core.flows.problems import MOST_PROBLEMS, InvalidFile, Location
 from nax_app.core.flows.settings import SETTINGS_PATH, RepoSettings
 from nax_app.core.flows.shapes import validate
 from nax_app.core.spelling import suggest
@@ -43,12 +44,13 @@ def load_flow(path: str, content: bytes, settings: RepoSettings) -> Flow:
     document = read_document(path, content)
     if isinstance(document.data, dict):
         document.data.setdefault("id", PurePosixPath(path).parent.name)
+        nax.translate(document.data)
     written = validate(Flow, document)
     flow = _with_defaults(written, settings)
     steps = list(enumerate(written.steps))
     _raise_for(
         document,
-        ((), checks.check_flow(flow)),
+        ((), _naming_the_defaults(checks.check_flow(flow), written, settings)),
         (("notify",), checks.check_notify(written.notify)),
         (("defaults", "notify"), checks.check_notify(written.defaults.notify)),
         *((("steps", index, "notify"), checks.check_notify(step.notify)) for index, step in steps),
@@ -69,10 +71,25 @@ def _raise_for(document: Document, *found: tuple[Location, checks.Mistakes]) -> 
     problems = [
         document.problem((*outer, *inner), message.strip())
         for outer, mistakes in found
-        for inner, message in mistakes
+        for inner, message in islice(mistakes, MOST_PROBLEMS)
     ]
     if problems:
-        raise InvalidFile(*problems)
+        raise InvalidFile(*problems[:MOST_PROBLEMS])
+
+
+def _naming_the_defaults(mistakes: checks.Mistakes, written: Flow, settings: RepoSettings) -> checks.Mistakes:
+    """Says so when the key at fault is nowhere in the flow file."""
+    for location, message in mistakes:
+        match location:
+            case ("steps", int(index), "approval", str(key)) if isinstance(
+                step := written.steps[index], HumanStep
+            ):
+                own, shared = (
+                    block.model_dump(exclude_unset=True) for block in (step.approval, settings.approval)
+                )
+                if key in shared and key not in own:
+                    message += f" This step takes `{key}` from `{SETTINGS_PATH}`."
+        yield location, message
 
 
 def _with_defaults(flow: Flow, settings: RepoSettings) -> Flow:
@@ -83,9 +100,16 @@ def _with_defaults(flow: Flow, settings: RepoSettings) -> Flow:
         if isinstance(step, HumanStep):
             filled["approval"] = step.approval.over(settings.approval)
         elif isinstance(step, AgentStep):
-            filled["agents"] = step.agents or _followed_up(step, steps) or flow.defaults.agents
+            lineups = step.agents or _followed_up(step, steps) or flow.defaults.agents
+            filled["agents"] = [_tuned(lineup, step, flow.defaults) for lineup in lineups]
         steps.append(step.model_copy(update=filled))
     return flow.model_copy(update={"steps": steps, "notify": notify})
+
+
+def _tuned(lineup: Lineup, step: AgentStep, defaults: Defaults) -> Lineup:
+    model = lineup.model or (defaults.models | step.models).get(lineup.agent)
+    effort = lineup.effort or (defaults.efforts | step.efforts).get(lineup.agent)
+    return lineup.model_copy(update={"model": model, "effort": effort})
 
 
 def _followed_up(step: AgentStep, earlier: list[Step]) -> list[Lineup]:

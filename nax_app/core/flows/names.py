@@ -1,6 +1,7 @@
 """Strings that end up in paths, URLs and mentions, and so are held to a narrow shape."""
 
 import re
+from pathlib import PurePosixPath
 from typing import Annotated
 
 from pydantic import AfterValidator
@@ -33,7 +34,9 @@ LoginOrTeam = Annotated[
 ]
 Label = Annotated[str, _shaped(r"(?!\.+$)[^\n]{1,50}", "is not a label of 1 to 50 characters.")]
 RepoPath = Annotated[
-    str, _shaped(rf"{_SEGMENT}(/{_SEGMENT})*/?", "must be a relative path, with `/` and without `..`.")
+    str,
+    _shaped(rf"{_SEGMENT}(/{_SEGMENT})*/?", "must be a relative path, with `/` and without `..`."),
+    AfterValidator(lambda path: str(PurePosixPath(path))),  # git trees know no `./` or closing `/`
 ]
 Ref = Annotated[
     str,

@@ -29,7 +29,7 @@ class Notify(Spec):
     @classmethod
     def _switch_from_nax(cls, value: Any) -> Any:
         """nax's own `notify: false` is about its desktop alerts, and sets nothing here."""
-        return {} if value in ("true", "false") else value
+        return {} if isinstance(value, str) and value.lower() in ("true", "false") else value
 
     def over(self, outer: "Notify") -> "Notify":
         return Notify(**{moment: channels.over(getattr(outer, moment)) for moment, channels in self})

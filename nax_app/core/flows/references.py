@@ -17,10 +17,14 @@ def substitute(template: str, value_of: Callable[[str], str]) -> str:
 
 
 def mistakes(template: str, flow: Flow, *, has_ticket: bool) -> Iterator[str]:
-    for name, closing in _REFERENCE.findall(template):
-        known = [*_OF_THE_RUN, *(["ticket"] if has_ticket else []), *_of_the_steps(flow)]
+    if not (found := _REFERENCE.findall(template)):
+        return
+    known = dict.fromkeys([*_OF_THE_RUN, *(["ticket"] if has_ticket else []), *_of_the_steps(flow)])
+    for name, closing in found:
         if not closing:
             yield "A `${` is never closed. Add the `}`."
+        elif name.startswith("{"):
+            yield "`${{ … }}` works only in Actions. Use a reference, such as `${run.sha}`."
         elif name not in known and not re.fullmatch(rf"run\.inputs\.{ID_PATTERN}", name):
             yield f"`${{{name}}}` refers to nothing. {suggest(name, known)}"
             return

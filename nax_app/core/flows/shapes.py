@@ -9,8 +9,8 @@ from pydantic_core import ErrorDetails
 
 from nax_app.core.flows.documents import Document
 from nax_app.core.flows.flow import AgentStep, HumanStep, WorkflowStep
-from nax_app.core.flows.problems import InvalidFile, Location, Problem
-from nax_app.core.spelling import closest, suggest
+from nax_app.core.flows.problems import MOST_PROBLEMS, InvalidFile, Location, Problem
+from nax_app.core.spelling import suggest
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -19,7 +19,6 @@ _STEP_KINDS: dict[str | int, type[BaseModel]] = {
     "human": HumanStep,
     "workflow": WorkflowStep,
 }
-_MOST_PROBLEMS = 30
 _WORDING = {
     "missing": "`{key}` is missing. Add it.",
     "bool_parsing": "`{key}` must be `true` or `false`.",
@@ -28,8 +27,8 @@ _WORDING = {
     "string_type": "`{key}` must be text. Put quotes around it.",
     "dict_type": "`{key}` must hold keys and values.",
     "model_type": "`{key}` must hold keys and values.",
-    "too_short": "`{key}` needs at least {min_length}, and has {actual_length}.",
-    "too_long": "`{key}` takes at most {max_length}, and has more.",
+    "too_short": "`{key}` needs at least {min_length}, and has {actual_length}. Add to the list.",
+    "too_long": "`{key}` takes at most {max_length}, and has more. Shorten the list.",
     "string_too_short": "`{key}` is empty. Give it a value.",
     "string_too_long": "`{key}` is over {max_length} characters. Shorten it.",
     "string_pattern_mismatch": "`{key}` must fit on one line.",
@@ -41,14 +40,14 @@ def validate(model: type[M], document: Document) -> M:
     if not isinstance(document.data, dict):
         raise InvalidFile(document.problem((), "The file must hold keys and values, such as `steps:`."))
     # `approvers:` with its list commented out must not quietly mean "anyone".
-    if blanks := list(_blanks(document.data, ()))[:_MOST_PROBLEMS]:
+    if blanks := list(_blanks(document.data, ()))[:MOST_PROBLEMS]:
         raise InvalidFile(
             *(document.problem(at, f"`{_key(at)}` has no value. Give it one, or remove it.") for at in blanks)
         )
     try:
         return model.model_validate(document.data, by_name=False)
     except ValidationError as invalid:
-        errors = invalid.errors()[:_MOST_PROBLEMS]
+        errors = invalid.errors()[:MOST_PROBLEMS]
         raise InvalidFile(*(_problem(model, document, error) for error in errors)) from None
 
 
@@ -69,6 +68,8 @@ def _problem(model: type[BaseModel], document: Document, error: ErrorDetails) ->
     if location[0] == "steps" and len(location) > 2:  # pydantic adds the step's kind to the location
         model, keys = _STEP_KINDS[location[2]], location[3:]
         location = (*location[:2], *keys)
+    if "default" in location[:-1] and error["type"] != "extra_forbidden":  # one error per member of its union
+        return document.problem(location, "`default` must be text, or a list for a `multiselect`.")
     key, context = _key(location), error.get("ctx", {})
     match error["type"]:
         case "extra_forbidden":
@@ -92,10 +93,12 @@ def _problem(model: type[BaseModel], document: Document, error: ErrorDetails) ->
 
 def _unknown_key(key: str, model: type[BaseModel]) -> str:
     known = _fields(model)
-    if not closest(key, known):
-        for parent, annotation in known.items():
-            if key in _fields(_model_in(annotation) or BaseModel):
-                return f"`{key}` belongs under `{parent}`. Indent it there."
+    for parent, annotation in known.items():
+        if key in _fields(_model_in(annotation) or BaseModel):
+            return f"`{key}` belongs under `{parent}`. Indent it there."
+    if model is AgentStep and key in ("approval", "instructions", "workflow"):
+        kind = "workflow" if key == "workflow" else "human"
+        return f"`{key}` is not a key of an agent step. Set `type: {kind}`, or remove it."
     return f"`{key}` is not a key here. {suggest(key, known)}"
 
 
