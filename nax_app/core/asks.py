@@ -61,9 +61,7 @@ def delegate(run: Run, event: Delegate, facts: Facts, now: datetime) -> None:
 def answerable_ask(run: Run, sender: Sender, ask_id: str | None) -> Ask:
     """The open ask, if it is the one that the sender was looking at."""
     ask = run.open_ask
-    meant = (
-        run.visit(ask_id) if ask_id else _last_shown_before(run, sender.at) if sender.on_the_issue else ask
-    )
+    meant = run.visit(ask_id) if ask_id else _last_shown_before(run, sender.at) if sender.on_the_issue else ask
     if isinstance(meant, Ask) and meant.artifact:
         raise Refusal(Reason.ALREADY_RESOLVED, ask=meant)
     if run.finished:
@@ -185,7 +183,5 @@ def _choose(run: Run, ask: Ask, sender: Sender, answer: Answer, now: datetime) -
     first = next(option for option in ask.approval.options or () if option.value in answer.value)
     stops = fold(first.value) == STOP
     status: AskStatus = "stopped" if stops else "approved"
-    steps.close_ask(
-        run, ask, status, now, sender, comment=answer.note, selected_option=",".join(answer.value)
-    )
+    steps.close_ask(run, ask, status, now, sender, comment=answer.note, selected_option=",".join(answer.value))
     steps.leave(run, ask, now, STOP if stops else first.next or ask.approval.on_approve, sender)

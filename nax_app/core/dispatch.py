@@ -61,9 +61,7 @@ def sending(run: Run, job: Job, now: datetime) -> None:
     job.intent_at = now
     job.sends += 1
     job.check_at = now + (
-        min(timedelta(seconds=5 * 2 ** min(job.sends, 8)), timedelta(minutes=5))
-        if job.claims
-        else timedelta(seconds=1)
+        min(timedelta(seconds=5 * 2 ** min(job.sends, 8)), timedelta(minutes=5)) if job.claims else timedelta(seconds=1)
     )
 
 

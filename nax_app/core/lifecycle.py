@@ -14,9 +14,7 @@ def run_id(flow_id: str, repo_id: int, starting_event: str) -> str:
     return f"{flow_id}-{hashlib.sha256(f'{repo_id}:{starting_event}'.encode()).hexdigest()[:12]}"
 
 
-def start(
-    id_: str, origin: Origin, source: Source, sha: str, pull: Pull | None, now: datetime
-) -> Run | Refusal:
+def start(id_: str, origin: Origin, source: Source, sha: str, pull: Pull | None, now: datetime) -> Run | Refusal:
     """Expects the starter's access to have been checked, before any file was read on their behalf."""
     if source.flow.disabled:
         return Refusal(Reason.FLOW_DISABLED, flow=source.flow.id)
@@ -63,13 +61,10 @@ def retry(run: Run, event: Retry, facts: Facts, now: datetime) -> None:
 
 
 def close(run: Run, event: IssueClosed, facts: Facts, now: datetime) -> None:
-    """Closing the issue cancels a run that is held, but not one that has been let through."""
+    """Closing the issue cancels a waiting run, but not one that has been let through."""
     sender = event.sender
-    ask = run.open_ask
-    held_since = ask.opened_at if ask else run.failure.at if run.failure else None
-    # A gate that opened after the close, as "approve and close" can make one, was not what they closed.
-    opened_before = held_since is not None and held_since.replace(microsecond=0) <= sender.at
-    if opened_before and policy.may_stop(run, sender, facts):
+    waiting = run.status == Status.AWAITING_HUMAN and run.origin.at <= sender.at
+    if waiting and policy.may_stop(run, sender, facts):
         cancel(run, "The issue was closed.", now, sender)
 
 

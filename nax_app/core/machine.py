@@ -78,7 +78,9 @@ def _observe(run: Run, event: Event, facts: Facts, now: datetime) -> None:
             if not (run.pull and facts.head and asks.follow_head(run, facts.head, now)):
                 timers.tick(run, now)
         case events.Recorded() if event.entries >= run.recorded:
-            run.recorded, run.record_commit = event.entries, event.commit
+            run.recorded = event.entries
+            if event.commit:
+                run.commits.setdefault(event.entries, event.commit)
         case events.RecordRefused():
             lifecycle.record_refused(run, event, now)
 

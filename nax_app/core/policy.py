@@ -21,6 +21,13 @@ def may_stop(run: Run, sender: Sender, facts: Facts) -> bool:
     return run.open_ask is not None and _is_eligible(run.open_ask, sender.person, facts.of(sender.person))
 
 
+def has_a_say(run: Run | None, person: Person, facts: Facts) -> bool:
+    """Whether they can write to the repository, or are an approver of the run's latest ask."""
+    latest = run.asks[-1:] if run else []
+    access = facts.of(person)
+    return access.role >= Role.WRITE or any(_is_eligible(ask, person, access) for ask in latest)
+
+
 def why_not_seated(run: Run, ask: Ask, person: Person, facts: Facts) -> Refusal | None:
     holder = _holder_of_seat(ask, person)
     for delegation in ask.delegations:
@@ -47,9 +54,7 @@ def why_not_delegate(run: Run, ask: Ask, giver: Person, taker: Person | None, fa
         return "A delegate needs write access to this repository."
     if _is_their_own(run, ask, taker):
         return "They started this run or wrote the pull request, and this step forbids self-approval."
-    involved = {
-        person.id for delegation in ask.delegations for person in (delegation.giver, delegation.taker)
-    }
+    involved = {person.id for delegation in ask.delegations for person in (delegation.giver, delegation.taker)}
     if taker.id in involved or has_voted(ask, taker) or _is_eligible(ask, taker, facts.of(taker)):
         return "They already have a seat of their own, and nobody holds two."
     return None
@@ -62,9 +67,7 @@ def has_voted(ask: Ask, person: Person) -> bool:
 def next_vote_recounts(ask: Ask) -> bool:
     """Earlier voters are checked again when a vote may decide, or may compete for a team's seat."""
     approval = ask.approval
-    return len(ask.votes) + 1 >= approval.votes_needed or (
-        approval.count == "all" and bool(approval.named_teams)
-    )
+    return len(ask.votes) + 1 >= approval.votes_needed or (approval.count == "all" and bool(approval.named_teams))
 
 
 def people_to_check(ask: Ask, sender: Person) -> list[Person]:
@@ -100,9 +103,7 @@ def obstacles(run: Run, ask: Ask) -> list[str]:
         else:
             seats += min(size, 1) if approval.count == "all" else size
     if seats < approval.votes_needed:
-        found.append(
-            f"The quorum cannot be reached: it takes {approval.votes_needed}, and only {seats} can approve."
-        )
+        found.append(f"The quorum cannot be reached: it takes {approval.votes_needed}, and only {seats} can approve.")
     return found
 
 

@@ -28,6 +28,12 @@ def marker_of(run_id: str) -> str:
     return f"{ACTIVE_FOLDER}/{run_id}"
 
 
+def was_active(run: Run) -> bool:
+    """Whether the run's last commit left its marker on the state branch."""
+    endings = ("completed", "stopped", "cancelled")
+    return run.recorded > 0 and not any(entry.what in endings for entry in run.log[: run.recorded])
+
+
 def artifact_path(ask: Ask) -> str:
     return f"{ask.folder}/human.json"
 
@@ -37,10 +43,7 @@ def long_texts(run: Run, since: int = 0) -> dict[str, Text]:
     ended = {entry.visit for entry in run.log[since:] if entry.what == "job-ended"}
     attached = {f"attachments/{name}": text for name, text in run.origin.attachments.items() if not since}
     return attached | {
-        result_path(job, agent): text
-        for job in run.jobs
-        if job.number in ended
-        for agent, text in job.results.items()
+        result_path(job, agent): text for job in run.jobs if job.number in ended for agent, text in job.results.items()
     }
 
 
@@ -50,12 +53,10 @@ def write(run: Run, texts: Mapping[str, str], key: bytes) -> dict[str, bytes]:
     `run.json` comes last, so that a writer who goes in order never leaves it naming a missing file.
     """
     events = _lines(run.log)
-    artifacts = {
-        artifact_path(ask): _json(ask.artifact.model_dump(mode="json")) for ask in run.asks if ask.artifact
-    }
+    artifacts = {artifact_path(ask): _json(ask.artifact.model_dump(mode="json")) for ask in run.asks if ask.artifact}
     digests = {path: digest_of(content) for path, content in {EVENTS_FILE: events, **artifacts}.items()}
     digests |= {path: text.digest for path, text in long_texts(run).items()}
-    state = run.model_dump(mode="json", exclude={"log", "recorded", "record_commit"}, exclude_none=True)
+    state = run.model_dump(mode="json", exclude={"log", "recorded", "commits"}, exclude_none=True)
     content = {
         "schemaVersion": SCHEMA_VERSION,
         "status": run.status.value,
@@ -89,9 +90,7 @@ def read(files: Mapping[str, bytes], repo_id: int, key: bytes | None) -> tuple[R
         if found is None or digest_of(found) != digest:
             raise BadRecord(f"{path} is missing or was changed")
     try:
-        run = Run.model_validate(
-            {**content, "log": [json.loads(line) for line in lines], "recorded": len(lines)}
-        )
+        run = Run.model_validate({**content, "log": [json.loads(line) for line in lines], "recorded": len(lines)})
     except ValidationError as error:
         raise BadRecord(f"{RUN_FILE} is not a run ({error.error_count()} errors)") from None
     return run, {text.digest: files[path].decode() for path, text in long_texts(run).items()}
@@ -104,9 +103,7 @@ def _verified(run_json: bytes, repo_id: int, key: bytes | None) -> dict[str, Any
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise BadRecord(f"{RUN_FILE} is not a record") from None
     if key is not None and not hmac.compare_digest(ascii(mac), ascii(_mac(content, repo_id, key))):
-        raise BadRecord(
-            "its MAC does not hold: it was changed, is from another repository, or has another key"
-        )
+        raise BadRecord("its MAC does not hold: it was changed, is from another repository, or has another key")
     if content.get("schemaVersion") != SCHEMA_VERSION:
         raise BadRecord(f"it has format {content.get('schemaVersion')}; upgrade nax-app to read it")
     return content

@@ -18,7 +18,6 @@ class Reason(StrEnum):
     INVALID_FLOW = auto()
     FLOW_DISABLED = auto()
     ALREADY_RUNNING = auto()
-    ISSUE_CLOSED = auto()
     FORK = auto()
 
     # The wrong person.

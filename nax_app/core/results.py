@@ -30,12 +30,7 @@ def result_path(job: Job, agent: str) -> str:
 def latest_decision(run: Run, step_id: str) -> Ask | None:
     """The last visit to a human step that ended in something other than its own replacement."""
     for ask in reversed(run.asks):
-        if (
-            ask.step_id == step_id
-            and not ask.question
-            and ask.artifact
-            and ask.artifact.status != "cancelled"
-        ):
+        if ask.step_id == step_id and not ask.question and ask.artifact and ask.artifact.status != "cancelled":
             return ask
     return None
 
@@ -56,8 +51,7 @@ def last_approved_sha(run: Run, before: Ask) -> str | None:
 
 def shown_by(run: Run, step: HumanStep) -> list[Shown]:
     attached = [
-        Shown(title=name, path=f"attachments/{name}", text=text)
-        for name, text in run.origin.attachments.items()
+        Shown(title=name, path=f"attachments/{name}", text=text) for name, text in run.origin.attachments.items()
     ]
     return [
         *attached,

@@ -265,7 +265,7 @@ class Run(Model):
     record_failure: Failure | None = None
     log: list[Entry] = []
     recorded: int = 0  # how many log entries are on the state branch
-    record_commit: str | None = None
+    commits: dict[int, str] = {}  # by how many log entries each brought the state branch to
 
     @property
     def flow(self) -> Flow:
@@ -332,6 +332,13 @@ class Run(Model):
 
     def visit(self, visit_id: str) -> Ask | Job | None:
         return next((visit for visit in self.visits if self.id_of(visit) == visit_id), None)
+
+    def commit_with(self, what: Happening, visit: Visit) -> str | None:
+        """The first commit that recorded this about the visit."""
+        for count, entry in enumerate(self.log, start=1):
+            if (entry.what, entry.visit) == (what, visit.number):
+                return next((sha for entries, sha in sorted(self.commits.items()) if entries >= count), None)
+        return None
 
     def note(
         self,

@@ -23,9 +23,7 @@ from nax_app.core.run import (
 )
 
 
-def leave(
-    run: Run, visit: Visit, now: datetime, target: str | None = None, sender: Sender | None = None
-) -> None:
+def leave(run: Run, visit: Visit, now: datetime, target: str | None = None, sender: Sender | None = None) -> None:
     """Goes to `target`, else to the step's `next`, else to the next step in the file."""
     target = target or run.step_of(visit).next or run.flow.after(visit.step_id) or END
     if target == END:
@@ -117,18 +115,14 @@ def fail(run: Run, cause: str, now: datetime, step_id: str, *, entering: bool = 
     run.note("failed", now, None if entering else run.visits[-1], detail=cause)
 
 
-def finish(
-    run: Run, ending: Ending, now: datetime, sender: Sender | None = None, why: str | None = None
-) -> None:
+def finish(run: Run, ending: Ending, now: datetime, sender: Sender | None = None, why: str | None = None) -> None:
     if job := run.open_job:
         job.outcome = "cancelled"
         # What has started, or may have, is still to be found and cancelled.
         job.check_at = now if job.actions_run or job.unconfirmed else None
     run.ending = ending
     run.failure = run.record_failure = None
-    run.note(
-        ending, now, by=sender.person if sender else None, via=sender.via if sender else "app", detail=why
-    )
+    run.note(ending, now, by=sender.person if sender else None, via=sender.via if sender else "app", detail=why)
 
 
 def _open_gate(run: Run, step: HumanStep, place: dict[str, Any]) -> None:
@@ -144,9 +138,7 @@ def _open_gate(run: Run, step: HumanStep, place: dict[str, Any]) -> None:
         [[item.title, item.text.digest] for item in shown],
         [ask.artifact.model_dump(mode="json") for ask in decisions if ask and ask.artifact],
     )
-    _add_ask(
-        run, Ask(**place, approval=step.approval, subject=subject, instructions=instructions, shown=shown)
-    )
+    _add_ask(run, Ask(**place, approval=step.approval, subject=subject, instructions=instructions, shown=shown))
 
 
 def _add_ask(run: Run, ask: Ask) -> None:
@@ -195,9 +187,7 @@ def _missing_tool(run: Run, step: AgentStep) -> str | None:
         return f"The prompt `{run.source.folder}/{step.prompt}` is missing. Add it."
     for agent in step.roster:
         if agent.name not in run.source.settings.agents:
-            return (
-                f"The agent `{agent.name}` is unknown. Add its command line to `agents` in `.github/nax.yml`."
-            )
+            return f"The agent `{agent.name}` is unknown. Add its command line to `agents` in `.github/nax.yml`."
     return None
 
 

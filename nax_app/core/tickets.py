@@ -15,13 +15,7 @@ def claim(run: Run, job: Job, event: Claim, now: datetime) -> None:
         raise Refusal(Reason.WRONG_JOB, why=wrong)
     if job.claimed and not _is_claimer(run, job, identity):
         raise Refusal(Reason.TICKET_TAKEN)
-    if (
-        job is not run.open_job
-        or run.status != Status.RUNNING
-        or not job.claims
-        or not job.sends
-        or job.reported
-    ):
+    if job is not run.open_job or run.status != Status.RUNNING or not job.claims or not job.sends or job.reported:
         raise Refusal(Reason.TICKET_VOID)
     if not job.claimed:
         job.claimed, job.actions_run, job.intent_at = True, identity.run, None
@@ -41,9 +35,7 @@ def report(run: Run, job: Job, event: Report, now: datetime) -> None:
     failures = _take_turns(job, event)
     if not failures and not job.questions and step.publish and not run.is_local and not event.pushed:
         failures = (
-            []
-            if run.pull and run.pull.published
-            else ["The agent changed no file, so there is nothing to publish."]
+            [] if run.pull and run.pull.published else ["The agent changed no file, so there is nothing to publish."]
         )
     if failures:
         dispatch.fail_job(run, job, "\n".join(failures), now)

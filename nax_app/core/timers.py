@@ -15,9 +15,7 @@ def deadline(ask: Ask) -> datetime | None:
 def next_due(run: Run) -> datetime | None:
     ask = _ticking(run)
     return (
-        min(filter(None, (_timeout_due(ask), _reminder_due(ask), _escalation_due(ask))), default=None)
-        if ask
-        else None
+        min(filter(None, (_timeout_due(ask), _reminder_due(ask), _escalation_due(ask))), default=None) if ask else None
     )
 
 

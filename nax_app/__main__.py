@@ -1,0 +1,3 @@
+from nax_app.cli.main import app
+
+app(prog_name="nax-app")

@@ -1,0 +1,1 @@
+"""The `nax-app` command. It holds no rules."""

@@ -1,0 +1,13 @@
+"""Gathers the commands. Each imports what it needs when it runs, so that `--help` and jobs start quickly."""
+
+import typer
+
+from nax_app.cli import server
+
+app = typer.Typer(
+    help="Let a workflow wait for a person without holding a runner.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.add_typer(server.commands)

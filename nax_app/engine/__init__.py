@@ -1,0 +1,1 @@
+"""The use cases, and the workers that make GitHub match each run."""

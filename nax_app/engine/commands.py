@@ -1,0 +1,149 @@
+"""Carries out a command from an issue, once, and saves its reply together with its effect."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import structlog
+from sqlalchemy import Connection
+
+from nax_app.core import answers, policy
+from nax_app.core.commands import Command
+from nax_app.core.events import Delegate, Facts, Respond, Retry
+from nax_app.core.machine import Decision
+from nax_app.core.people import Role
+from nax_app.core.refusals import Reason, Refusal
+from nax_app.core.run import Run
+from nax_app.engine import acting, facts, sources, starting, strangers
+from nax_app.engine.context import CLOCK_SKEW, Engine, Later
+from nax_app.engine.messages import Message
+from nax_app.github.payloads import Comment, Issue
+from nax_app.store import deliveries, runs, threads
+from nax_app.store.repos import Repo
+from nax_app.store.runs import Conflict, Saved
+from nax_app.store.threads import Post
+from nax_app.text import refusals, replies, seals
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    reply: str | None = None
+    decision: Decision | None = None
+    found: Facts | None = None
+
+
+async def carry_out(engine: Engine, message: Message, *, rationed: bool = True) -> None:
+    charged = False
+    while True:
+        handled, saved = await engine.db.read(_state_of, engine, message)
+        if handled:
+            return
+        run = saved.run if saved else None
+        if _is_passed_over(message, run):
+            outcome = _Outcome()
+        else:
+            charged = charged or (rationed and await strangers.pay_for_lookup(engine, message, run))
+            outcome = await _judge(engine, message, run)
+        try:
+            await engine.db.write(_save, engine, message, saved, outcome, charged)
+        except Conflict:
+            continue
+        engine.new_work.set()
+        return
+
+
+async def catch_up(
+    engine: Engine, repo: Repo, run: Run, issue: Issue, comments: list[Comment], until: datetime
+) -> None:
+    """Carries out the comments on the open ask whose webhooks have not come yet."""
+    card = run.open_ask.card if run.open_ask else None
+    for comment in comments:
+        # Any writer can edit anyone's comment, and the list shows the new text under the old name.
+        if card and card.created_at < comment.created_at <= until and comment.updated_at == comment.created_at:
+            message = Message.from_comment(repo, issue, comment)
+            if message and _is_an_answer(message):
+                await carry_out(engine, message, rationed=False)
+
+
+def _is_an_answer(message: Message) -> bool:
+    content = message.content
+    return isinstance(content, Command) and (content.verb in answers.ACTION_OF_VERB or content.verb == "delegate")
+
+
+def _state_of(conn: Connection, engine: Engine, message: Message) -> tuple[bool, Saved | None]:
+    saved = runs.latest_in(conn, message.lane)
+    ask = saved.run.open_ask if saved else None
+    if saved and ask and ask.card is None and _is_an_answer(message):
+        name = seals.card_name(saved.run.id_of(ask))
+        tried_at = next((post.tried_at for post in threads.posts_in(conn, message.lane) if post.name == name), None)
+        if tried_at and tried_at - CLOCK_SKEW <= message.sender.at:
+            # The card may be on the issue already; whether this answers it depends on when it appeared.
+            raise Later(engine.now() + timedelta(seconds=1))
+    return deliveries.has_receipt(conn, message.name), saved
+
+
+def _is_passed_over(message: Message, run: Run | None) -> bool:
+    is_lgtm = isinstance(message.content, Refusal) and message.content.reason == Reason.BARE_APPROVAL
+    return (run is not None and run.parked_silently) or (is_lgtm and not (run and run.open_ask))
+
+
+async def _judge(engine: Engine, message: Message, run: Run | None) -> _Outcome:
+    api, sender, content = engine.api(message.repo), message.sender, message.content
+    links = engine.ledger.links(message.repo)
+    if run and isinstance(content, Command) and (deed := _deed(message, content)):
+        decision, found = await acting.judge(engine, api, run, deed)
+        return _Outcome(replies.for_decision(decision, links), decision, found)
+
+    found = await facts.about_people(api, run, sender)
+    match content:
+        case Refusal(reason=Reason.BARE_APPROVAL) if not (run and _could_vote(run, message, found)):
+            return _Outcome(found=found)
+        case Refusal():
+            return _Outcome(refusals.explain_with_usage(content, run), found=found)
+        case Command("run"):
+            started = await starting.from_issue(engine, message, content, run, found)
+            if isinstance(started, Decision):
+                return _Outcome(replies.for_decision(started, links), started, found)
+            return _Outcome(refusals.explain(started) if started else None, found=found)
+        case Command("help"):
+            can_start = found.of(sender.person).role >= Role.WRITE
+            return _Outcome(replies.help_(await sources.flow_names(api) if can_start else None), found=found)
+    return _Outcome(replies.status(run, links) if run else refusals.explain(Refusal(Reason.NO_RUN)), found=found)
+
+
+def _deed(message: Message, command: Command) -> acting.Deed | None:
+    if command.verb == "retry":
+        return Retry(message.sender)
+    if command.verb == "delegate":
+        login = command.split()[0].removeprefix("@")
+        return Delegate(message.sender, login if re.fullmatch(r"[A-Za-z0-9][\w-]{0,38}", login) else "", None)
+    return Respond(message.sender, command) if command.verb in answers.ACTION_OF_VERB else None
+
+
+def _could_vote(run: Run, message: Message, found: Facts) -> bool:
+    ask, person = run.open_ask, message.sender.person
+    return bool(ask and not policy.why_not_seated(run, ask, person, found) and not policy.has_voted(ask, person))
+
+
+def _save(
+    conn: Connection, engine: Engine, message: Message, saved: Saved | None, outcome: _Outcome, charged: bool
+) -> None:
+    if not deliveries.add_receipt(conn, message.name):
+        return
+    now, decision = engine.now(), outcome.decision
+    run = saved.run if saved else None
+    may_reply = outcome.found is not None and strangers.settle(conn, engine, message, run, outcome.found, charged)
+    reply = outcome.reply if may_reply or (decision and decision.changed) else None
+    if reply:
+        body = replies.to(message.sender.person.login, reply)
+        threads.add_post(conn, message.lane, Post(f"reply:{message.name}", "comment", body))
+    if message.label:
+        threads.add_post(conn, message.lane, Post(f"unlabel:{message.name}", "unlabel", message.label))
+    if reply or message.label:
+        threads.wake(conn, message.repo.id, message.issue.number, now)
+    if decision:
+        engine.ledger.save(conn, decision, saved.version if saved and decision.before else None, now)
+        refused = decision.refusal.reason.value if decision.refusal else None
+        log.info("command", name=message.name, by=message.sender.person.login, run=decision.run.id, refused=refused)

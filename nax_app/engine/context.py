@@ -1,0 +1,90 @@
+"""What every part of the engine works with."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from cachetools import LRUCache
+from sqlalchemy import Connection
+
+from nax_app.core.events import Event
+from nax_app.core.machine import Decision
+from nax_app.engine.ledger import Ledger
+from nax_app.github.app import AppClient
+from nax_app.github.installation import InstallationClient
+from nax_app.github.repo import RepoClient
+from nax_app.store import leases
+from nax_app.store.database import Database
+from nax_app.store.leases import Lease
+from nax_app.store.repos import Repo
+
+# How far GitHub's clock may be behind ours without one of its timestamps looking too old.
+CLOCK_SKEW = timedelta(seconds=10)
+
+
+class Later(Exception):
+    """The work is not done, and nothing behind it may go first."""
+
+    def __init__(self, until: datetime) -> None:
+        self.until = until
+
+
+class StepAside(Exception):
+    """The delivery is not done, and those behind it may go first."""
+
+    def __init__(self, until: datetime) -> None:
+        self.until = until
+
+
+@dataclass(frozen=True)
+class Options:
+    github_url: str
+    public_url: str
+    record_key: bytes = field(repr=False)
+    allowed_owners: frozenset[str]  # in lower case; when empty, the account that owns the App
+    settle: timedelta
+
+    @property
+    def read_lag(self) -> timedelta:
+        """How long something that was written may be missing from GitHub's lists."""
+        return min(self.settle, timedelta(seconds=30))
+
+
+class Engine:
+    def __init__(self, db: Database, app: AppClient, options: Options, now: Callable[[], datetime]) -> None:
+        self.db, self.app, self.options, self.now = db, app, options, now
+        self.ledger = Ledger(options.github_url, options.read_lag)
+        self.new_work = asyncio.Event()
+        self.installations: dict[int, InstallationClient] = {}
+        # By repository and user id: whether they had access when last asked. It rations lookups and grants nothing.
+        self.had_access: LRUCache[tuple[int, int], bool] = LRUCache(10_000)
+
+    def installation(self, installation_id: int) -> InstallationClient:
+        if installation_id not in self.installations:
+            self.installations[installation_id] = InstallationClient(self.app, installation_id)
+        return self.installations[installation_id]
+
+    def api(self, repo: Repo) -> RepoClient:
+        return RepoClient(self.installation(repo.installation_id), repo.id)
+
+    def serves(self, owner: str) -> bool | None:
+        """None until GitHub has said who owns the App."""
+        if self.options.allowed_owners:
+            return "*" in self.options.allowed_owners or owner.lower() in self.options.allowed_owners
+        identity = self.app.known_identity
+        return owner.lower() == identity.owner.lower() if identity else None
+
+    async def apply(
+        self, run_id: str, *events: Event, lease: Lease | None = None, texts: Mapping[str, str] | None = None
+    ) -> Decision:
+        """Decides and saves events that need no facts, in one transaction. Returns the last decision."""
+
+        def change(conn: Connection) -> Decision:
+            if lease:
+                leases.require(conn, lease)
+            return [self.ledger.apply(conn, run_id, event, self.now(), texts) for event in events][-1]
+
+        decision = await self.db.write(change)
+        self.new_work.set()
+        return decision

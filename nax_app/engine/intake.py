@@ -1,0 +1,72 @@
+"""Keeps the webhook deliveries that can matter, each in the lane where it must wait its turn."""
+
+from nax_app.core import commands, labels
+from nax_app.engine.context import Engine
+from nax_app.github.payloads import Webhook
+from nax_app.store import deliveries
+from nax_app.store.batching import Batcher
+from nax_app.store.deliveries import Delivery
+from nax_app.store.tables import lane_of
+
+INSTALLATION_EVENTS = ("installation", "installation_repositories", "repository")
+EVENTS = ("issue_comment", "issues", "pull_request", "workflow_run", *INSTALLATION_EVENTS)
+_REPOSITORY_ACTIONS = ("renamed", "transferred", "archived", "unarchived", "deleted")
+
+
+class Intake:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._arrivals: Batcher[Delivery, None] = Batcher(self._store)
+
+    async def accept(self, guid: str, event: str, hook: Webhook) -> bool:
+        """Whether it matters. If so, it is on disk when this returns."""
+        lane = _lane_for(event, hook)
+        if lane is None or (hook.repository and self._engine.serves(owner_of(hook)) is False):
+            return False
+        payload = hook.model_dump_json(exclude_none=True)
+        await self._arrivals.add(Delivery(guid, lane, event, payload, self._engine.now()))
+        return True
+
+    async def _store(self, arrived: list[Delivery]) -> list[None]:
+        await self._engine.db.write(deliveries.add, arrived)
+        self._engine.new_work.set()
+        return [None] * len(arrived)
+
+
+def owner_of(hook: Webhook) -> str:
+    return hook.repository.full_name.partition("/")[0] if hook.repository else ""
+
+
+def _lane_for(event: str, hook: Webhook) -> str | None:
+    if hook.installation is None:
+        return None
+    if event in INSTALLATION_EVENTS:
+        matters = event != "repository" or hook.action in _REPOSITORY_ACTIONS
+        return f"installation:{hook.installation.id}" if matters else None
+    if hook.repository is None:
+        return None
+    if run := hook.workflow_run:
+        ours = run.event == "workflow_dispatch" and run.actor is not None and not run.actor.is_person
+        return f"actions:{run.id}" if ours and hook.action == "completed" else None
+    if hook.thread and _matters_to_an_issue(event, hook):
+        return lane_of(hook.repository.id, hook.thread.number)
+    return None
+
+
+def _matters_to_an_issue(event: str, hook: Webhook) -> bool:
+    sender, comment, label = hook.sender, hook.comment, hook.label
+    if sender is None:
+        return False
+    match event, hook.action:
+        case "issue_comment", "created":
+            return sender.is_person and comment is not None and commands.parse(comment.body) is not None
+        case "issue_comment", "edited" | "deleted":
+            author = comment.user if comment else None
+            return author is not None and not author.is_person and author.id != sender.id
+        case _, "labeled":
+            return sender.is_person and label is not None and labels.command_of(label.name) is not None
+        case _, "unlabeled":
+            return label is not None and label.name.lower() == labels.WAITING
+        case _, "closed":
+            return sender.is_person and not (hook.pull_request and hook.pull_request.merged)
+    return hook.action in ("synchronize", "deleted", "transferred", "unlocked")

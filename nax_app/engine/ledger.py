@@ -1,0 +1,84 @@
+"""Saves a decision: the run, its due times and the notices that it causes, in the caller's transaction."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from sqlalchemy import Connection
+
+from nax_app.core import dispatch, timers
+from nax_app.core.events import Event, Facts
+from nax_app.core.machine import Decision, decide
+from nax_app.core.run import Run
+from nax_app.store import dispatches, repos, runs, threads
+from nax_app.store.repos import Repo
+from nax_app.store.tables import lane_of
+from nax_app.store.threads import Post
+from nax_app.text import cards, notices
+from nax_app.text.links import Links
+
+# The issue waits this long for a commit and a dispatch, so that one edit of the card can link to both.
+_CARD_WAITS = timedelta(seconds=2)
+
+
+class UnknownRun(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Ledger:
+    github_url: str
+    read_lag: timedelta
+
+    def links(self, repo: Repo) -> Links:
+        return Links(f"{self.github_url}/{repo.full_name}")
+
+    def apply(
+        self, conn: Connection, run_id: str, event: Event, now: datetime, texts: Mapping[str, str] | None = None
+    ) -> Decision:
+        saved = runs.find(conn, run_id, lock=True)
+        if saved is None:
+            raise UnknownRun(run_id)
+        decision = decide(saved.run, event, Facts(), now)
+        self.save(conn, decision, saved.version, now, texts)
+        return decision
+
+    def save(
+        self,
+        conn: Connection,
+        decision: Decision,
+        version: int | None,
+        now: datetime,
+        texts: Mapping[str, str] | None = None,
+    ) -> None:
+        """Raises `Conflict` if the run is no longer at `version`."""
+        run, before = decision.run, decision.before
+        if not decision.changed:
+            return
+        runs.save(conn, run, version, dispatch.next_due(run, now), self._timer_due(run))
+        runs.add_texts(conn, run.id, texts or {})
+        dispatches.index(conn, run, before)
+        self._queue_notices(conn, decision)
+        if before is None or decision.entries or run.recorded != before.recorded:
+            self.wake_issue(conn, run, now)
+
+    def wake_issue(self, conn: Connection, run: Run, now: datetime) -> None:
+        at = now + _CARD_WAITS if dispatch.is_urgent(run) else now
+        threads.wake(conn, run.origin.repo_id, run.origin.issue, at)
+
+    def _timer_due(self, run: Run) -> datetime | None:
+        due = timers.next_due(run)
+        # A timeout that moves the run on first reads the issue, where a last-second answer may not be listed yet.
+        return due + self.read_lag if due and timers.moves_on(run, due) else due
+
+    def _queue_notices(self, conn: Connection, decision: Decision) -> None:
+        run = decision.run
+        noted = enumerate(decision.entries, start=len(run.log) - len(decision.entries))
+        for position, entry in noted:
+            if entry.what not in notices.WORTH_A_NOTICE or (run.parked_silently and entry.what != "job-ended"):
+                continue
+            digests = (shown.text.digest for shown in notices.results_to_post(run, entry))
+            texts = runs.load_texts(conn, run.id, digests, cards.ROOM)
+            if body := notices.for_entry(run, entry, texts, self.links(repos.get(conn, run.origin.repo_id))):
+                lane = lane_of(run.origin.repo_id, run.origin.issue)
+                threads.add_post(conn, lane, Post(f"notice:{run.id}:{position}", "comment", body))

@@ -1,0 +1,84 @@
+"""Puts a run's labels and assignees on its issue, and takes off only those that the App put there."""
+
+from sqlalchemy import Connection
+
+from nax_app.core import labels
+from nax_app.core.run import Run, Status
+from nax_app.engine.context import Engine
+from nax_app.github import issues
+from nax_app.github.repo import RepoClient
+from nax_app.store import leases, threads
+from nax_app.store.leases import Lease
+from nax_app.store.threads import Marks, Ownership, Thread
+
+_MOST_ASSIGNEES = 10
+
+
+async def update(
+    engine: Engine, api: RepoClient, lease: Lease, thread: Thread, run: Run | None, taken_off: list[str]
+) -> None:
+    def save(conn: Connection, marks: Marks) -> None:
+        leases.require(conn, lease)
+        threads.save_marks(conn, thread.lane, marks)
+
+    wanted_labels, wanted_assignees = _wanted(run)
+    marks = thread.marks.model_copy(deep=True)
+    marks.labels |= dict.fromkeys(marks.labels.keys() & taken_off, "unsure")
+    await _notice_theirs(api, thread.issue, marks, wanted_labels, wanted_assignees)
+    add_labels, drop_labels = _plan(marks.labels, wanted_labels)
+    assign, unassign = _plan(marks.assignees, wanted_assignees)
+    if marks != thread.marks:
+        await engine.db.write(save, marks.model_copy(deep=True))
+    if not (add_labels or drop_labels or assign or unassign):
+        return
+    try:
+        for label in drop_labels:
+            await issues.remove_label(api, thread.issue, label)
+            del marks.labels[label]
+        if add_labels:
+            await issues.add_labels(api, thread.issue, add_labels)
+            marks.labels |= dict.fromkeys(add_labels, "ours")
+        if unassign:
+            await issues.unassign(api, thread.issue, unassign)
+            marks.assignees = {login: state for login, state in marks.assignees.items() if login not in unassign}
+        if assign:
+            assigned = await issues.assign(api, thread.issue, assign)
+            marks.assignees |= {login: "ours" if login in assigned else "theirs" for login in assign}
+    finally:
+        await engine.db.write(save, marks)
+
+
+def _wanted(run: Run | None) -> tuple[list[str], list[str]]:
+    if run and run.status == Status.FAILED:
+        return [labels.FAILED], []
+    ask = run.open_ask if run else None
+    if run is None or ask is None:
+        return [], []
+    github = run.step_of(ask).notify.on_wait.github
+    takers = [given.taker.login for given in ask.delegations]
+    people = [*(github.assign if github else ()), *takers, *ask.approval.named_users]
+    wanted_labels = dict.fromkeys([labels.WAITING, *(github.labels if github else ())])
+    return list(wanted_labels), list(dict.fromkeys(map(str.lower, people)))[:_MOST_ASSIGNEES]
+
+
+async def _notice_theirs(
+    api: RepoClient, number: int, marks: Marks, wanted_labels: list[str], people: list[str]
+) -> None:
+    """What is on the issue before the App would add it is a person's, and stays when the run moves on."""
+    new_labels = [label for label in wanted_labels if label not in marks.labels and not label.startswith("nax:")]
+    new_people = [login for login in people if login not in marks.assignees]
+    if (new_labels or new_people) and (issue := await issues.find(api, number)):
+        present = {label.name.lower() for label in issue.labels}
+        assigned = {user.login.lower() for user in issue.assignees or ()}
+        marks.labels |= {label: "theirs" for label in new_labels if label.lower() in present}
+        marks.assignees |= {login: "theirs" for login in new_people if login in assigned}
+
+
+def _plan(known: dict[str, Ownership], wanted: list[str]) -> tuple[list[str], list[str]]:
+    """What to add and what to remove. Both are marked as unsure in `known`."""
+    for name in [name for name, state in known.items() if state == "theirs" and name not in wanted]:
+        del known[name]
+    add = [name for name in wanted if known.get(name, "unsure") == "unsure"]
+    remove = [name for name in known if name not in wanted]
+    known.update(dict.fromkeys(add + remove, "unsure"))
+    return add, remove

@@ -1,0 +1,49 @@
+"""Fires a run's due timers. They share the issue's lane, so every comment that has arrived counts first."""
+
+from contextlib import suppress
+
+from sqlalchemy import Connection
+
+from nax_app.core import timers
+from nax_app.core.events import Cancel, Facts, Tick
+from nax_app.core.machine import decide
+from nax_app.core.run import Run
+from nax_app.engine import commands, facts
+from nax_app.engine.context import Engine
+from nax_app.github import issues
+from nax_app.store import deliveries, repos, runs
+from nax_app.store.repos import Repo
+from nax_app.store.runs import Conflict, Saved
+
+
+async def fire(engine: Engine, lane: str) -> None:
+    saved = await engine.db.read(_due, engine, lane)
+    if saved is None:
+        return
+    # One moment for the whole turn: a reminder must not turn into a timeout that has read no comments.
+    now, found = engine.now(), Facts()
+    if timers.moves_on(saved.run, now):
+        repo = await engine.db.read(repos.get, saved.run.origin.repo_id)
+        await _read_new_comments(engine, repo, saved.run)
+        found = Facts(head=await facts.head_of_pull(engine.api(repo), saved.run))
+        saved = await engine.db.read(_due, engine, lane)
+    if saved:
+        with suppress(Conflict):  # if the timer is still due, it comes round again
+            await engine.db.write(engine.ledger.save, decide(saved.run, Tick(), found, now), saved.version, now)
+
+
+def _due(conn: Connection, engine: Engine, lane: str) -> Saved | None:
+    saved = runs.with_timer(conn, lane, engine.now())
+    return None if saved and deliveries.next_in(conn, lane, engine.now()) else saved
+
+
+async def _read_new_comments(engine: Engine, repo: Repo, run: Run) -> None:
+    ask, api = run.open_ask, engine.api(repo)
+    if ask is None or ask.card is None or (deadline := timers.deadline(ask)) is None:
+        return
+    issue = await issues.find(api, run.origin.issue)
+    if issue is None:
+        await engine.apply(run.id, Cancel("The issue was deleted or transferred."))
+    else:
+        comments = await issues.comments(api, issue.number, since=ask.card.created_at)
+        await commands.catch_up(engine, repo, run, issue, comments, until=deadline)

@@ -1,0 +1,150 @@
+"""Finds what is due, leases it and does it. A failure holds back only the piece of work that failed."""
+
+import asyncio
+import secrets
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+import structlog
+from sqlalchemy import Connection, Select, bindparam
+
+from nax_app.engine.context import Engine, Later
+from nax_app.github.errors import Unavailable
+from nax_app.store import leases
+from nax_app.store.leases import Lease, LeaseLost
+from nax_app.store.tables import Moment
+
+log = structlog.get_logger()
+
+_POLL_SECONDS = 0.5  # for due times, and for work that another process saved; our own wakes the worker at once
+_LONGEST_BACKOFF_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Duty:
+    name: str
+    due: list[Callable[[Any], Select[str]]]  # given the time, each selects keys of due work, oldest first
+    perform: Callable[[Engine, Lease], Awaitable[None]]
+    at_once: int = 200
+
+
+class Worker:
+    def __init__(self, engine: Engine, duties: list[Duty], lease_length: timedelta) -> None:
+        self._engine, self._lease_length = engine, lease_length
+        self._duties = {duty.name: duty for duty in duties}
+        now = bindparam("now", type_=Moment)
+        self._due = {
+            duty.name: [leases.unleased(due(now), duty.name, now).limit(duty.at_once) for due in duty.due]
+            for duty in duties
+        }
+        self._owner = secrets.token_hex(8)
+        self._running: dict[Lease, asyncio.Task[None]] = {}
+        self._loops: list[asyncio.Task[None]] = []
+        self._idle = asyncio.Event()
+
+    @property
+    def is_running(self) -> bool:
+        return bool(self._loops) and not any(loop.done() for loop in self._loops)
+
+    async def start(self) -> None:
+        if not self._engine.db.shared:  # whoever holds a lease on our own file is an earlier, dead process
+            await self._engine.db.write(leases.release_all)
+        self._loops = [asyncio.create_task(self._find_work()), asyncio.create_task(self._renew_leases())]
+
+    async def stop(self, grace_seconds: float) -> None:
+        """Lets work in hand finish for a while. What is cut short is safe to do again."""
+        await _cancel(self._loops)
+        if self._running and grace_seconds:
+            await asyncio.wait(self._running.values(), timeout=grace_seconds)
+        await _cancel(list(self._running.values()))
+        if grace_seconds:
+            with suppress(Exception):  # they would lapse by themselves
+                await self._engine.db.write(leases.release_all, self._owner)
+
+    async def idle(self) -> None:
+        """Returns when nothing is running and nothing is due."""
+        self._idle.clear()
+        self._engine.new_work.set()
+        await self._idle.wait()
+
+    async def _find_work(self) -> None:
+        new_work = self._engine.new_work
+        while True:
+            new_work.clear()
+            try:
+                if not await self._start_due() and not self._running and not new_work.is_set():
+                    self._idle.set()
+            except Exception:
+                log.exception("cannot look for work")
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_POLL_SECONDS):
+                    await new_work.wait()
+
+    async def _start_due(self) -> bool:
+        engine = self._engine
+        busy = {(lease.duty, lease.key) for lease in self._running}
+        wanted = await engine.db.read(self._due_now, busy)
+        if wanted:
+            now = engine.now()
+            for lease in await engine.db.write(leases.take, wanted, self._owner, now, now + self._lease_length):
+                self._running[lease] = asyncio.create_task(self._work(lease))
+        return bool(wanted)
+
+    def _due_now(self, conn: Connection, busy: set[tuple[str, str]]) -> list[tuple[str, str]]:
+        in_hand = Counter(duty for duty, _ in busy)
+        wanted: list[tuple[str, str]] = []
+        for name, duty in self._duties.items():
+            if (room := duty.at_once - in_hand[name]) > 0:
+                keys = dict.fromkeys(
+                    key for due in self._due[name] for key in conn.scalars(due, {"now": self._engine.now()})
+                )
+                wanted += [(name, key) for key in keys if (name, key) not in busy][:room]
+        return wanted
+
+    async def _work(self, lease: Lease) -> None:
+        structlog.contextvars.bind_contextvars(duty=lease.duty, key=lease.key)
+        try:
+            await self._perform(lease)
+        except Exception:
+            log.exception("cannot give the lease back")
+        finally:
+            del self._running[lease]
+            self._engine.new_work.set()
+
+    async def _perform(self, lease: Lease) -> None:
+        engine = self._engine
+        try:
+            await self._duties[lease.duty].perform(engine, lease)
+        except Later as later:
+            await engine.db.write(leases.hold, lease, later.until, 0)
+        except LeaseLost:
+            log.warning("another replica took the work over")
+        except Exception as error:
+            retry_at = engine.now() + timedelta(seconds=min(2 ** min(lease.failures, 10), _LONGEST_BACKOFF_SECONDS))
+            if isinstance(error, Unavailable):
+                retry_at = error.retry_at or retry_at
+                log.warning("GitHub is unavailable", cause=str(error), retry_at=retry_at.isoformat())
+            else:
+                log.exception("work failed", retry_at=retry_at.isoformat())
+            await engine.db.write(leases.hold, lease, retry_at, lease.failures + 1)
+        else:
+            await engine.db.write(leases.release, lease)
+
+    async def _renew_leases(self) -> None:
+        while True:
+            await asyncio.sleep(self._lease_length.total_seconds() / 3)
+            try:
+                if held := list(self._running):
+                    await self._engine.db.write(leases.renew, held, self._engine.now() + self._lease_length)
+            except Exception:
+                log.exception("cannot renew leases")
+
+
+async def _cancel(tasks: list[asyncio.Task[None]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)

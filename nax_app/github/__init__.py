@@ -1,0 +1,1 @@
+"""Talking to GitHub: authentication, limits, and the few calls and payloads that the App uses."""

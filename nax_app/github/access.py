@@ -1,0 +1,54 @@
+"""Asks GitHub who someone is to a repository. Nothing here is cached, and a failure is never a "no"."""
+
+import asyncio
+
+from nax_app.core.flows.approval import Approval
+from nax_app.core.people import Access, Person, Role
+from nax_app.core.run import Survey
+from nax_app.github.payloads import User
+from nax_app.github.repo import RepoClient
+
+
+async def user_and_role(api: RepoClient, login: str) -> tuple[Person | None, Role]:
+    reply = await api.find("/collaborators/{login}/permission", login=login)
+    found = reply.json() if reply else {}
+    if not found.get("user") or not (user := User.model_validate(found["user"])).is_person:
+        return None, Role.NONE
+    # `role_name` is exact but may be a custom role, which counts as the role that it builds on.
+    name = found["role_name"].upper() if found["role_name"] in ("triage", "maintain") else found["permission"].upper()
+    return user.person, Role.__members__.get(name, Role.NONE)
+
+
+async def access_of(api: RepoClient, person: Person, teams: list[str]) -> Access:
+    (user, role), memberships = await asyncio.gather(
+        user_and_role(api, person.login),
+        asyncio.gather(*(_is_member(api, team, person.login) for team in teams)),
+    )
+    if user is None or user.id != person.id:  # the login now belongs to someone else
+        return Access()
+    return Access(role, frozenset(team.lower() for team, member in zip(teams, memberships, strict=True) if member))
+
+
+async def survey(api: RepoClient, approval: Approval) -> Survey:
+    users, sizes = await asyncio.gather(
+        asyncio.gather(*(user_and_role(api, login) for login in approval.named_users)),
+        asyncio.gather(*(_team_size(api, team) for team in approval.named_teams)),
+    )
+    return Survey(
+        user_ids={user.login.lower(): user.id for user, role in users if user and role >= Role.READ},
+        team_sizes={
+            team.lower(): size for team, size in zip(approval.named_teams, sizes, strict=True) if size is not None
+        },
+    )
+
+
+async def _is_member(api: RepoClient, team: str, login: str) -> bool:
+    org, slug = team.lower().split("/")
+    reply = await api.find("/orgs/{org}/teams/{slug}/memberships/{login}", org=org, slug=slug, login=login)
+    return reply is not None and reply.json()["state"] == "active"
+
+
+async def _team_size(api: RepoClient, team: str) -> int | None:
+    org, slug = team.lower().split("/")
+    reply = await api.find("/orgs/{org}/teams/{slug}", org=org, slug=slug)
+    return int(reply.json()["members_count"]) if reply else None

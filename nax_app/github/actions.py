@@ -1,0 +1,42 @@
+"""Starts, finds and cancels GitHub Actions runs."""
+
+from datetime import datetime
+
+from nax_app.core.run import ActionsRun, Job
+from nax_app.github.errors import Rejected
+from nax_app.github.payloads import WorkflowRun
+from nax_app.github.repo import RepoClient
+
+
+async def dispatch(api: RepoClient, job: Job, send_by: datetime) -> ActionsRun | None:
+    """None where GitHub took the dispatch but, like older Enterprise Servers, did not name the run."""
+    data = {"ref": job.ref, "inputs": job.inputs, "return_run_details": True}
+    reply = await api.request("POST", "/actions/workflows/{file}/dispatches", data, file=job.workflow, send_by=send_by)
+    if reply.status == 204:
+        return None
+    started = reply.json()
+    return ActionsRun(id=started["workflow_run_id"], url=started["html_url"])
+
+
+async def find(api: RepoClient, run_id: int) -> WorkflowRun | None:
+    reply = await api.find("/actions/runs/{id}", id=run_id)
+    return WorkflowRun.model_validate(reply.json()) if reply else None
+
+
+async def runs_since(api: RepoClient, workflow: str, since: datetime) -> list[WorkflowRun]:
+    """Oldest first. GitHub's filters can be stale, so the list is read unfiltered, newest first."""
+    found: list[WorkflowRun] = []
+    async for page in api.pages("/actions/workflows/{file}/runs?per_page=100", file=workflow):
+        runs = [WorkflowRun.model_validate(run) for run in page["workflow_runs"]]
+        found += (run for run in runs if run.created_at >= since)
+        if not runs or runs[-1].created_at < since:
+            break
+    return sorted(found, key=lambda run: run.id)
+
+
+async def cancel(api: RepoClient, run_id: int) -> None:
+    try:
+        await api.request("POST", "/actions/runs/{id}/cancel", id=run_id)
+    except Rejected as error:
+        if error.status not in (404, 409):  # deleted, or already ended
+            raise

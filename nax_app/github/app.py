@@ -1,0 +1,94 @@
+"""Requests as the App itself, signed with its private key."""
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+import jwt
+from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
+
+from nax_app.github.errors import Rejected, Unavailable
+from nax_app.github.payloads import Installation
+from nax_app.github.transport import RateLimited, Reply, Transport
+
+
+@dataclass(frozen=True)
+class Identity:
+    slug: str
+    owner: str
+
+    @property
+    def login(self) -> str:
+        return f"{self.slug}[bot]"
+
+
+def read_private_key(pem: str) -> RSAPrivateKey:
+    # GitHub made the key, and checking its primes would add a noticeable part of a second to each start.
+    key = load_pem_private_key(pem.encode(), password=None, unsafe_skip_rsa_key_validation=True)
+    if not isinstance(key, RSAPrivateKey):
+        raise ValueError("not an RSA key")
+    return key
+
+
+class AppClient:
+    def __init__(self, transport: Transport, app_id: str, private_key: str) -> None:
+        self.transport = transport
+        self._app_id = app_id
+        self._key = read_private_key(private_key)
+        self._jwt: tuple[str, datetime] | None = None
+        self._paused_until: datetime | None = None
+        self.known_identity: Identity | None = None
+
+    async def request(self, method: str, template: str, data: Any = None, **variables: Any) -> Reply:
+        return await self._send(method, self.transport.url(template, **variables), data)
+
+    async def pages(self, template: str) -> AsyncIterator[Any]:
+        url: str | None = self.transport.url(template)
+        while url:
+            reply = await self._send("GET", url)
+            yield reply.json()
+            url = reply.next_page
+
+    async def identity(self) -> Identity:
+        if self.known_identity is None:
+            app = (await self.request("GET", "/app")).json()
+            self.known_identity = Identity(app["slug"], app["owner"].get("login", ""))
+        return self.known_identity
+
+    async def installation(self, installation_id: int) -> Installation | None:
+        try:
+            reply = await self.request("GET", "/app/installations/{id}", id=installation_id)
+        except Rejected as error:
+            if error.gone:
+                return None
+            raise
+        return Installation.model_validate(reply.json())
+
+    async def _send(self, method: str, url: str, data: Any = None) -> Reply:
+        # Tokens are limited by installation, so a limit met there must not pause the others.
+        shared_limit = not url.endswith("/access_tokens")
+        if shared_limit and self._paused_until and self._paused_until > self.transport.now():
+            raise Unavailable("The App's rate limit was reached", self._paused_until)
+        try:
+            return await self.transport.send(method, url, self._signed(), data)
+        except RateLimited as limited:
+            self._paused_until = limited.retry_at if shared_limit else self._paused_until
+            raise
+        except Rejected as error:
+            if error.status == 401:  # mending the key or the clock must lose nothing that arrived meanwhile
+                raise Unavailable(f"GitHub does not accept the App's id and private key: {error}") from None
+            raise
+
+    def _signed(self) -> str:
+        now = self.transport.now()
+        if self._jwt is None or self._jwt[1] <= now:
+            # Backdated, and short of the ten minutes allowed, as GitHub's clock may differ from ours.
+            claims = {
+                "iss": self._app_id,
+                "iat": now - timedelta(seconds=60),
+                "exp": now + timedelta(minutes=8),
+            }
+            self._jwt = jwt.encode(claims, self._key, "RS256"), now + timedelta(minutes=6)
+        return self._jwt[0]

@@ -1,0 +1,37 @@
+"""Reads a repository's files. Reads by branch can trail writes, so files are read at a commit."""
+
+from typing import Any
+
+from nax_app.github.errors import Rejected
+from nax_app.github.repo import RepoClient
+from nax_app.github.transport import RAW
+
+
+async def default_branch(api: RepoClient) -> str:
+    return str((await api.get(""))["default_branch"])
+
+
+async def head_of(api: RepoClient, branch: str) -> str | None:
+    try:
+        reply = await api.find("/git/ref/heads{/branch*}", branch=branch.split("/"))
+    except Rejected as error:
+        if error.status == 409:  # the repository is empty
+            return None
+        raise
+    return reply.json()["object"]["sha"] if reply else None
+
+
+async def read(api: RepoClient, path: str, commit: str) -> bytes | None:
+    reply = await api.find("/contents{/path*}{?ref}", path=_segments(path), ref=commit, accept=RAW)
+    return reply.body if reply else None
+
+
+async def entries(api: RepoClient, folder: str, commit: str) -> list[dict[str, Any]]:
+    """Each with `name`, `type` (`file` or `dir`) and `size`. GitHub lists 1,000 at most."""
+    reply = await api.find("/contents{/path*}{?ref}", path=_segments(folder), ref=commit)
+    listing = reply.json() if reply else []
+    return listing if isinstance(listing, list) else []
+
+
+def _segments(path: str) -> list[str]:
+    return [segment for segment in path.split("/") if segment not in ("", ".")]

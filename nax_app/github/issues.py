@@ -1,0 +1,82 @@
+"""Comments, labels and assignees. A pull request is an issue to all of these."""
+
+from datetime import datetime
+from typing import Any
+
+from nax_app.github.errors import Rejected
+from nax_app.github.payloads import Comment, IssueWithMarks, PullRequest
+from nax_app.github.repo import RepoClient
+
+
+async def find(api: RepoClient, number: int) -> IssueWithMarks | None:
+    reply = await api.find("/issues/{number}", number=number)
+    return IssueWithMarks.model_validate(reply.json()) if reply else None
+
+
+async def pull(api: RepoClient, number: int) -> PullRequest:
+    return PullRequest.model_validate(await api.get("/pulls/{number}", number=number))
+
+
+async def open_pull(api: RepoClient, branch: str, base: str, title: str, body: str) -> int:
+    """The number of the open pull request from `branch`, which is made if there is none."""
+    owner = (await api.name()).partition("/")[0]
+    if existing := await api.get("/pulls{?head,state}", head=f"{owner}:{branch}", state="open"):
+        return int(existing[0]["number"])
+    reply = await api.request("POST", "/pulls", {"head": branch, "base": base, "title": title, "body": body})
+    return int(reply.json()["number"])
+
+
+async def comments(api: RepoClient, number: int, since: datetime | None = None) -> list[Comment]:
+    stamp = since.strftime("%Y-%m-%dT%H:%M:%SZ") if since else None
+    pages = api.pages("/issues/{number}/comments{?per_page,since}", number=number, per_page=100, since=stamp)
+    return [Comment.model_validate(comment) async for page in pages for comment in page]
+
+
+async def comment(api: RepoClient, comment_id: int) -> Comment | None:
+    reply = await api.find("/issues/comments/{id}", id=comment_id)
+    return Comment.model_validate(reply.json()) if reply else None
+
+
+async def add_comment(api: RepoClient, number: int, body: str, send_by: datetime) -> Comment:
+    reply = await api.request("POST", "/issues/{number}/comments", {"body": body}, number=number, send_by=send_by)
+    return Comment.model_validate(reply.json())
+
+
+async def edit_comment(api: RepoClient, comment_id: int, body: str) -> None:
+    await _unless(api, 404, "PATCH", "/issues/comments/{id}", {"body": body}, id=comment_id)
+
+
+async def add_labels(api: RepoClient, number: int, names: list[str]) -> None:
+    await api.request("POST", "/issues/{number}/labels", {"labels": names}, number=number)
+
+
+async def remove_label(api: RepoClient, number: int, name: str) -> None:
+    await _unless(api, 404, "DELETE", "/issues/{number}/labels/{name}", None, number=number, name=name)
+
+
+async def define_label(api: RepoClient, name: str, color: str, description: str) -> None:
+    await _unless(api, 422, "POST", "/labels", {"name": name, "color": color, "description": description})
+
+
+async def assign(api: RepoClient, number: int, logins: list[str]) -> set[str]:
+    """Who is assigned afterwards, in lower case: GitHub silently drops those whom it cannot assign."""
+    try:
+        reply = await api.request("POST", "/issues/{number}/assignees", {"assignees": logins}, number=number)
+    except Rejected as error:
+        if error.status == 422:
+            return set()
+        raise
+    return {user["login"].lower() for user in reply.json().get("assignees") or ()}
+
+
+async def unassign(api: RepoClient, number: int, logins: list[str]) -> None:
+    await api.request("DELETE", "/issues/{number}/assignees", {"assignees": logins}, number=number)
+
+
+async def _unless(api: RepoClient, status: int, method: str, template: str, data: object, **variables: Any) -> None:
+    """Makes a request for which `status` means that there is nothing left to do."""
+    try:
+        await api.request(method, template, data, **variables)
+    except Rejected as error:
+        if error.status != status:
+            raise

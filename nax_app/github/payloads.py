@@ -1,0 +1,121 @@
+"""The fields of GitHub's webhooks and responses that the App reads. All others are ignored."""
+
+from datetime import datetime
+
+from pydantic import AwareDatetime, BaseModel
+
+from nax_app.core.people import Person
+
+
+class User(BaseModel):
+    id: int
+    login: str
+    type: str = "User"
+
+    @property
+    def is_person(self) -> bool:
+        return self.type == "User"
+
+    @property
+    def person(self) -> Person:
+        return Person(id=self.id, login=self.login)
+
+
+class Repository(BaseModel):
+    id: int
+    full_name: str
+    default_branch: str = ""
+    archived: bool = False
+
+
+class Account(BaseModel):
+    login: str = ""  # an enterprise has none
+
+
+class Installation(BaseModel):
+    id: int
+    account: Account | None = None
+    suspended_at: datetime | None = None
+
+
+class Label(BaseModel):
+    name: str
+
+
+class Marker(BaseModel):
+    """An object that says something by being there."""
+
+
+class Issue(BaseModel):
+    number: int
+    title: str
+    body: str | None = None
+    user: User | None = None
+    state: str = "open"
+    comments: int = 0
+    updated_at: AwareDatetime
+    closed_at: AwareDatetime | None = None
+    pull_request: Marker | None = None
+
+    @property
+    def is_pull(self) -> bool:
+        return self.pull_request is not None or isinstance(self, PullRequest)
+
+
+class IssueWithMarks(Issue):
+    labels: list[Label] = []
+    assignees: list[User] | None = None
+
+
+class Head(BaseModel):
+    sha: str
+    ref: str
+    repo: Repository | None = None
+
+
+class PullRequest(Issue):
+    head: Head
+    merged: bool | None = None
+
+
+class Comment(BaseModel):
+    id: int
+    body: str = ""
+    user: User | None = None
+    html_url: str
+    author_association: str = "NONE"
+    created_at: AwareDatetime
+    updated_at: AwareDatetime
+
+
+class WorkflowRun(BaseModel):
+    id: int
+    html_url: str
+    path: str
+    event: str
+    head_branch: str | None = None
+    actor: User | None = None
+    status: str | None = None
+    conclusion: str | None = None
+    created_at: AwareDatetime
+
+    @property
+    def workflow(self) -> str:
+        return self.path.partition("@")[0].removeprefix(".github/workflows/")
+
+
+class Webhook(BaseModel):
+    action: str = ""
+    installation: Installation | None = None
+    repository: Repository | None = None
+    sender: User | None = None
+    issue: Issue | None = None
+    pull_request: PullRequest | None = None
+    comment: Comment | None = None
+    label: Label | None = None
+    workflow_run: WorkflowRun | None = None
+
+    @property
+    def thread(self) -> Issue | None:
+        """The issue or pull request that it happened on."""
+        return self.issue or self.pull_request

@@ -1,0 +1,105 @@
+"""One HTTP request to GitHub, with its outcome sorted into an answer or one of `errors`."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import aiohttp
+from gidgethub import sansio
+from yarl import URL
+
+from nax_app.github.errors import Ambiguous, Rejected, Unavailable
+
+API_VERSION = "2022-11-28"
+JSON = "application/vnd.github+json"
+RAW = "application/vnd.github.raw+json"
+_SECONDARY_LIMIT_WAIT = timedelta(seconds=60)
+_NEVER_OPENED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
+
+
+class RateLimited(Unavailable):
+    pass
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
+    next_page: str | None
+
+    def json(self) -> Any:
+        try:
+            return json.loads(self.body)
+        except ValueError:
+            raise Ambiguous(f"GitHub answered {self.status} with something other than JSON") from None
+
+
+class Transport:
+    def __init__(self, api_url: str, now: Callable[[], datetime], timeout: float) -> None:
+        self.api_url = api_url.rstrip("/")
+        self.graphql_url = f"{self.api_url.removesuffix('/v3')}/graphql"
+        self.now = now
+        self.session = aiohttp.ClientSession(
+            timeout=aiohttp.ClientTimeout(total=timeout, sock_connect=timeout / 2),
+            connector=aiohttp.TCPConnector(limit=0),  # each installation has its own limit
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+
+    def url(self, template: str, **variables: Any) -> str:
+        given = {
+            name: value if isinstance(value, list) else str(value)
+            for name, value in variables.items()
+            if value is not None
+        }
+        return sansio.format_url(template, given, base_url=self.api_url)
+
+    async def send(self, method: str, url: str, token: str | None, data: Any = None, accept: str = JSON) -> Reply:
+        headers = sansio.create_headers("nax-app", accept=accept, jwt=token) | {"x-github-api-version": API_VERSION}
+        try:
+            # A redirect would turn a POST into a GET, or follow an issue into another repository.
+            async with self.session.request(
+                method, URL(url, encoded=True), headers=headers, json=data, allow_redirects=False
+            ) as response:
+                next_page = str(response.links["next"]["url"]) if "next" in response.links else None
+                reply = Reply(response.status, response.headers, await response.read(), next_page)
+        except _NEVER_OPENED as error:
+            raise Unavailable(f"GitHub cannot be reached ({type(error).__name__})") from None
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise Ambiguous(f"GitHub did not answer ({type(error).__name__})") from None
+        if reply.status >= 500:
+            raise Ambiguous(f"GitHub answered {reply.status}")
+        if reply.status >= 300:
+            message = _message(reply)
+            if reply.status in (403, 429) and (retry_at := self._limited_until(reply, message)):
+                raise RateLimited("GitHub's rate limit was reached", retry_at)
+            raise Rejected(reply.status, message)
+        return reply
+
+    def wait_after_limit(self, headers: Mapping[str, str]) -> datetime:
+        if headers.get("retry-after", "").isdecimal():
+            return self.now() + timedelta(seconds=max(int(headers["retry-after"]), 1))
+        if headers.get("x-ratelimit-remaining") == "0" and "x-ratelimit-reset" in headers:
+            reset = datetime.fromtimestamp(int(headers["x-ratelimit-reset"]), UTC)
+            return max(reset, self.now() + timedelta(seconds=1))
+        return self.now() + _SECONDARY_LIMIT_WAIT
+
+    def _limited_until(self, reply: Reply, message: str) -> datetime | None:
+        is_limit = (
+            reply.status == 429
+            or "retry-after" in reply.headers
+            or reply.headers.get("x-ratelimit-remaining") == "0"
+            or "rate limit" in message.lower()
+        )
+        return self.wait_after_limit(reply.headers) if is_limit else None
+
+
+def _message(reply: Reply) -> str:
+    try:
+        content = json.loads(reply.body)
+        details = (error.get("message") if isinstance(error, dict) else error for error in content.get("errors", ()))
+        return " ".join(filter(None, (content["message"], *details)))
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return f"HTTP {reply.status}"

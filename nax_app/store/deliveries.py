@@ -1,0 +1,57 @@
+"""Webhook deliveries that wait to be handled, and receipts for the commands that were."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import Connection, Select, select, update
+
+from nax_app.store.tables import deliveries, receipts, upsert
+
+
+@dataclass(frozen=True)
+class Delivery:
+    guid: str
+    lane: str
+    event: str
+    payload: str
+    received_at: datetime
+    errors: int = 0
+
+
+def add(conn: Connection, arrived: list[Delivery]) -> None:
+    """A redelivery has the same GUID, and is passed over."""
+    rows = [{**vars(delivery), "due_at": delivery.received_at} for delivery in arrived]
+    conn.execute(upsert(conn, deliveries).on_conflict_do_nothing(), rows)
+
+
+def due_lanes(now: object) -> Select[str]:
+    return select(deliveries.c.lane).where(deliveries.c.due_at <= now).order_by(deliveries.c.due_at)
+
+
+def next_in(conn: Connection, lane: str, now: datetime) -> list[Delivery]:
+    columns = (deliveries.c[name] for name in Delivery.__dataclass_fields__)
+    due = select(*columns).where(deliveries.c.lane == lane, deliveries.c.due_at <= now)
+    return [Delivery(*row) for row in conn.execute(due.order_by(deliveries.c.due_at, deliveries.c.seq).limit(20))]
+
+
+def finish(conn: Connection, guid: str) -> None:
+    # The row stays, to recognise a redelivery; what people wrote does not.
+    conn.execute(update(deliveries).where(deliveries.c.guid == guid).values(due_at=None, payload=""))
+
+
+def postpone(conn: Connection, guid: str, until: datetime) -> None:
+    conn.execute(update(deliveries).where(deliveries.c.guid == guid).values(due_at=until))
+
+
+def count_error(conn: Connection, guid: str) -> None:
+    conn.execute(update(deliveries).where(deliveries.c.guid == guid).values(errors=deliveries.c.errors + 1))
+
+
+def has_receipt(conn: Connection, name: str) -> bool:
+    return conn.execute(select(receipts).where(receipts.c.name == name)).first() is not None
+
+
+def add_receipt(conn: Connection, name: str) -> bool:
+    """False if there already was one."""
+    insert = upsert(conn, receipts).values(name=name).on_conflict_do_nothing()
+    return conn.execute(insert.returning(receipts.c.name)).first() is not None

@@ -1,0 +1,49 @@
+"""An index of jobs across runs: which Actions run belongs to which ticket, and which sends are in doubt."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import Connection, select
+
+from nax_app.core.run import Job, Run
+from nax_app.store.tables import dispatches, upsert
+
+
+@dataclass(frozen=True)
+class InDoubt:
+    ticket: str
+    intent_at: datetime
+    claims: bool
+    looking: bool
+
+
+def index(conn: Connection, run: Run, before: Run | None) -> None:
+    known = {job.number: _row(job) for job in before.jobs} if before else {}
+    for job in run.jobs:
+        if job.sends and (row := _row(job)) != known.get(job.number):
+            insert = upsert(conn, dispatches).values(ticket=run.id_of(job), repo_id=run.origin.repo_id, **row)
+            conn.execute(insert.on_conflict_do_update(index_elements=["ticket"], set_=row))
+
+
+def owners(conn: Connection, actions_run_ids: list[int]) -> dict[int, str]:
+    query = select(dispatches.c.actions_run_id, dispatches.c.ticket)
+    return dict(conn.execute(query.where(dispatches.c.actions_run_id.in_(actions_run_ids))))
+
+
+def in_doubt(conn: Connection, repo_id: int, workflow: str) -> list[InDoubt]:
+    query = select(dispatches.c.ticket, dispatches.c.intent_at, dispatches.c.claims, dispatches.c.looking).where(
+        dispatches.c.repo_id == repo_id,
+        dispatches.c.workflow == workflow,
+        dispatches.c.intent_at.is_not(None),
+    )
+    return [InDoubt(*row) for row in conn.execute(query)]
+
+
+def _row(job: Job) -> dict[str, object]:
+    return {
+        "workflow": job.workflow,
+        "actions_run_id": job.actions_run.id if job.actions_run else None,
+        "intent_at": job.intent_at,
+        "claims": job.claims,
+        "looking": job.unconfirmed and job.check_at is not None,
+    }

@@ -1,0 +1,66 @@
+"""Leases give one worker a piece of work. After a failure the same row holds the work until its next try."""
+
+import secrets
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Select, delete, exists, update
+
+from nax_app.store.tables import leases, upsert
+
+
+class LeaseLost(Exception):
+    """Another worker has taken the work over."""
+
+
+@dataclass(frozen=True)
+class Lease:
+    duty: str
+    key: str
+    token: str
+    failures: int
+
+
+def unleased(due: Select[str], duty: str, now: Any) -> Select[str]:
+    key = due.selected_columns[0]
+    return due.where(~exists().where(leases.c.duty == duty, leases.c.key == key, leases.c.until > now))
+
+
+def take(conn: Connection, wanted: list[tuple[str, str]], owner: str, now: datetime, until: datetime) -> list[Lease]:
+    token = secrets.token_hex(8)
+    mine = {"owner": owner, "token": token, "until": until}
+    insert = upsert(conn, leases).values(
+        [{"duty": duty, "key": key, "failures": 0, **mine} for duty, key in sorted(wanted)]
+    )
+    taking = insert.on_conflict_do_update(index_elements=["duty", "key"], set_=mine, where=leases.c.until <= now)
+    rows = conn.execute(taking.returning(leases.c.duty, leases.c.key, leases.c.failures))
+    return [Lease(duty, key, token, failures) for duty, key, failures in rows]
+
+
+def require(conn: Connection, lease: Lease) -> None:
+    """Fails the transaction under a lost lease. It is an update so that a takeover waits for the commit."""
+    if not conn.execute(update(leases).where(_is(lease)).values(token=lease.token)).rowcount:
+        raise LeaseLost
+
+
+def renew(conn: Connection, held: list[Lease], until: datetime) -> None:
+    for lease in sorted(held, key=lambda lease: (lease.duty, lease.key)):
+        conn.execute(update(leases).where(_is(lease), leases.c.owner.is_not(None)).values(until=until))
+
+
+def release(conn: Connection, lease: Lease) -> None:
+    conn.execute(delete(leases).where(_is(lease)))
+
+
+def hold(conn: Connection, lease: Lease, until: datetime, failures: int) -> None:
+    conn.execute(update(leases).where(_is(lease)).values(owner=None, until=until, failures=failures))
+
+
+def release_all(conn: Connection, owner: str | None = None) -> None:
+    """Those of one worker, or of any."""
+    conn.execute(delete(leases).where(leases.c.owner == owner if owner else leases.c.owner.is_not(None)))
+
+
+def _is(lease: Lease) -> ColumnElement[bool]:
+    return (leases.c.duty == lease.duty) & (leases.c.key == lease.key) & (leases.c.token == lease.token)

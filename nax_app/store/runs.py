@@ -1,0 +1,118 @@
+"""Runs, saved whole and by compare-and-swap, and the long texts that they refer to."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Connection, LargeBinary, Select, Text, cast, func, insert, select, update
+from sqlalchemy.exc import IntegrityError
+
+from nax_app.core.run import Run
+from nax_app.store.tables import lane_of, repos, runs, texts, upsert
+
+
+class Conflict(Exception):
+    """Someone else saved the run first. Read it again, and decide again."""
+
+
+@dataclass(frozen=True)
+class Saved:
+    run: Run
+    version: int
+
+
+_RUNS = select(runs.c.state, runs.c.version)
+
+
+def _load(conn: Connection, query: Select[Any, Any]) -> list[Saved]:
+    return [Saved(Run.model_validate_json(state), version) for state, version in conn.execute(query)]
+
+
+def _first(conn: Connection, query: Select[Any, Any]) -> Saved | None:
+    return next(iter(_load(conn, query.limit(1))), None)
+
+
+def find(conn: Connection, run_id: str, *, lock: bool = False) -> Saved | None:
+    query = _RUNS.where(runs.c.id == run_id)
+    return _first(conn, query.with_for_update() if lock else query)
+
+
+def latest_in(conn: Connection, lane: str) -> Saved | None:
+    """The issue's unfinished run, else the one that started last."""
+    return _first(conn, _RUNS.where(runs.c.lane == lane).order_by(runs.c.held_lane.is_(None), runs.c.seq.desc()))
+
+
+def undrawn_in(conn: Connection, lane: str) -> list[Saved]:
+    return _load(conn, _RUNS.where(runs.c.lane == lane, runs.c.drawn_version < runs.c.version).order_by(runs.c.seq))
+
+
+def mark_drawn(conn: Connection, saved: Saved) -> None:
+    conn.execute(update(runs).where(runs.c.id == saved.run.id).values(drawn_version=saved.version))
+
+
+def unfinished_ids(conn: Connection, repo_id: int, pull: int | None = None) -> list[str]:
+    query = select(runs.c.id).where(runs.c.repo_id == repo_id, runs.c.held_lane.is_not(None))
+    return list(conn.scalars(query.where(runs.c.pull == pull) if pull else query))
+
+
+def repos_with_work(now: object) -> Select[str]:
+    due = select(cast(runs.c.repo_id, Text)).join(repos, repos.c.id == runs.c.repo_id)
+    return due.where(runs.c.work_due_at <= now, repos.c.active).order_by(runs.c.work_due_at)
+
+
+def with_work(conn: Connection, repo_id: int, now: datetime, limit: int) -> list[Run]:
+    due = _RUNS.where(runs.c.repo_id == repo_id, runs.c.work_due_at <= now)
+    return [saved.run for saved in _load(conn, due.order_by(runs.c.work_due_at).limit(limit))]
+
+
+def lanes_with_timers(now: object) -> Select[str]:
+    due = select(runs.c.lane).join(repos, repos.c.id == runs.c.repo_id)
+    return due.where(runs.c.timer_due_at <= now, repos.c.active).order_by(runs.c.timer_due_at)
+
+
+def with_timer(conn: Connection, lane: str, now: datetime) -> Saved | None:
+    return _first(conn, _RUNS.where(runs.c.held_lane == lane, runs.c.timer_due_at <= now))
+
+
+def save(
+    conn: Connection,
+    run: Run,
+    version: int | None,
+    work_due_at: datetime | None,
+    timer_due_at: datetime | None,
+) -> None:
+    """`version` is the one that was read, or None for a new run."""
+    lane = lane_of(run.origin.repo_id, run.origin.issue)
+    values = {
+        "held_lane": lane if run.holds_its_issue else None,
+        "pull": run.pull.number if run.pull and not run.finished else None,
+        "status": run.status.value,
+        "version": (version or 0) + 1,
+        "work_due_at": work_due_at,
+        "timer_due_at": timer_due_at,
+        "state": run.model_dump_json(exclude_none=True),
+    }
+    if version is None:
+        try:
+            conn.execute(insert(runs), {"id": run.id, "repo_id": run.origin.repo_id, "lane": lane, **values})
+        except IntegrityError:
+            raise Conflict from None
+    elif not conn.execute(update(runs).where(runs.c.id == run.id, runs.c.version == version), values).rowcount:
+        raise Conflict
+
+
+def add_texts(conn: Connection, run_id: str, by_digest: Mapping[str, str]) -> None:
+    for digest, text in by_digest.items():
+        row = {"run_id": run_id, "digest": digest, "content": text.encode()}
+        conn.execute(upsert(conn, texts).on_conflict_do_nothing(), row)
+
+
+def load_texts(conn: Connection, run_id: str, digests: Iterable[str], characters: int | None = None) -> dict[str, str]:
+    """Whole, or with `characters` a beginning that is longer than that if the text is."""
+    wanted = set(digests)
+    if not wanted:
+        return {}
+    content = func.substr(texts.c.content, 1, 4 * characters + 8, type_=LargeBinary) if characters else texts.c.content
+    query = select(texts.c.digest, content).where(texts.c.run_id == run_id, texts.c.digest.in_(wanted))
+    return {digest: (start or b"").decode(errors="ignore") for digest, start in conn.execute(query)}

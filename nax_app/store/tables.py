@@ -1,0 +1,178 @@
+"""The schema. A change here needs a migration in `migrations/versions`."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Connection,
+    Dialect,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+)
+from sqlalchemy.dialects import postgresql, sqlite
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_TICK = timedelta(microseconds=1)
+
+
+class Moment(TypeDecorator[datetime]):
+    """Whole microseconds since 1970, which both databases compare exactly as Python does."""
+
+    impl = BigInteger
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> int | None:
+        return None if value is None else (value - _EPOCH) // _TICK
+
+    def process_result_value(self, value: int | None, dialect: Dialect) -> datetime | None:
+        return None if value is None else _EPOCH + value * _TICK
+
+
+def upsert(conn: Connection, table: Table) -> Any:
+    """An insert with `on_conflict_…`, which SQLAlchemy offers once for each database."""
+    return (sqlite if conn.dialect.name == "sqlite" else postgresql).insert(table)
+
+
+def lane_of(repo_id: int, issue: int) -> str:
+    """Names an issue's line of work."""
+    return f"{repo_id}#{issue}"
+
+
+def _when_set(table: Table, *columns: str) -> Index:
+    """An index of only the rows that have work to do, so that waiting runs cost the worker nothing."""
+    has_work = table.c[columns[-1]].is_not(None)
+    name = f"ix_{table.name}_{'_'.join(columns)}"
+    return Index(name, *(table.c[column] for column in columns), sqlite_where=has_work, postgresql_where=has_work)
+
+
+_Serial = BigInteger().with_variant(Integer, "sqlite")
+metadata = MetaData()
+
+repos = Table(
+    "repos",
+    metadata,
+    Column("id", BigInteger, primary_key=True, autoincrement=False),
+    Column("installation_id", BigInteger, nullable=False, index=True),
+    Column("full_name", Text, nullable=False),
+    Column("active", Boolean, nullable=False),
+    Column("labels_due_at", Moment),
+)
+_when_set(repos, "labels_due_at")
+
+branch_heads = Table(
+    "branch_heads",
+    metadata,
+    Column("repo_id", BigInteger, primary_key=True),
+    Column("branch", Text, primary_key=True),
+    Column("head", Text, nullable=False),
+)
+
+deliveries = Table(
+    "deliveries",
+    metadata,
+    Column("seq", _Serial, primary_key=True),
+    Column("guid", Text, nullable=False, unique=True),
+    Column("lane", Text, nullable=False),
+    Column("event", Text, nullable=False),
+    Column("payload", Text, nullable=False),
+    Column("received_at", Moment, nullable=False),
+    Column("due_at", Moment),  # null once it is done
+    Column("errors", Integer, nullable=False, default=0),
+)
+_when_set(deliveries, "due_at")
+_when_set(deliveries, "lane", "due_at")
+
+# Outlives its delivery, so that a comment counts once however it is found again.
+receipts = Table("receipts", metadata, Column("name", Text, primary_key=True))
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("seq", _Serial, primary_key=True),
+    Column("id", Text, nullable=False, unique=True),
+    Column("repo_id", BigInteger, nullable=False),
+    Column("lane", Text, nullable=False, index=True),
+    Column("held_lane", Text, unique=True),  # set while the run is unfinished: one for each issue
+    Column("pull", Integer),
+    Column("status", Text, nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("drawn_version", Integer, nullable=False, default=0),
+    Column("work_due_at", Moment),
+    Column("timer_due_at", Moment),
+    Column("state", Text, nullable=False),
+)
+_when_set(runs, "work_due_at")
+_when_set(runs, "timer_due_at")
+_when_set(runs, "repo_id", "work_due_at")
+_when_set(runs, "repo_id", "pull")
+
+texts = Table(
+    "texts",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("digest", Text, primary_key=True),
+    Column("content", LargeBinary, nullable=False),
+)
+
+dispatches = Table(
+    "dispatches",
+    metadata,
+    Column("ticket", Text, primary_key=True),
+    Column("repo_id", BigInteger, nullable=False),
+    Column("workflow", Text, nullable=False),
+    Column("actions_run_id", BigInteger, index=True),
+    Column("intent_at", Moment),  # null once its fate is known
+    Column("claims", Boolean, nullable=False),
+    Column("looking", Boolean, nullable=False),
+)
+_when_set(dispatches, "repo_id", "workflow", "intent_at")
+
+threads = Table(
+    "threads",
+    metadata,
+    Column("lane", Text, primary_key=True),
+    Column("repo_id", BigInteger, nullable=False),
+    Column("issue", Integer, nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("due_at", Moment),
+    Column("marks", Text, nullable=False, default="{}"),
+)
+_when_set(threads, "due_at")
+
+posts = Table(
+    "posts",
+    metadata,
+    Column("seq", _Serial, primary_key=True),
+    Column("name", Text, nullable=False, unique=True),
+    Column("lane", Text, nullable=False, index=True),
+    Column("kind", Text, nullable=False),
+    Column("content", Text, nullable=False),
+    Column("tried_at", Moment),
+)
+
+leases = Table(
+    "leases",
+    metadata,
+    Column("duty", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("owner", Text),  # null while the work only waits for its next try
+    Column("token", Text, nullable=False),
+    Column("until", Moment, nullable=False),
+    Column("failures", Integer, nullable=False),
+)
+
+allowances = Table(
+    "allowances",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("used", Integer, nullable=False),
+    Column("until", Moment, nullable=False),
+)

@@ -1,0 +1,209 @@
+"""The card: the App's comment for an ask. It shows what to decide and how, and later how it ended."""
+
+from collections.abc import Mapping
+
+from nax_app.core import policy, record, results, timers
+from nax_app.core.flows.approval import CONTINUE, PAUSE, STOP
+from nax_app.core.flows.flow import HumanStep
+from nax_app.core.run import Ask, Job, Run, Shown, Status
+from nax_app.text import outcomes, usage
+from nax_app.text.links import Links
+from nax_app.text.markdown import ELLIPSIS, code, inert, inline, listed, mentions, moment, paragraphs, quote
+from nax_app.text.seals import STILL_WAITING
+
+ROOM = 64_000  # GitHub takes 65,536 characters, the seal included
+_FOLDED_ABOVE = 4000
+_SURFACES = {
+    "label": "a label",
+    "api": "the API",
+    "inbox": "the inbox",
+    "slack": "Slack",
+    "operator": "the server's console",
+}
+
+
+def card(run: Run, ask: Ask, texts: Mapping[str, str], links: Links) -> str:
+    """`texts` needs only the first `ROOM` characters of each shown text, by digest."""
+    title = inline(outcomes.title_of(run, ask))
+    footer = f"<sub>Flow {code(run.flow.id)} · run {code(run.id)} · step {code(ask.step_id)}</sub>"
+    if ask.artifact:
+        top = paragraphs(f"### {outcomes.how_it_ended(ask)}: {title}", _outcome(run, ask, links))
+        top = paragraphs(top, "<details><summary>What was asked</summary>")
+        bottom = paragraphs("</details>", footer)
+    else:
+        top = f"### Waiting for human: {title}"
+        bottom = paragraphs(
+            _checklist(ask),
+            _warnings(run, ask),
+            "**To answer, start a new comment with a command.**",
+            usage.how_to_answer(ask),
+            " ".join(filter(None, (_who_may(run, ask), _votes(ask), _deadline(ask)))),
+            footer + STILL_WAITING,
+        )
+    room = ROOM - len(top) - len(bottom)
+    subject = _subject(run, ask, links, room // 6)
+    commit = run.commit_with("asked", ask)
+    shown = long_texts(run, ask.shown, texts, links, room - len(subject), commit)
+    return paragraphs(top, subject, shown, bottom)
+
+
+def long_texts(
+    run: Run, shown: list[Shown], texts: Mapping[str, str], links: Links, room: int, commit: str | None = None
+) -> str:
+    """Each text gets an equal share of the room, less what the shorter ones leave over."""
+    overhead = 1000
+    fitting = shown[: max(room // (2 * overhead), 0)]
+    blocks: dict[str, str] = {}
+    for left, item in zip(range(len(fitting), 0, -1), sorted(fitting, key=lambda item: item.text.size), strict=True):
+        whole = links.recorded(run, item.path, commit)
+        blocks[item.path] = _long_text(item, texts[item.text.digest], whole, room // left - overhead)
+        room -= len(blocks[item.path])
+    more = len(shown) - len(fitting)
+    rest = f"{more} more are in [the record]({links.recorded(run, 'steps', commit)})." if more else None
+    return paragraphs(*(blocks[item.path] for item in fitting), rest)
+
+
+def called(run: Run, ask: Ask) -> list[str]:
+    """The people and teams whose attention the ask wants."""
+    github = run.step_of(ask).notify.on_wait.github
+    done = {vote.by.lower() for vote in ask.votes} | {given.giver.login.lower() for given in ask.delegations}
+    takers = [given.taker.login for given in ask.delegations]
+    names = [*(ask.approval.approvers or ()), *takers, *(github.mention if github else ())]
+    return [name for name in names if name.lower() not in done]
+
+
+def _long_text(item: Shown, text: str, whole: str, limit: int) -> str:
+    quoted = quote(text, limit) if text.strip() else "> (empty)"
+    was_cut = len(text) > limit or (len(quoted) == limit and quoted.endswith(ELLIPSIS))
+    heading = f"**{inline(item.title, 200)}** · [{'cut to fit: read all of it' if was_cut else 'file'}]({whole})"
+    if len(quoted) > _FOLDED_ABOVE:
+        quoted = paragraphs("<details><summary>Show</summary>", quoted, "</details>")
+    return paragraphs(heading, quoted)
+
+
+def _subject(run: Run, ask: Ask, links: Links, share: int) -> str:
+    step, origin = run.step_of(ask), run.origin
+    whole = f"[Cut to fit: read all of it]({links.recorded(run, record.RUN_FILE, run.commit_with('asked', ask))})"
+
+    def quoted(text: str) -> str:
+        return paragraphs(quote(text, share), whole if len(quote(text, share + 1)) > share else None)
+
+    if ask.question:
+        return quoted(ask.question.text)
+    assert isinstance(step, HumanStep)
+    # Instructions are the flow's own Markdown, until a reference has put someone else's words in them.
+    as_written = ask.instructions == step.instructions and len(ask.instructions or "") <= share
+    instructions = ask.instructions and (ask.instructions.strip() if as_written else quoted(ask.instructions))
+    inputs = "\n".join(f"- {code(key)}: {code(value)}" for key, value in origin.inputs.items())
+    return paragraphs(
+        step.description and inert(step.description),
+        instructions,
+        origin.context and paragraphs(f"Context from {inline(origin.starter.login)}:", quoted(origin.context)),
+        inputs and paragraphs("Inputs:", quoted(inputs)),
+        *_earlier_decisions(run, ask, step),
+        _commit(run, ask, links),
+    )
+
+
+def _earlier_decisions(run: Run, ask: Ask, step: HumanStep) -> list[str]:
+    so_far = run.model_copy(update={"visits": run.visits[: ask.number - 1]})
+    decided = filter(None, (results.latest_decision(so_far, wanted.step) for wanted in step.input))
+    return [
+        paragraphs(
+            f"**{inline(run.step_of(earlier).name, 100)}**: {inline(outcomes.how_it_ended(earlier), 200)}",
+            quote("\n".join(filter(None, (_values(earlier), results.passed_on_note(earlier)))), 600).rstrip(">"),
+        )
+        for earlier in list(decided)[:5]
+    ]
+
+
+def _commit(run: Run, ask: Ask, links: Links) -> str:
+    sha = ask.subject.sha
+    line = f"Commit: [`{sha[:7]}`]({links.commit(sha)})"
+    if run.pull and run.pull.published and any(job.pushed and job.number < ask.number for job in run.jobs):
+        line += f" in [pull request {run.pull.number}]({links.pull(run.pull.number)})"
+    approved = results.last_approved_sha(run, ask)
+    if approved and approved != sha:
+        line += f". **An earlier gate approved `{approved[:7]}`**: [see what changed]({links.compare(approved, sha)})."
+    return line
+
+
+def _checklist(ask: Ask) -> str:
+    # Not Markdown checkboxes: ticking one edits the card, and the card is output only.
+    items = enumerate(ask.approval.required or (), start=1)
+    return "\n".join(f"{number}. {'✅' if number in ask.checked else '⬜'} {inline(item)}" for number, item in items)
+
+
+def _warnings(run: Run, ask: Ask) -> str | None:
+    warnings = policy.obstacles(run, ask)[-10:]
+    if run.status == Status.FAILED:
+        warnings.append("The run is on hold, and takes no answer until `/nax retry`.")
+    return "\n".join(["> [!WARNING]", *(f"> {warning}  " for warning in warnings)]) if warnings else None
+
+
+def _who_may(run: Run, ask: Ask) -> str:
+    approval = ask.approval
+    names = [f"a member of @{name}" if "/" in name else f"@{name}" for name in approval.approvers or ()]
+    if approval.count == "all":
+        sentence = f"Each of these must approve: {listed(names)}."
+    elif names:
+        sentence = f"Who can answer: {listed(names, 'or')}."
+    else:
+        sentence = f"Anyone with {approval.permission} access can answer."
+    if approval.prevent_self_approval:
+        authors = {person.login for person in (run.origin.starter, run.origin.pull_author) if person}
+        sentence += f" No self-approval by {listed([inline(login) for login in sorted(authors)], 'or')}."
+    for given in ask.delegations:
+        sentence += f" @{given.taker.login} answers for {given.giver.login}."
+    github = run.step_of(ask).notify.on_wait.github
+    return f"{sentence} cc {' '.join(mentions(github.mention))}" if github and github.mention else sentence
+
+
+def _votes(ask: Ask) -> str | None:
+    if ask.approval.votes_needed == 1:
+        return None
+    voters = f" ({listed([outcomes.who(vote) for vote in ask.votes])})" if ask.votes else ""
+    return f"\n\n**Approvals: {outcomes.progress(ask)}**{voters}."
+
+
+def _deadline(ask: Ask) -> str | None:
+    approval = ask.approval
+    if not approval.timeout:
+        return None
+    if ask.overdue and (deadline := timers.deadline(ask)):
+        return f"\n\n**Overdue** since {moment(deadline)}. It can still be answered."
+    then = {PAUSE: "this is overdue", STOP: "the run stops", CONTINUE: "the run goes on without one"}
+    consequence = then.get(approval.on_timeout, f"the run goes to {code(approval.on_timeout)}")
+    return f"\n\nWith no answer within {approval.timeout} of this comment, {consequence}."
+
+
+def _values(ask: Ask) -> str:
+    values = ask.artifact.values or {} if ask.artifact else {}
+    return "\n".join(f"- {key}: {results.as_text(value)}" for key, value in values.items())
+
+
+def _outcome(run: Run, ask: Ask, links: Links) -> str:
+    artifact = ask.artifact
+    assert artifact
+    facts = []
+    if artifact.responses and (surface := _SURFACES.get(artifact.responses[-1].via)):
+        facts.append(f"Answered through {surface}")
+    if commit := run.commit_with("decided", ask):
+        facts.append(f"[Record]({links.recorded(run, record.artifact_path(ask), commit)})")
+    else:
+        facts.append("Not on the state branch yet")
+    following = run.visits[ask.number] if ask.number < len(run.visits) else None
+    if isinstance(following, Job):
+        attempts = [job for job in run.jobs if (job.step_id, job.round) == (following.step_id, following.round)]
+        if started := [job.actions_run for job in attempts if job.actions_run and job.number > ask.number]:
+            facts.append(f"[Actions run]({started[-1].url})")
+    replaced = isinstance(following, Ask) and ask.cancelled_because
+    withheld = artifact.comment and results.passed_on_note(ask) is None
+    return paragraphs(
+        ask.cancelled_because
+        and inline(ask.cancelled_because) + (" A new card replaces this one." if replaced else ""),
+        quote(_values(ask), 6000) if artifact.values else None,
+        artifact.comment and quote(artifact.comment, 6000),
+        "The note is recorded, but not passed on." if withheld else None,
+        " · ".join(facts),
+    )

@@ -1,0 +1,131 @@
+"""Why something was not done, and what to do. Every surface shows these same words."""
+
+from nax_app.core import limits
+from nax_app.core.refusals import Reason, Refusal
+from nax_app.core.run import Ask, Run
+from nax_app.text import outcomes, usage
+from nax_app.text.markdown import clip, code, fenced, inline, listed, moment, paragraphs
+
+_FIXED = {
+    Reason.COMMAND_NOT_FIRST: "A command counts only on the first line of a comment. Send it again on its own.",
+    Reason.FORMATTED_COMMAND: "A command counts only as plain text. Send it again without backticks or asterisks.",
+    Reason.TWO_COMMANDS: "That comment holds two commands, so neither was carried out. Send one at a time.",
+    Reason.BARE_APPROVAL: "That does not count as an answer. To give one, comment:",
+    Reason.ALREADY_RUNNING: "There is already a run here. Let it finish, or end it with `/nax stop`.",
+    Reason.FORK: (
+        "This pull request comes from a fork, and the flow would hand its commit to a step. "
+        "To allow that, set `allowForks: true` in `.github/nax.yml`."
+    ),
+    Reason.SELF_APPROVAL: (
+        "This step forbids self-approval, and you started the run or wrote the pull request. "
+        "Someone else has to answer."
+    ),
+    Reason.SEAT_TAKEN: "Your team's seat is already filled. The approvers who are still missing have to answer.",
+    Reason.NO_RUN: "There is no run here. Start one with `/nax run <flow>`; `/nax help` lists the flows.",
+    Reason.RUN_FINISHED: "The run has already ended. Start another with `/nax run <flow>`.",
+    Reason.RUN_FAILED: f"The run has failed, so it takes no answer. {outcomes.RETRY_OR_STOP}",
+    Reason.NOT_FAILED: "The run has not failed, so there is nothing to retry. `/nax status` shows where it is.",
+    Reason.NOT_WAITING: "The run is not waiting for a person. `/nax status` shows where it is.",
+    Reason.ALREADY_VOTED: "Your approval is already counted. Someone else has to give the next one.",
+    Reason.TOO_EARLY: "That was sent before the card appeared, so it does not count. Read the card, then answer.",
+    Reason.OUTDATED_COMMAND: (
+        "That was sent before the run came to its present state, so it does not count. "
+        "See `/nax status`, and send it again if you still mean it."
+    ),
+    Reason.SUBJECT_CHANGED: (
+        "The pull request has a commit that the card did not show, so that answer does not count. "
+        "A new card replaces it: answer that one."
+    ),
+    Reason.CARD_EDITED: (
+        "Someone edited or deleted the card, so that answer does not count. A new card replaces it: answer that one."
+    ),
+    Reason.INVALID_ACTION: "This step cannot be answered that way.",
+    Reason.NOTE_TOO_LONG: f"The text is over the limit of {limits.NOTE_CHARACTERS:,} characters. Shorten it.",
+    Reason.TICKET_VOID: "The ticket is not current: its run was stopped, has failed or has moved on.",
+    Reason.TICKET_TAKEN: "Another job has claimed the ticket.",
+}
+_SHOWS_USAGE = (Reason.BARE_APPROVAL, Reason.INVALID_ACTION, Reason.INVALID_VALUE)
+
+
+def explain(refusal: Refusal) -> str:
+    details = refusal.details
+    match refusal.reason:
+        case Reason.UNKNOWN_COMMAND:
+            guess = f" Did you mean `/nax {details['suggestion']}`?" if details["suggestion"] else ""
+            return f"{code(details['typed'])} is not a command.{guess} `/nax help` lists them."
+        case Reason.COMMAND_IS_QUESTION:
+            return f"That reads as a question, so nothing was done. If you mean it, send `/nax {details['verb']}`."
+        case Reason.UNKNOWN_FLOW | Reason.INVALID_FLOW | Reason.FLOW_DISABLED:
+            return _about_the_flow(refusal)
+        case Reason.NO_ACCESS | Reason.NOT_AN_APPROVER | Reason.SEAT_GIVEN_AWAY | Reason.CANNOT_DELEGATE:
+            return _about_the_person(refusal)
+        case Reason.ALREADY_RESOLVED:
+            return _already_resolved(details["ask"])
+        case Reason.TOO_LATE:
+            return f"That came after the deadline of {moment(details['deadline'])}, so the step has timed out."
+        case Reason.INVALID_VALUE:
+            return _invalid_value(details["problems"])
+        case Reason.REASON_REQUIRED:
+            command, _ = usage.COMMANDS["reject" if details["action"] == "reject" else "changes"]
+            return f"Say why, in {limits.REASON_MIN_CHARACTERS} characters or more: `{command}`."
+        case Reason.CHECKLIST_INCOMPLETE:
+            numbers = [str(number) for number in details["missing"]]
+            return f"Still to tick: {listed(numbers)}. Send `/nax check {','.join(numbers)}`, then approve."
+        case Reason.WRONG_JOB:
+            return f"This job cannot have the ticket: {details['why']}."
+    return _FIXED[refusal.reason]
+
+
+def explain_with_usage(refusal: Refusal, run: Run | None) -> str:
+    ask = run.open_ask if run and refusal.reason in _SHOWS_USAGE else None
+    return paragraphs(explain(refusal), usage.how_to_answer(ask) if ask else None)
+
+
+def flow_list(flows: list[str]) -> str:
+    if not flows:
+        return "There are no flows yet. Add `.github/nax-flows/<id>/flow.yml` to the default branch."
+    return f"Flows: {', '.join(code(flow) for flow in flows[:100])}."
+
+
+def _about_the_flow(refusal: Refusal) -> str:
+    details = refusal.details
+    if refusal.reason == Reason.FLOW_DISABLED:
+        return f"The flow {code(details['flow'])} has `disabled: true`. Remove that to run it."
+    if refusal.reason == Reason.INVALID_FLOW:
+        problems = "\n".join(clip(" ".join(str(problem).split()), 600) for problem in details["problems"][:30])
+        return paragraphs(
+            "The flow has mistakes, so nothing was started. Mend them on the default branch:",
+            fenced(problems),
+        )
+    if not details["typed"]:
+        return f"Name the flow: `/nax run <flow>`. {flow_list(details['flows'])}"
+    guess = f" Did you mean {code(details['suggestion'])}?" if details["suggestion"] else ""
+    return f"There is no flow {code(details['typed'][:100])}.{guess} {flow_list(details['flows'])}"
+
+
+def _about_the_person(refusal: Refusal) -> str:
+    details = refusal.details
+    match refusal.reason:
+        case Reason.NO_ACCESS:
+            return f"That takes {details['permission']} access to this repository. Ask someone who has it."
+        case Reason.NOT_AN_APPROVER:
+            return f"Only {listed([code(name) for name in details['approvers']], 'or')} can answer this step."
+        case Reason.SEAT_GIVEN_AWAY:
+            return f"You handed your seat to {code(details['taker'])}, who now answers for you."
+    if not details["login"]:
+        return "Name one person: `/nax delegate @user`."
+    return f"Your seat cannot go to {code(details['login'])}. {details['why']}"
+
+
+def _already_resolved(ask: Ask) -> str:
+    because = f" {inline(ask.cancelled_because)}" if ask.cancelled_because else ""
+    # Inert, so that a late answer does not ping those who decided.
+    ending = inline(outcomes.how_it_ended(ask))
+    return f"{code(ask.step_id)} had already ended, so this changes nothing. {ending}.{because}"
+
+
+def _invalid_value(problems: dict[str, str]) -> str:
+    if list(problems) == ["value"]:
+        return inline(problems["value"], 5000)
+    lines = (f"- {code(key)}: {inline(problem)}" for key, problem in list(problems.items())[:40])
+    return paragraphs("Nothing was submitted. Mend these, and send the whole form again:", "\n".join(lines))

@@ -1,0 +1,57 @@
+"""What the App says back to a command that it carried out."""
+
+from nax_app.core.machine import Decision
+from nax_app.core.run import Run
+from nax_app.text import outcomes, refusals, usage
+from nax_app.text.links import Links
+from nax_app.text.markdown import code, inline, listed, paragraphs
+
+LABEL_PUT_BACK = "Taking off the label does not answer the card, so it is back. Use one of the card's commands."
+SET_ASIDE = (
+    "The App could not handle that because of an error on its side. The command is kept, and is tried again "
+    "every hour. Whoever runs the App will find the cause in its log."
+)
+
+
+def to(login: str, message: str) -> str:
+    return f"@{login} {message}"
+
+
+def for_decision(decision: Decision, links: Links) -> str | None:
+    """None where the new card, or the notice of a failure, is answer enough."""
+    run = decision.run
+    if decision.refusal:
+        return refusals.explain_with_usage(decision.refusal, run)
+    happened = {entry.what: entry for entry in decision.entries}
+    now_what = None if "failed" in happened else outcomes.where_it_stands(run, links)
+    if "started" in happened:
+        return None if run.open_ask or not now_what else f"Started. {now_what}"
+    if "retried" in happened:
+        return now_what and f"Retrying. {now_what}"
+    if decided := happened.get("decided"):
+        ask = next(ask for ask in run.asks if ask.number == decided.visit)
+        return " ".join(filter(None, (f"{inline(outcomes.how_it_ended(ask))}.", now_what)))
+    ask_now = run.open_ask
+    if ask_now and "voted" in happened:
+        dropped = [code(entry.by.login) for entry in decision.entries if entry.what == "vote-dropped" and entry.by]
+        lapsed = f" No longer counted, for lack of access: {listed(dropped)}." if dropped else ""
+        return f"Your approval is counted: {outcomes.progress(ask_now)}.{lapsed}"
+    if ask_now and "checked" in happened:
+        total = len(ask_now.approval.required or ())
+        then = " Now send `/nax approve`." if len(ask_now.checked) == total else ""
+        return f"{len(ask_now.checked)} of {total} items are ticked.{then}"
+    if delegated := happened.get("delegated"):
+        return f"Your seat now belongs to @{delegated.detail}."
+    return now_what
+
+
+def status(run: Run, links: Links) -> str:
+    ask = None if run.record_failure else run.open_ask
+    return paragraphs(outcomes.where_it_stands(run, links), usage.how_to_answer(ask) if ask else None)
+
+
+def help_(flows: list[str] | None) -> str:
+    rows = (f"| `{command}` | {meaning} |" for command, meaning in usage.COMMANDS.values())
+    table = "\n".join(["| Command | Effect |", "|---|---|", *rows])
+    intro = "Put one of these on the first line of a new comment."
+    return paragraphs(intro, table, None if flows is None else refusals.flow_list(flows))

@@ -1,0 +1,30 @@
+"""The hidden first line of the App's comments. It names the comment, and proves that nobody changed it."""
+
+import hmac
+
+STILL_WAITING = "<!-- nax:waiting -->"
+
+
+def seal(name: str, body: str, key: bytes) -> str:
+    return f"{_opening(name)}{_mac(name, body, key)} -->\n{body}"
+
+
+def is_named(comment: str, name: str) -> bool:
+    return comment.startswith(_opening(name))
+
+
+def is_intact(comment: str, name: str, key: bytes) -> bool:
+    comment = comment.replace("\r\n", "\n")
+    return hmac.compare_digest(comment.encode(), seal(name, comment.partition("\n")[2], key).encode())
+
+
+def card_name(ask_id: str) -> str:
+    return f"card:{ask_id}"
+
+
+def _opening(name: str) -> str:
+    return f"<!-- nax {name} "
+
+
+def _mac(name: str, body: str, key: bytes) -> str:
+    return hmac.new(key, f"comment\n{name}\n{body.strip()}".encode(), "sha256").hexdigest()[:32]

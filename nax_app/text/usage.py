@@ -1,0 +1,108 @@
+"""The commands, as people are told to type them."""
+
+from nax_app.core import answers
+from nax_app.core.commands import Verb
+from nax_app.core.flows.approval import STOP, FormField, Option
+from nax_app.core.results import as_text
+from nax_app.core.run import Ask
+from nax_app.text.markdown import clip, code, fenced, inline, listed, paragraphs
+
+COMMANDS: dict[Verb, tuple[str, str]] = {
+    "run": ("/nax run <flow> [context]", "start a run here"),
+    "approve": ("/nax approve [note]", "approve"),
+    "choose": ("/nax choose <option> [note]", "choose by value or number; several with commas"),
+    "check": ("/nax check <numbers or all>", "tick checklist items"),
+    "submit": ("/nax submit <values or note>", "fill in a form, or finish a review"),
+    "answer": ("/nax answer <text>", "answer an agent's question"),
+    "changes": ("/nax changes <note>", "send the work back"),
+    "reject": ("/nax reject <reason>", "reject"),
+    "delegate": ("/nax delegate @user", "hand your seat to someone else"),
+    "stop": ("/nax stop [reason]", "end the run"),
+    "retry": ("/nax retry", "try a failed step again"),
+    "status": ("/nax status", "show the state of the run"),
+    "help": ("/nax help", "list the commands and flows"),
+}
+
+
+def commands_for(ask: Ask) -> list[tuple[str, str]]:
+    """Each command that would answer this ask, with what it does."""
+    approval = ask.approval
+    found: list[tuple[str, str]] = []
+    for action in answers.offered_actions(ask):
+        match action:
+            case "approve" if approval.mode == "approve":
+                found.append(("/nax approve", "approve; a note is recorded, but not passed on"))
+            case "approve":
+                found += [
+                    ("/nax approve", "approve"),
+                    ("/nax approve <note>", "approve, and pass the note on"),
+                ]
+            case "select":
+                found += [(f"/nax choose {option.value}", _meaning(ask, option)) for option in approval.options or ()]
+            case "check":
+                found += [
+                    ("/nax check 1", "tick an item; several with commas"),
+                    ("/nax check all", "tick them all"),
+                ]
+            case "submit" if not approval.fields:
+                found += [
+                    ("/nax submit", "finish the review"),
+                    ("/nax submit <note>", "finish, and pass the note on"),
+                ]
+            case "answer" if ask.question:
+                found += [(f"/nax answer {option}", "") for option in ask.question.options]
+                found.append(("/nax answer <text>", "answer in your own words"))
+            case "request_changes":
+                found.append(COMMANDS["changes"])
+            case "reject":
+                leads_to = "end the run" if approval.on_reject == STOP else f"go to `{approval.on_reject}`"
+                found.append(("/nax reject <reason>", f"reject, and {leads_to}"))
+            case "stop":
+                found.append(("/nax stop", "end the run"))
+    return found
+
+
+def how_to_answer(ask: Ask) -> str:
+    fields = ask.approval.fields
+    form = fields and paragraphs(
+        "Copy this into a comment, and fill it in:",
+        fenced(blank_form(fields)),
+        "\n".join(f"- {code(field.key)}: {inline(describe_field(field), 400)}" for field in fields),
+        "Or:",
+    )
+    commands = "\n".join(
+        f"- {code(command)}" + (f": {inline(meaning)}" if meaning else "") for command, meaning in commands_for(ask)
+    )
+    return paragraphs(form or None, commands, _about_choosing(ask))
+
+
+def blank_form(fields: list[FormField]) -> str:
+    lines = (f"{field.key}: {clip(as_text(field.default), 300)}".rstrip() for field in fields)
+    return "\n".join(["/nax submit", *lines])
+
+
+def describe_field(field: FormField) -> str:
+    options = [code(option) for option in field.options or ()]
+    kind = {
+        "text": "text",
+        "number": "a number",
+        "boolean": "`yes` or `no`",
+        "select": listed(options, "or"),
+        "multiselect": f"any of {listed(options)}, with commas",
+    }[field.type]
+    return f"{field.label + ': ' if field.label else ''}{kind}{' (required)' if field.required else ''}"
+
+
+def _meaning(ask: Ask, option: Option) -> str:
+    options = ask.approval.options or []
+    label = option.label or ("end the run" if option.value.lower() == STOP else "")
+    numbered = answers.are_numbered([other.value for other in options])
+    number = f"option {options.index(option) + 1}" if numbered else ""
+    return f"{label} ({number})" if label and number else label or number
+
+
+def _about_choosing(ask: Ask) -> str | None:
+    if not ask.approval.options:
+        return None
+    several = "Choose several with commas. " if ask.approval.multiple else ""
+    return f"{several}Text after the option is passed on as a note."

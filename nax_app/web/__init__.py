@@ -1,0 +1,1 @@
+"""The HTTP surface. It holds no rules."""

@@ -1,0 +1,76 @@
+"""The server: its routes, and starting and stopping it."""
+
+import asyncio
+import signal
+from collections.abc import Callable
+from datetime import datetime
+
+import structlog
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from sqlalchemy.exc import SQLAlchemyError
+
+from nax_app.core import limits
+from nax_app.web import health, setup, webhook
+from nax_app.web.services import SERVICES, Services, system_clock
+from nax_app.web.settings import Settings
+
+log = structlog.get_logger()
+
+_GRACE_SECONDS = 8  # container runtimes kill after ten
+
+
+class Server:
+    def __init__(self, settings: Settings, now: Callable[[], datetime] = system_clock) -> None:
+        self.services = Services(settings, now)
+        app = web.Application(client_max_size=limits.WEBHOOK_BYTES, middlewares=[_unavailable_without_a_database])
+        app[SERVICES] = self.services
+        self._setup = setup.add_to(app)
+        for module in (webhook, health):
+            app.add_routes(module.routes)
+        # No access log: addresses can hold the setup token. Bodies are signed as sent, so they are never inflated.
+        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, auto_decompress=False)
+
+    @property
+    def setup_link(self) -> str | None:
+        return None if self.services.configured else f"{self.services.settings.address}/setup?token={self._setup.token}"
+
+    async def start(self) -> None:
+        services = self.services
+        await self._runner.setup()
+        try:
+            await services.open()
+            await web.TCPSite(self._runner, services.settings.host, services.settings.port, backlog=1024).start()
+            if services.configured:
+                await services.worker.start()
+        except BaseException:
+            await self.stop(0)
+            raise
+
+    async def stop(self, grace_seconds: float = _GRACE_SECONDS) -> None:
+        await self._runner.cleanup()
+        await self.services.close(grace_seconds)
+
+
+async def serve(settings: Settings, announce: Callable[[str], None]) -> None:
+    """Runs until SIGINT or SIGTERM."""
+    stopping = asyncio.Event()
+    for signal_number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(signal_number, stopping.set)
+    server = Server(settings)
+    await server.start()
+    log.info("listening", host=settings.host, port=settings.port, public_url=settings.address)
+    if link := server.setup_link:
+        announce(f"nax-app has no GitHub App yet. To create one, open:\n\n    {link}\n")
+    await stopping.wait()
+    await server.stop()
+    log.info("stopped")
+
+
+@web.middleware
+async def _unavailable_without_a_database(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except (SQLAlchemyError, OSError) as error:
+        log.error("the database is unavailable", cause=str(error))
+        return web.Response(status=503, text="The database is unavailable. Nothing was stored.\n")

@@ -1,0 +1,60 @@
+"""The engine and its workers, from the moment that there are credentials."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+
+from aiohttp import web
+
+from nax_app.engine.context import Engine
+from nax_app.engine.duties import DUTIES
+from nax_app.engine.intake import Intake
+from nax_app.engine.worker import Worker
+from nax_app.github.app import AppClient
+from nax_app.github.transport import Transport
+from nax_app.store import migrations
+from nax_app.store.database import open_database
+from nax_app.web.settings import Settings
+
+
+def system_clock() -> datetime:
+    return datetime.now(UTC)
+
+
+class Services:
+    """`engine`, `intake` and `worker` exist only once `configure` has been given credentials."""
+
+    def __init__(self, settings: Settings, now: Callable[[], datetime] = system_clock) -> None:
+        self.settings, self.now = settings, now
+        self.db = open_database(settings.database)
+        self.transport = Transport(settings.github_api_url, now, settings.github_timeout_seconds)
+        self.configured = False
+
+    async def open(self) -> None:
+        await self.db.write(migrations.upgrade)
+        if self.settings.has_credentials:
+            self.configure(self.settings)
+
+    def configure(self, settings: Settings) -> None:
+        assert settings.app_id
+        self.settings = settings
+        app = AppClient(self.transport, settings.app_id, settings.pem)
+        self.engine = Engine(self.db, app, settings.engine_options(), self.now)
+        self.intake = Intake(self.engine)
+        self.worker = Worker(self.engine, DUTIES, timedelta(seconds=settings.lease_seconds))
+        self.configured = True
+
+    async def close(self, grace_seconds: float = 0) -> None:
+        if self.configured:
+            await self.worker.stop(grace_seconds)
+        await self.transport.session.close()
+        await self.db.close()
+
+
+SERVICES = web.AppKey("services", Services)
+
+
+def services_of(request: web.Request) -> Services:
+    services = request.config_dict[SERVICES]
+    if not services.configured:
+        raise web.HTTPServiceUnavailable(text="nax-app has no credentials yet. Open the /setup link in its log.\n")
+    return services

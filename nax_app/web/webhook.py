@@ -1,0 +1,44 @@
+"""POST /webhook: verify, parse, store, and only then answer."""
+
+from urllib.parse import parse_qs
+
+import structlog
+from aiohttp import web
+from gidgethub import ValidationFailure, sansio
+
+from nax_app.core import limits
+from nax_app.engine.intake import EVENTS
+from nax_app.github.payloads import Marker, Webhook
+from nax_app.web.services import services_of
+
+log = structlog.get_logger()
+routes = web.RouteTableDef()
+
+
+@routes.post("/webhook")
+async def receive(request: web.Request) -> web.Response:
+    services = services_of(request)
+    if (request.content_length or 0) > limits.WEBHOOK_BYTES:
+        raise web.HTTPRequestEntityTooLarge(limits.WEBHOOK_BYTES, request.content_length or 0)
+    signature = request.headers.get("X-Hub-Signature-256", "")
+    if not signature.startswith("sha256=") or not signature.isascii():
+        return web.Response(status=401, text="The X-Hub-Signature-256 header is missing or malformed.\n")
+    body = await request.read()
+    try:
+        assert services.settings.webhook_secret
+        sansio.validate_event(body, signature=signature, secret=services.settings.webhook_secret.get_secret_value())
+    except ValidationFailure:
+        return web.Response(status=401, text="The signature does not match NAX_WEBHOOK_SECRET.\n")
+
+    event, guid = request.headers.get("X-GitHub-Event"), request.headers.get("X-GitHub-Delivery", "")
+    if not event or not (0 < len(guid) <= 100 and guid.isprintable()):
+        return web.Response(status=400, text="X-GitHub-Event and X-GitHub-Delivery are required.\n")
+    try:
+        is_form = request.content_type == "application/x-www-form-urlencoded"
+        payload = parse_qs(body.decode())["payload"][0] if is_form else body
+        hook = (Webhook if event in EVENTS else Marker).model_validate_json(payload)
+    except (ValueError, KeyError):
+        return web.Response(status=400, text="The body is not a GitHub webhook payload.\n")
+
+    stored = isinstance(hook, Webhook) and await services.intake.accept(guid, event, hook)
+    return web.Response(status=202 if stored else 204)
