@@ -145,9 +145,7 @@ def _read_choice(text: str, approval: Approval) -> Answer:
     if chosen and reader.hides_another(position, multiple=approval.multiple):
         raise _invalid("That names more than one option. Put only commas between options.")
     rest = text[position:]
-    list_goes_on = (
-        approval.multiple and reader.text.endswith(",", 0, position) and rest.partition("\n")[0].strip()
-    )
+    list_goes_on = approval.multiple and reader.text.endswith(",", 0, position) and rest.partition("\n")[0].strip()
     if chosen and not list_goes_on:
         return Answer("select", chosen, rest)
     return Answer("select", [*chosen, *rest.split()[:1]])  # checking it names the unknown option

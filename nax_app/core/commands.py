@@ -20,9 +20,7 @@ _SECOND_COMMAND = re.compile(r"(?:(?:or|and|then) )?/nax\s", re.IGNORECASE)
 _DRESSED_UP = re.compile(r"\s*(`{1,2}|\*{1,2}|_{1,2})/nax\s[^`*]*\1\.?\s*", re.IGNORECASE)
 _FENCE = re.compile(r" {0,3}(`{3,}(?=[^`]*$)|~{3,})")
 _BARE_APPROVAL = re.compile(r"(lgtm|approved?|looks good( to me)?|ship it)[\s.!👍🏻-🏿]*")
-_GITHUB_ADDRESS = (
-    r"(?:notifications@github\.com|\*{3}@\*{3}\.\*{3})"  # GitHub masks addresses in mailed replies
-)
+_GITHUB_ADDRESS = r"(?:notifications@github\.com|\*{3}@\*{3}\.\*{3})"  # GitHub masks addresses in mailed replies
 _DATE = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),|.{0,30}(?:20[0-9]{2}|[0-9]:[0-9]{2}))"
 # Where a mail client's own text starts. It is matched against a line and the one below it.
 _MAIL_TRAILER = re.compile(

@@ -66,9 +66,7 @@ def convert(field: FormField, value: Any) -> FieldValue:
     match field.type, value:
         case "text", str():
             return value
-        case "number", str() if re.fullmatch(
-            r"[+-]?[0-9]{1,18}(\.[0-9]{1,18})?", typed := plain(value).strip()
-        ):
+        case "number", str() if re.fullmatch(r"[+-]?[0-9]{1,18}(\.[0-9]{1,18})?", typed := plain(value).strip()):
             return float(typed) if "." in typed else int(typed)
         case "number", int() | float() if not isinstance(value, bool) and abs(value) < math.inf:
             return value

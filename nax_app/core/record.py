@@ -24,6 +24,10 @@ def folder_of(run_id: str) -> str:
     return f"{RUNS_FOLDER}/{run_id}"
 
 
+def run_file_of(run_id: str) -> str:
+    return f"{folder_of(run_id)}/{RUN_FILE}"
+
+
 def marker_of(run_id: str) -> str:
     return f"{ACTIVE_FOLDER}/{run_id}"
 
@@ -72,6 +76,14 @@ def write(run: Run, texts: Mapping[str, str], key: bytes) -> dict[str, bytes]:
         EVENTS_FILE: events,
         RUN_FILE: _json(content | {"mac": _mac(content, run.origin.repo_id, key)}),
     }
+
+
+def entries_in(run_json: bytes | None) -> int:
+    """How far a record claims to go, unverified."""
+    try:
+        return int(_verified(run_json or b"", 0, None)["entries"])
+    except (BadRecord, KeyError, TypeError, ValueError):
+        return 0
 
 
 def listed_files(run_json: bytes, repo_id: int, key: bytes | None) -> dict[str, str]:

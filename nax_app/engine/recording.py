@@ -42,7 +42,7 @@ async def commit(
         try:
             head = await _write(api, branch, head, changes)
         except HeadMoved:
-            head = await _write_after_looking(api, branch, changes)
+            head = await _write_after_looking(engine, api, branch, changes)
     except Rejected as refused:
         cause = (
             f"GitHub refused the commit to `{branch}`: {refused}\n"
@@ -64,14 +64,18 @@ async def _changes(engine: Engine, unrecorded: list[Run]) -> list[_Change]:
     changes: list[_Change] = []
     size = 0
     for run in unrecorded:
-        digests = [text.digest for text in record.long_texts(run, run.recorded).values()]
-        texts = await engine.db.read(runs.load_texts, run.id, digests) if digests else {}
-        files = record.write(run, texts, engine.options.record_key)
-        size += sum(map(len, files.values()))
+        change = await _change(engine, run)
+        size += sum(map(len, change.files.values()))
         if changes and size > _BYTES_A_COMMIT:
             break
-        changes.append(_Change(run, files, has_marker=record.was_active(run)))
+        changes.append(change)
     return changes
+
+
+async def _change(engine: Engine, run: Run) -> _Change:
+    digests = [text.digest for text in record.long_texts(run, run.recorded).values()]
+    texts = await engine.db.read(runs.load_texts, run.id, digests) if digests else {}
+    return _Change(run, record.write(run, texts, engine.options.record_key), has_marker=record.was_active(run))
 
 
 async def _write(api: RepoClient, branch: str, head: str | None, changes: list[_Change]) -> str:
@@ -96,20 +100,19 @@ async def _write(api: RepoClient, branch: str, head: str | None, changes: list[_
         raise
 
 
-async def _write_after_looking(api: RepoClient, branch: str, changes: list[_Change]) -> str:
+async def _write_after_looking(engine: Engine, api: RepoClient, branch: str, changes: list[_Change]) -> str:
     """The branch has moved, perhaps by an earlier commit of ours whose answer was lost."""
     head = await state_branch.find_or_create(api, branch)
 
     async def still_to_write(change: _Change) -> _Change | None:
         run = change.run
-        if (
-            await contents.read(api, f"{record.folder_of(run.id)}/{record.RUN_FILE}", head)
-            == change.files[record.RUN_FILE]
-        ):
+        found = await contents.read(api, record.run_file_of(run.id), head)
+        if found == change.files[record.RUN_FILE]:
             return None
-        return replace(
-            change, has_marker=run.finished and await contents.read(api, record.marker_of(run.id), head) is not None
-        )
+        if run.recorded and record.entries_in(found) < run.recorded:  # the branch was rewound or deleted
+            change = await _change(engine, run.model_copy(update={"recorded": 0}))
+        has_marker = run.finished and await contents.read(api, record.marker_of(run.id), head) is not None
+        return replace(change, has_marker=has_marker)
 
     missing = list(filter(None, await asyncio.gather(*map(still_to_write, changes))))
     return await _write(api, branch, head, missing) if missing else head

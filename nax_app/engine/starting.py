@@ -46,8 +46,7 @@ def require_free(engine: Engine, latest: Run | None) -> None:
 
 async def is_on_record(api: RepoClient, source: Source, run_id: str) -> bool:
     """The state branch remembers a start that a lost database has forgotten."""
-    path = f"{record.folder_of(run_id)}/{record.RUN_FILE}"
-    return await contents.read(api, path, source.settings.state_branch) is not None
+    return await contents.read(api, record.run_file_of(run_id), source.settings.state_branch) is not None
 
 
 async def place_on(api: RepoClient, origin: Origin, issue: Issue) -> tuple[Origin, Pull | None]:

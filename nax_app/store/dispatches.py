@@ -27,7 +27,7 @@ def index(conn: Connection, run: Run, before: Run | None) -> None:
 
 def owners(conn: Connection, actions_run_ids: list[int]) -> dict[int, str]:
     query = select(dispatches.c.actions_run_id, dispatches.c.ticket)
-    return dict(conn.execute(query.where(dispatches.c.actions_run_id.in_(actions_run_ids))))
+    return dict(conn.execute(query.where(dispatches.c.actions_run_id.in_(actions_run_ids))).all())
 
 
 def in_doubt(conn: Connection, repo_id: int, workflow: str) -> list[InDoubt]:

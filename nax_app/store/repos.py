@@ -57,7 +57,7 @@ def labels_made(conn: Connection, repo_id: int) -> None:
 def heads(conn: Connection, repo_id: int) -> dict[str, str]:
     """Where the App last left each state branch."""
     query = select(branch_heads.c.branch, branch_heads.c.head).where(branch_heads.c.repo_id == repo_id)
-    return dict(conn.execute(query))
+    return dict(conn.execute(query).all())
 
 
 def remember_head(conn: Connection, repo_id: int, branch: str, head: str) -> None:

@@ -8,7 +8,7 @@ from nax_app.text.markdown import clip, code, fenced, inline, listed, moment, pa
 
 _FIXED = {
     Reason.COMMAND_NOT_FIRST: "A command counts only on the first line of a comment. Send it again on its own.",
-    Reason.FORMATTED_COMMAND: "A command counts only as plain text. Send it again without backticks or asterisks.",
+    Reason.FORMATTED_COMMAND: "Send the command as plain text, without backticks, asterisks or indentation.",
     Reason.TWO_COMMANDS: "That comment holds two commands, so neither was carried out. Send one at a time.",
     Reason.BARE_APPROVAL: "That does not count as an answer. To give one, comment:",
     Reason.ALREADY_RUNNING: "There is already a run here. Let it finish, or end it with `/nax stop`.",

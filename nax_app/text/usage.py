@@ -5,7 +5,7 @@ from nax_app.core.commands import Verb
 from nax_app.core.flows.approval import STOP, FormField, Option
 from nax_app.core.results import as_text
 from nax_app.core.run import Ask
-from nax_app.text.markdown import clip, code, fenced, inline, listed, paragraphs
+from nax_app.text.markdown import code, fenced, inline, listed, paragraphs
 
 COMMANDS: dict[Verb, tuple[str, str]] = {
     "run": ("/nax run <flow> [context]", "start a run here"),
@@ -77,7 +77,12 @@ def how_to_answer(ask: Ask) -> str:
 
 
 def blank_form(fields: list[FormField]) -> str:
-    lines = (f"{field.key}: {clip(as_text(field.default), 300)}".rstrip() for field in fields)
+    # A blank takes the default, so one that would not fit on its line is left out, not cut.
+    defaults = {field.key: as_text(field.default) for field in fields}
+    lines = (
+        f"{key}: {text}".rstrip() if len(text) <= 300 and "\n" not in text else f"{key}:"
+        for key, text in defaults.items()
+    )
     return "\n".join(["/nax submit", *lines])
 
 

@@ -29,9 +29,7 @@ def test_the_page_shows_every_example_as_it_is():
     shown = re.findall(r"\]\(\.\./(\S+/flow\.yml)\)\n\n```yaml\n(.*?)```", page("examples.md"), re.DOTALL)
 
     assert shown
-    assert dict(shown) == {
-        path.relative_to(ROOT).as_posix(): path.read_text(encoding="utf-8") for path in EXAMPLES
-    }
+    assert dict(shown) == {path.relative_to(ROOT).as_posix(): path.read_text(encoding="utf-8") for path in EXAMPLES}
 
 
 def test_the_samples_in_the_reference_load_together():

@@ -95,9 +95,7 @@ def _syntax_problem(path: str, text: str, error: Exception) -> Problem:
     where = re.search(r"at line (\d+)", str(error))
     if isinstance(error, tomllib.TOMLDecodeError):
         line = int(where[1]) if where else text.rstrip().count("\n") + 1
-        return Problem(
-            path, line, f"This is not valid TOML: {error}. Put quotes around text, and set each key once."
-        )
+        return Problem(path, line, f"This is not valid TOML: {error}. Put quotes around text, and set each key once.")
     return Problem(path, 1, "The file holds a number or a `\\u` escape that is out of range. Correct it.")
 
 

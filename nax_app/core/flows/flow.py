@@ -119,9 +119,7 @@ def _kind(step: Any) -> Any:
 
 
 Step = Annotated[
-    Annotated[AgentStep, Tag("agent")]
-    | Annotated[HumanStep, Tag("human")]
-    | Annotated[WorkflowStep, Tag("workflow")],
+    Annotated[AgentStep, Tag("agent")] | Annotated[HumanStep, Tag("human")] | Annotated[WorkflowStep, Tag("workflow")],
     Discriminator(_kind),
 ]
 

@@ -81,12 +81,8 @@ def _naming_the_defaults(mistakes: checks.Mistakes, written: Flow, settings: Rep
     """Says so when the key at fault is nowhere in the flow file."""
     for location, message in mistakes:
         match location:
-            case ("steps", int(index), "approval", str(key)) if isinstance(
-                step := written.steps[index], HumanStep
-            ):
-                own, shared = (
-                    block.model_dump(exclude_unset=True) for block in (step.approval, settings.approval)
-                )
+            case ("steps", int(index), "approval", str(key)) if isinstance(step := written.steps[index], HumanStep):
+                own, shared = (block.model_dump(exclude_unset=True) for block in (step.approval, settings.approval))
                 if key in shared and key not in own:
                     message += f" This step takes `{key}` from `{SETTINGS_PATH}`."
         yield location, message

@@ -79,9 +79,7 @@ def _problem(model: type[BaseModel], document: Document, error: ErrorDetails) ->
             message = f"`{key}` cannot be `{error['input']}`. {suggest(str(error['input']), choices)}"
         case "union_tag_invalid":
             location = (*location, "type")
-            message = (
-                f"`{context['tag']}` is not a type of step. {suggest(context['tag'], map(str, _STEP_KINDS))}"
-            )
+            message = f"`{context['tag']}` is not a type of step. {suggest(context['tag'], map(str, _STEP_KINDS))}"
         case "missing" if key == "prompt":
             message = "This step has no `prompt`. Add one, or set `type: human` or `type: workflow`."
         case kind if kind in _WORDING:
