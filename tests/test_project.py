@@ -1,0 +1,175 @@
+"""What an operator meets: the schema, the server as a process, its settings, its logs and the manual."""
+
+import asyncio
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+from asyncio.subprocess import PIPE
+from pathlib import Path
+
+import aiohttp
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import create_engine
+
+from nax_app.store import migrations
+from nax_app.store.tables import metadata
+from nax_app.text.usage import COMMANDS
+from nax_app.web.settings import CREDENTIALS_FILE, Settings, SettingsError, load_settings
+
+ROOT = Path(__file__).parents[1]
+SERVE = [sys.executable, "-m", "nax_app", "serve"]
+PATIENCE_SECONDS = 60
+SECRET = "hunter2-hunter2"
+BROKEN_KEY = f"-----BEGIN RSA PRIVATE KEY-----\n{SECRET}\n-----END RSA PRIVATE KEY-----"
+WITHOUT_A_KEY = {"NAX_APP_ID": "1", "NAX_WEBHOOK_SECRET": SECRET}
+
+
+@pytest.fixture(autouse=True)
+def _own_data_folder(_no_settings_from_the_shell, monkeypatch, tmp_path):
+    monkeypatch.setenv("NAX_DATA_DIR", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+
+
+def run(command, **variables):
+    environment = os.environ | variables
+    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
+
+
+def test_the_migrations_build_the_schema_in_tables():
+    engine = create_engine("sqlite://")
+    with engine.begin() as conn:
+        migrations.upgrade(conn)
+        context = MigrationContext.configure(conn, opts={"compare_server_default": True})
+        differences = compare_metadata(context, metadata)
+    engine.dispose()
+    assert differences == []
+
+
+@pytest.fixture
+async def server(monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        monkeypatch.setenv("NAX_PORT", str(unused.getsockname()[1]))
+    process = await asyncio.create_subprocess_exec(*SERVE, stdout=PIPE, stderr=PIPE)
+    yield process
+    if process.returncode is None:
+        process.kill()
+    await process.communicate()
+
+
+async def setup_link_of(server):
+    async for line in server.stdout:
+        if b"/setup?token=" in line:
+            return line.decode().strip()
+    pytest.fail(f"No link was printed:\n{(await server.stderr.read()).decode()}")
+
+
+async def test_a_new_server_offers_setup_logs_json_and_stops_cleanly(server):
+    async with asyncio.timeout(PATIENCE_SECONDS):
+        link = await setup_link_of(server)
+        address, token = link.split("/setup?token=")
+        async with aiohttp.ClientSession() as browser:
+            async with browser.get(link) as page:
+                assert page.status == 200
+                assert f"{address}/webhook" in await page.text()
+            for path, status in {"/setup": 403, "/static/nax.css": 200, "/healthz": 200, "/readyz": 503}.items():
+                async with browser.get(address + path) as answer:
+                    assert answer.status == status, path
+        server.send_signal(signal.SIGTERM)
+        log = (await server.communicate())[1].decode()
+
+    assert server.returncode == 0
+    lines = [json.loads(line) for line in log.splitlines()]
+    assert [(line["level"], line["event"]) for line in lines] == [("info", "listening"), ("info", "stopped")]
+    assert token not in log
+
+
+@pytest.mark.parametrize(
+    ("variables", "advice"),
+    [
+        ({"NAX_WEBHOOK_SECRET": SECRET}, "Set NAX_APP_ID and NAX_PRIVATE_KEY or NAX_PRIVATE_KEY_PATH too"),
+        (WITHOUT_A_KEY | {"NAX_PRIVATE_KEY": BROKEN_KEY}, "The private key cannot be read"),
+        (WITHOUT_A_KEY | {"NAX_PRIVATE_KEY_PATH": BROKEN_KEY}, "NAX_PRIVATE_KEY_PATH: "),
+        ({"NAX_PORT": SECRET}, "NAX_PORT: Input should be a valid integer"),
+        ({"NAX_PORT": "70000", "NAX_RECORD_KEY": SECRET}, "NAX_PORT: Input should be less than or equal to 65535"),
+    ],
+    ids=["half the credentials", "a broken key", "no such key file", "a port that is text", "a port out of range"],
+)
+def test_a_bad_setting_is_one_line_that_quotes_no_secret(variables, advice):
+    ended = run(SERVE, **variables)
+    assert (ended.returncode, ended.stdout) == (1, "")
+    [message] = ended.stderr.splitlines()
+    assert advice in message
+    assert SECRET not in message
+
+
+def test_a_port_in_use_is_explained():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        ended = run(SERVE, NAX_PORT=str(taken.getsockname()[1]))
+    assert ended.returncode == 1
+    [message] = ended.stderr.splitlines()
+    assert "NAX_PORT" in message
+
+
+def test_damaged_saved_credentials_are_named_and_not_quoted(tmp_path):
+    (tmp_path / CREDENTIALS_FILE).write_text(f'{{"webhook_secret": "{SECRET}')
+    with pytest.raises(SettingsError, match=CREDENTIALS_FILE) as raised:
+        load_settings()
+    assert SECRET not in str(raised.value)
+
+
+# Logging is set up once for a whole process, so this gets one of its own.
+LOG_EACH_WAY = """
+import logging, sys, structlog
+from nax_app.web import logs
+
+logs.configure("info")
+for text in sys.argv[1:]:
+    structlog.get_logger().info(text, cause=text)
+    logging.getLogger("a.library").warning("%s", text)
+    try:
+        raise ValueError(text)
+    except ValueError:
+        structlog.get_logger().exception("failed")
+"""
+
+
+def test_logs_blank_credentials_in_messages_fields_and_tracebacks():
+    credentials = [f"ghs_{SECRET}", f"ghu_{SECRET}", f"eyJhbGciOiJSUzI1NiJ9.{SECRET}.c2ln", BROKEN_KEY]
+    texts = [f"before {credential} after" for credential in credentials]
+    ended = run([sys.executable, "-c", LOG_EACH_WAY, *texts, f"sqlite://nax:{SECRET}@/nax.db"])
+
+    assert ended.returncode == 0, ended.stderr
+    assert SECRET not in ended.stderr
+    lines = [json.loads(line) for line in ended.stderr.splitlines()]
+    assert [line["cause"] for line in lines[::3]] == [*["before [secret] after"] * 4, "sqlite://[secret]@/nax.db"]
+    assert [line["event"] for line in lines[1::3]] == [line["cause"] for line in lines[::3]]
+    assert all("[secret]" in line["exception"] for line in lines[2::3])
+
+
+def rows_of(page, start):
+    """The table rows whose first cell is code that begins with `start`: that code, and the second cell."""
+    text = (ROOT / "docs" / page).read_text("utf-8")
+    return dict(re.findall(rf"^\| `({start}[^`]*)` \|([^|]*)\|", text, re.MULTILINE))
+
+
+def test_the_manual_lists_the_commands_as_help_does():
+    documented = rows_of("commands.md", "/nax ").keys()
+    usages = {usage for usage, _ in COMMANDS.values()}
+    assert documented <= usages
+    assert usages - documented <= {COMMANDS["answer"][0]}  # only an agent asks a question, and none can run yet
+
+
+def test_the_manual_lists_every_setting_with_its_default():
+    documented = rows_of("settings.md", "NAX_")
+    fields = {f"NAX_{name.upper()}": field for name, field in Settings.model_fields.items()}
+    assert documented.keys() == fields.keys()
+    defaults = {
+        name: f"`{field.default}`" for name, field in fields.items() if field.default and not field.default_factory
+    }
+    assert {name: documented[name].strip() for name in defaults} == defaults
