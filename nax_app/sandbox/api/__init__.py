@@ -1,0 +1,1 @@
+"""What GitHub answers over HTTP."""

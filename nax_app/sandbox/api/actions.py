@@ -1,0 +1,127 @@
+"""Workflows, dispatches and runs."""
+
+import json
+import operator
+import re
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+from aiohttp import web
+
+from nax_app.sandbox import shapes
+from nax_app.sandbox.api.call import Call, Refusal, found, optional, parse_time, reply, required
+from nax_app.sandbox.api.routing import Routes
+from nax_app.sandbox.model.actions import Workflow, WorkflowRun
+
+MAX_INPUTS = 25
+MAX_INPUT_CHARACTERS = 65_535
+_COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+
+routes = Routes()
+
+
+def _workflow(call: Call) -> Workflow:
+    name = call.args["workflow"]
+    return found(next((each for each in call.repo.workflows() if name in (each.file, str(each.id))), None))
+
+
+def _run(call: Call) -> WorkflowRun:
+    wanted = int(call.args["id"])
+    return found(next((run for run in reversed(call.repo.workflow_runs) if run.id == wanted), None))
+
+
+@routes.on("GET", "{repo}/actions/workflows", "actions")
+def list_workflows(call: Call) -> web.Response:
+    return call.page(call.repo.workflows(), shapes.workflow, "workflows")
+
+
+@routes.on("GET", "{repo}/actions/workflows/{workflow}", "actions")
+def get_workflow(call: Call) -> web.Response:
+    return reply(shapes.workflow(_workflow(call)))
+
+
+def _check_input(name: str, value: object, rules: Mapping[str, Any]) -> None:
+    if isinstance(value, dict | list):
+        raise Refusal(422, f"Invalid value for input '{name}'")
+    if value is None or value == "":
+        if str(rules.get("required")).lower() == "true" and not rules.get("default"):
+            raise Refusal(422, f"Required input '{name}' not provided")
+        return
+    text = value if isinstance(value, str) else json.dumps(value)
+    allowed = {"choice": rules.get("options", []), "boolean": ["true", "false"]}.get(str(rules.get("type")))
+    if allowed is not None and text not in allowed:
+        raise Refusal(422, f"Provided value '{text}' for input '{name}' not in the list of allowed values")
+
+
+def _check_inputs(inputs: Mapping[str, object], declared: Mapping[str, Mapping[str, Any]]) -> None:
+    if len(inputs) > MAX_INPUTS:
+        raise Refusal(422, f"Invalid request.\n\nNo more than {MAX_INPUTS} properties are allowed.")
+    if len(json.dumps(inputs, ensure_ascii=False, separators=(",", ":"))) > MAX_INPUT_CHARACTERS:
+        raise Refusal(422, "inputs are too large.")
+    if unexpected := [name for name in inputs if name not in declared]:
+        raise Refusal(422, f"Unexpected inputs provided: {json.dumps(unexpected)}")
+    for name, rules in declared.items():
+        _check_input(name, inputs.get(name), rules)
+
+
+@routes.on("POST", "{repo}/actions/workflows/{workflow}/dispatches", "actions")
+def dispatch(call: Call) -> web.Response:
+    repo, file = call.repo, _workflow(call).file
+    ref, inputs = required(call.body, "ref", str), optional(call.body, "inputs", dict) or {}
+    wants_details = optional(call.body, "return_run_details", bool)
+    if not repo.head(ref.removeprefix("refs/heads/")):
+        raise Refusal(422, f"No ref found for: {ref}")
+    declared = repo.workflow(file, ref).dispatch_inputs
+    if declared is None:
+        raise Refusal(422, "Workflow does not have 'workflow_dispatch' trigger")
+    _check_inputs(inputs, declared)
+    run = repo.run_workflow(file, inputs, call.token.actor, ref=ref)
+    if wants_details and call.github.returns_run_details:
+        return reply({"workflow_run_id": run.id, "run_url": run.api_url, "html_url": run.html_url})
+    return web.Response(status=204)
+
+
+def _is_within(moment: datetime, span: str) -> bool:
+    """GitHub's search syntax for times: `>=a`, `<b`, `a..b`, or one day."""
+    if match := re.fullmatch(r"([<>]=?)(.+)", span):
+        return bool(_COMPARISONS[match[1]](moment, parse_time(match[2])))
+    start, dots, end = span.partition("..")
+    if not dots:
+        return moment.date() == parse_time(span).date()
+    return (start == "*" or parse_time(start) <= moment) and (end == "*" or moment <= parse_time(end))
+
+
+def _passes_filters(run: WorkflowRun, query: Mapping[str, str]) -> bool:
+    facts = {"actor": run.actor.login, "branch": run.ref, "event": run.event, "head_sha": run.head_sha}
+    return (
+        all(query.get(name, fact) == fact for name, fact in facts.items())
+        and query.get("status", run.status) in (run.status, run.conclusion)
+        and ("created" not in query or _is_within(run.created_at, query["created"]))
+    )
+
+
+@routes.on("GET", "{repo}/actions/runs", "actions")
+@routes.on("GET", "{repo}/actions/workflows/{workflow}/runs", "actions")
+def list_runs(call: Call) -> web.Response:
+    file, now = _workflow(call).file if "workflow" in call.args else None, call.github.clock.epoch()
+    runs = [
+        run
+        for run in reversed(call.repo.workflow_runs)
+        if file in (None, run.workflow) and run.visible_at <= now and _passes_filters(run, call.query)
+    ]
+    return call.page(runs, shapes.workflow_run, "workflow_runs")
+
+
+@routes.on("GET", "{repo}/actions/runs/{id#}", "actions")
+def get_run(call: Call) -> web.Response:
+    return reply(shapes.workflow_run(_run(call)))
+
+
+@routes.on("POST", "{repo}/actions/runs/{id#}/cancel", "actions")
+def cancel_run(call: Call) -> web.Response:
+    run = _run(call)
+    if run.status == "completed":
+        raise Refusal(409, "Cannot cancel a workflow run that is completed.")
+    run.finish("cancelled")
+    return reply({}, 202)

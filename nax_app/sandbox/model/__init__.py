@@ -1,0 +1,1 @@
+"""What GitHub stores, and the verbs with which people change it."""

@@ -1,0 +1,28 @@
+"""The JSON in which GitHub describes things, in API version 2022-11-28."""
+
+from nax_app.sandbox.shapes.accounts import app, installation, organization, team, user
+from nax_app.sandbox.shapes.actions import workflow, workflow_run
+from nax_app.sandbox.shapes.basics import Json, node_id, timestamp
+from nax_app.sandbox.shapes.issues import comment, issue, label, pull
+from nax_app.sandbox.shapes.repos import git_commit, git_ref, repo, repo_summary
+
+__all__ = [
+    "Json",
+    "app",
+    "comment",
+    "git_commit",
+    "git_ref",
+    "installation",
+    "issue",
+    "label",
+    "node_id",
+    "organization",
+    "pull",
+    "repo",
+    "repo_summary",
+    "team",
+    "timestamp",
+    "user",
+    "workflow",
+    "workflow_run",
+]
