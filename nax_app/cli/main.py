@@ -2,7 +2,7 @@
 
 import typer
 
-from nax_app.cli import server
+from nax_app.cli import answering, jobs, server
 
 app = typer.Typer(
     help="Let a workflow wait for a person without holding a runner.",
@@ -11,3 +11,5 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(server.commands)
+app.add_typer(answering.commands)
+app.add_typer(jobs.commands)

@@ -1,32 +1,37 @@
 """Commands for the server's host."""
 
-import typer
+import sys
+from typing import Annotated
 
-from nax_app.cli.console import fail
+import typer
 
 commands = typer.Typer()
 
+PANEL = "On the server"
 
-@commands.command(rich_help_panel="On the server")
+
+@commands.command(rich_help_panel=PANEL)
 def serve() -> None:
     """Run the App. With no credentials, print a link that creates it on GitHub."""
     import asyncio
 
-    from sqlalchemy.exc import SQLAlchemyError
-
-    from nax_app.store.migrations import NewerDatabase
+    from nax_app.cli.host import explained_errors
     from nax_app.web import logs, server
-    from nax_app.web.settings import SettingsError, load_settings
+    from nax_app.web.settings import load_settings
 
-    try:
+    with explained_errors():
         settings = load_settings()
         logs.configure(settings.log_level)
         asyncio.run(server.serve(settings, typer.echo))
-    except (SettingsError, NewerDatabase) as error:
-        fail(str(error))
-    except SQLAlchemyError as error:
-        fail(
-            f"The database cannot be opened: {getattr(error, 'orig', error)}. Check NAX_DATABASE_URL and NAX_DATA_DIR."
-        )
-    except OSError as error:
-        fail(f"The server cannot start: {error}. Check NAX_HOST, NAX_PORT, NAX_DATA_DIR and NAX_DATABASE_URL.")
+
+
+@commands.command(rich_help_panel="Getting started")
+def demo(
+    once: Annotated[bool, typer.Option("--once", help="Play the story without asking, then exit.")] = False,
+) -> None:
+    """Try the App in the terminal, against a stand-in for GitHub. No account is needed."""
+    import asyncio
+
+    from nax_app.cli.demo.play import play
+
+    asyncio.run(play(once or not sys.stdin.isatty()))

@@ -54,6 +54,8 @@ def retry(run: Run, event: Retry, facts: Facts, now: datetime) -> None:
     _require_sent_since(event.sender, failure.at.replace(microsecond=0))
     step_failure, run.failure, run.record_failure = run.failure, None, None
     run.note("retried", now, by=event.sender.person, via=event.sender.via)
+    if (ask := run.open_ask) and ask.answerable_since:  # nobody could answer it while the run was on hold
+        ask.answerable_since, ask.overdue = now, False
     if event.current:
         run.source = _mended(run.source, event.current)
     if step_failure and step_failure.step_id:

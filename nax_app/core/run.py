@@ -309,6 +309,10 @@ class Run(Model):
         return [visit for visit in self.visits if isinstance(visit, Job)]
 
     @property
+    def texts(self) -> list[Text]:
+        return [*self.origin.attachments.values(), *(text for job in self.jobs for text in job.results.values())]
+
+    @property
     def open_ask(self) -> Ask | None:
         last = self.visits[-1] if self.visits else None
         return last if isinstance(last, Ask) and last.artifact is None else None

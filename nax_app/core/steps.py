@@ -116,7 +116,8 @@ def fail(run: Run, cause: str, now: datetime, step_id: str, *, entering: bool = 
 
 
 def finish(run: Run, ending: Ending, now: datetime, sender: Sender | None = None, why: str | None = None) -> None:
-    if job := run.open_job:
+    job = run.jobs[-1] if run.jobs else None
+    if job and (job.outcome is None or job.unconfirmed):
         job.outcome = "cancelled"
         # What has started, or may have, is still to be found and cancelled.
         job.check_at = now if job.actions_run or job.unconfirmed else None

@@ -14,9 +14,10 @@ from nax_app.core.machine import Decision
 from nax_app.core.people import Role
 from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.run import Run
-from nax_app.engine import acting, facts, sources, starting, strangers
-from nax_app.engine.context import CLOCK_SKEW, Engine, Later
+from nax_app.engine import acting, facts, sources, starting
+from nax_app.engine.context import CLOCK_SKEW, Engine, Later, StepAside
 from nax_app.engine.messages import Message
+from nax_app.engine.strangers import Visitor
 from nax_app.github.payloads import Comment, Issue
 from nax_app.store import deliveries, runs, threads
 from nax_app.store.repos import Repo
@@ -34,8 +35,8 @@ class _Outcome:
     found: Facts | None = None
 
 
-async def carry_out(engine: Engine, message: Message, *, rationed: bool = True) -> None:
-    charged = False
+async def carry_out(engine: Engine, message: Message) -> None:
+    visitor = Visitor(engine, message.repo, message.sender.person, message.looks_like_insider)
     while True:
         handled, saved = await engine.db.read(_state_of, engine, message)
         if handled:
@@ -44,10 +45,10 @@ async def carry_out(engine: Engine, message: Message, *, rationed: bool = True) 
         if _is_passed_over(message, run):
             outcome = _Outcome()
         else:
-            charged = charged or (rationed and await strangers.pay_for_lookup(engine, message, run))
+            await visitor.pay_for_lookup(run)
             outcome = await _judge(engine, message, run)
         try:
-            await engine.db.write(_save, engine, message, saved, outcome, charged)
+            await engine.db.write(_save, engine, message, saved, outcome, visitor)
         except Conflict:
             continue
         engine.new_work.set()
@@ -59,12 +60,18 @@ async def catch_up(
 ) -> None:
     """Carries out the comments on the open ask whose webhooks have not come yet."""
     card = run.open_ask.card if run.open_ask else None
+    over_budget: StepAside | None = None
     for comment in comments:
         # Any writer can edit anyone's comment, and the list shows the new text under the old name.
         if card and card.created_at < comment.created_at <= until and comment.updated_at == comment.created_at:
             message = Message.from_comment(repo, issue, comment)
             if message and _is_an_answer(message):
-                await carry_out(engine, message, rationed=False)
+                try:
+                    await carry_out(engine, message)
+                except StepAside as aside:
+                    over_budget = aside
+    if over_budget:  # one of them may be an answer, so whatever was waiting for these waits on
+        raise over_budget
 
 
 def _is_an_answer(message: Message) -> bool:
@@ -128,14 +135,14 @@ def _could_vote(run: Run, message: Message, found: Facts) -> bool:
 
 
 def _save(
-    conn: Connection, engine: Engine, message: Message, saved: Saved | None, outcome: _Outcome, charged: bool
+    conn: Connection, engine: Engine, message: Message, saved: Saved | None, outcome: _Outcome, visitor: Visitor
 ) -> None:
     if not deliveries.add_receipt(conn, message.name):
         return
     now, decision = engine.now(), outcome.decision
     run = saved.run if saved else None
-    may_reply = outcome.found is not None and strangers.settle(conn, engine, message, run, outcome.found, charged)
-    reply = outcome.reply if may_reply or (decision and decision.changed) else None
+    has_a_say = (outcome.found and visitor.settle(conn, run, outcome.found)) or (decision and decision.changed)
+    reply = outcome.reply if outcome.reply and (has_a_say or visitor.pay_for_reply(conn, message.lane)) else None
     if reply:
         body = replies.to(message.sender.person.login, reply)
         threads.add_post(conn, message.lane, Post(f"reply:{message.name}", "comment", body))

@@ -13,6 +13,7 @@ from nax_app.core.machine import Decision
 from nax_app.engine.ledger import Ledger
 from nax_app.github.app import AppClient
 from nax_app.github.installation import InstallationClient
+from nax_app.github.payloads import Account
 from nax_app.github.repo import RepoClient
 from nax_app.store import leases
 from nax_app.store.database import Database
@@ -42,7 +43,7 @@ class Options:
     github_url: str
     public_url: str
     record_key: bytes = field(repr=False)
-    allowed_owners: frozenset[str]  # in lower case; when empty, the account that owns the App
+    allowed_owners: frozenset[str]  # lower-case logins or ids; when empty, the account that owns the App
     settle: timedelta
 
     @property
@@ -68,12 +69,17 @@ class Engine:
     def api(self, repo: Repo) -> RepoClient:
         return RepoClient(self.installation(repo.installation_id), repo.id)
 
-    def serves(self, owner: str) -> bool | None:
+    def serves(self, owner: Account) -> bool | None:
         """None until GitHub has said who owns the App."""
-        if self.options.allowed_owners:
-            return "*" in self.options.allowed_owners or owner.lower() in self.options.allowed_owners
+        if allowed := self.options.allowed_owners:
+            return not allowed.isdisjoint(("*", owner.login.lower(), str(owner.id)))
         identity = self.app.known_identity
-        return owner.lower() == identity.owner.lower() if identity else None
+        return owner.id == identity.owner.id if identity else None
+
+    async def serves_for_sure(self, owner: Account) -> bool:
+        if self.serves(owner) is None:
+            await self.app.identity()
+        return bool(self.serves(owner))
 
     async def apply(
         self, run_id: str, *events: Event, lease: Lease | None = None, texts: Mapping[str, str] | None = None

@@ -151,7 +151,7 @@ class _Display:
         if post.tried_at is None:
             return None
         engine = self.engine
-        app_login, looked_at = (await engine.app.identity()).login, engine.now()
+        app_login, looked_at = (await engine.app.identity(fresh=True)).login, engine.now()
         for comment in await issues.comments(self._api, self.thread.issue, since=post.tried_at - 6 * CLOCK_SKEW):
             if comment.user and comment.user.login == app_login and seals.is_named(comment.body, post.name):
                 return comment

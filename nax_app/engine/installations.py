@@ -9,7 +9,6 @@ from sqlalchemy import Connection
 from nax_app.core import labels
 from nax_app.core.events import Cancel
 from nax_app.engine.context import Engine, Later
-from nax_app.engine.intake import owner_of
 from nax_app.github import issues
 from nax_app.github.errors import Rejected, Uninstalled
 from nax_app.github.payloads import Webhook
@@ -33,7 +32,7 @@ async def repo_of(engine: Engine, hook: Webhook) -> Repo | None:
     """The delivery's repository, or None if the App does not serve its owner."""
     assert hook.repository
     assert hook.installation
-    if not await _serves(engine, owner_of(hook)):
+    if not await engine.serves_for_sure(hook.repository.owner):
         return None
     return await confirmed(engine, Repo(hook.repository.id, hook.installation.id, hook.repository.full_name))
 
@@ -56,7 +55,7 @@ async def sync_installation(engine: Engine, installation_id: int) -> None:
     """Asks how things stand now, so that the order in which changes are reported does not matter."""
     known = {repo.id: repo for repo in await engine.db.read(repos.of_installation, installation_id)}
     installation = await engine.app.installation(installation_id)
-    if installation and not await _serves(engine, installation.account.login if installation.account else ""):
+    if installation and not (installation.account and await engine.serves_for_sure(installation.account)):
         log.warning("installation ignored: its owner is not in NAX_ALLOWED_OWNERS", installation=installation_id)
         return
     if installation and installation.suspended_at:
@@ -87,12 +86,6 @@ async def create_labels(engine: Engine, lease: Lease) -> None:
         await engine.db.write(repos.labels_made, repo.id)
     if len(waiting) > 1:
         raise Later(engine.now() + _BETWEEN_REPOS)
-
-
-async def _serves(engine: Engine, owner: str) -> bool:
-    if engine.serves(owner) is None:
-        await engine.app.identity()
-    return bool(engine.serves(owner))
 
 
 def _remove(conn: Connection, engine: Engine, repo: Repo) -> None:

@@ -21,7 +21,7 @@ class Intake:
     async def accept(self, guid: str, event: str, hook: Webhook) -> bool:
         """Whether it matters. If so, it is on disk when this returns."""
         lane = _lane_for(event, hook)
-        if lane is None or (hook.repository and self._engine.serves(owner_of(hook)) is False):
+        if lane is None or (hook.repository and self._engine.serves(hook.repository.owner) is False):
             return False
         payload = hook.model_dump_json(exclude_none=True)
         await self._arrivals.add(Delivery(guid, lane, event, payload, self._engine.now()))
@@ -31,10 +31,6 @@ class Intake:
         await self._engine.db.write(deliveries.add, arrived)
         self._engine.new_work.set()
         return [None] * len(arrived)
-
-
-def owner_of(hook: Webhook) -> str:
-    return hook.repository.full_name.partition("/")[0] if hook.repository else ""
 
 
 def _lane_for(event: str, hook: Webhook) -> str | None:

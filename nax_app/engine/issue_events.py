@@ -7,9 +7,10 @@ from sqlalchemy import Connection
 from nax_app.core import labels
 from nax_app.core.events import Cancel, CardEdited, HeadMoved, IssueClosed, Sender
 from nax_app.core.run import Run, Status
-from nax_app.engine import acting, commands
+from nax_app.engine import acting, commands, facts
 from nax_app.engine.context import Engine, Later
 from nax_app.engine.messages import Message
+from nax_app.engine.strangers import Visitor
 from nax_app.github import issues
 from nax_app.github.payloads import Issue, User, Webhook
 from nax_app.store import allowances, runs, threads
@@ -72,7 +73,12 @@ async def _closed(engine: Engine, repo: Repo, run: Run, issue: Issue, closer: Us
     if run.status != Status.AWAITING_HUMAN:
         return
     closed_at = issue.closed_at or issue.updated_at
-    api = engine.api(repo)
+    api, sender = engine.api(repo), Sender(closer.person, "github", closed_at)
+    # Anyone can close an issue that they opened.
+    visitor = Visitor(engine, repo, closer.person, looks_like_insider=issue.user is None or issue.user.id != closer.id)
+    await visitor.pay_for_lookup(run)
+    if not await engine.db.write(visitor.settle, run, await facts.about_people(api, run, sender)):
+        return
     current = await issues.find(api, issue.number)
     if current and current.state == "open" and current.updated_at >= closed_at:
         return  # it has been reopened
@@ -81,4 +87,4 @@ async def _closed(engine: Engine, repo: Repo, run: Run, issue: Issue, closer: Us
     if current and len(comments) < current.comments and engine.now() < closed_at + engine.options.read_lag:
         raise Later(engine.now() + timedelta(seconds=2))
     await commands.catch_up(engine, repo, run, issue, comments, until=closed_at)
-    await acting.act(engine, repo, run.id, IssueClosed(Sender(closer.person, "github", closed_at)))
+    await acting.act(engine, repo, run.id, IssueClosed(sender))

@@ -24,6 +24,7 @@ log = structlog.get_logger()
 
 _SOON = timedelta(seconds=1)
 _AFTER_A_FAULT = timedelta(seconds=5)
+_KEEP_CANCELLING = timedelta(minutes=5)
 _TIME_TO_CLAIM = timedelta(minutes=15)
 
 
@@ -102,7 +103,7 @@ class Desk:
             if not error.gone:
                 raise
             listed = []
-        app_login = (await engine.app.identity()).login
+        app_login = (await engine.app.identity(fresh=True)).login
         ref = job.ref.removeprefix("refs/heads/").removeprefix("refs/tags/")
         alike = [
             found
@@ -147,7 +148,9 @@ class Desk:
     async def _cancel(self, run: Run, job: Job, ticket: str) -> list[events.Event]:
         assert job.actions_run
         try:
-            await actions.cancel(self._api, job.actions_run.id)
+            now = self._engine.now()
+            if not await actions.cancel(self._api, job.actions_run.id) and now < run.log[-1].at + _KEEP_CANCELLING:
+                return [events.CheckLater(ticket, now + _AFTER_A_FAULT)]
         except Rejected as error:
             log.warning("Actions run not cancelled", ticket=ticket, cause=str(error))
         return [events.JobEnded(ticket, job.actions_run.id, "cancelled")]

@@ -56,7 +56,9 @@ class Ledger:
         if not decision.changed:
             return
         runs.save(conn, run, version, dispatch.next_due(run, now), self._timer_due(run))
-        runs.add_texts(conn, run.id, texts or {})
+        if texts:
+            kept = {text.digest for text in run.texts}
+            runs.add_texts(conn, run.id, {digest: texts[digest] for digest in kept & texts.keys()})
         dispatches.index(conn, run, before)
         self._queue_notices(conn, decision)
         if before is None or decision.entries or run.recorded != before.recorded:

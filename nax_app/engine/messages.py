@@ -19,7 +19,7 @@ class Message:
     issue: Issue
     sender: Sender
     content: Command | Refusal
-    looks_like_insider: bool  # GitHub's hint, which is wrong both ways, so it only rations lookups
+    looks_like_insider: bool
     label: str | None = None
 
     @property

@@ -9,7 +9,7 @@ from nax_app.core.events import Cancel, Facts, Tick
 from nax_app.core.machine import decide
 from nax_app.core.run import Run
 from nax_app.engine import commands, facts
-from nax_app.engine.context import Engine
+from nax_app.engine.context import CLOCK_SKEW, Engine, StepAside
 from nax_app.github import issues
 from nax_app.store import deliveries, repos, runs
 from nax_app.store.repos import Repo
@@ -24,7 +24,11 @@ async def fire(engine: Engine, lane: str) -> None:
     now, found = engine.now(), Facts()
     if timers.moves_on(saved.run, now):
         repo = await engine.db.read(repos.get, saved.run.origin.repo_id)
-        await _read_new_comments(engine, repo, saved.run)
+        try:
+            await _read_new_comments(engine, repo, saved.run)
+        except StepAside as aside:
+            await engine.db.write(runs.postpone_timer, saved, aside.until)
+            return
         found = Facts(head=await facts.head_of_pull(engine.api(repo), saved.run))
         saved = await engine.db.read(_due, engine, lane)
     if saved:
@@ -39,11 +43,12 @@ def _due(conn: Connection, engine: Engine, lane: str) -> Saved | None:
 
 async def _read_new_comments(engine: Engine, repo: Repo, run: Run) -> None:
     ask, api = run.open_ask, engine.api(repo)
-    if ask is None or ask.card is None or (deadline := timers.deadline(ask)) is None:
+    if ask is None or ask.card is None:
         return
     issue = await issues.find(api, run.origin.issue)
     if issue is None:
         await engine.apply(run.id, Cancel("The issue was deleted or transferred."))
     else:
         comments = await issues.comments(api, issue.number, since=ask.card.created_at)
-        await commands.catch_up(engine, repo, run, issue, comments, until=deadline)
+        # Past the deadline too: the core turns a late answer away, but a late "stop" still stops.
+        await commands.catch_up(engine, repo, run, issue, comments, until=engine.now() + CLOCK_SKEW)

@@ -1,10 +1,12 @@
 """Asks GitHub who someone is to a repository. Nothing here is cached, and a failure is never a "no"."""
 
 import asyncio
+from typing import Any
 
 from nax_app.core.flows.approval import Approval
 from nax_app.core.people import Access, Person, Role
 from nax_app.core.run import Survey
+from nax_app.github.errors import Rejected
 from nax_app.github.payloads import User
 from nax_app.github.repo import RepoClient
 
@@ -43,12 +45,19 @@ async def survey(api: RepoClient, approval: Approval) -> Survey:
 
 
 async def _is_member(api: RepoClient, team: str, login: str) -> bool:
-    org, slug = team.lower().split("/")
-    reply = await api.find("/orgs/{org}/teams/{slug}/memberships/{login}", org=org, slug=slug, login=login)
-    return reply is not None and reply.json()["state"] == "active"
+    return (await _about_team(api, team, "/memberships/{login}", login)).get("state") == "active"
 
 
 async def _team_size(api: RepoClient, team: str) -> int | None:
+    return (await _about_team(api, team)).get("members_count")
+
+
+async def _about_team(api: RepoClient, team: str, rest: str = "", login: str = "") -> dict[str, Any]:
+    """Empty for a team that the App may not see, which then admits nobody."""
     org, slug = team.lower().split("/")
-    reply = await api.find("/orgs/{org}/teams/{slug}", org=org, slug=slug)
-    return int(reply.json()["members_count"]) if reply else None
+    try:
+        return dict(await api.get("/orgs/{org}/teams/{slug}" + rest, org=org, slug=slug, login=login))
+    except Rejected as error:
+        if error.gone or error.status == 403:
+            return {}
+        raise

@@ -34,9 +34,13 @@ async def runs_since(api: RepoClient, workflow: str, since: datetime) -> list[Wo
     return sorted(found, key=lambda run: run.id)
 
 
-async def cancel(api: RepoClient, run_id: int) -> None:
+async def cancel(api: RepoClient, run_id: int) -> bool:
+    """False if the run goes on: GitHub cannot cancel one that it has not queued yet."""
     try:
         await api.request("POST", "/actions/runs/{id}/cancel", id=run_id)
     except Rejected as error:
-        if error.status not in (404, 409):  # deleted, or already ended
+        if error.status not in (404, 409):
             raise
+        found = await find(api, run_id)
+        return found is not None and found.status == "completed"
+    return True

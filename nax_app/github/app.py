@@ -10,14 +10,14 @@ from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from nax_app.github.errors import Rejected, Unavailable
-from nax_app.github.payloads import Installation
+from nax_app.github.payloads import Account, Installation
 from nax_app.github.transport import RateLimited, Reply, Transport
 
 
 @dataclass(frozen=True)
 class Identity:
     slug: str
-    owner: str
+    owner: Account
 
     @property
     def login(self) -> str:
@@ -51,10 +51,11 @@ class AppClient:
             yield reply.json()
             url = reply.next_page
 
-    async def identity(self) -> Identity:
-        if self.known_identity is None:
+    async def identity(self, *, fresh: bool = False) -> Identity:
+        """Ask for a fresh one before concluding that something is not the App's: it may have been renamed."""
+        if fresh or self.known_identity is None:
             app = (await self.request("GET", "/app")).json()
-            self.known_identity = Identity(app["slug"], app["owner"].get("login", ""))
+            self.known_identity = Identity(app["slug"], Account.model_validate(app["owner"]))
         return self.known_identity
 
     async def installation(self, installation_id: int) -> Installation | None:

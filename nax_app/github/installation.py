@@ -33,6 +33,7 @@ class InstallationClient:
         self.transport = app.transport
         self.quota: RateLimit | None = None
         self._paused_until: datetime | None = None
+        self._cosmetics_paused_until: datetime | None = None
         self._tokens: LRUCache[int | None, Token] = LRUCache(2000)
         self._minting: LRUCache[int | None, asyncio.Lock] = LRUCache(2000)
         self._slots = asyncio.Semaphore(_AT_ONCE)
@@ -49,9 +50,6 @@ class InstallationClient:
     def forget_token(self, repo_id: int | None, stale: Token | None = None) -> None:
         if stale is None or self._tokens.get(repo_id) is stale:
             self._tokens.pop(repo_id, None)
-
-    def pause(self, until: datetime | None) -> None:
-        self._paused_until = max(filter(None, (until, self._paused_until)), default=None)
 
     async def send(
         self,
@@ -74,7 +72,11 @@ class InstallationClient:
             try:
                 reply = await self.transport.send(method, url, token.value, data, accept)
             except RateLimited as limited:
-                self.pause(limited.retry_at)
+                # The limit on creating content, met by one comment after another, must not starve dispatches.
+                if cosmetic and not limited.quota_is_spent:
+                    self._cosmetics_paused_until = limited.retry_at
+                else:
+                    self._paused_until = limited.retry_at
                 raise
         if reply.headers.get("x-ratelimit-resource", "core") == "core":
             self.quota = RateLimit.from_http(reply.headers) or self.quota
@@ -93,8 +95,9 @@ class InstallationClient:
 
     def _require_quota(self, cosmetic: bool) -> None:
         now = self.transport.now()
-        if self._paused_until and self._paused_until > now:
-            raise Unavailable("The installation's rate limit was reached", self._paused_until)
+        for until in (self._paused_until, self._cosmetics_paused_until if cosmetic else None):
+            if until and until > now:
+                raise Unavailable("The installation's rate limit was reached", until)
         quota = self.quota
         if cosmetic and quota and quota.remaining < _QUOTA_KEPT_FOR_DECISIONS and quota.reset_datetime > now:
             raise Unavailable("The rest of the quota is kept for decisions", quota.reset_datetime)
@@ -105,7 +108,7 @@ class InstallationClient:
         try:
             reply = await self.app.request("POST", "/app/installations/{id}/access_tokens", scope, id=self.id)
         except RateLimited as limited:
-            self.pause(limited.retry_at)
+            self._paused_until = limited.retry_at
             raise
         except Ambiguous as error:  # whatever the token was for has certainly not been sent
             raise Unavailable(str(error)) from None

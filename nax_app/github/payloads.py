@@ -21,15 +21,17 @@ class User(BaseModel):
         return Person(id=self.id, login=self.login)
 
 
+class Account(BaseModel):
+    id: int
+    login: str = ""  # an enterprise has none
+
+
 class Repository(BaseModel):
     id: int
     full_name: str
+    owner: Account
     default_branch: str = ""
     archived: bool = False
-
-
-class Account(BaseModel):
-    login: str = ""  # an enterprise has none
 
 
 class Installation(BaseModel):

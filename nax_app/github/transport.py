@@ -20,7 +20,9 @@ _NEVER_OPENED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
 
 
 class RateLimited(Unavailable):
-    pass
+    def __init__(self, retry_at: datetime, *, quota_is_spent: bool) -> None:
+        super().__init__("GitHub's rate limit was reached", retry_at)
+        self.quota_is_spent = quota_is_spent  # the primary limit, as against a secondary one
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,9 @@ class Transport:
         if reply.status >= 300:
             message = _message(reply)
             if reply.status in (403, 429) and (retry_at := self._limited_until(reply, message)):
-                raise RateLimited("GitHub's rate limit was reached", retry_at)
+                raise RateLimited(retry_at, quota_is_spent=reply.headers.get("x-ratelimit-remaining") == "0")
+            if reply.status == 403 and "suspended" in message:
+                raise Unavailable(message)
             raise Rejected(reply.status, message)
         return reply
 

@@ -75,6 +75,10 @@ def with_timer(conn: Connection, lane: str, now: datetime) -> Saved | None:
     return _first(conn, _RUNS.where(runs.c.held_lane == lane, runs.c.timer_due_at <= now))
 
 
+def postpone_timer(conn: Connection, saved: Saved, until: datetime) -> None:
+    conn.execute(update(runs).where(runs.c.id == saved.run.id, runs.c.timer_due_at < until).values(timer_due_at=until))
+
+
 def save(
     conn: Connection,
     run: Run,

@@ -10,7 +10,8 @@ _ACTIVE = re.compile(
       @(?=\w)             # a mention
     | <(?=[A-Za-z/!?])    # HTML, and so the App's markers
     | &(?=\#|\w{1,32};)   # an entity that could spell either
-    | \[(?=[ xX]\])       # a checkbox
+    | \[(?=[ xX]\]|!)     # a checkbox, or an alert like the App's own
+    | (?:``|~~)(?=[`~](?![\w+\#-]{0,20}[ ]*(?:\n|$))[^`~])  # a code fence, when it would hide the rest of its line
     | \](?=[(:])          # an image, a link that hides its address, or a definition that hides text
     | \#(?=\d)            # a cross-reference
     """,
@@ -27,6 +28,16 @@ def printable(text: str) -> str:
 
 def inert(text: str) -> str:
     return _ACTIVE.sub(rf"\g<0>{_BREAK}", printable(text))
+
+
+def plain_text(markdown: str) -> str:
+    """For places that render nothing, where the invisible breaks would only get in the way."""
+    return markdown.replace(_BREAK, "")
+
+
+def for_a_terminal(markdown: str) -> str:
+    """Without the App's own HTML, which a terminal cannot show. Anyone else's stays defused."""
+    return printable(re.sub(r"<!-- nax.*?-->|<summary>.*?</summary>|</?(details|sub)>", "", markdown)).strip()
 
 
 def clip(text: str, limit: int) -> str:

@@ -17,24 +17,23 @@ def who(response: Response) -> str:
     return inline(response.by) if response.via in ("operator", "local") else f"@{response.by}"
 
 
-def how_it_ended(ask: Ask) -> str:
-    """Such as "Approved by @mia"."""
+def verdict(ask: Ask) -> str:
     artifact = ask.artifact
     assert artifact
-    if artifact.status in ("timed-out", "cancelled"):
-        return "Timed out" if artifact.status == "timed-out" else "Cancelled"
-    last = artifact.responses[-1]
-    if last.action == "approve":
-        return f"Approved by {listed([who(vote) for vote in ask.votes])}"
-    if last.action == "select" and artifact.status == "approved":
-        return f"{code(artifact.selected_option or '')} chosen by {who(last)}"
-    verb = {
-        "submit": "Submitted",
-        "answer": "Answered",
-        "reject": "Rejected",
-        "request_changes": "Changes requested",
-    }.get(last.action, "Stopped")
-    return f"{verb} by {who(last)}"
+    if artifact.status != "approved":
+        return artifact.status.replace("-", " ").capitalize()
+    if artifact.selected_option:
+        return f"{code(artifact.selected_option)} chosen"
+    return {"submit": "Submitted", "answer": "Answered"}.get(artifact.responses[-1].action, "Approved")
+
+
+def how_it_ended(ask: Ask) -> str:
+    """Such as "Approved by @mia"."""
+    assert ask.artifact
+    if ask.artifact.status in ("timed-out", "cancelled"):
+        return verdict(ask)
+    deciders = ask.votes if ask.responses[-1].action == "approve" else ask.responses[-1:]
+    return f"{verdict(ask)} by {listed([who(response) for response in deciders])}"
 
 
 def progress(ask: Ask) -> str:

@@ -4,7 +4,7 @@ from nax_app.core.machine import Decision
 from nax_app.core.run import Run
 from nax_app.text import outcomes, refusals, usage
 from nax_app.text.links import Links
-from nax_app.text.markdown import code, inline, listed, paragraphs
+from nax_app.text.markdown import code, listed, paragraphs
 
 LABEL_PUT_BACK = "Taking off the label does not answer the card, so it is back. Use one of the card's commands."
 SET_ASIDE = (
@@ -30,7 +30,7 @@ def for_decision(decision: Decision, links: Links) -> str | None:
         return now_what and f"Retrying. {now_what}"
     if decided := happened.get("decided"):
         ask = next(ask for ask in run.asks if ask.number == decided.visit)
-        return " ".join(filter(None, (f"{inline(outcomes.how_it_ended(ask))}.", now_what)))
+        return " ".join(filter(None, (f"{outcomes.verdict(ask)}.", now_what)))
     ask_now = run.open_ask
     if ask_now and "voted" in happened:
         dropped = [code(entry.by.login) for entry in decision.entries if entry.what == "vote-dropped" and entry.by]

@@ -11,7 +11,7 @@ from aiohttp.typedefs import Handler
 from sqlalchemy.exc import SQLAlchemyError
 
 from nax_app.core import limits
-from nax_app.web import health, setup, webhook
+from nax_app.web import health, jobs_api, problems, setup, webhook
 from nax_app.web.services import SERVICES, Services, system_clock
 from nax_app.web.settings import Settings
 
@@ -23,10 +23,12 @@ _GRACE_SECONDS = 8  # container runtimes kill after ten
 class Server:
     def __init__(self, settings: Settings, now: Callable[[], datetime] = system_clock) -> None:
         self.services = Services(settings, now)
-        app = web.Application(client_max_size=limits.WEBHOOK_BYTES, middlewares=[_unavailable_without_a_database])
+        app = web.Application(
+            client_max_size=limits.WEBHOOK_BYTES, middlewares=[_unavailable_without_a_database, problems.as_json]
+        )
         app[SERVICES] = self.services
         self._setup = setup.add_to(app)
-        for module in (webhook, health):
+        for module in (webhook, health, jobs_api):
             app.add_routes(module.routes)
         # No access log: addresses can hold the setup token. Bodies are signed as sent, so they are never inflated.
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, auto_decompress=False)

@@ -10,6 +10,7 @@ from nax_app.engine.duties import DUTIES
 from nax_app.engine.intake import Intake
 from nax_app.engine.worker import Worker
 from nax_app.github.app import AppClient
+from nax_app.github.oidc import JobTokens
 from nax_app.github.transport import Transport
 from nax_app.store import migrations
 from nax_app.store.database import open_database
@@ -39,6 +40,7 @@ class Services:
         self.settings = settings
         app = AppClient(self.transport, settings.app_id, settings.pem)
         self.engine = Engine(self.db, app, settings.engine_options(), self.now)
+        self.job_tokens = JobTokens(self.transport, settings.oidc_issuer, settings.address, settings.github_url)
         self.intake = Intake(self.engine)
         self.worker = Worker(self.engine, DUTIES, timedelta(seconds=settings.lease_seconds))
         self.configured = True

@@ -1,0 +1,91 @@
+"""Plays the demo: by itself, or with the comments that someone types."""
+
+import asyncio
+import sys
+from contextlib import suppress
+
+from nax_app.cli.console import fail, show_markdown
+from nax_app.cli.demo import shop
+from nax_app.cli.demo.narrator import Narrator
+from nax_app.cli.demo.stage import Stage, set_stage
+from nax_app.web import logs
+
+_WELCOME = """\
+This is the real server, talking to a stand-in for GitHub on this machine. The agents are small scripts, not AI.
+
+You are on issue 1 of `acme/shop`, which has two flows. `deploy` is a gate in front of a workflow. In `docs`, \
+an agent plans, a person chooses, and an agent opens a pull request. mia and noor have write access; rita has not.
+"""
+_HOW_TO_PLAY = """
+Type a comment as mia, or as someone else with `rita: /nax approve`. Enter alone sends the suggestion; Ctrl-D leaves.
+"""
+
+
+async def play(once: bool) -> None:
+    logs.configure("error")
+    async with set_stage() as stage:
+        narrator = Narrator(stage)
+        show_markdown(_WELCOME + ("" if once else _HOW_TO_PLAY), "nax-app demo", "green")
+        if once:
+            await _tell_the_story(stage, narrator)
+        else:
+            await _take_comments(stage, narrator)
+
+
+async def _tell_the_story(stage: Stage, narrator: Narrator) -> None:
+    for login, text in shop.STORY:
+        await _comment(stage, narrator, login, text)
+    if not stage.issue.comments[-1].body.endswith("is complete."):
+        fail("The story did not reach its end.")
+
+
+async def _take_comments(stage: Stage, narrator: Narrator) -> None:
+    story = list(shop.STORY)
+    while True:
+        suggestion = ": ".join(story[0]) if story else ""
+        print(f"\n[{suggestion}]" if suggestion else "", "> ", sep="\n", end="", flush=True)
+        typed = await _next_line(stage, narrator)
+        if not typed:
+            return
+        speaker, _, rest = (typed.strip() or suggestion).partition(": ")
+        login, text = (speaker, rest) if speaker in shop.PEOPLE else ("mia", typed.strip())
+        if story and text.split()[:2] == story[0][1].split()[:2]:
+            del story[0]
+        if text:
+            await _comment(stage, narrator, login, text)
+
+
+async def _next_line(stage: Stage, narrator: Narrator) -> str:
+    """Keeps the show going while it waits, for answers that come by another way than a comment."""
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(sys.stdin, ready.set)
+    try:
+        while not ready.is_set():
+            with suppress(TimeoutError):
+                await asyncio.wait_for(ready.wait(), 1)
+            loop.remove_reader(sys.stdin)
+            await _let_it_run(stage, narrator)
+            loop.add_reader(sys.stdin, ready.set)
+    finally:
+        loop.remove_reader(sys.stdin)
+    return sys.stdin.readline()
+
+
+async def _comment(stage: Stage, narrator: Narrator, login: str, text: str) -> None:
+    stage.github.clock.advance(1)  # an answer counts only in a later second than its card
+    print()
+    narrator.line(login, text, "green")
+    stage.issue.comment(text, by=login)
+    await _let_it_run(stage, narrator)
+
+
+async def _let_it_run(stage: Stage, narrator: Narrator) -> None:
+    while True:
+        await stage.settle()
+        narrator.catch_up()
+        job = stage.next_job()
+        if job is None:
+            return
+        for line in (await stage.run_job(job)).splitlines():
+            narrator.line("job", line, "magenta")
+        narrator.line("job", f"{job.workflow}: {job.conclusion}", "magenta")

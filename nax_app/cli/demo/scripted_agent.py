@@ -1,0 +1,18 @@
+"""A scripted stand-in for an AI agent. It follows the same contract: prompt in, result out."""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+prompt = sys.stdin.read()
+if os.environ["NAX_STEP_ID"] == "plan":
+    print("1. **P0** Say in the README how to install the shop.\n2. **P1** Add a CONTRIBUTING.md.")
+else:
+    decision = dict(re.findall(r"^(Selected option|Note): (.*)$", prompt, re.MULTILINE))
+    print(f"The prompt says: {decision}", file=sys.stderr)
+    with Path("README.md").open("a") as readme:
+        readme.write("\n## Install\n\nRun `make install`.\n")
+    if decision.get("Selected option") == "implement-all":
+        Path("CONTRIBUTING.md").write_text("Open a pull request.\n")
+    print(f"Carried out `{decision.get('Selected option')}`. Constraint: {decision.get('Note', 'none')}")

@@ -1,0 +1,97 @@
+"""Sets the demo up: the sandbox, the server, and a stand-in for Actions that runs `nax-app work` for real."""
+
+import asyncio
+import os
+import socket
+import sys
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import SecretStr
+
+from nax_app.cli.demo import shop
+from nax_app.sandbox import Issue, Repo, Sandbox, WorkflowRun
+from nax_app.web.server import Server
+from nax_app.web.settings import Settings
+from nax_app.web.setup import read_manifest
+
+
+@dataclass
+class Stage:
+    github: Sandbox
+    server: Server
+    repo: Repo
+    issue: Issue
+    folder: Path
+
+    @property
+    def address(self) -> str:
+        return self.server.services.settings.address
+
+    async def settle(self) -> None:
+        webhooks, sent = self.github.webhooks, -1
+        while sent != len(webhooks.deliveries) or not webhooks.is_idle:
+            await webhooks.idle()
+            sent = len(webhooks.deliveries)
+            await self.server.services.worker.idle()
+
+    def next_job(self) -> WorkflowRun | None:
+        return next((run for run in self.repo.workflow_runs if run.status != "completed"), None)
+
+    async def run_job(self, run: WorkflowRun) -> str:
+        """Returns its log. A workflow other than the agents' has nothing to do, and succeeds."""
+        if run.workflow != "nax.yml":
+            run.finish("success")
+            return ""
+        job = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-m", "nax_app", "work", "--server", self.address, "--ticket", run.inputs["ticket"]),
+            cwd=tempfile.mkdtemp(dir=self.folder),
+            env=os.environ | run.job_env() | {"no_proxy": "127.0.0.1", "GITHUB_STEP_SUMMARY": "", "GITHUB_OUTPUT": ""},
+            stdin=asyncio.subprocess.DEVNULL,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.STDOUT,
+        )
+        log, _ = await job.communicate()
+        run.finish("failure" if job.returncode else "success")
+        return log.decode(errors="replace")
+
+
+@asynccontextmanager
+async def set_stage() -> AsyncIterator[Stage]:
+    with tempfile.TemporaryDirectory(prefix="nax-demo-") as folder:
+        async with Sandbox() as github:
+            manifest = read_manifest()
+            app = github.register_app("acme", manifest["default_permissions"], manifest["default_events"])
+            repo = github.create_repo("acme/shop", files=shop.FILES)
+            for login, role in shop.PEOPLE.items():
+                repo.grant(login, role)
+            # Built without reading the environment, which may hold a real App's settings.
+            settings = Settings.model_construct(
+                app_id=str(app.id),
+                private_key=SecretStr(app.pem),
+                webhook_secret=SecretStr(app.webhook_secret),
+                client_id=app.client_id,
+                client_secret=SecretStr(app.client_secret),
+                port=_free_port(),
+                data_dir=Path(folder),
+                github_url=github.url,
+                github_api_url=github.api_url,
+                oidc_issuer=github.oidc_issuer,
+            )
+            app.webhook_url = f"{settings.address}/webhook"
+            server = Server(settings, github.clock.now)
+            await server.start()
+            try:
+                github.install("acme", [repo])
+                issue = repo.open_issue("Release 2.0", body="The docs need work first.", by="mia")
+                yield Stage(github, server, repo, issue, Path(folder))
+            finally:
+                await server.stop()
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])

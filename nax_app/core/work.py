@@ -1,0 +1,84 @@
+"""What the server and a job say to each other. A local run passes the same objects to itself."""
+
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field
+
+from nax_app.core import limits
+from nax_app.core.events import JobIdentity, Report
+from nax_app.core.model import Model
+from nax_app.core.run import Artifact, Question, Text
+
+
+class Turn(Model):
+    """One agent's part in a step."""
+
+    agent: str
+    command: str
+    prompt: str
+    model: str | None = None
+    effort: str | None = None
+    session: str | None = None
+
+
+class Work(Model):
+    run_id: str
+    step_id: str
+    issue: int
+    sha: str
+    time_limit_seconds: float
+    turns: list[Turn]
+    publish_to: str | None = None  # the branch
+    commit_message: str = ""
+
+
+class Claimed(Model):
+    """What a ticket is good for. `work` is set for an agent step."""
+
+    run_id: str
+    sha: str
+    inputs: dict[str, str]
+    answer: Artifact | None
+    work: Work | None = None
+
+
+class AskFile(Model):
+    """What an agent writes to `NAX_ASK_FILE`."""
+
+    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
+
+    question: Annotated[str, Field(min_length=1, max_length=limits.NOTE_CHARACTERS)]
+    options: Annotated[list[Annotated[str, Field(min_length=1, max_length=200)]], Field(max_length=20)] | None = None
+    session: Annotated[str, Field(max_length=1000, pattern=r"^[^\x00]*$")] | None = None
+
+
+class TurnOutcome(Model):
+    agent: str
+    status: Literal["succeeded", "failed", "needs_human"]
+    result: str = ""
+    ask: AskFile | None = None
+    error: str = ""
+
+
+class JobReport(Model):
+    turns: list[TurnOutcome]
+    pushed: Annotated[str, Field(pattern=r"^[0-9a-f]{40}([0-9a-f]{24})?$")] | None = None
+
+    def as_event(self, ticket: str, identity: JobIdentity | None) -> tuple[Report, dict[str, str]]:
+        """The event, and the results' texts by digest."""
+        results, questions, failures, texts = {}, [], {}, {}
+        for turn in self.turns:
+            if turn.status == "succeeded":
+                results[turn.agent] = text = Text.of(turn.result)
+                texts[text.digest] = turn.result
+            elif turn.status == "needs_human" and (ask := turn.ask):
+                options = [" ".join(option.split()) for option in ask.options or ()]
+                questions.append(Question(agent=turn.agent, text=ask.question, options=options, session=ask.session))
+            else:
+                failures[turn.agent] = turn.error[:2000] or "It failed without saying why."
+        return Report(ticket, identity, results, tuple(questions), failures, self.pushed), texts
+
+
+class Receipt(Model):
+    step_failed: bool
+    summary: str

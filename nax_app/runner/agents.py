@@ -1,0 +1,139 @@
+"""Runs a step's agents side by side: the prompt on standard input, the result on standard output."""
+
+import asyncio
+import os
+import signal
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TextIO
+
+from pydantic import ValidationError
+
+from nax_app.core import limits
+from nax_app.core.work import AskFile, Turn, TurnOutcome, Work
+from nax_app.text.markdown import printable
+
+Log = Callable[[str], None]
+
+# With these an agent could speak as the job, push as the job, or set the job's outputs and environment.
+_WITHHELD = (
+    *("ACTIONS_ID_TOKEN_REQUEST_URL", "ACTIONS_ID_TOKEN_REQUEST_TOKEN", "NAX_GITHUB_TOKEN"),
+    *("GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STATE", "GITHUB_STEP_SUMMARY"),
+)
+_LOOK_EVERY_SECONDS = 0.5
+_HEARTBEAT_SECONDS = 60
+_LONGEST_LOG_LINE = 2000
+_ASK_FILE_BYTES = 256 * 1024
+
+
+class _Failed(Exception):
+    pass
+
+
+async def run_agents(work: Work, folder: Path, log: Log) -> list[TurnOutcome]:
+    async with asyncio.TaskGroup() as group:
+        turns = [group.create_task(_take_turn(work, turn, folder, log)) for turn in work.turns]
+    return [turn.result() for turn in turns]
+
+
+async def _take_turn(work: Work, turn: Turn, folder: Path, log: Log) -> TurnOutcome:
+    # Files, not pipes: a child that the agent leaves behind cannot then keep the step from ending.
+    with tempfile.TemporaryDirectory(prefix="nax-") as scratch:
+        process = _AgentProcess(work, turn, Path(scratch), log)
+        process.say("started")
+        try:
+            await process.run(folder)
+            outcome = process.outcome()
+        except (_Failed, OSError) as failure:
+            outcome = TurnOutcome(agent=turn.agent, status="failed", error=str(failure))
+        process.say(f"{outcome.status} after {process.seconds:.0f} s. {outcome.error.partition(chr(10))[0]}".strip())
+    return outcome
+
+
+class _AgentProcess:
+    def __init__(self, work: Work, turn: Turn, scratch: Path, log: Log) -> None:
+        self._work, self._turn, self._log = work, turn, log
+        self._prompt, self._result = scratch / "prompt.md", scratch / "result.md"
+        self._errors, self._ask = scratch / "errors.log", scratch / "ask.json"
+        self._started = self._last_said = time.monotonic()
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._started
+
+    def say(self, line: str) -> None:
+        """Actions takes a line that starts with `::`, or holds `##[`, as a command. This one can be neither."""
+        self._last_said = time.monotonic()
+        self._log(f"[{self._turn.agent}] {printable(line).replace(chr(10), ' ').replace('##[', '## [')}")
+
+    async def run(self, folder: Path) -> None:
+        self._prompt.write_text(self._turn.prompt, "utf-8")
+        with self._prompt.open("rb") as prompt, self._result.open("wb") as result, self._errors.open("wb") as errors:
+            process = await asyncio.create_subprocess_shell(
+                self._turn.command,
+                stdin=prompt,
+                stdout=result,
+                stderr=errors,
+                cwd=folder,
+                env=self._environment(),
+                start_new_session=True,
+            )
+        try:
+            with self._errors.open(encoding="utf-8", errors="replace") as progress:
+                await self._watch(process, progress)
+        finally:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            await process.wait()
+        if code := process.returncode:
+            how = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
+            # Its last words stay in the job's log, where secrets are masked; the cause goes on the issue.
+            raise _Failed(f"It {how}." + (" Its command was not found: install it first." if code == 127 else ""))
+
+    def outcome(self) -> TurnOutcome:
+        agent = self._turn.agent
+        if not os.path.lexists(self._ask):
+            result = self._result.read_bytes().decode("utf-8-sig", errors="replace")
+            return TurnOutcome(agent=agent, status="succeeded", result=result)
+        if not self._ask.is_file() or self._ask.stat().st_size > _ASK_FILE_BYTES:
+            raise _Failed(f"Its ask file is not a plain file of at most {_ASK_FILE_BYTES // 1024} KB.")
+        try:
+            ask = AskFile.model_validate_json(self._ask.read_text("utf-8-sig", errors="replace"))
+        except ValidationError as invalid:
+            problem = invalid.errors()[0]
+            where = "".join(f"`{part}`: " for part in problem["loc"][:1])
+            raise _Failed(f"Its ask file is invalid. {where}{problem['msg']}.") from None
+        return TurnOutcome(agent=agent, status="needs_human", ask=ask)
+
+    async def _watch(self, process: asyncio.subprocess.Process, progress: TextIO) -> None:
+        while process.returncode is None:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(process.wait(), _LOOK_EVERY_SECONDS)
+            self._relay(progress)
+            if self._result.stat().st_size > limits.RESULT_BYTES:
+                raise _Failed(f"Its result is over the limit of {limits.RESULT_BYTES >> 20} MB.")
+            if process.returncode is None and self.seconds > self._work.time_limit_seconds:
+                raise _Failed(f"It ran past the step's `timeout` of {self._work.time_limit_seconds:g} seconds.")
+            if time.monotonic() - self._last_said > _HEARTBEAT_SECONDS:
+                self.say(f"still working after {self.seconds / 60:.0f} min")
+
+    def _relay(self, progress: TextIO) -> None:
+        for line in progress.readlines(limits.RESULT_BYTES):
+            self.say(line.rstrip()[:_LONGEST_LOG_LINE])
+
+    def _environment(self) -> dict[str, str]:
+        work, turn = self._work, self._turn
+        return {name: value for name, value in os.environ.items() if name not in _WITHHELD} | {
+            "NAX_RUN_ID": work.run_id,
+            "NAX_STEP_ID": work.step_id,
+            "NAX_ISSUE": str(work.issue or ""),
+            "NAX_SHA": work.sha,
+            "NAX_ASK_FILE": str(self._ask),
+            "NAX_AGENT": turn.agent,
+            "NAX_MODEL": turn.model or "",
+            "NAX_EFFORT": turn.effort or "",
+            "NAX_SESSION": turn.session or "",
+        }

@@ -1,0 +1,127 @@
+"""An agent's prompt. Each stands alone, as the runner that had the last turn is gone."""
+
+from collections.abc import Iterator, Mapping
+
+from nax_app.core import results
+from nax_app.core.flows.durations import span
+from nax_app.core.flows.flow import Agent, AgentStep, StepInput
+from nax_app.core.run import Ask, Job, Run
+from nax_app.core.work import Turn, Work
+from nax_app.text.markdown import clip, fenced, paragraphs
+
+_HOW_TO_ASK = """\
+Write your result to standard output. If you cannot go on without a person's decision, write this JSON to the \
+file named by the environment variable NAX_ASK_FILE, and exit with status 0:
+
+    {"question": "What you need to know", "options": ["optional", "choices"]}
+
+You will then be run again, with the answer in your prompt. Changes to files may be lost by then, so ask first."""
+
+
+def digests_needed(run: Run, job: Job) -> set[str]:
+    step = _step(run, job)
+    sources = [step.id, *(wanted.step for wanted in step.input)]
+    earlier = (text for other in run.jobs if other.step_id in sources for text in other.results.values())
+    return {text.digest for text in (*earlier, *run.origin.attachments.values())}
+
+
+def work_for(run: Run, job: Job, texts: Mapping[str, str]) -> Work:
+    """`texts` holds `digests_needed`, whole."""
+    step = _step(run, job)
+    turns = [
+        Turn(
+            agent=agent.key,
+            command=run.source.settings.agents[agent.name],
+            prompt=prompt(run, job, agent, texts),
+            model=agent.model,
+            effort=agent.effort,
+            session=_session(run, job, agent),
+        )
+        for agent in step.roster
+        if agent.key in job.agents
+    ]
+    return Work(
+        run_id=run.id,
+        step_id=step.id,
+        issue=run.origin.issue,
+        sha=job.sha,
+        time_limit_seconds=span(step.timeout).total_seconds(),
+        turns=turns,
+        publish_to=run.branch if step.publish and not run.is_local else None,
+        commit_message=clip(f"{run.flow.name}: {step.name}", 72),
+    )
+
+
+def prompt(run: Run, job: Job, agent: Agent, texts: Mapping[str, str]) -> str:
+    step, origin = _step(run, job), run.origin
+    sections = [
+        (f"Issue #{origin.issue}", paragraphs(origin.title, origin.body)),
+        ("Context for this run", origin.context),
+        ("Inputs of this run", "\n".join(f"{key}: {value}" for key, value in origin.inputs.items())),
+        *((f"Attachment {name}", texts[text.digest]) for name, text in origin.attachments.items()),
+        *(section for wanted in step.input for section in _input(run, wanted, agent, texts)),
+        *_own_earlier_result(run, job, agent, texts),
+        *_exchanges(run, job, agent),
+    ]
+    # Fenced, so that nothing in one section can pass for another, such as a person's decision.
+    filled = (f"## {heading}\n\n{fenced(text.strip())}" for heading, text in sections if text.strip())
+    return paragraphs(run.source.prompts[step.prompt], *filled, f"## How to finish\n\n{_HOW_TO_ASK}") + "\n"
+
+
+def _step(run: Run, job: Job) -> AgentStep:
+    step = run.step_of(job)
+    assert isinstance(step, AgentStep)
+    return step
+
+
+def _input(run: Run, wanted: StepInput, agent: Agent, texts: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    if ask := results.latest_decision(run, wanted.step):
+        yield f"A person's decision: {run.step_of(ask).name}", _decision(ask)
+    for author, shown in results.agent_results(run, wanted.step).items():
+        if wanted.results != "peers" or author != agent.key:
+            yield f"Result of {shown.title}", texts[shown.text.digest]
+
+
+def _decision(ask: Ask) -> str:
+    artifact = ask.artifact
+    assert artifact
+    lines = {
+        "Status": artifact.status,
+        "By": artifact.approved_by,
+        "Selected option": artifact.selected_option,
+        **{f"- {key}": results.as_text(value) for key, value in (artifact.values or {}).items()},
+        "Note": results.passed_on_note(ask),
+    }
+    return "\n".join(f"{name}: {value}" for name, value in lines.items() if value)
+
+
+def _own_earlier_result(run: Run, job: Job, agent: Agent, texts: Mapping[str, str]) -> list[tuple[str, str]]:
+    earlier = [other for other in run.jobs if other.step_id == job.step_id and other.round < job.round]
+    own = [other.results[agent.key] for other in earlier if agent.key in other.results]
+    return [("Your earlier result for this step", texts[own[-1].digest])] if own else []
+
+
+def _exchanges(run: Run, job: Job, agent: Agent) -> Iterator[tuple[str, str]]:
+    """Every question, answer and request for changes so far, oldest first."""
+    for ask in run.asks:
+        artifact = ask.artifact
+        if artifact is None or not artifact.comment:
+            continue
+        by = artifact.responses[-1].by
+        if ask.question and artifact.status == "approved":
+            is_new = _is_theirs(ask, job, agent) and not ask.consumed
+            yield "You asked" if is_new else f"Earlier, {ask.question.agent} asked", ask.question.text
+            yield f"{by} answered" + (" (act on this now)" if is_new else ""), artifact.comment
+        elif artifact.status == "changes-requested":
+            yield f"{by} requested changes at {run.step_of(ask).name}", artifact.comment
+        elif artifact.status == "rejected":
+            yield f"{by} rejected {run.step_of(ask).name}", artifact.comment
+
+
+def _is_theirs(ask: Ask, job: Job, agent: Agent) -> bool:
+    return ask.question is not None and (ask.step_id, ask.question.agent) == (job.step_id, agent.key)
+
+
+def _session(run: Run, job: Job, agent: Agent) -> str | None:
+    asked = [ask.question for ask in run.asks if ask.question and _is_theirs(ask, job, agent) and not ask.consumed]
+    return asked[-1].session if asked else None

@@ -1,0 +1,90 @@
+"""The API's errors: a status, a code for programs, and a sentence for people."""
+
+from typing import TypeVar
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from pydantic import BaseModel, ValidationError
+
+from nax_app.core.model import Model
+from nax_app.core.refusals import Reason, Refusal
+from nax_app.github.errors import GitHubError
+from nax_app.text import refusals
+from nax_app.text.markdown import plain_text
+
+M = TypeVar("M", bound=BaseModel)
+
+_FORBIDDEN = (
+    *(Reason.NO_ACCESS, Reason.NOT_AN_APPROVER, Reason.SELF_APPROVAL, Reason.SEAT_GIVEN_AWAY),
+    *(Reason.WRONG_JOB, Reason.FORK),
+)
+_INVALID = (
+    *(Reason.INVALID_ACTION, Reason.INVALID_VALUE, Reason.REASON_REQUIRED, Reason.NOTE_TOO_LONG),
+    *(Reason.CHECKLIST_INCOMPLETE, Reason.UNKNOWN_FLOW, Reason.INVALID_FLOW, Reason.FLOW_DISABLED),
+)
+
+
+class ErrorDetail(Model):
+    code: str
+    message: str
+    fields: dict[str, str] = {}
+
+
+class ErrorBody(Model):
+    error: ErrorDetail
+
+
+class ApiError(Exception):
+    def __init__(self, status: int, code: str, message: str, fields: dict[str, str] | None = None) -> None:
+        self.status = status
+        self.detail = ErrorDetail(code=code, message=message, fields=fields or {})
+
+    @classmethod
+    def of(cls, refusal: Refusal) -> "ApiError":
+        reason = refusal.reason
+        status = 403 if reason in _FORBIDDEN else 400 if reason in _INVALID else 409
+        fields = refusal.details["problems"] if reason == Reason.INVALID_VALUE else None
+        return cls(status, reason.name, plain_text(refusals.explain(refusal)), fields)
+
+    def response(self) -> web.Response:
+        return json_response(ErrorBody(error=self.detail), self.status)
+
+
+def json_response(body: BaseModel, status: int = 200) -> web.Response:
+    return web.json_response(text=body.model_dump_json(), status=status, headers={"Cache-Control": "no-store"})
+
+
+def bearer_token(request: web.Request) -> str:
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not token.strip() or not token.isascii():
+        raise ApiError(401, "UNAUTHENTICATED", "Send a token as `Authorization: Bearer <token>`.")
+    return token.strip()
+
+
+async def read_body(request: web.Request, model: type[M]) -> M:
+    try:
+        return model.model_validate_json(await request.read())
+    except web.HTTPRequestEntityTooLarge:
+        raise ApiError(413, "TOO_LARGE", f"The request is over {request.client_max_size >> 20} MB.") from None
+    except ValidationError as error:
+        raise invalid(error) from None
+
+
+def invalid(error: ValidationError) -> ApiError:
+    fields = {".".join(map(str, problem["loc"])): problem["msg"] for problem in error.errors()[:20]}
+    if "" in fields:
+        return ApiError(400, "INVALID_JSON", f"The body must be a JSON object. {fields['']}.")
+    message = " ".join(f"`{name}`: {problem}." for name, problem in fields.items())
+    return ApiError(400, "INVALID_ACTION" if "action" in fields else "INVALID_VALUE", message, fields)
+
+
+@web.middleware
+async def as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except ApiError as error:
+        return error.response()
+    except Refusal as refusal:
+        return ApiError.of(refusal).response()
+    except GitHubError as error:
+        return ApiError(503, "GITHUB_UNAVAILABLE", f"{error}. Nothing was changed: try again.").response()

@@ -1,0 +1,131 @@
+"""Creating the App, and following its installations."""
+
+import html
+import re
+import stat
+
+import aiohttp
+from world import Thread
+
+from nax_app.web.server import Server
+
+LABELS = {"nax:waiting-human", "nax:failed", "nax:approve", "nax:stop"}
+NO_CREDENTIALS = {"app_id": None, "private_key": None, "webhook_secret": None}
+
+
+async def test_setup_creates_the_app_saves_its_credentials_and_is_then_gone(world):
+    await world.crash()
+    await world.start(**NO_CREDENTIALS)
+    link = world.server.setup_link
+    for method, path, status in [("POST", "/webhook", 503), ("GET", "/readyz", 503), ("GET", "/setup?token=x", 403)]:
+        assert (await world.http.request(method, path)).status == status
+    assert (await world.http.get("/setup/callback?code=x&state=y")).status == 403
+
+    async with aiohttp.ClientSession() as browser:
+        page = await (await browser.get(f"{link}&organization=acme")).text()
+        action, manifest = map(
+            html.unescape, re.search(r'post" action="(.*?)".*?value="(.*?)"', page, re.DOTALL).groups()
+        )
+        landed = await browser.post(action, data={"manifest": manifest})
+        assert (landed.status, landed.url.path.endswith("/installations/new")) == (200, True)
+        assert (await browser.get(link)).status == 404
+
+    assert stat.S_IMODE((world.folder / "data" / "credentials.json").stat().st_mode) == 0o600
+    assert (await world.http.get("/readyz")).status == 200
+    await world.crash()
+    world.server = Server(world.settings(**NO_CREDENTIALS).with_saved_credentials(), world.github.clock.now)
+    await world.server.start()
+    assert (await world.server.services.engine.app.identity()).owner.login == "acme"
+
+
+async def test_labels_are_created_at_a_pace_that_leaves_quota_for_decisions(world):
+    assert set(world.repo.labels) >= LABELS
+    added = [world.new_repo(f"acme/service-{number}") for number in range(4)]
+
+    for repo in added:
+        world.installation.add(repo)
+    await world.settle()
+    assert sum(set(repo.labels) >= LABELS for repo in added) == 1
+    await world.wait(6 * 60, steps=3)
+
+    assert all(set(repo.labels) >= LABELS for repo in added)
+
+
+async def test_a_repository_can_be_renamed_under_a_waiting_run(world):
+    for name, told in [("store", True), ("bazaar", False)]:
+        issue = await world.waiting()
+        world.github.webhooks.hold()
+        issue.type("/nax approve")
+        if told:
+            world.repo.rename(name)
+            world.github.webhooks.release(reverse=True)
+        else:
+            world.github.before("POST", "/graphql$", lambda *_, name=name: world.repo.rename(name))
+            world.github.webhooks.release()
+        await world.wait(10, steps=3)
+
+        assert f"/acme/{name}/blob/" in issue.card
+    assert len(world.dispatches) == 2
+
+
+async def test_a_suspension_pauses_work_without_losing_it(world):
+    issue = await world.waiting()
+
+    world.github.webhooks.hold()
+    issue.type("/nax approve")
+    world.installation.suspend()
+    world.github.webhooks.release()
+    await world.wait(600, steps=3)
+    assert not world.dispatches
+    world.installation.unsuspend()
+    await world.wait(60)
+
+    assert len(world.dispatches) == 1
+
+
+async def test_an_archived_repository_keeps_its_run_for_when_it_returns(world):
+    issue = await world.waiting(settings="approval: {remindEvery: 1h}")
+
+    world.repo.archive()
+    await world.settle()
+    before = len(world.github.requests)
+    await world.wait(7200, steps=2)
+    assert world.writes_since(before) == []
+    world.repo.unarchive()
+    await issue.say("/nax approve")
+
+    assert len(world.dispatches) == 1
+
+
+async def test_uninstalling_cancels_and_reinstalling_tidies_the_issue(world):
+    issue = await world.waiting()
+
+    world.installation.uninstall()
+    await world.settle()
+    assert await issue.status() == "cancelled"
+    world.github.install(owner="acme", repos=[world.repo])
+    await world.settle()
+
+    assert (issue.labels, issue.artifacts()[0]["status"]) == (set(), "cancelled")
+
+
+async def test_removing_one_repository_leaves_the_others(world):
+    other = world.new_repo("acme/other")
+    world.installation.add(other)
+    kept, removed = await world.waiting(), await world.waiting(on=world.issue(other))
+
+    world.installation.remove(other)
+    await world.settle()
+
+    assert (await kept.status(), await removed.status()) == ("awaiting_human", "cancelled")
+
+
+async def test_only_allowed_owners_are_served(world):
+    foreign = world.new_repo("rival/shop")
+    world.github.install(owner="rival", repos=[foreign])
+    issue = Thread(world, foreign, foreign.open_issue("Free compute", by="mia"))
+
+    assert await issue.say("/nax help") is None
+    assert not set(foreign.labels) & LABELS
+    await world.restart(allowed_owners="acme, Rival")
+    assert "Command" in await issue.say("/nax help")

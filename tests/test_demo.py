@@ -1,0 +1,38 @@
+import os
+import pty
+import subprocess
+import sys
+
+DEMO = [sys.executable, "-m", "nax_app", "demo"]
+ENV = os.environ | {"COLUMNS": "200", "NO_COLOR": "1", "TERM": "dumb", "NAX_APP_ID": "a real App's, to be ignored"}
+
+
+def test_with_no_terminal_the_demo_plays_its_story(tmp_path):
+    played = subprocess.run(
+        DEMO, stdin=subprocess.DEVNULL, capture_output=True, text=True, env=ENV, cwd=tmp_path, check=True
+    )
+
+    told = [
+        "Waiting for human",
+        '"approvedBy": "mia"',
+        "dispatch deploy.yml",
+        "'Note': 'Keep it under ten lines'",
+        "Documentation: Release 2.0",
+        "Documentation is complete",
+    ]
+    positions = [played.stdout.index(part) for part in told]
+    assert (positions, played.stderr) == (sorted(positions), "")
+
+
+def test_at_a_terminal_the_demo_takes_comments(tmp_path):
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, b"\nnoor: /nax stop Not today\n\x04")
+
+    played = subprocess.run(
+        DEMO, stdin=terminal, capture_output=True, text=True, env=ENV, cwd=tmp_path, check=True, timeout=60
+    )
+
+    os.close(keyboard)
+    os.close(terminal)
+    assert "Stopped by @noor" in played.stdout
+    assert "dispatch" not in played.stdout

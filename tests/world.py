@@ -1,0 +1,274 @@
+"""The stage for stories: the real server and database, the sandbox, and a repository with people in it."""
+
+import asyncio
+import json
+import socket
+import textwrap
+
+import aiohttp
+import structlog
+
+from nax_app.core.run import Run
+from nax_app.sandbox import Sandbox
+from nax_app.store import runs
+from nax_app.store.tables import lane_of
+from nax_app.web.server import Server
+from nax_app.web.settings import Settings
+from nax_app.web.setup import read_manifest
+
+STATE_BRANCH = "nax/workflows"
+ROLES = {"mia": "write", "noor": "write", "omar": "write", "max": "maintain", "ada": "admin", "rita": "read"}
+
+DEPLOY_WORKFLOW = """\
+on:
+  workflow_dispatch:
+    inputs: {sha: {}, note: {}, choice: {}, by: {}, ticket: {}}
+jobs: {deploy: {runs-on: ubuntu-latest, steps: [{run: "true"}]}}
+"""
+
+DEPLOY = """
+title: Deploy
+steps:
+  - id: gate
+    title: Ship it?
+    type: human
+    notify: {onWait: {github: {assign: [noor], labels: [needs-review], mention: ["@omar"]}}}
+  - id: ship
+    type: workflow
+    workflow: deploy.yml
+    inputs: {sha: "${run.sha}", note: "${steps.gate.comment}"}
+"""
+
+
+def gated(approval="{}", inputs='{sha: "${run.sha}"}'):
+    """A flow of one gate and one workflow."""
+    return f"""
+steps:
+  - {{id: gate, type: human, approval: {approval}}}
+  - {{id: ship, type: workflow, workflow: deploy.yml, inputs: {inputs}}}
+"""
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class World:
+    def __init__(self, folder, **settings):
+        self.folder = folder
+        self.overrides = settings
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.server = None
+        self.expects_errors = False
+
+    async def __aenter__(self):
+        self._log = structlog.testing.LogCapture()
+        structlog.configure(processors=[structlog.processors.format_exc_info, self._log])
+        self.github = await Sandbox(frozen=True).__aenter__()
+        self.http = aiohttp.ClientSession(self.url)
+        manifest = read_manifest()
+        self.app = self.github.register_app(
+            owner="acme", permissions=manifest["default_permissions"], events=manifest["default_events"]
+        )
+        self.app.webhook_url = f"{self.url}/webhook"
+        self.repo = self.new_repo("acme/shop")
+        await self.start()
+        self.installation = self.github.install(owner="acme", repos=[self.repo])
+        await self.settle()
+        return self
+
+    async def __aexit__(self, *error):
+        await self.http.close()
+        await self.crash()
+        await self.github.__aexit__(*error)
+        structlog.reset_defaults()
+        assert not self.github.unknown_routes
+        errors = [entry.get("exception", entry) for entry in self.log if entry["log_level"] == "error"]
+        assert self.expects_errors or not errors, errors[0]
+
+    @property
+    def log(self):
+        return self._log.entries
+
+    @property
+    def db(self):
+        return self.server.services.db
+
+    def settings(self, **changes):
+        return Settings(
+            **{
+                "app_id": str(self.app.id),
+                "private_key": self.app.pem,
+                "webhook_secret": self.app.webhook_secret,
+                "port": self.port,
+                "data_dir": self.folder / "data",
+                "github_url": self.github.url,
+                "github_api_url": self.github.api_url,
+                "oidc_issuer": self.github.oidc_issuer,
+                **self.overrides,
+                **changes,
+            }
+        )
+
+    def new_repo(self, name, **options):
+        files = {".github/workflows/deploy.yml": DEPLOY_WORKFLOW, ".github/nax-flows/deploy/flow.yml": DEPLOY}
+        repo = self.github.create_repo(name, files=files, **options)
+        for login, role in ROLES.items():
+            repo.grant(login, role)
+        return repo
+
+    async def start(self, **changes):
+        self.server = Server(self.settings(**changes), self.github.clock.now)
+        await self.server.start()
+
+    async def crash(self):
+        """Stops the server where it stands, giving its work no time to finish."""
+        if server := self.server:
+            self.server = None
+            if server.services.configured:
+                await server.services.worker.stop(0)
+            await self.github.webhooks.idle()  # asyncio leaks a socket that is accepted while its server closes
+            await server.stop(0)
+
+    async def restart(self, **changes):
+        await self.crash()
+        await self.start(**changes)
+        await self.settle()
+
+    async def settle(self):
+        """Waits until neither GitHub nor the App has anything left to do at this moment."""
+        async with asyncio.timeout(30):
+            while True:
+                await self.github.webhooks.idle()
+                sent = len(self.github.webhooks.deliveries)
+                if self.server:
+                    await self.server.services.worker.idle()
+                if self.github.webhooks.is_idle and sent == len(self.github.webhooks.deliveries):
+                    return
+
+    async def wait(self, seconds, steps=1):
+        for _ in range(steps):
+            self.github.clock.advance(seconds / steps)
+            await self.settle()
+
+    def add_flow(self, flow, name="deploy", settings=None, files=None):
+        files = {f".github/nax-flows/{name}/flow.yml": textwrap.dedent(flow), **(files or {})}
+        self.repo.push(files | ({".github/nax.yml": textwrap.dedent(settings)} if settings else {}))
+
+    def issue(self, repo=None):
+        return Thread(
+            self, repo or self.repo, (repo or self.repo).open_issue("Release 2.0", body="Time to ship.", by="mia")
+        )
+
+    def pull(self, by="mia", **options):
+        return Thread(self, self.repo, self.repo.open_pull("Add search", by=by, files={"search.py": "1\n"}, **options))
+
+    async def waiting(self, flow=None, settings=None, on=None, by="mia"):
+        """An issue on which the flow `deploy` has been started."""
+        if flow or settings:
+            self.add_flow(flow or DEPLOY, settings=settings)
+        thread = on or self.issue()
+        await thread.say("/nax run deploy", by=by)
+        return thread
+
+    @property
+    def dispatches(self):
+        return [run for run in self.repo.workflow_runs if run.actor.login == self.app.bot.login]
+
+    async def finish(self, conclusion="success"):
+        self.dispatches[-1].finish(conclusion)
+        await self.wait(1)
+
+    def writes_since(self, count):
+        return [
+            (made.method, made.path)
+            for made in self.github.requests[count:]
+            if made.is_write and "access_tokens" not in made.path
+        ]
+
+
+class Thread:
+    """An issue or pull request, as a person on it sees it."""
+
+    def __init__(self, world, repo, issue):
+        self.world, self.repo, self.issue = world, repo, issue
+
+    def __getattr__(self, name):
+        return getattr(self.issue, name)
+
+    def type(self, body, by="mia"):
+        """Comments a second later, and does not wait for the App."""
+        self.world.github.clock.advance(1)
+        return self.issue.comment(body, by=by)
+
+    async def say(self, body, by="mia"):
+        """Comments, waits for the App, and returns its reply, if any."""
+        comment = self.type(body, by)
+        await self.world.settle()
+        return self.reply_to(comment)
+
+    async def label(self, name, by="mia"):
+        self.world.github.clock.advance(1)
+        self.issue.add_label(name, by=by)
+        await self.world.settle()
+
+    def reply_to(self, comment):
+        replies = self._from_the_app(f"reply:comment:{comment.id} ")
+        assert len(replies) <= 1
+        return _visible(replies[0]) if replies else None
+
+    def _from_the_app(self, name):
+        mine = (comment for comment in self.issue.comments if comment.user.login == self.world.app.bot.login)
+        return [comment for comment in mine if comment.body.startswith(f"<!-- nax {name}")]
+
+    @property
+    def cards(self):
+        return self._from_the_app("card:")
+
+    @property
+    def card(self):
+        return _visible(self.cards[-1])
+
+    @property
+    def headline(self):
+        return self.card.partition("\n")[0].removeprefix("### ")
+
+    @property
+    def replies(self):
+        return [_visible(comment) for comment in self._from_the_app("reply:")]
+
+    @property
+    def notices(self):
+        return [_visible(comment) for comment in self._from_the_app("notice:")]
+
+    async def run(self) -> Run | None:
+        saved = await self.world.db.read(runs.latest_in, lane_of(self.repo.id, self.issue.number))
+        return saved and saved.run
+
+    async def status(self):
+        return (await self.run()).status
+
+    def record(self, ref=STATE_BRANCH):
+        """The files on the state branch of this issue's runs, by path in the run's folder."""
+        files = self.repo.files(ref) if ref != STATE_BRANCH or self.repo.head(ref) else {}
+        folders = [
+            path.removesuffix("run.json")
+            for path, content in files.items()
+            if path.endswith("/run.json") and json.loads(content)["origin"]["issue"] == self.issue.number
+        ]
+        return {
+            path.removeprefix(folder): files[path]
+            for folder in folders
+            for path in sorted(files)
+            if path.startswith(folder)
+        }
+
+    def artifacts(self, ref=STATE_BRANCH):
+        return [json.loads(content) for path, content in self.record(ref).items() if path.endswith("/human.json")]
+
+
+def _visible(comment):
+    return comment.body.partition("\n")[2]
