@@ -1,0 +1,121 @@
+"""Runs a sandbox repository's workflow under act, on this machine, with no Docker."""
+
+import asyncio
+import base64
+import json
+import os
+import shlex
+import shutil
+import signal
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+WORKFLOWS = ROOT / "nax_app" / "templates" / "workflows"
+PLACEHOLDER = "OWNER/nax-app@main"
+
+_ACTION_FILES = ("action.yml", "app.yml", "constraints.txt", "pyproject.toml", "LICENSE", "README.md")
+_OFFLINE = (
+    *("--platform", "ubuntu-latest=-self-hosted", "--action-offline-mode", "--no-cache-server"),
+    *("--cache-server-addr", "127.0.0.1", "--artifact-server-addr", "127.0.0.1", "--container-daemon-socket", "-"),
+)
+_PATIENCE_SECONDS = 300
+
+
+def tool(name):
+    """The path of a program that .ci/tools installs. Without it the test is skipped, except in CI."""
+    if path := shutil.which(name, path=ROOT / ".tools" / "bin") or shutil.which(name):
+        return path
+    stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+    return stop(f"{name} is not installed. Run .ci/tools.")
+
+
+@dataclass
+class Job:
+    status: int
+    log: str
+    summary: str
+
+
+class Act:
+    """Its jobs share one RUNNER_TEMP, so that only the first installs nax-app's dependencies."""
+
+    def __init__(self, folder):
+        self._program = tool("act")
+        self._action, self.runner_temp = folder / "action", folder / "runner-temp"
+        self.runner_temp.mkdir()
+        # act overrides a RUNNER_TEMP given with --env, so each step's bash sets it as it starts.
+        self._bash_env = folder / "bash-env"
+        self._bash_env.write_text(f"export RUNNER_TEMP={shlex.quote(str(self.runner_temp))}\n")
+        # act copies the whole folder for each job, and this checkout holds a venv.
+        shutil.copytree(ROOT / "nax_app", self._action / "nax_app", ignore=shutil.ignore_patterns("__pycache__"))
+        for name in _ACTION_FILES:
+            shutil.copy(ROOT / name, self._action)
+
+    async def run(self, world, run=None, *, variables=None, secrets=None, env=None):
+        """Carries out the Actions run `run`, by default the newest dispatch, and ends it in the sandbox."""
+        run = run or world.dispatches[-1]
+        folder = Path(tempfile.mkdtemp(dir=world.folder))
+        env = run.job_env() | {"BASH_ENV": self._bash_env} | (env or {})
+        token = env.pop("GITHUB_TOKEN")  # on GitHub it is a secret, and in no step's environment
+        await _clone(run, token, folder / "checkout")
+        (folder / "event.json").write_text(json.dumps({"inputs": run.inputs_with_defaults}))
+        status, output = await _execute(
+            *(self._program, run.event, "--json", *_OFFLINE, "--workflows", run.definition.path),
+            *("--actor", run.actor.login, "--eventpath", folder / "event.json"),
+            *("--action-cache-path", folder / "act", "--local-repository", f"{PLACEHOLDER}={self._action}"),
+            *_pairs("--env", env),
+            *_pairs("--var", {"NAX_SERVER": world.url} | (variables or {})),
+            *_pairs("--secret", {"GITHUB_TOKEN": token} | (secrets or {})),
+            cwd=folder / "checkout",
+        )
+        if run.status != "completed":
+            run.finish("failure" if status else "success")
+        await world.settle()
+        entries = [json.loads(line) if line.startswith("{") else {"msg": line} for line in output.splitlines()]
+        return Job(
+            status,
+            log="\n".join(entry["msg"].rstrip() for entry in entries),
+            summary="".join(entry["content"] for entry in entries if entry.get("command") == "summary"),
+        )
+
+
+def _pairs(option, values):
+    return [f"{option}={name}={value}" for name, value in values.items()]
+
+
+async def _clone(run, token, folder):
+    """act stands in for actions/checkout by copying the folder that it is started in."""
+    header = "Authorization: Basic " + base64.b64encode(f"x-access-token:{token}".encode()).decode()
+    for command in (
+        ("-c", f"http.extraHeader={header}", "clone", f"{run.repo.html_url}.git", folder),
+        ("-C", folder, "reset", "--hard", run.head_sha),
+    ):
+        status, output = await _execute("git", *command)
+        assert status == 0, output
+
+
+async def _execute(*command, cwd=None):
+    # These tests may be running in an Actions job themselves, and act hands its environment on.
+    env = {name: value for name, value in os.environ.items() if not name.startswith(("GITHUB_", "ACTIONS_", "RUNNER_"))}
+    process = await asyncio.create_subprocess_exec(
+        *command,
+        cwd=cwd,
+        env=env | {"ACT_DISABLE_VERSION_CHECK": "1"},
+        stdin=asyncio.subprocess.DEVNULL,
+        stdout=asyncio.subprocess.PIPE,
+        stderr=asyncio.subprocess.STDOUT,
+        start_new_session=True,
+    )
+    try:
+        output, _ = await asyncio.wait_for(process.communicate(), _PATIENCE_SECONDS)
+    finally:
+        if process.returncode is None:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            await process.wait()
+    return process.returncode, output.decode()
