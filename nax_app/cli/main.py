@@ -2,7 +2,7 @@
 
 import typer
 
-from nax_app.cli import answering, jobs, server
+from nax_app.cli import answering, jobs, local, server
 
 app = typer.Typer(
     help="Let a workflow wait for a person without holding a runner.",
@@ -11,5 +11,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(server.commands)
+app.add_typer(local.commands)
 app.add_typer(answering.commands)
 app.add_typer(jobs.commands)

@@ -1,0 +1,1 @@
+"""Tells people, outside GitHub, that a run waits."""

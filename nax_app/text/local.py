@@ -1,0 +1,103 @@
+"""What a local run says. It is plain text for a terminal, with commands in backticks."""
+
+import shlex
+
+from nax_app.core import record, timers
+from nax_app.core.flows.flow import WorkflowStep
+from nax_app.core.refusals import Refusal
+from nax_app.core.run import Ask, Entry, Job, Run, Status
+from nax_app.text import outcomes, refusals, usage
+from nax_app.text.markdown import moment, plain_text
+
+_RESPELLED = {
+    "Comment `/nax": "Reply `/nax",
+    "`/nax run": "`nax-app run",
+    "`/nax status": "`nax-app status",
+    "`/nax help": "`--reply help",
+    "`/nax ": "`",
+    " on the default branch": "",
+    "to the default branch": "here, or change to the folder that has it",
+    "```\n": "",
+    "\n```": "",
+}
+
+
+def explain(refusal: Refusal) -> str:
+    """The words of every other surface, with the commands as they are typed here."""
+    said = plain_text(refusals.explain(refusal))
+    for on_github, here in _RESPELLED.items():
+        said = said.replace(on_github, here)
+    return said
+
+
+def recorded_as(login: str) -> str:
+    return f"Acting as {login}. A local run does not enforce `approvers`, `count` or any other rule on who answers."
+
+
+def cannot_dispatch(step: WorkflowStep, job: Job) -> str:
+    fields = (part for key, value in job.inputs.items() for part in ("--raw-field", f"{key}={value}"))
+    line = shlex.join(["gh", "workflow", "run", job.workflow, *(("--ref", step.ref) if step.ref else ()), *fields])
+    ticket = " No server knows this run's ticket, so a job that verifies it will fail." if job.claims else ""
+    return f"`{job.workflow}` was not started: only GitHub can run a workflow.{ticket} To start it yourself:\n{line}"
+
+
+def progress(run: Run, entry: Entry) -> str | None:
+    """A line for an entry of the run's history, if it is news to whoever is watching."""
+    visit = run.visits[entry.visit - 1] if entry.visit else None
+    match entry.what, visit:
+        case "started", _:
+            return f"Started {run.flow.name} as run {run.id}."
+        case "decided", Ask():
+            return f"{outcomes.title_of(run, visit)}: {plain_text(outcomes.how_it_ended(visit))}."
+        case "checked", Ask():
+            return f"{len(visit.checked)} of {len(visit.approval.required or ())} items are ticked."
+        case "job-ended", Job(outcome="succeeded"):
+            step = run.step_of(visit)
+            kept = "Its changes are left in the working tree: nothing was committed or pushed."
+            saved = f"{step.name}: done. Results are in {record.folder_of(run.id)}/{visit.folder}"
+            return f"{saved}\n{kept}" if getattr(step, "publish", None) else saved
+    return None
+
+
+def standing(run: Run, *, driven: bool = False) -> str:
+    """In a few words. `driven` is whether a process is at work on the run."""
+    if run.failure:
+        return f"failed at {run.failure.step_id}"
+    if ask := run.open_ask:
+        return f"waiting for you: {outcomes.title_of(run, ask)}"
+    if job := run.open_job:
+        return f"{'running' if driven else 'paused before the end of'} {job.step_id}"
+    return run.status.value
+
+
+def outcome_of(visit: Ask | Job) -> str:
+    if isinstance(visit, Job):
+        return {None: "not finished", "needs_human": "asked a question"}.get(visit.outcome) or str(visit.outcome)
+    return plain_text(outcomes.how_it_ended(visit)) if visit.artifact else "waiting"
+
+
+def what_next(run: Run) -> str:
+    resume = f"nax-app resume {run.id}"
+    if run.failure:
+        stop = f"To end the run:  {resume} --reply stop"
+        if isinstance(run.flow.step(run.failure.step_id or ""), WorkflowStep):  # a retry would fail the same way
+            return stop
+        return f"Once it is mended:  {resume} --reply retry\n{stop}"
+    if run.finished:
+        return ""
+    return f"To {'answer' if run.status == Status.AWAITING_HUMAN else 'go on'}:  {resume}"
+
+
+def deadline(ask: Ask) -> str | None:
+    due = timers.deadline(ask)
+    if due and ask.overdue:
+        return f"Overdue since {moment(due)}. It can still be answered."
+    return f"It times out at {moment(due)} (`onTimeout: {ask.approval.on_timeout}`)." if due else None
+
+
+def replies_for(ask: Ask) -> list[tuple[str, str]]:
+    """Each `--reply` that would answer the ask, with what it does."""
+    found = [(command.removeprefix("/nax "), meaning) for command, meaning in usage.commands_for(ask)]
+    if fields := ask.approval.fields:
+        found.insert(0, (" ".join(["submit", *(f"{field.key}=…" for field in fields)]), "fill in the form"))
+    return found
