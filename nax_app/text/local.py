@@ -31,7 +31,7 @@ def explain(refusal: Refusal) -> str:
 
 
 def recorded_as(login: str) -> str:
-    return f"Acting as {login}. A local run does not enforce `approvers`, `count` or any other rule on who answers."
+    return f"Acting as {login}. A local run does not enforce `approvers` or `count`."
 
 
 def cannot_dispatch(step: WorkflowStep, job: Job) -> str:
@@ -76,13 +76,16 @@ def outcome_of(visit: Ask | Job) -> str:
     return plain_text(outcomes.how_it_ended(visit)) if visit.artifact else "waiting"
 
 
+def retry_may_help(run: Run) -> bool:
+    step_id = run.failure.step_id if run.failure else None
+    return step_id is not None and not isinstance(run.flow.step(step_id), WorkflowStep)
+
+
 def what_next(run: Run) -> str:
     resume = f"nax-app resume {run.id}"
     if run.failure:
         stop = f"To end the run:  {resume} --reply stop"
-        if isinstance(run.flow.step(run.failure.step_id or ""), WorkflowStep):  # a retry would fail the same way
-            return stop
-        return f"Once it is mended:  {resume} --reply retry\n{stop}"
+        return f"Once it is mended:  {resume} --reply retry\n{stop}" if retry_may_help(run) else stop
     if run.finished:
         return ""
     return f"To {'answer' if run.status == Status.AWAITING_HUMAN else 'go on'}:  {resume}"

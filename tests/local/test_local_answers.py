@@ -53,7 +53,7 @@ def test_an_answer_is_recorded_and_the_run_follows_it(project, terminal, story, 
     assert expected.items() <= project.artifact.items()
     assert project.artifact["responses"][-1]["via"] == "local"
     assert project.state["status"] == ("stopped" if story in ("reject", "stop") else "completed")
-    assert "does not enforce `approvers`, `count`" in said
+    assert "does not enforce `approvers` or `count`" in said
 
 
 @pytest.mark.parametrize("by_prompt", [True, False], ids=["prompt", "reply"])
@@ -65,7 +65,9 @@ def test_an_agent_asks_and_runs_again_with_the_answer(project, terminal, by_prom
     assert project.state["question"] == "Which database?"
 
     if by_prompt:
-        assert "Which database?" in project.nax("resume", keys="\n\n2\n")
+        said = project.nax("resume", keys="\n\n2\n")
+        assert "Which database?" in said
+        assert "  2  postgres" in said
     else:
         project.reply("answer 2")
     assert "postgres" in project.file("steps/03-plan/planner.md").read_text()

@@ -142,7 +142,7 @@ def _prompt_once(driver: Driver) -> bool:
         if run.failure:
             screen.say(f"\n{run.flow.name}: {local.standing(run)}", "bold red")
             screen.say(run.failure.cause)
-            picked = prompting.pick(["retry", "stop", prompting.LATER])
+            picked = prompting.pick([*(["retry"] if local.retry_may_help(run) else []), "stop", prompting.LATER])
             if picked == prompting.LATER:
                 return False
             _obey(driver, _parsed(picked))

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable, Mapping
 
 from rich.console import Console
-from rich.padding import Padding
 from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
@@ -42,14 +41,14 @@ def log(line: str) -> None:
 
 
 def rows(cells: Iterable[tuple[str, ...]]) -> None:
-    table = Table.grid(padding=(0, 2))
+    table = Table(box=None, show_header=False, padding=(0, 0, 0, 2))
     table.add_column(style="cyan", overflow="fold")
     for row in cells:
         while len(table.columns) < len(row):
             table.add_column(overflow="fold")
         table.add_row(*map(plain, row))
     if table.row_count:
-        Console().print(Padding.indent(table, 2))
+        Console().print(table)
 
 
 def show_standing(run: Run, *, driven: bool = False) -> None:
