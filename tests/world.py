@@ -11,7 +11,8 @@ import structlog
 from nax_app.core.run import Run
 from nax_app.sandbox import Sandbox
 from nax_app.store import runs
-from nax_app.store.tables import lane_of
+from nax_app.store.opening import open_database
+from nax_app.store.tables import lane_of, metadata
 from nax_app.web.server import Server
 from nax_app.web.settings import Settings
 from nax_app.web.setup import read_manifest
@@ -132,6 +133,26 @@ class World:
                 await server.services.worker.stop(0)
             await self.github.webhooks.idle()  # asyncio leaks a socket that is accepted while its server closes
             await server.stop(0)
+
+    async def lose_database(self):
+        await self.crash()
+        await self.put_back({})
+
+    async def backup(self):
+        return await self.db.read(
+            lambda conn: {table: conn.execute(table.select()).mappings().all() for table in metadata.sorted_tables}
+        )
+
+    async def put_back(self, backup):
+        def replace_rows(conn):
+            for table in metadata.sorted_tables:
+                conn.execute(table.delete())
+                if backup.get(table):
+                    conn.execute(table.insert(), backup[table])
+
+        db = open_database(self.settings().database)
+        await db.write(replace_rows)
+        await db.close()
 
     async def restart(self, **changes):
         await self.crash()

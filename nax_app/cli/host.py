@@ -12,7 +12,7 @@ from nax_app.github.errors import GitHubError
 from nax_app.store.migrations import NewerDatabase
 from nax_app.web import logs
 from nax_app.web.services import Services
-from nax_app.web.settings import SettingsError, load_settings
+from nax_app.web.settings import Settings, SettingsError, load_settings
 
 T = TypeVar("T")
 
@@ -30,15 +30,20 @@ def explained_errors() -> Iterator[None]:
         fail(f"{error}. Check NAX_HOST, NAX_PORT, NAX_DATA_DIR and NAX_DATABASE_URL.")
 
 
+def configured_settings() -> Settings:
+    with explained_errors():
+        settings = load_settings()
+    if not settings.has_credentials:
+        fail("There are no credentials here. Run this on the server's host, with its settings.")
+    return settings
+
+
 def with_services(action: Callable[[Services], Awaitable[T]]) -> T:
     """No worker is started: the running server picks up whatever `action` saves."""
 
     async def run() -> T:
-        settings = load_settings()
-        if not settings.has_credentials:
-            raise SettingsError("There are no credentials here. Run this on the server's host, with its settings.")
-        logs.configure("warning")
-        services = Services(settings)
+        logs.configure("error")
+        services = Services(configured_settings())
         try:
             await services.open()
             return await action(services)

@@ -1,7 +1,7 @@
 """Commands for the server's host."""
 
 import sys
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -35,3 +35,34 @@ def demo(
     from nax_app.cli.demo.play import play
 
     asyncio.run(play(once or not sys.stdin.isatty()))
+
+
+@commands.command(rich_help_panel=PANEL)
+def restore(
+    repo: Annotated[str | None, typer.Argument(help="owner/name; by default, every repository.")] = None,
+) -> None:
+    """Rebuild unfinished runs from the state branch. It starts nothing."""
+    from nax_app.cli import records
+
+    records.restore(repo)
+
+
+@commands.command(rich_help_panel=PANEL)
+def audit(
+    repo: Annotated[str, typer.Argument(help="owner/name")],
+    shape: Annotated[Literal["table", "json", "csv"], typer.Option("--format", help="How to print it.")] = "table",
+    branch: Annotated[str | None, typer.Option(help="By default, the repository's state branch.")] = None,
+    run: Annotated[str | None, typer.Option(help="Only the run with this id.")] = None,
+) -> None:
+    """Check the records on a state branch, and print who decided what."""
+    from nax_app.cli import records
+
+    records.audit(repo, branch, run, shape)
+
+
+@commands.command(rich_help_panel=PANEL)
+def record_key() -> None:
+    """Print the key that signs records and cards, to keep it as NAX_RECORD_KEY."""
+    from nax_app.cli.host import configured_settings
+
+    typer.echo(configured_settings().signing_key)

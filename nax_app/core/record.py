@@ -78,6 +78,22 @@ def write(run: Run, texts: Mapping[str, str], key: bytes) -> dict[str, bytes]:
     }
 
 
+def is_authentic(run_json: bytes, repo_id: int, key: bytes) -> bool:
+    try:
+        return bool(_verified(run_json, repo_id, key))
+    except BadRecord:
+        return False
+
+
+def is_ahead_of(run: Run, run_json: bytes, key: bytes) -> bool:
+    """Whether this is the App's own record of `run`, with history that `run` lacks."""
+    if not is_authentic(run_json, run.origin.repo_id, key):
+        return False
+    content = json.loads(run_json)
+    shared_history = digest_of(_lines(run.log[: content["entries"]])) == content["files"][EVENTS_FILE]
+    return content["id"] == run.id and content["entries"] > run.recorded and not shared_history
+
+
 def entries_in(run_json: bytes | None) -> int:
     """How far a record claims to go, unverified."""
     try:

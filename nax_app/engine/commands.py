@@ -145,7 +145,7 @@ def _save(
     reply = outcome.reply if outcome.reply and (has_a_say or visitor.pay_for_reply(conn, message.lane)) else None
     if reply:
         body = replies.to(message.sender.person.login, reply)
-        threads.add_post(conn, message.lane, Post(f"reply:{message.name}", "comment", body))
+        threads.add_post(conn, message.lane, Post(seals.reply_name(message.name), "comment", body))
     if message.label:
         threads.add_post(conn, message.lane, Post(f"unlabel:{message.name}", "unlabel", message.label))
     if reply or message.label:

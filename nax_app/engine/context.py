@@ -1,11 +1,13 @@
 """What every part of the engine works with."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from cachetools import LRUCache
+from prometheus_client import Histogram
 from sqlalchemy import Connection
 
 from nax_app.core.events import Event
@@ -42,9 +44,14 @@ class StepAside(Exception):
 class Options:
     github_url: str
     public_url: str
-    record_key: bytes = field(repr=False)
+    record_keys: tuple[bytes, ...] = field(repr=False)  # the current one, then earlier ones
     allowed_owners: frozenset[str]  # lower-case logins or ids; when empty, the account that owns the App
     settle: timedelta
+    sweep_every: timedelta
+
+    @property
+    def record_key(self) -> bytes:
+        return self.record_keys[0]
 
     @property
     def read_lag(self) -> timedelta:
@@ -60,6 +67,14 @@ class Engine:
         self.installations: dict[int, InstallationClient] = {}
         # By repository and user id: whether they had access when last asked. It rations lookups and grants nothing.
         self.had_access: LRUCache[tuple[int, int], bool] = LRUCache(10_000)
+        self.swept: LRUCache[str, bool] = LRUCache(10_000)  # missed deliveries that need no second look
+        self.locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self.answer_to_dispatch = Histogram(
+            "nax_comment_to_dispatch_seconds",
+            "From a deciding answer, by its own timestamp, to the dispatch of the next step.",
+            buckets=(0.5, 1, 2, 3, 5, 10, 30, 60, 300, 1800),
+            registry=None,
+        )
 
     def installation(self, installation_id: int) -> InstallationClient:
         if installation_id not in self.installations:

@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from nax_app.core import dispatch
 from nax_app.core.events import Cancel, CardShown, Surveyed
 from nax_app.core.run import Ask, Card, Run, digest_of
-from nax_app.engine import marks
+from nax_app.engine import marks, restoring
 from nax_app.engine.context import CLOCK_SKEW, Engine, Later
 from nax_app.github import access, issues
 from nax_app.github.errors import Ambiguous, GitHubError, Rejected, Unavailable
@@ -29,7 +29,11 @@ _AFTER_A_REFUSAL = timedelta(minutes=30)  # a locked issue, say; unlocking it wa
 
 
 async def update(engine: Engine, lease: Lease) -> None:
-    await (await engine.db.read(_Display.load, engine, lease)).update()
+    display = await engine.db.read(_Display.load, engine, lease)
+    if display.repo.in_doubt:
+        await restoring.ensure_current(engine, display.repo)
+    else:
+        await display.update()
 
 
 @dataclass
@@ -118,12 +122,12 @@ class _Display:
             run, ask = await self._tell(run, ask, CardShown(ask_id, _card_of(earlier)))
         if ask.card is None and ask.artifact:
             return  # it ended before anyone was shown it
-        if ask.card is None and ask.approval.approvers and ask.survey is None:
+        if ask.approval.approvers and not (ask.survey or ask.artifact):
             run, ask = await self._tell(run, ask, Surveyed(ask_id, await access.survey(self._api, ask.approval)))
 
         digests = [shown.text.digest for shown in ask.shown]
         texts = await engine.db.read(runs.load_texts, run.id, digests, cards.ROOM) if digests else {}
-        body = cards.card(run, ask, texts, engine.ledger.links(self.repo))
+        body = cards.card(run, ask, texts, engine.ledger.links(replace(self.repo, full_name=await self._api.name())))
         drawn = Post(post.name, "card", digest_of(body.encode()))
         if ask.card is None:
             await self._tell(run, ask, CardShown(ask_id, _card_of(await self._post(drawn, body))))

@@ -43,4 +43,4 @@ async def _card_is_intact(engine: Engine, api: RepoClient, run: Run) -> bool:
         return True
     comment = await issues.comment(api, ask.card.comment_id)
     name = seals.card_name(run.id_of(ask))
-    return comment is not None and seals.is_intact(comment.body, name, engine.options.record_key)
+    return comment is not None and any(seals.is_intact(comment.body, name, key) for key in engine.options.record_keys)

@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 
 from nax_app.core import labels
 from nax_app.core.events import Cancel
+from nax_app.engine import restoring
 from nax_app.engine.context import Engine, Later
 from nax_app.github import issues
 from nax_app.github.errors import Rejected, Uninstalled
@@ -39,11 +40,40 @@ async def repo_of(engine: Engine, hook: Webhook) -> Repo | None:
 
 async def confirmed(engine: Engine, claimed: Repo) -> Repo:
     """A delivery may be old, so where it differs from what is known, GitHub is asked."""
-    if await engine.db.read(repos.find, claimed.id) == claimed:
-        return claimed
-    repo = replace(claimed, full_name=await engine.api(claimed).fresh_name())
-    await engine.db.write(repos.save, [repo], engine.now())
+    repo = await engine.db.read(repos.find, claimed.id)
+    if repo is None or repo != claimed:
+        repo = replace(claimed, full_name=await engine.api(claimed).fresh_name())
+        await engine.db.write(repos.save, [repo], engine.now())
+    await restoring.ensure_current(engine, repo)
     return repo
+
+
+async def installation_of(engine: Engine, full_name: str) -> int | None:
+    owner, _, name = full_name.partition("/")
+    try:
+        reply = await engine.app.request("GET", "/repos/{owner}/{name}/installation", owner=owner, name=name)
+    except Rejected as error:
+        if error.gone:
+            return None
+        raise
+    return int(reply.json()["id"])
+
+
+async def named(engine: Engine, full_name: str) -> Repo | None:
+    installation_id = await installation_of(engine, full_name)
+    found = await _repos_now(engine, installation_id) if installation_id else []
+    return next((repo for repo in found if repo.full_name.lower() == full_name.lower()), None)
+
+
+async def all_repos(engine: Engine) -> list[Repo]:
+    return [
+        repo for id_ in await engine.app.installation_ids() for repo in await _repos_now(engine, id_) if repo.active
+    ]
+
+
+async def _repos_now(engine: Engine, installation_id: int) -> list[Repo]:
+    await sync_installation(engine, installation_id)
+    return await engine.db.read(repos.of_installation, installation_id)
 
 
 async def sync(engine: Engine, hook: Webhook) -> None:
@@ -76,7 +106,7 @@ async def sync_installation(engine: Engine, installation_id: int) -> None:
 
 
 async def create_labels(engine: Engine, lease: Lease) -> None:
-    waiting = await engine.db.read(repos.next_needing_labels, int(lease.key))
+    waiting = await engine.db.read(repos.next_needing_labels, int(lease.key), engine.now())
     for repo in waiting[:1]:
         try:
             for name, (color, description) in _LABELS.items():

@@ -9,8 +9,20 @@ from nax_app.store.deliveries import Delivery
 from nax_app.store.tables import lane_of
 
 INSTALLATION_EVENTS = ("installation", "installation_repositories", "repository")
-EVENTS = ("issue_comment", "issues", "pull_request", "workflow_run", *INSTALLATION_EVENTS)
-_REPOSITORY_ACTIONS = ("renamed", "transferred", "archived", "unarchived", "deleted")
+_ON_ISSUES = ("labeled", "unlabeled", "closed", "unlocked")
+EVENTS = {
+    "issue_comment": ("created", "edited", "deleted"),
+    "issues": (*_ON_ISSUES, "deleted", "transferred"),
+    "pull_request": (*_ON_ISSUES, "synchronize"),
+    "workflow_run": ("completed",),
+    "installation": ("created", "deleted", "suspend", "unsuspend", "new_permissions_accepted"),
+    "installation_repositories": ("added", "removed"),
+    "repository": ("renamed", "transferred", "archived", "unarchived", "deleted"),
+}
+
+
+def could_matter(event: str, action: str) -> bool:
+    return action in EVENTS.get(event, ())
 
 
 class Intake:
@@ -34,16 +46,15 @@ class Intake:
 
 
 def _lane_for(event: str, hook: Webhook) -> str | None:
-    if hook.installation is None:
+    if hook.installation is None or not could_matter(event, hook.action):
         return None
     if event in INSTALLATION_EVENTS:
-        matters = event != "repository" or hook.action in _REPOSITORY_ACTIONS
-        return f"installation:{hook.installation.id}" if matters else None
+        return f"installation:{hook.installation.id}"
     if hook.repository is None:
         return None
     if run := hook.workflow_run:
         ours = run.event == "workflow_dispatch" and run.actor is not None and not run.actor.is_person
-        return f"actions:{run.id}" if ours and hook.action == "completed" else None
+        return f"actions:{run.id}" if ours else None
     if hook.thread and _matters_to_an_issue(event, hook):
         return lane_of(hook.repository.id, hook.thread.number)
     return None
@@ -65,4 +76,4 @@ def _matters_to_an_issue(event: str, hook: Webhook) -> bool:
             return label is not None and label.name.lower() == labels.WAITING
         case _, "closed":
             return sender.is_person and not (hook.pull_request and hook.pull_request.merged)
-    return hook.action in ("synchronize", "deleted", "transferred", "unlocked")
+    return True

@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 
 from nax_app.core import dispatch, events
 from nax_app.core.dispatch import Move
-from nax_app.core.run import ActionsRun, Job, Run, run_id_in
+from nax_app.core.run import ActionsRun, Ask, Job, Run, run_id_in
 from nax_app.engine.context import CLOCK_SKEW, Engine, StepAside
 from nax_app.github import actions, issues
 from nax_app.github.errors import Ambiguous, Rejected, Unavailable
@@ -82,6 +82,9 @@ class Desk:
             advice = f"It needs `workflow_dispatch` and each input, on the default branch and on `{job.ref}`."
             return [events.JobFailed(ticket, f"GitHub would not start `{job.workflow}`: {error}\n{advice}")]
         log.info("dispatched", ticket=ticket, workflow=job.workflow, actions_run=started and started.id)
+        gate = run.visits[job.number - 2] if job.number > 1 else None
+        if isinstance(gate, Ask) and gate.artifact and gate.artifact.approved_at and job.sends == 0:
+            engine.answer_to_dispatch.observe(max((engine.now() - gate.artifact.approved_at).total_seconds(), 0))
         if started:
             return [events.Dispatched(ticket, started)]
         return [events.CheckLater(ticket, engine.now() + _TIME_TO_CLAIM)] if job.claims else []

@@ -9,7 +9,7 @@ from nax_app.core.machine import Decision
 from nax_app.core.people import Person
 from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.run import Run, run_id_in
-from nax_app.engine import acting
+from nax_app.engine import acting, restoring
 from nax_app.engine.context import Engine
 from nax_app.engine.ledger import UnknownRun
 from nax_app.store import repos, runs
@@ -25,6 +25,7 @@ def find(conn: Connection, run_or_ask_id: str) -> tuple[Run, Repo]:
 
 async def respond(engine: Engine, run_or_ask_id: str, command: Command, account: str) -> Decision:
     run, repo = await engine.db.read(find, run_or_ask_id)
+    await restoring.ensure_current(engine, repo)
     sender = Sender(Person(id=0, login=f"operator:{account}"), "operator", engine.now())
     if command.verb == "retry":
         return await acting.act(engine, repo, run.id, Retry(sender))

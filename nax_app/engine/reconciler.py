@@ -6,7 +6,7 @@ from sqlalchemy import Connection
 
 from nax_app.core import dispatch
 from nax_app.core.run import Run
-from nax_app.engine import jobs, recording
+from nax_app.engine import jobs, recording, restoring
 from nax_app.engine.context import Engine
 from nax_app.store import repos, runs
 from nax_app.store.leases import Lease
@@ -17,6 +17,9 @@ _RUNS_AT_ONCE = 100
 
 async def reconcile(engine: Engine, lease: Lease) -> None:
     repo, heads, due = await engine.db.read(_load, engine, int(lease.key))
+    if repo.in_doubt:
+        await restoring.ensure_current(engine, repo)
+        return  # what is still due comes round again, as it is now
     current = {run.id: run for run in due}
     try:
         for branch in {run.source.settings.state_branch for run in due}:

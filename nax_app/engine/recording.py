@@ -41,7 +41,7 @@ async def commit(
     try:
         try:
             head = await _write(api, branch, head, changes)
-        except HeadMoved:
+        except (HeadMoved, Rejected):  # a refusal may be about a marker that someone has removed
             head = await _write_after_looking(engine, api, branch, changes)
     except Rejected as refused:
         cause = (
@@ -92,12 +92,7 @@ async def _write(api: RepoClient, branch: str, head: str | None, changes: list[_
             deletions.append(record.marker_of(run.id))
     lines = [f"{change.run.id}: {change.run.status}" for change in changes]
     message = lines[0] if len(lines) == 1 else "\n".join([f"Record {len(lines)} runs\n", *lines])
-    try:
-        return await state_branch.commit(api, branch, head, message, files, deletions)
-    except Rejected as error:
-        if deletions and "deletion" in str(error):  # someone else has removed a marker
-            raise HeadMoved(str(error)) from None
-        raise
+    return await state_branch.commit(api, branch, head, message, files, deletions)
 
 
 async def _write_after_looking(engine: Engine, api: RepoClient, branch: str, changes: list[_Change]) -> str:
@@ -109,6 +104,9 @@ async def _write_after_looking(engine: Engine, api: RepoClient, branch: str, cha
         found = await contents.read(api, record.run_file_of(run.id), head)
         if found == change.files[record.RUN_FILE]:
             return None
+        if found and any(record.is_ahead_of(run, found, key) for key in engine.options.record_keys):
+            await engine.db.write(repos.doubt, engine.now(), api.id)
+            raise HeadMoved(f"The state branch knows more of {run.id} than the database does")
         if run.recorded and record.entries_in(found) < run.recorded:  # the branch was rewound or deleted
             change = await _change(engine, run.model_copy(update={"recorded": 0}))
         has_marker = run.finished and await contents.read(api, record.marker_of(run.id), head) is not None

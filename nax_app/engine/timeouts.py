@@ -1,6 +1,7 @@
 """Fires a run's due timers. They share the issue's lane, so every comment that has arrived counts first."""
 
 from contextlib import suppress
+from datetime import timedelta
 
 from sqlalchemy import Connection
 
@@ -8,9 +9,10 @@ from nax_app.core import timers
 from nax_app.core.events import Cancel, Facts, Tick
 from nax_app.core.machine import decide
 from nax_app.core.run import Run
-from nax_app.engine import commands, facts
+from nax_app.engine import commands, facts, restoring, sweep
 from nax_app.engine.context import CLOCK_SKEW, Engine, StepAside
 from nax_app.github import issues
+from nax_app.github.errors import Unavailable
 from nax_app.store import deliveries, repos, runs
 from nax_app.store.repos import Repo
 from nax_app.store.runs import Conflict, Saved
@@ -20,18 +22,22 @@ async def fire(engine: Engine, lane: str) -> None:
     saved = await engine.db.read(_due, engine, lane)
     if saved is None:
         return
+    repo = await engine.db.read(repos.get, saved.run.origin.repo_id)
     # One moment for the whole turn: a reminder must not turn into a timeout that has read no comments.
     now, found = engine.now(), Facts()
-    if timers.moves_on(saved.run, now):
-        repo = await engine.db.read(repos.get, saved.run.origin.repo_id)
-        try:
+    try:
+        await restoring.ensure_current(engine, repo)
+        if timers.moves_on(saved.run, now):
+            await sweep.sweep_past(engine, now - engine.options.read_lag)  # a missed label or close counts too
             await _read_new_comments(engine, repo, saved.run)
-        except StepAside as aside:
-            await engine.db.write(runs.postpone_timer, saved, aside.until)
-            return
-        found = Facts(head=await facts.head_of_pull(engine.api(repo), saved.run))
-        saved = await engine.db.read(_due, engine, lane)
-    if saved:
+            found = Facts(head=await facts.head_of_pull(engine.api(repo), saved.run))
+    except (StepAside, Unavailable) as held:  # only the timer waits; the issue's commands go on
+        until = held.until if isinstance(held, StepAside) else held.retry_at or now + timedelta(seconds=30)
+        await engine.db.write(runs.postpone_timer, saved, until)
+        return
+    ask_number = len(saved.run.visits)
+    saved = await engine.db.read(_due, engine, lane)
+    if saved and len(saved.run.visits) == ask_number:
         with suppress(Conflict):  # if the timer is still due, it comes round again
             await engine.db.write(engine.ledger.save, decide(saved.run, Tick(), found, now), saved.version, now)
 

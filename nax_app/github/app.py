@@ -1,6 +1,5 @@
 """Requests as the App itself, signed with its private key."""
 
-from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
@@ -42,14 +41,16 @@ class AppClient:
         self.known_identity: Identity | None = None
 
     async def request(self, method: str, template: str, data: Any = None, **variables: Any) -> Reply:
-        return await self._send(method, self.transport.url(template, **variables), data)
+        return await self.send(method, self.transport.url(template, **variables), data)
 
-    async def pages(self, template: str) -> AsyncIterator[Any]:
-        url: str | None = self.transport.url(template)
+    async def installation_ids(self) -> list[int]:
+        found: list[int] = []
+        url: str | None = self.transport.url("/app/installations?per_page=100")
         while url:
-            reply = await self._send("GET", url)
-            yield reply.json()
+            reply = await self.send("GET", url)
+            found += (installation["id"] for installation in reply.json())
             url = reply.next_page
+        return found
 
     async def identity(self, *, fresh: bool = False) -> Identity:
         """Ask for a fresh one before concluding that something is not the App's: it may have been renamed."""
@@ -67,7 +68,7 @@ class AppClient:
             raise
         return Installation.model_validate(reply.json())
 
-    async def _send(self, method: str, url: str, data: Any = None) -> Reply:
+    async def send(self, method: str, url: str, data: Any = None) -> Reply:
         # Tokens are limited by installation, so a limit met there must not pause the others.
         shared_limit = not url.endswith("/access_tokens")
         if shared_limit and self._paused_until and self._paused_until > self.transport.now():

@@ -21,7 +21,7 @@ async def head_of(api: RepoClient, branch: str) -> str | None:
     return reply.json()["object"]["sha"] if reply else None
 
 
-async def read(api: RepoClient, path: str, commit: str) -> bytes | None:
+async def read(api: RepoClient, path: str, commit: str | None) -> bytes | None:
     reply = await api.find("/contents{/path*}{?ref}", path=_segments(path), ref=commit, accept=RAW)
     return reply.body if reply else None
 
@@ -31,6 +31,20 @@ async def entries(api: RepoClient, folder: str, commit: str) -> list[dict[str, A
     reply = await api.find("/contents{/path*}{?ref}", path=_segments(folder), ref=commit)
     listing = reply.json() if reply else []
     return listing if isinstance(listing, list) else []
+
+
+async def tree(api: RepoClient, folder: str, commit: str, *, files_below: bool = False) -> dict[str, str]:
+    """The hash of each entry of a folder, by name, for folders too large for `entries`."""
+    try:
+        reply = await api.find(
+            "/git/trees/{tree}{?recursive}", tree=f"{commit}:{folder}", recursive=1 if files_below else None
+        )
+    except Rejected as error:
+        if error.status != 422:  # it is a file
+            raise
+        return {}
+    listing = reply.json()["tree"] if reply else []
+    return {entry["path"]: entry["sha"] for entry in listing if not files_below or entry["type"] != "tree"}
 
 
 def _segments(path: str) -> list[str]:

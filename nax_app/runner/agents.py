@@ -70,7 +70,7 @@ class _AgentProcess:
         self._log(f"[{self._turn.agent}] {printable(line).replace(chr(10), ' ').replace('##[', '## [')}")
 
     async def run(self, folder: Path) -> None:
-        self._prompt.write_text(self._turn.prompt, "utf-8")
+        self._prompt.write_text(f"{self._turn.prompt}\nNAX_ASK_FILE is {self._ask}\n", "utf-8")
         with self._prompt.open("rb") as prompt, self._result.open("wb") as result, self._errors.open("wb") as errors:
             process = await asyncio.create_subprocess_shell(
                 self._turn.command,

@@ -24,6 +24,13 @@ def add(conn: Connection, arrived: list[Delivery]) -> None:
     conn.execute(upsert(conn, deliveries).on_conflict_do_nothing(), rows)
 
 
+def known(conn: Connection, guids: list[str]) -> set[str]:
+    chunks = (guids[start : start + 1000] for start in range(0, len(guids), 1000))
+    return {
+        guid for chunk in chunks for guid in conn.scalars(select(deliveries.c.guid).where(deliveries.c.guid.in_(chunk)))
+    }
+
+
 def due_lanes(now: object) -> Select[str]:
     return select(deliveries.c.lane).where(deliveries.c.due_at <= now).order_by(deliveries.c.due_at)
 

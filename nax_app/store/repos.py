@@ -1,9 +1,9 @@
 """The repositories that the App is installed on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
-from sqlalchemy import Connection, Select, Text, cast, select, update
+from sqlalchemy import Column, Connection, Select, Text, cast, select, update
 
 from nax_app.store.tables import branch_heads, repos, upsert
 
@@ -14,9 +14,10 @@ class Repo:
     installation_id: int
     full_name: str
     active: bool = True  # not while it is archived, suspended or uninstalled; its work then waits
+    in_doubt: bool = field(default=True, compare=False)  # the database may trail its state branch
 
 
-_REPOS = select(repos.c.id, repos.c.installation_id, repos.c.full_name, repos.c.active)
+_REPOS = select(repos.c.id, repos.c.installation_id, repos.c.full_name, repos.c.active, repos.c.doubted_at.is_not(None))
 
 
 def find(conn: Connection, repo_id: int) -> Repo | None:
@@ -35,19 +36,53 @@ def of_installation(conn: Connection, installation_id: int) -> list[Repo]:
 def save(conn: Connection, found: list[Repo], now: datetime) -> None:
     for repo in found:
         values = {"installation_id": repo.installation_id, "full_name": repo.full_name, "active": repo.active}
-        insert = upsert(conn, repos).values(id=repo.id, labels_due_at=now, **values)
+        insert = upsert(conn, repos).values(id=repo.id, labels_due_at=now, doubted_at=now, **values)
         conn.execute(insert.on_conflict_do_update(index_elements=["id"], set_=values))
 
 
-def needing_labels(now: object) -> Select[str]:
-    due = select(cast(repos.c.installation_id, Text)).where(repos.c.labels_due_at <= now, repos.c.active)
-    return due.order_by(repos.c.labels_due_at)
+def installation_ids(conn: Connection) -> set[int]:
+    return set(conn.scalars(select(repos.c.installation_id).where(repos.c.active).distinct()))
 
 
-def next_needing_labels(conn: Connection, installation_id: int) -> list[Repo]:
+def _installations_with(column: Column[datetime], now: object) -> Select[str]:
+    return select(cast(repos.c.installation_id, Text)).where(column <= now, repos.c.active).distinct()
+
+
+def _next_with(conn: Connection, column: Column[datetime], installation_id: int, now: datetime) -> list[Repo]:
     """Two at most: one to work on, and one to show that there are more."""
-    due = _REPOS.where(repos.c.installation_id == installation_id, repos.c.labels_due_at.is_not(None), repos.c.active)
-    return [Repo(*row) for row in conn.execute(due.order_by(repos.c.id).limit(2))]
+    due = _REPOS.where(repos.c.installation_id == installation_id, column <= now, repos.c.active)
+    return [Repo(*row) for row in conn.execute(due.order_by(column, repos.c.id).limit(2))]
+
+
+def needing_labels(now: object) -> Select[str]:
+    return _installations_with(repos.c.labels_due_at, now)
+
+
+def next_needing_labels(conn: Connection, installation_id: int, now: datetime) -> list[Repo]:
+    return _next_with(conn, repos.c.labels_due_at, installation_id, now)
+
+
+def in_doubt(now: object) -> Select[str]:
+    return _installations_with(repos.c.doubted_at, now)
+
+
+def next_in_doubt(conn: Connection, installation_id: int, now: datetime) -> list[Repo]:
+    return _next_with(conn, repos.c.doubted_at, installation_id, now)
+
+
+def doubt(conn: Connection, at: datetime, repo_id: int | None = None) -> None:
+    """Of one repository, or of all."""
+    change = update(repos).values(doubted_at=at)
+    conn.execute(change.where(repos.c.id == repo_id) if repo_id else change)
+
+
+def doubted_at(conn: Connection, repo_id: int) -> datetime | None:
+    at: datetime | None = conn.scalar(select(repos.c.doubted_at).where(repos.c.id == repo_id))
+    return at
+
+
+def trust(conn: Connection, repo_id: int, doubted: datetime) -> None:
+    conn.execute(update(repos).where(repos.c.id == repo_id, repos.c.doubted_at == doubted).values(doubted_at=None))
 
 
 def labels_made(conn: Connection, repo_id: int) -> None:

@@ -64,7 +64,9 @@ repos = Table(
     Column("full_name", Text, nullable=False),
     Column("active", Boolean, nullable=False),
     Column("labels_due_at", Moment),
+    Column("doubted_at", Moment),  # set until its runs have been compared with the state branch
 )
+_when_set(repos, "doubted_at")
 _when_set(repos, "labels_due_at")
 
 branch_heads = Table(
@@ -175,4 +177,12 @@ allowances = Table(
     Column("name", Text, primary_key=True),
     Column("used", Integer, nullable=False),
     Column("until", Moment, nullable=False),
+)
+
+chores = Table(
+    "chores",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("due_at", Moment),
+    Column("done_until", Moment),
 )

@@ -1,6 +1,7 @@
 """The hidden first line of the App's comments. It names the comment, and proves that nobody changed it."""
 
 import hmac
+import re
 
 STILL_WAITING = "<!-- nax:waiting -->"
 
@@ -20,6 +21,16 @@ def is_intact(comment: str, name: str, key: bytes) -> bool:
 
 def card_name(ask_id: str) -> str:
     return f"card:{ask_id}"
+
+
+def reply_name(message_name: str) -> str:
+    return f"reply:{message_name}"
+
+
+def answered_by(comment: str) -> str | None:
+    """The name of the message that this comment of the App's replies to."""
+    match = re.match(r"<!-- nax reply:(\S+) ", comment)
+    return match[1] if match else None
 
 
 def _opening(name: str) -> str:

@@ -11,7 +11,7 @@ from aiohttp.typedefs import Handler
 from sqlalchemy.exc import SQLAlchemyError
 
 from nax_app.core import limits
-from nax_app.web import health, jobs_api, problems, setup, webhook
+from nax_app.web import health, jobs_api, metrics, problems, setup, webhook
 from nax_app.web.services import SERVICES, Services, system_clock
 from nax_app.web.settings import Settings
 
@@ -28,7 +28,7 @@ class Server:
         )
         app[SERVICES] = self.services
         self._setup = setup.add_to(app)
-        for module in (webhook, health, jobs_api):
+        for module in (webhook, health, metrics, jobs_api):
             app.add_routes(module.routes)
         # No access log: addresses can hold the setup token. Bodies are signed as sent, so they are never inflated.
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, auto_decompress=False)
@@ -44,7 +44,7 @@ class Server:
             await services.open()
             await web.TCPSite(self._runner, services.settings.host, services.settings.port, backlog=1024).start()
             if services.configured:
-                await services.worker.start()
+                await services.start_working()
         except BaseException:
             await self.stop(0)
             raise
@@ -75,4 +75,4 @@ async def _unavailable_without_a_database(request: web.Request, handler: Handler
         return await handler(request)
     except (SQLAlchemyError, OSError) as error:
         log.error("the database is unavailable", cause=str(error))
-        return web.Response(status=503, text="The database is unavailable. Nothing was stored.\n")
+        return web.Response(status=503, text="The database is unavailable. Try again.\n")

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from aiohttp import web
 
+from nax_app.engine import chores
 from nax_app.engine.context import Engine
 from nax_app.engine.duties import DUTIES
 from nax_app.engine.intake import Intake
@@ -13,7 +14,7 @@ from nax_app.github.app import AppClient
 from nax_app.github.oidc import JobTokens
 from nax_app.github.transport import Transport
 from nax_app.store import migrations
-from nax_app.store.database import open_database
+from nax_app.store.opening import open_database
 from nax_app.web.settings import Settings
 
 
@@ -44,6 +45,10 @@ class Services:
         self.intake = Intake(self.engine)
         self.worker = Worker(self.engine, DUTIES, timedelta(seconds=settings.lease_seconds))
         self.configured = True
+
+    async def start_working(self) -> None:
+        await self.db.write(chores.schedule_for_start, self.now())
+        await self.worker.start()
 
     async def close(self, grace_seconds: float = 0) -> None:
         if self.configured:

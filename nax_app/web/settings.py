@@ -13,6 +13,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from nax_app.engine.context import Options
 from nax_app.github.app import read_private_key
+from nax_app.store.opening import checked_url
 
 CREDENTIALS_FILE = "credentials.json"
 
@@ -32,7 +33,7 @@ class Settings(BaseSettings):
     client_secret: SecretStr | None = None
 
     host: str = "127.0.0.1"
-    port: int = Field(3000, ge=0, le=65535)
+    port: int = Field(3000, ge=1, le=65535)
     public_url: str = ""
     data_dir: Path = Field(default_factory=lambda: platformdirs.user_data_path("nax-app"))
     database_url: SecretStr | None = None
@@ -45,7 +46,10 @@ class Settings(BaseSettings):
     allowed_owners: str = ""
     dispatch_settle_seconds: float = Field(120, gt=0)
     lease_seconds: float = Field(30, gt=0)
+    sweep_seconds: float = Field(60, gt=0)
     record_key: SecretStr | None = None
+    earlier_record_keys: SecretStr = SecretStr("")
+    metrics_token: SecretStr | None = None
     log_level: str = Field("info", pattern="(?i)^(debug|info|warning|error)$")
 
     @field_validator("public_url", "github_api_url", "github_url", "oidc_issuer")
@@ -54,6 +58,13 @@ class Settings(BaseSettings):
         if url and not url.startswith(("http://", "https://")):
             raise ValueError("it must start with https:// or http://")
         return url.rstrip("/")
+
+    @field_validator("database_url")
+    @classmethod
+    def _is_a_database(cls, url: SecretStr | None) -> SecretStr | None:
+        if url:
+            checked_url(url.get_secret_value())
+        return url
 
     @model_validator(mode="after")
     def _credentials_are_whole(self) -> Self:
@@ -102,12 +113,14 @@ class Settings(BaseSettings):
         return hmac.new(self.webhook_secret.get_secret_value().encode(), b"nax record key", "sha512").hexdigest()[:64]
 
     def engine_options(self) -> Options:
+        earlier_keys = self.earlier_record_keys.get_secret_value().replace(",", " ").split()
         return Options(
             github_url=self.github_url,
             public_url=self.address,
-            record_key=self.signing_key.encode(),
+            record_keys=tuple(key.encode() for key in (self.signing_key, *earlier_keys)),
             allowed_owners=frozenset(self.allowed_owners.lower().replace(",", " ").split()),
             settle=timedelta(seconds=self.dispatch_settle_seconds),
+            sweep_every=timedelta(seconds=self.sweep_seconds),
         )
 
     def with_saved_credentials(self) -> "Settings":

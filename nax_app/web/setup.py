@@ -86,7 +86,7 @@ class Setup:
             }
         )
         services.configure(services.settings.with_saved_credentials())
-        await services.worker.start()
+        await services.start_working()
         log.info("App created", slug=created["slug"])
         raise web.HTTPSeeOther(f"{created['html_url']}/installations/new")
 

@@ -3,7 +3,7 @@
 import itertools
 
 import pytest
-from world import STATE_BRANCH, World, gated
+from world import STATE_BRANCH, gated
 
 from nax_app.sandbox import Fault
 
@@ -55,7 +55,7 @@ def die_at_write(world, number, after):
     services, writes, died = world.server.services, itertools.count(1), []
     write, send = services.db._write, services.transport.send
 
-    async def mortal_write(work):
+    async def mortal_write(work, *again):
         if not died and next(writes) == number:
             died.append(True)
             if after:
@@ -63,7 +63,7 @@ def die_at_write(world, number, after):
         if died:
             services.worker._idle.set()
             raise OSError("dead")
-        return await write(work)
+        return await write(work, *again)
 
     async def mortal_send(*request):
         if died:
@@ -75,36 +75,30 @@ def die_at_write(world, number, after):
 
 
 @pytest.mark.parametrize("after", [False, True], ids=["before-a-write", "after-a-write"])
-async def test_a_restart_between_any_two_steps_gives_one_outcome(tmp_path, after):
-    async with World(tmp_path) as world:
-        world.expects_errors = True
-        for number in itertools.count(1):
-            issue = await world.waiting()
-            sent, dispatched = len(world.github.webhooks.deliveries), len(world.dispatches)
-            died = die_at_write(world, number, after)
-            comment = issue.type("/nax approve")
-            await world.github.webhooks.idle()
-            if not died:
-                await world.server.services.worker.idle()
+async def test_a_restart_between_any_two_steps_gives_one_outcome(world, after):
+    world.expects_errors = True
+    for number in itertools.count(1):
+        issue = await world.waiting()
+        dispatched = len(world.dispatches)
+        died = die_at_write(world, number, after)
+        comment = issue.type("/nax approve")
+        await world.github.webhooks.idle()
+        if not died:
+            await world.server.services.worker.idle()
 
-            await world.restart()
-            for delivery in world.github.webhooks.deliveries[sent:]:
-                if delivery.status_code not in (202, 204):
-                    world.github.webhooks.redeliver(delivery)
-            await world.wait(150, steps=3)
-            if await issue.status() == "failed":  # it died between the intent and the send
-                assert len(world.dispatches) == dispatched
-                await issue.say("/nax retry")
+        await world.restart()
+        await world.wait(150, steps=3)
+        if await issue.status() == "failed":  # it died between the intent and the send
+            assert len(world.dispatches) == dispatched
+            await issue.say("/nax retry")
 
-            [dispatch] = world.dispatches[dispatched:]
-            assert [artifact["status"] for artifact in issue.artifacts(dispatch.branch_heads[STATE_BRANCH])] == [
-                "approved"
-            ]
-            assert "Approved" in issue.reply_to(comment)
-            assert (len(issue.cards), issue.labels, issue.assignees) == (1, set(), set())
-            await world.finish()
-            if not died:
-                break
+        [dispatch] = world.dispatches[dispatched:]
+        assert [artifact["status"] for artifact in issue.artifacts(dispatch.branch_heads[STATE_BRANCH])] == ["approved"]
+        assert "Approved" in issue.reply_to(comment)
+        assert (len(issue.cards), issue.labels, issue.assignees) == (1, set(), set())
+        await world.finish()
+        if not died:
+            break
     assert number > 10
 
 

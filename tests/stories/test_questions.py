@@ -67,7 +67,7 @@ async def test_with_hitl_off_the_run_parks_in_silence_until_the_operator_answers
     world.github.clock.advance(-7 * 24 * 3600)  # the command runs by the machine's clock
     assert "Which database?" in (await nax_app(world, "respond", "--operator", run_id, env=host_env(world)))[1]
     assert (await nax_app(world, "respond", "--operator", run_id, "answer postgres", env=host_env(world)))[0] == 0
-    await world.settle()
+    await world.wait(7 * 24 * 3600)
     [artifact] = issue.artifacts(world.dispatches[1].branch_heads["nax/workflows"])
     assert (artifact["comment"], artifact["responses"][0]["via"]) == ("postgres", "operator")
     await work(world)

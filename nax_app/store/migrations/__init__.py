@@ -5,7 +5,7 @@ from pathlib import Path
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from sqlalchemy import Connection
+from sqlalchemy import Connection, func, select
 
 
 class NewerDatabase(Exception):
@@ -19,6 +19,9 @@ def config_for(conn: Connection) -> Config:
 
 
 def upgrade(conn: Connection) -> None:
+    if conn.dialect.name == "postgresql":  # replicas that start together take turns; SQLite's write lock does the same
+        conn.execute(select(func.pg_advisory_xact_lock(func.hashtext("nax-app migrations"))))
+        conn.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '5min'")
     try:
         command.upgrade(config_for(conn), "head")
     except CommandError as error:

@@ -1,0 +1,53 @@
+"""Fetches the webhooks that never arrived. It reads one log for the whole App, however many runs wait."""
+
+from contextlib import suppress
+from datetime import datetime
+
+import structlog
+from pydantic import ValidationError
+
+from nax_app.engine.context import Engine
+from nax_app.engine.intake import Intake, could_matter
+from nax_app.github.errors import GitHubError, Rejected
+from nax_app.github.hook_log import Attempt, HookLog
+from nax_app.github.payloads import Webhook
+from nax_app.store import chores, deliveries
+
+log = structlog.get_logger()
+
+NAME = "sweep"
+
+
+async def sweep_past(engine: Engine, moment: datetime) -> None:
+    """Afterwards, every delivery that failed before `moment` is stored."""
+    async with engine.locks[NAME]:
+        swept_until = await engine.db.read(chores.done_until, NAME)
+        if swept_until and swept_until > moment:
+            return
+        started_at, hooks = engine.now(), HookLog(engine.app)
+        try:
+            # The overlap is for attempts that were under way, or not yet listed, during the last sweep.
+            missed = await hooks.missed_since(swept_until - engine.options.settle if swept_until else None)
+        except Rejected as error:
+            log.warning("the log of deliveries cannot be read", cause=str(error))
+            return
+        missed = [attempt for attempt in missed if could_matter(attempt.event, attempt.action or "")]
+        stored = await engine.db.read(deliveries.known, [attempt.guid for attempt in missed])
+        for attempt in missed:
+            if attempt.guid not in stored and attempt.guid not in engine.swept:
+                await _recover(engine, hooks, attempt)
+                engine.swept[attempt.guid] = True
+        await engine.db.write(chores.set_done_until, NAME, started_at)
+
+
+async def _recover(engine: Engine, hooks: HookLog, attempt: Attempt) -> None:
+    try:
+        hook = Webhook.model_validate(await hooks.payload(attempt))
+    except (Rejected, ValidationError):
+        log.warning("a missed delivery cannot be read", delivery=attempt.guid)
+        return
+    if await Intake(engine).accept(attempt.guid, attempt.event, hook):
+        log.info("missed delivery recovered", delivery=attempt.guid, github_event=attempt.event)
+        # So that GitHub's log shows it as delivered, and a database that starts afresh does not take it again.
+        with suppress(GitHubError):
+            await hooks.redeliver(attempt)

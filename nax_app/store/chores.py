@@ -1,0 +1,36 @@
+"""Work that belongs to no run: when each chore is next due, and how far it has got."""
+
+from datetime import datetime, timedelta
+
+from sqlalchemy import Connection, Select, delete, select, update
+
+from nax_app.store.tables import allowances, chores, deliveries, leases, upsert
+
+_PRUNED_AT_ONCE = 5000
+
+
+def make_due(conn: Connection, name: str, at: datetime | None) -> None:
+    insert = upsert(conn, chores).values(name=name, due_at=at)
+    conn.execute(insert.on_conflict_do_update(index_elements=["name"], set_={"due_at": at}))
+
+
+def due(now: object) -> Select[str]:
+    return select(chores.c.name).where(chores.c.due_at <= now)
+
+
+def done_until(conn: Connection, name: str) -> datetime | None:
+    until: datetime | None = conn.scalar(select(chores.c.done_until).where(chores.c.name == name))
+    return until
+
+
+def set_done_until(conn: Connection, name: str, until: datetime) -> None:
+    conn.execute(update(chores).where(chores.c.name == name).values(done_until=until))
+
+
+def prune(conn: Connection, now: datetime, keep: timedelta) -> bool:
+    """Deletes what is done and old. True if there may be more."""
+    conn.execute(delete(allowances).where(allowances.c.until < now))
+    conn.execute(delete(leases).where(leases.c.until < now - keep))
+    oldest = select(deliveries.c.seq).where(deliveries.c.due_at.is_(None), deliveries.c.received_at < now - keep)
+    pruned = conn.execute(delete(deliveries).where(deliveries.c.seq.in_(oldest.limit(_PRUNED_AT_ONCE))))
+    return pruned.rowcount == _PRUNED_AT_ONCE

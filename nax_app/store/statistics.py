@@ -1,0 +1,28 @@
+"""Counts for the metrics."""
+
+from datetime import datetime
+
+from sqlalchemy import Connection, func, select
+
+from nax_app.store.tables import deliveries, repos, runs, threads
+
+
+def backlog(conn: Connection, now: datetime) -> dict[str, tuple[int, datetime | None]]:
+    """For each kind of work: how much is waiting, and since when."""
+    active = select(repos.c.id).where(repos.c.active)
+    waiting = {
+        "deliveries": (deliveries.c.received_at, deliveries.c.due_at.is_not(None)),
+        "runs": (runs.c.work_due_at, (runs.c.work_due_at <= now) & runs.c.repo_id.in_(active)),
+        "timers": (runs.c.timer_due_at, (runs.c.timer_due_at <= now) & runs.c.repo_id.in_(active)),
+        "issues": (threads.c.due_at, (threads.c.due_at <= now) & threads.c.repo_id.in_(active)),
+    }
+    found = {}
+    for kind, (since, condition) in waiting.items():
+        count, oldest = conn.execute(select(func.count(), func.min(since)).where(condition)).one()
+        found[kind] = count, oldest
+    return found
+
+
+def unfinished_runs(conn: Connection) -> dict[str, int]:
+    query = select(runs.c.status, func.count()).where(runs.c.held_lane.is_not(None)).group_by(runs.c.status)
+    return dict(conn.execute(query).all())

@@ -1,0 +1,163 @@
+"""The App is down, its database fails, or one piece of work is broken. The rest goes on, and nothing is lost."""
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+from sqlalchemy import func, select
+from world import Thread
+
+from nax_app.engine import commands
+from nax_app.sandbox import Fault
+from nax_app.store.tables import deliveries
+
+
+async def test_commands_sent_while_the_app_was_down_are_carried_out_once_and_in_order(world):
+    approved, stopped = await world.waiting(), await world.waiting()
+
+    await world.crash()
+    approved.type("/nax approve")
+    stopped.type("/nax stop")
+    stopped.type("/nax approve", by="noor")
+    await world.wait(2 * 24 * 3600)
+    await world.restart()
+    await world.wait(600, steps=3)
+
+    assert (await approved.status(), await stopped.status(), len(world.dispatches)) == ("running", "stopped", 1)
+    assert (len(approved.replies), len(stopped.replies)) == (1, 2)
+
+
+async def test_a_webhook_lost_while_the_app_is_up_is_fetched_within_a_minute(world):
+    issue = await world.waiting()
+
+    world.github.webhooks.dropping = True
+    world.github.fail("GET", "/app/hook/deliveries", Fault.ERROR_BEFORE, times=3)
+    await issue.say("/nax approve")
+    assert not world.dispatches
+    await world.wait(60)
+
+    assert len(world.dispatches) == 1
+
+
+async def test_the_sweep_costs_the_same_however_many_runs_wait(world):
+    async def requests_in_a_quiet_minute():
+        await world.wait(600, steps=2)
+        before = len(world.github.requests)
+        await world.wait(60)
+        return len(world.github.requests) - before
+
+    await world.waiting()
+    with_one = await requests_in_a_quiet_minute()
+    for _ in range(15):
+        world.issue().type("/nax run deploy")
+
+    assert await requests_in_a_quiet_minute() == with_one == 1
+
+
+async def test_one_limited_installation_holds_up_no_other(world):
+    await world.restart(allowed_owners="acme,beta")
+    repo = world.new_repo("beta/app")
+    world.github.install(owner="beta", repos=[repo])
+    limited, free = await world.waiting(), await world.waiting(on=Thread(world, repo, repo.open_issue("Ship")))
+
+    world.github.fail("*", ".", Fault.PRIMARY_LIMIT, times=None, installation=world.installation)
+    limited.type("/nax approve")
+    await free.say("/nax approve")
+    assert (len(world.dispatches), len(repo.workflow_runs)) == (0, 1)
+    world.github.heal()
+    await world.wait(61)
+
+    assert len(world.dispatches) == 1
+
+
+async def test_the_last_of_the_quota_goes_to_commits_and_dispatches(world):
+    issue = await world.waiting()
+
+    world.github.quota = len([made for made in world.github.requests if "/repos/" in made.path]) + 20
+    comment = issue.type("/nax approve")
+    await world.wait(5, steps=2)
+    assert (len(world.dispatches), issue.reply_to(comment)) == (1, None)
+    world.github.quota = 5000
+    await world.wait(3600)
+
+    assert "Approved" in issue.reply_to(comment)
+
+
+async def test_a_delivery_that_always_raises_holds_up_no_other_and_is_kept(world, monkeypatch):
+    world.expects_errors = True
+    issue, other = await world.waiting(), await world.waiting()
+    carry_out = commands.carry_out
+
+    async def buggy(engine, message):
+        if message.content.verb == "status":
+            raise ZeroDivisionError
+        await carry_out(engine, message)
+
+    monkeypatch.setattr(commands, "carry_out", buggy)
+    poison = issue.type("/nax status")
+    issue.type("/nax approve")
+    await other.say("/nax approve")
+    assert len(world.dispatches) == 1
+    await world.wait(6, steps=3)
+    assert len(world.dispatches) == 2
+    assert "The command is kept" in "".join(comment.body for comment in issue.comments)
+
+    monkeypatch.undo()
+    await world.wait(3600)
+    assert "is running" in issue.reply_to(poison)
+
+
+async def test_a_database_that_cannot_take_a_delivery_gives_503_and_the_command_is_fetched_later(world, database_url):
+    world.expects_errors = True
+    issue = await world.waiting()
+    if database_url:
+        block, allow = (
+            "ALTER TABLE deliveries ADD CONSTRAINT full_disk CHECK (false) NOT VALID",
+            "ALTER TABLE deliveries DROP CONSTRAINT full_disk",
+        )
+    else:
+        block, allow = "PRAGMA max_page_count = 1", "PRAGMA max_page_count = 1000000"
+
+    await world.db.write(lambda conn: conn.exec_driver_sql(block).close())
+    await issue.say("/nax approve " + "é" * 19_000)
+    assert (world.github.webhooks.deliveries[-1].status_code, world.dispatches) == (503, [])
+    await world.db.write(lambda conn: conn.exec_driver_sql(allow).close())
+    await world.wait(60)
+
+    assert len(world.dispatches) == 1
+
+
+async def test_old_deliveries_are_pruned_and_their_comments_still_count_once(world):
+    issue = await world.waiting()
+    await issue.say("/nax status")
+
+    await world.wait(9 * 24 * 3600)
+    assert await world.db.read(lambda conn: conn.scalar(select(func.count()).select_from(deliveries))) == 0
+    for delivery in list(world.github.webhooks.deliveries):
+        world.github.webhooks.redeliver(delivery)
+    await world.settle()
+
+    assert (len(issue.cards), len(issue.replies)) == (1, 1)
+
+
+async def test_metrics(world):
+    assert (await world.http.get("/metrics")).status == 404
+    await world.restart(metrics_token="s3cret")
+    assert (await world.http.get("/metrics", headers={"Authorization": "Bearer guess"})).status == 401
+    failed, stuck = await world.waiting(), await world.waiting()
+    await failed.say("/nax approve")
+    await world.finish("failure")
+    world.github.fail("GET", "/permission$", Fault.ERROR_BEFORE, times=None)
+    await stuck.say("/nax approve")
+    await world.wait(90)
+
+    text = await (await world.http.get("/metrics", headers={"Authorization": "Bearer s3cret"})).text()
+
+    samples = {
+        (one.name, *one.labels.values()): one.value
+        for family in text_string_to_metric_families(text)
+        for one in family.samples
+    }
+    assert samples["nax_backlog", "deliveries"] == 1
+    assert samples["nax_oldest_work_age_seconds", "deliveries"] == pytest.approx(90)
+    assert (samples["nax_runs", "failed"], samples["nax_runs", "awaiting_human"]) == (1, 1)
+    assert samples["nax_comment_to_dispatch_seconds_count",] == 1
+    assert 4000 < samples["nax_github_quota_remaining", str(world.installation.id)] < 5000
