@@ -1,0 +1,105 @@
+"""Finds the broken promises in what GitHub holds: issues, state branches and Actions runs. It reads no database."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from enum import StrEnum
+from typing import Any
+
+from bench.chaos.people import Conversation
+from nax_app.sandbox.model.actions import WorkflowRun
+from nax_app.sandbox.model.repos import Repo
+
+_BRANCH, _RUNS, _ACTIVE = "nax/workflows", ".nax/workflows", ".nax/active"
+
+
+class Breach(StrEnum):
+    LOST = "decisions lost"
+    TWICE = "steps run twice"
+    EARLY = "dispatches before their record"
+    HANGING = "runs left hanging"
+    LABELS = "wrong labels or assignees at the end"
+    REPOSTED = "comments posted twice"
+    UNANSWERED = "commands without a reply"
+
+
+def audit(conversations: list[Conversation], worked: list[WorkflowRun]) -> dict[Breach, list[str]]:
+    """For each kind of breach, a line about every case."""
+    found: dict[Breach, list[str]] = {breach: [] for breach in Breach}
+    repos = {conversation.issue.repo for conversation in conversations}
+    records = {repo: _runs_by_issue(repo) for repo in repos}
+    jobs = defaultdict(list)
+    for job in worked:
+        jobs[job.repo, int(job.inputs["issue"])].append(job)
+    for conversation in conversations:
+        repo, number = conversation.issue.repo, conversation.issue.number
+        runs = records[repo][number]
+        for breach, detail in (
+            *_of_decisions(conversation, runs, jobs[repo, number]),
+            *_of_the_ending(conversation, runs),
+            *_of_the_issue(conversation),
+        ):
+            found[breach].append(f"{repo.full_name}#{number} ({conversation.plot.flow}): {detail}")
+    for job in (job for repo in repos for job in repo.workflow_runs):
+        then = _artifacts(job.repo, job.branch_heads.get(_BRANCH), job.inputs["run"], job.inputs["gate"])
+        if [artifact["status"] for artifact in then] != ["approved"]:
+            found[Breach.EARLY].append(f"{job.repo.full_name}#{job.inputs['issue']}: after {job.inputs['gate']}")
+    return found
+
+
+def _of_decisions(
+    conversation: Conversation, runs: list[dict[str, Any]], jobs: list[WorkflowRun]
+) -> Iterator[tuple[Breach, str]]:
+    repo, plot = conversation.issue.repo, conversation.plot
+    for gate in plot.gates:
+        recorded = [
+            (artifact["status"], sorted(response["by"] for response in artifact["responses"]))
+            for run in runs
+            for artifact in _artifacts(repo, repo.head(_BRANCH), run["id"], gate.id)
+        ]
+        voters = plot.voters_at(gate)
+        approvers = [job.inputs["by"] for job in jobs if job.inputs["gate"] == gate.id]
+        if recorded != [("approved" if gate.passes else "stopped", sorted(voters))]:
+            yield Breach.LOST, f"the record of {gate.id} is {recorded}"
+        elif gate.passes and set(approvers).isdisjoint(voters):
+            yield Breach.LOST, f"the step after {gate.id} never ran"
+        if len(approvers) > 1:
+            yield Breach.TWICE, f"the step after {gate.id} ran {len(approvers)} times"
+
+
+def _of_the_ending(conversation: Conversation, runs: list[dict[str, Any]]) -> Iterator[tuple[Breach, str]]:
+    statuses = [run["status"] for run in runs]
+    if statuses != ["completed" if conversation.plot.gates[-1].passes else "stopped"]:
+        yield Breach.HANGING, f"its runs are {statuses}"
+    elif conversation.issue.repo.read(f"{_ACTIVE}/{runs[0]['id']}", _BRANCH) is not None:
+        yield Breach.HANGING, "it is still marked as active"
+
+
+def _of_the_issue(conversation: Conversation) -> Iterator[tuple[Breach, str]]:
+    if conversation.marks != conversation.own_marks:
+        yield Breach.LABELS, f"it has {conversation.marks}, not {conversation.own_marks}"
+    # Each of the App's comments begins with `<!-- nax NAME`.
+    names = Counter(comment.body.split()[2] for comment in conversation.from_the_app())
+    yield from ((Breach.REPOSTED, name) for name, times in names.items() if times > 1)
+    replies = sum(name.startswith("reply:") for name in names)
+    for _ in range(replies, conversation.replies_owed):
+        yield Breach.UNANSWERED, f"{replies} replies to {conversation.replies_owed} commands"
+
+
+def _runs_by_issue(repo: Repo) -> dict[int, list[dict[str, Any]]]:
+    by_issue = defaultdict(list)
+    for run_id in _names_in(repo, repo.head(_BRANCH), _RUNS):
+        run = json.loads(repo.read(f"{_RUNS}/{run_id}/run.json", _BRANCH))
+        by_issue[run["origin"]["issue"]].append(run)
+    return by_issue
+
+
+def _artifacts(repo: Repo, commit: str | None, run_id: str, gate: str) -> list[dict[str, Any]]:
+    steps = f"{_RUNS}/{run_id}/steps"
+    visits = (name for name in _names_in(repo, commit, steps) if name.partition("-")[2] == gate)
+    return [json.loads(repo.read(f"{steps}/{visit}/human.json", commit)) for visit in visits]
+
+
+def _names_in(repo: Repo, commit: str | None, path: str) -> list[str]:
+    folder = repo.git.entry(repo.git.tree_of(commit), path) if commit else None
+    return [entry.path for entry in repo.git.entries(folder.sha)] if folder else []

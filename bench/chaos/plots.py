@@ -1,0 +1,90 @@
+"""What is to happen on each issue, and the flows and workflows that it takes."""
+
+import itertools
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+WRITERS = ("mia", "noor", "omar")
+REVIEWER, REVIEW_LABEL = "noor", "needs-review"
+
+_WORKFLOW = """\
+on:
+  workflow_dispatch:
+    inputs: {run: {}, issue: {}, gate: {}, by: {}, ticket: {}}
+jobs: {work: {runs-on: ubuntu-latest, steps: [{run: "true"}]}}
+"""
+
+
+@dataclass(frozen=True)
+class Gate:
+    """One decision, and the workflow step that follows it."""
+
+    id: str
+    voters: int = 1
+    verb: str = "approve"
+    by_label: bool = False
+    claims: bool = False
+
+    @property
+    def passes(self) -> bool:
+        return self.verb != "stop"
+
+
+FLOWS = {
+    "plain": (Gate("gate"),),
+    "ticket": (Gate("gate", claims=True),),
+    "quorum": (Gate("gate", voters=2),),
+    "stop": (Gate("gate", verb="stop"),),
+    "label": (Gate("gate", by_label=True),),
+    "staged": (Gate("staging"), Gate("production", claims=True)),
+}
+
+
+@dataclass(frozen=True)
+class Plot:
+    flow: str
+    people: tuple[str, ...]  # in the order in which they vote
+    marked_by_a_person: bool  # the label and the assignee were there first, so they must stay
+    pause: float
+
+    @property
+    def gates(self) -> tuple[Gate, ...]:
+        return FLOWS[self.flow]
+
+    def voters_at(self, gate: Gate) -> tuple[str, ...]:
+        return self.people[: gate.voters]
+
+
+def plots(decisions: int, dice: random.Random) -> Iterator[Plot]:
+    """Takes the flows in turn, so that even a short round has them all."""
+    flows = itertools.cycle(FLOWS)
+    while decisions:
+        flow = next(flows)
+        if len(FLOWS[flow]) <= decisions:
+            decisions -= len(FLOWS[flow])
+            yield Plot(flow, tuple(dice.sample(WRITERS, 2)), dice.random() < 0.2, dice.uniform(0, 0.5))
+
+
+def repository_files() -> dict[str, str]:
+    flows = {
+        f".github/nax-flows/{name}/flow.yml": "steps:\n" + "".join(map(_steps, gates)) for name, gates in FLOWS.items()
+    }
+    return flows | dict.fromkeys((".github/workflows/plain.yml", ".github/workflows/claiming.yml"), _WORKFLOW)
+
+
+def _steps(gate: Gate) -> str:
+    return f"""\
+  - id: {gate.id}
+    type: human
+    approval: {{count: {gate.voters}}}
+    notify: {{onWait: {{github: {{assign: [{REVIEWER}], labels: [{REVIEW_LABEL}]}}}}}}
+  - id: after-{gate.id}
+    type: workflow
+    workflow: {"claiming" if gate.claims else "plain"}.yml
+    inputs:
+      run: "${{run.id}}"
+      issue: "${{run.issue}}"
+      gate: {gate.id}
+      by: "${{steps.{gate.id}.approvedBy}}"
+""" + ('      ticket: "${ticket}"\n' if gate.claims else "")

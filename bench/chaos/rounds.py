@@ -1,0 +1,136 @@
+"""One round: sets the stage, plays every plot under havoc, lets the dust settle and has it audited."""
+
+import asyncio
+import random
+import signal
+import sys
+import time
+from collections import Counter
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench import harness
+from bench.chaos import havoc, plots
+from bench.chaos.audit import Breach, audit
+from bench.chaos.people import Conversation
+from bench.chaos.runners import Runners
+from nax_app.sandbox import Sandbox
+from nax_app.sandbox.model.repos import Repo
+
+_OWNERS, _REPOS_EACH = ("acme", "globex", "initech", "umbrella"), 3
+_ISSUES_AT_ONCE = 120
+
+
+@dataclass(frozen=True)
+class Plan:
+    decisions: int
+    seed: int
+    patience: float
+    time_limit: float
+    broken: str | None
+
+
+@dataclass(frozen=True)
+class Result:
+    breaches: dict[Breach, list[str]]
+    figures: dict[str, int]
+
+
+async def play(plan: Plan, folder: Path, postgresql_url: str | None) -> Result:
+    """On three replicas if given a PostgreSQL server, else on one with SQLite."""
+    async with AsyncExitStack() as stage:
+        github = await stage.enter_async_context(Sandbox())
+        github.quota = 10_000_000
+        database_url = postgresql_url and await stage.enter_async_context(harness.scratch_database(postgresql_url))
+        cluster = harness.Cluster(
+            github,
+            harness.register_app(github),
+            folder,
+            replicas=3 if postgresql_url else 1,
+            database_url=database_url,
+            settings=havoc.SETTINGS | {"NAX_ALLOWED_OWNERS": ",".join(_OWNERS)},
+            command=(sys.executable, "-m", "bench.chaos.sabotage", plan.broken) if plan.broken else harness.SERVE,
+        )
+        await stage.enter_async_context(cluster)
+        runners = Runners(cluster.url, random.Random(plan.seed))
+        stage.push_async_callback(runners.close)
+        github.on_dispatch = runners.start
+        repos = _install(github)
+
+        started = time.monotonic()
+        trouble = havoc.Havoc(github, cluster.servers, plan.seed)
+        async with trouble.raging():
+            conversations = await _converse(plan, repos)
+        spoiled = [request.fault is not None for request in github.requests if request.is_api]
+        await _let_settle(plan, conversations, runners)
+        for server in cluster.servers:
+            server.require_alive()
+
+        holds = [notice for conversation in conversations for notice in conversation.retried]
+        figures = {
+            "decisions": sum(len(conversation.plot.gates) for conversation in conversations),
+            "runs": len(conversations),
+            "runs held for /nax retry": sum(bool(conversation.retried) for conversation in conversations),
+            "holds other than a doubtful dispatch": sum("may have started" not in notice.body for notice in holds),
+            "steps run": len(runners.worked),
+            "duplicate jobs refused their ticket": len(runners.refused),
+            "kills": trouble.signals[signal.SIGKILL],
+            "stalls": trouble.signals[signal.SIGSTOP],
+            "API requests": len(spoiled),
+            "API faults": sum(spoiled),
+            **_webhook_figures(github),
+            "seconds": round(time.monotonic() - started),
+        }
+        return Result(audit(conversations, runners.worked), figures)
+
+
+def _install(github: Sandbox) -> list[Repo]:
+    files = plots.repository_files()
+    repos = [github.create_repo(f"{owner}/repo-{n}", files) for n in range(_REPOS_EACH) for owner in _OWNERS]
+    for repo in repos:
+        for login in plots.WRITERS:
+            repo.grant(login, "write")
+    for owner in _OWNERS:
+        github.install(owner)
+    return repos
+
+
+async def _converse(plan: Plan, repos: list[Repo]) -> list[Conversation]:
+    dice, turns = random.Random(plan.seed), asyncio.Semaphore(_ISSUES_AT_ONCE)
+    # All are opened now, so that those whose turn never comes count as lost.
+    conversations = [
+        Conversation(dice.choice(repos), plot, plan.patience) for plot in plots.plots(plan.decisions, dice)
+    ]
+
+    async def take_turn(conversation: Conversation) -> None:
+        async with turns:
+            await conversation.play()
+
+    with suppress(TimeoutError):
+        async with asyncio.timeout(plan.time_limit):
+            await asyncio.gather(*map(take_turn, conversations))
+    return conversations
+
+
+async def _let_settle(plan: Plan, conversations: list[Conversation], runners: Runners) -> None:
+    """Waits for what more time could still mend, and then for latecomers that could spoil it."""
+    mendable = (Breach.LOST, Breach.HANGING, Breach.LABELS, Breach.UNANSWERED)
+    give_up_at = time.monotonic() + plan.patience
+    while time.monotonic() < give_up_at:
+        found = audit(conversations, runners.worked)
+        if runners.is_idle and not any(found[breach] for breach in mendable):
+            break
+        await asyncio.sleep(1 + len(conversations) / 200)  # an audit holds up the sandbox
+    await asyncio.sleep(havoc.AFTERMATH_SECONDS)
+
+
+def _webhook_figures(github: Sandbox) -> dict[str, int]:
+    attempts = [delivery for delivery in github.webhooks.deliveries if not delivery.redelivery]
+    arrivals = Counter(delivery.guid for delivery in attempts if 200 <= (delivery.status_code or 0) < 300)
+    sent = len({delivery.guid for delivery in attempts})
+    return {
+        "webhooks": sent,
+        "webhooks that never arrived": sent - len(arrivals),
+        "webhooks that arrived twice": sum(times > 1 for times in arrivals.values()),
+    }

@@ -1,0 +1,57 @@
+"""Plays the Actions jobs that the App dispatches, and notes which of them did the step's work."""
+
+import asyncio
+import random
+from contextlib import suppress
+
+import aiohttp
+
+from nax_app.sandbox.model.actions import WorkflowRun
+
+_CLAIM_TIMEOUT = aiohttp.ClientTimeout(total=10)
+
+
+class Runners:
+    def __init__(self, server_url: str, dice: random.Random) -> None:
+        self._server_url, self._dice = server_url, dice
+        self._playing: set[asyncio.Task[None]] = set()
+        self.worked: list[WorkflowRun] = []
+        self.refused: list[WorkflowRun] = []
+
+    def start(self, job: WorkflowRun) -> None:
+        # Now and then a job queues for longer than the App waits before it sends a ticket again.
+        queued = 12 if "ticket" in job.inputs and self._dice.random() < 0.2 else self._dice.uniform(0, 1)
+        self._playing.add(asyncio.create_task(self._play(job, queued, self._dice.uniform(0, 3))))
+
+    @property
+    def is_idle(self) -> bool:
+        return all(task.done() for task in self._playing)
+
+    async def close(self) -> None:
+        for task in self._playing:
+            task.cancel()
+        for outcome in await asyncio.gather(*self._playing, return_exceptions=True):
+            if isinstance(outcome, Exception):
+                raise outcome
+
+    async def _play(self, job: WorkflowRun, queued: float, working: float) -> None:
+        await asyncio.sleep(queued)
+        job.start()
+        if "ticket" in job.inputs and not await self._claim(job):
+            self.refused.append(job)
+            job.finish("failure")
+            return
+        self.worked.append(job)
+        await asyncio.sleep(working)
+        job.finish()
+
+    async def _claim(self, job: WorkflowRun) -> bool:
+        """Like the real job, it asks until it gets a definite answer."""
+        url = f"{self._server_url}/api/v1/tickets/{job.inputs['ticket']}/claim"
+        while True:
+            headers = {"Authorization": f"Bearer {job.oidc_token(self._server_url)}"}
+            with suppress(aiohttp.ClientError, TimeoutError):
+                async with aiohttp.request("POST", url, headers=headers, timeout=_CLAIM_TIMEOUT) as answer:
+                    if answer.status < 500:
+                        return answer.ok
+            await asyncio.sleep(0.5)

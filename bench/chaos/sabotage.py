@@ -1,0 +1,75 @@
+"""`python -m bench.chaos.sabotage NAME` is `nax-app serve` with one safeguard patched out."""
+
+import sys
+from contextlib import suppress
+from unittest.mock import AsyncMock, patch
+
+from nax_app.cli.main import app
+from nax_app.core import dispatch, events, tickets
+from nax_app.engine import display, jobs, reconciler, recording, sweep
+from nax_app.github import issues
+from nax_app.github.errors import Unavailable
+
+
+def _resend():
+    """Sends a doubtful dispatch again instead of looking for its run."""
+
+    async def look(desk, run, job, ticket):
+        return [events.NotSent(ticket, job.check_at)]
+
+    patch.object(jobs.Desk, "_look", look).start()
+
+
+def _any_claim():
+    """Gives a ticket to every job that asks for it."""
+    patch.object(tickets, "_is_claimer", return_value=True).start()
+
+
+def _dispatch_first():
+    """Dispatches before it commits."""
+    next_move, commit = dispatch.next_move, recording.commit
+
+    def as_if_recorded(run, job):
+        return next_move(run.model_copy(update={"recorded": len(run.log)}), job)
+
+    async def commit_late(engine, repo, lease, branch, head, unrecorded):
+        await reconciler._advance_jobs(engine, repo, lease, unrecorded)
+        return await commit(engine, repo, lease, branch, head, unrecorded)
+
+    patch.object(dispatch, "next_move", as_if_recorded).start()
+    patch.object(recording, "commit", commit_late).start()
+
+
+def _no_sweep():
+    """Never fetches missed webhooks."""
+    patch.object(sweep, "sweep_past", AsyncMock()).start()
+
+
+def _hope_for_labels():
+    """Takes a label for removed when the request failed."""
+    remove_label = issues.remove_label
+
+    async def try_once(*arguments):
+        with suppress(Unavailable):
+            await remove_label(*arguments)
+
+    patch.object(issues, "remove_label", try_once).start()
+
+
+def _repost():
+    """Posts a doubtful comment again without looking for it."""
+    patch.object(display._Display, "_posted_earlier", AsyncMock(return_value=None)).start()
+
+
+BREAKS = {
+    "resend": _resend,
+    "any-claim": _any_claim,
+    "dispatch-first": _dispatch_first,
+    "no-sweep": _no_sweep,
+    "hope-for-labels": _hope_for_labels,
+    "repost": _repost,
+}
+
+if __name__ == "__main__":
+    BREAKS[sys.argv[1]]()
+    app(["serve"])
