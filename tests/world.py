@@ -104,6 +104,8 @@ class World:
                 "app_id": str(self.app.id),
                 "private_key": self.app.pem,
                 "webhook_secret": self.app.webhook_secret,
+                "client_id": self.app.client_id,
+                "client_secret": self.app.client_secret,
                 "port": self.port,
                 "data_dir": self.folder / "data",
                 "github_url": self.github.url,

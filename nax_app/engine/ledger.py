@@ -10,7 +10,7 @@ from nax_app.core import dispatch, timers
 from nax_app.core.events import Event, Facts
 from nax_app.core.machine import Decision, decide
 from nax_app.core.run import Run
-from nax_app.store import dispatches, repos, runs, threads
+from nax_app.store import asks, dispatches, repos, runs, threads
 from nax_app.store.repos import Repo
 from nax_app.store.tables import lane_of
 from nax_app.store.threads import Post
@@ -60,6 +60,7 @@ class Ledger:
             kept = {text.digest for text in run.texts}
             runs.add_texts(conn, run.id, {digest: texts[digest] for digest in kept & texts.keys()})
         dispatches.index(conn, run, before)
+        asks.index(conn, run, before)
         self._queue_notices(conn, decision)
         if before is None or decision.entries or run.recorded != before.recorded:
             self.wake_issue(conn, run, now)

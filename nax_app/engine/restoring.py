@@ -18,7 +18,7 @@ from nax_app.github import issues
 from nax_app.github.errors import Rejected, Uninstalled
 from nax_app.github.payloads import Comment
 from nax_app.github.repo import RepoClient
-from nax_app.store import deliveries, repos, runs, threads
+from nax_app.store import asks, deliveries, repos, runs, threads
 from nax_app.store.leases import Lease
 from nax_app.store.repos import Repo
 from nax_app.store.runs import Conflict, Saved
@@ -142,6 +142,8 @@ def _save(
 ) -> None:
     origin = decision.run.origin
     engine.ledger.save(conn, decision, saved.version if saved else None, engine.now(), texts)
+    asks.forget(conn, saved.run if saved else decision.run)
+    asks.index(conn, decision.run, None)
     # A command that has a reply has counted, and must not count again if it is redelivered.
     for answered in filter(None, (seals.answered_by(comment.body) for comment in own_comments)):
         deliveries.add_receipt(conn, answered)

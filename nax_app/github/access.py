@@ -24,7 +24,7 @@ async def user_and_role(api: RepoClient, login: str) -> tuple[Person | None, Rol
 async def access_of(api: RepoClient, person: Person, teams: list[str]) -> Access:
     (user, role), memberships = await asyncio.gather(
         user_and_role(api, person.login),
-        asyncio.gather(*(_is_member(api, team, person.login) for team in teams)),
+        asyncio.gather(*(is_member(api, team, person.login) for team in teams)),
     )
     if user is None or user.id != person.id:  # the login now belongs to someone else
         return Access()
@@ -44,7 +44,7 @@ async def survey(api: RepoClient, approval: Approval) -> Survey:
     )
 
 
-async def _is_member(api: RepoClient, team: str, login: str) -> bool:
+async def is_member(api: RepoClient, team: str, login: str) -> bool:
     return (await _about_team(api, team, "/memberships/{login}", login)).get("state") == "active"
 
 

@@ -1,6 +1,7 @@
 """Verifies the OIDC token with which an Actions job proves who it is."""
 
 import asyncio
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -22,6 +23,12 @@ class InvalidToken(Exception):
     pass
 
 
+@dataclass(frozen=True)
+class VerifiedJob:
+    identity: JobIdentity
+    repository: Repository
+
+
 class JobTokens:
     def __init__(self, transport: Transport, issuer: str, audience: str, github_url: str) -> None:
         self._transport, self._issuer, self._audience, self._github_url = transport, issuer, audience, github_url
@@ -29,7 +36,7 @@ class JobTokens:
         self._fetched_at: datetime | None = None
         self._fetching = asyncio.Lock()
 
-    async def verify(self, token: str) -> tuple[JobIdentity, Repository]:
+    async def verify(self, token: str) -> VerifiedJob:
         try:
             key = await self._key(jwt.get_unverified_header(token).get("kid"))
             # The times are checked below, by the clock that the rest of the App uses.
@@ -39,9 +46,8 @@ class JobTokens:
             if not claims.get("nbf", 0) - _LEEWAY_SECONDS <= now < claims["exp"] + _LEEWAY_SECONDS:
                 raise InvalidToken("The token has expired, or is not valid yet.")
             owner = Account(id=claims["repository_owner_id"], login=claims["repository_owner"])
-            return self._identity(claims), Repository(
-                id=claims["repository_id"], full_name=claims["repository"], owner=owner
-            )
+            repository = Repository(id=claims["repository_id"], full_name=claims["repository"], owner=owner)
+            return VerifiedJob(self._identity(claims), repository)
         except jwt.InvalidAudienceError:
             raise InvalidToken(f"The token is for another address. Set `server` to {self._audience}.") from None
         except (jwt.PyJWTError, KeyError, TypeError, ValueError) as error:

@@ -58,8 +58,15 @@ class Transport:
         }
         return sansio.format_url(template, given, base_url=self.api_url)
 
-    async def send(self, method: str, url: str, token: str | None, data: Any = None, accept: str = JSON) -> Reply:
-        headers = sansio.create_headers("nax-app", accept=accept, jwt=token) | {"x-github-api-version": API_VERSION}
+    async def send(
+        self, method: str, url: str, token: str | tuple[str, str] | None, data: Any = None, accept: str = JSON
+    ) -> Reply:
+        """`token` is a bearer token, or a name and a password."""
+        headers = sansio.create_headers("nax-app", accept=accept) | {"x-github-api-version": API_VERSION}
+        if token:
+            headers["authorization"] = (
+                f"Bearer {token}" if isinstance(token, str) else aiohttp.encode_basic_auth(*token)
+            )
         try:
             # A redirect would turn a POST into a GET, or follow an issue into another repository.
             async with self.session.request(

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection, Select, delete, select, update
 
-from nax_app.store.tables import allowances, chores, deliveries, leases, upsert
+from nax_app.store.tables import allowances, chores, deliveries, leases, sessions, upsert
 
 _PRUNED_AT_ONCE = 5000
 
@@ -30,6 +30,7 @@ def set_done_until(conn: Connection, name: str, until: datetime) -> None:
 def prune(conn: Connection, now: datetime, keep: timedelta) -> bool:
     """Deletes what is done and old. True if there may be more."""
     conn.execute(delete(allowances).where(allowances.c.until < now))
+    conn.execute(delete(sessions).where(sessions.c.until < now))
     conn.execute(delete(leases).where(leases.c.until < now - keep))
     oldest = select(deliveries.c.seq).where(deliveries.c.due_at.is_(None), deliveries.c.received_at < now - keep)
     pruned = conn.execute(delete(deliveries).where(deliveries.c.seq.in_(oldest.limit(_PRUNED_AT_ONCE))))

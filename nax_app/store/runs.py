@@ -9,6 +9,8 @@ from sqlalchemy import Connection, LargeBinary, Select, Text, cast, func, insert
 from sqlalchemy.exc import IntegrityError
 
 from nax_app.core.run import Run
+from nax_app.store.repos import Repo
+from nax_app.store.repos import get as get_repo
 from nax_app.store.tables import lane_of, repos, runs, texts, upsert
 
 
@@ -36,6 +38,12 @@ def _first(conn: Connection, query: Select[Any, Any]) -> Saved | None:
 def find(conn: Connection, run_id: str, *, lock: bool = False) -> Saved | None:
     query = _RUNS.where(runs.c.id == run_id)
     return _first(conn, query.with_for_update() if lock else query)
+
+
+def with_repos(conn: Connection, run_ids: list[str]) -> dict[str, tuple[Run, Repo]]:
+    found = [saved.run for saved in _load(conn, _RUNS.where(runs.c.id.in_(run_ids)))]
+    homes = {repo_id: get_repo(conn, repo_id) for repo_id in {run.origin.repo_id for run in found}}
+    return {run.id: (run, homes[run.origin.repo_id]) for run in found}
 
 
 def latest_in(conn: Connection, lane: str) -> Saved | None:

@@ -186,3 +186,34 @@ chores = Table(
     Column("due_at", Moment),
     Column("done_until", Moment),
 )
+
+asks = Table(
+    "asks",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("repo_id", BigInteger, nullable=False),
+    Column("pending", Boolean, nullable=False),
+    Column("opened_at", Moment, nullable=False),
+    Column("due_at", Moment),
+    Column("least_role", Integer),
+    # Both are in the inbox's order, so its first page costs the same however many asks there are.
+    Index("ix_asks_pending", "pending", "opened_at", "id", "repo_id", "least_role"),
+    Index("ix_asks_opened_at", "opened_at", "id", "repo_id"),
+)
+
+ask_people = Table(
+    "ask_people",
+    metadata,
+    Column("ask_id", Text, primary_key=True),
+    Column("relation", Text, primary_key=True),  # seated, team, barred or answered
+    Column("name", Text, primary_key=True),
+    Index("ix_ask_people_relation", "relation", "name"),
+)
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("key_hash", Text, primary_key=True),
+    Column("sealed", Text, nullable=False),
+    Column("until", Moment, nullable=False),
+)

@@ -3,40 +3,36 @@
 from aiohttp import web
 
 from nax_app.core import limits
-from nax_app.core.events import JobIdentity
-from nax_app.core.work import JobReport
+from nax_app.core.work import Claimed, JobReport, Receipt
 from nax_app.engine import claims
-from nax_app.github.oidc import InvalidToken
-from nax_app.github.payloads import Repository
-from nax_app.web.problems import ApiError, bearer_token, json_response, read_body
+from nax_app.github.oidc import InvalidToken, VerifiedJob
+from nax_app.web.openapi import Api
+from nax_app.web.problems import ApiError, bearer_token
 from nax_app.web.services import services_of
 
-routes = web.RouteTableDef()
 
-_REPORT_BYTES = 25 * limits.RESULT_BYTES  # twenty agents at their limit, as JSON
-
-
-@routes.post("/api/v1/tickets/{ticket}/claim")
-async def claim(request: web.Request) -> web.Response:
-    identity, _ = await _job(request)
-    return json_response(await claims.claim(services_of(request).engine, request.match_info["ticket"], identity))
-
-
-@routes.post("/api/v1/tickets/{ticket}/report")
-async def report(request: web.Request) -> web.Response:
-    identity, _ = await _job(request)
-    reported = await read_body(request.clone(client_max_size=_REPORT_BYTES), JobReport)
-    engine = services_of(request).engine
-    return json_response(await claims.report(engine, request.match_info["ticket"], identity, reported))
-
-
-async def _job(request: web.Request) -> tuple[JobIdentity, Repository]:
+async def _job(request: web.Request) -> VerifiedJob:
     services = services_of(request)
     try:
-        identity, repository = await services.job_tokens.verify(bearer_token(request))
+        job = await services.job_tokens.verify(bearer_token(request))
     except InvalidToken as error:
         raise ApiError(401, "UNAUTHENTICATED", str(error)) from None
     # Any repository on GitHub can get a token for this address.
-    if not await services.engine.serves_for_sure(repository.owner):
+    if not await services.engine.serves_for_sure(job.repository.owner):
         raise ApiError(403, "WRONG_JOB", "This server does not serve the repository's owner. See NAX_ALLOWED_OWNERS.")
-    return identity, repository
+    return job
+
+
+api = Api(_job, "job")
+
+
+@api.on("POST", "/tickets/{ticket}/claim")
+async def claim_ticket(request: web.Request, caller: VerifiedJob) -> Claimed:
+    """Claim a ticket. Only one Actions run can, and it may repeat the call."""
+    return await claims.claim(services_of(request).engine, request.match_info["ticket"], caller.identity)
+
+
+@api.on("POST", "/tickets/{ticket}/report", body_bytes=25 * limits.RESULT_BYTES)  # twenty agents at their limit
+async def report_on_ticket(request: web.Request, caller: VerifiedJob, body: JobReport) -> Receipt:
+    """Report what the agents of a claimed ticket did."""
+    return await claims.report(services_of(request).engine, request.match_info["ticket"], caller.identity, body)

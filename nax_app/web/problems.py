@@ -6,10 +6,12 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import BaseModel, ValidationError
 
-from nax_app.core.model import Model
 from nax_app.core.refusals import Reason, Refusal
+from nax_app.engine.inbox import NotFound
 from nax_app.github.errors import GitHubError
+from nax_app.github.users import SignInFailed
 from nax_app.text import refusals
+from nax_app.text.api_models import ErrorBody, ErrorDetail
 from nax_app.text.markdown import plain_text
 
 M = TypeVar("M", bound=BaseModel)
@@ -22,16 +24,7 @@ _INVALID = (
     *(Reason.INVALID_ACTION, Reason.INVALID_VALUE, Reason.REASON_REQUIRED, Reason.NOTE_TOO_LONG),
     *(Reason.CHECKLIST_INCOMPLETE, Reason.UNKNOWN_FLOW, Reason.INVALID_FLOW, Reason.FLOW_DISABLED),
 )
-
-
-class ErrorDetail(Model):
-    code: str
-    message: str
-    fields: dict[str, str] = {}
-
-
-class ErrorBody(Model):
-    error: ErrorDetail
+_FIELD_AT_FAULT = {Reason.INVALID_ACTION: "action", Reason.REASON_REQUIRED: "comment", Reason.NOTE_TOO_LONG: "comment"}
 
 
 class ApiError(Exception):
@@ -44,7 +37,10 @@ class ApiError(Exception):
         reason = refusal.reason
         status = 403 if reason in _FORBIDDEN else 400 if reason in _INVALID else 409
         fields = refusal.details["problems"] if reason == Reason.INVALID_VALUE else None
-        return cls(status, reason.name, plain_text(refusals.explain(refusal)), fields)
+        if reason in _FIELD_AT_FAULT:
+            fields = {_FIELD_AT_FAULT[reason]: plain_text(refusals.explain(refusal))}
+        code = "RUN_NOT_RUNNING" if reason in (Reason.RUN_FAILED, Reason.RUN_FINISHED) else reason.name
+        return cls(status, code, plain_text(refusals.explain(refusal)), fields)
 
     def response(self) -> web.Response:
         return json_response(ErrorBody(error=self.detail), self.status)
@@ -63,7 +59,7 @@ def bearer_token(request: web.Request) -> str:
 
 async def read_body(request: web.Request, model: type[M]) -> M:
     try:
-        return model.model_validate_json(await request.read())
+        return model.model_validate_json(await request.read() or b"{}")
     except web.HTTPRequestEntityTooLarge:
         raise ApiError(413, "TOO_LARGE", f"The request is over {request.client_max_size >> 20} MB.") from None
     except ValidationError as error:
@@ -78,13 +74,26 @@ def invalid(error: ValidationError) -> ApiError:
     return ApiError(400, "INVALID_ACTION" if "action" in fields else "INVALID_VALUE", message, fields)
 
 
+EXPECTED = (ApiError, Refusal, NotFound, SignInFailed, GitHubError)
+
+
+def as_api_error(error: Exception) -> ApiError:
+    """For one of `EXPECTED`."""
+    match error:
+        case ApiError():
+            return error
+        case Refusal():
+            return ApiError.of(error)
+        case NotFound():
+            return ApiError(404, "NOT_FOUND", "There is no such run or step, or you cannot read its repository.")
+        case SignInFailed():
+            return ApiError(401, "UNAUTHENTICATED", f"{error} Sign in again.")
+    return ApiError(503, "GITHUB_UNAVAILABLE", f"{error}. Nothing was changed: try again.")
+
+
 @web.middleware
 async def as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
-    except ApiError as error:
-        return error.response()
-    except Refusal as refusal:
-        return ApiError.of(refusal).response()
-    except GitHubError as error:
-        return ApiError(503, "GITHUB_UNAVAILABLE", f"{error}. Nothing was changed: try again.").response()
+    except EXPECTED as error:
+        return as_api_error(error).response()

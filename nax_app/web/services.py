@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from aiohttp import web
 
 from nax_app.engine import chores
+from nax_app.engine.accounts import Accounts
 from nax_app.engine.context import Engine
 from nax_app.engine.duties import DUTIES
 from nax_app.engine.intake import Intake
@@ -13,8 +14,10 @@ from nax_app.engine.worker import Worker
 from nax_app.github.app import AppClient
 from nax_app.github.oidc import JobTokens
 from nax_app.github.transport import Transport
+from nax_app.github.users import UserClient
 from nax_app.store import migrations
 from nax_app.store.opening import open_database
+from nax_app.web.problems import ApiError
 from nax_app.web.settings import Settings
 
 
@@ -42,6 +45,12 @@ class Services:
         app = AppClient(self.transport, settings.app_id, settings.pem)
         self.engine = Engine(self.db, app, settings.engine_options(), self.now)
         self.job_tokens = JobTokens(self.transport, settings.oidc_issuer, settings.address, settings.github_url)
+        self.accounts = None
+        if settings.client_id and settings.client_secret:
+            secret = settings.client_secret.get_secret_value()
+            self.accounts = Accounts(
+                self.engine, UserClient(self.transport, settings.github_url, settings.client_id, secret)
+            )
         self.intake = Intake(self.engine)
         self.worker = Worker(self.engine, DUTIES, timedelta(seconds=settings.lease_seconds))
         self.configured = True
@@ -65,3 +74,9 @@ def services_of(request: web.Request) -> Services:
     if not services.configured:
         raise web.HTTPServiceUnavailable(text="nax-app has no credentials yet. Open the /setup link in its log.\n")
     return services
+
+
+def accounts_of(request: web.Request) -> Accounts:
+    if accounts := services_of(request).accounts:
+        return accounts
+    raise ApiError(503, "SIGN_IN_OFF", "Sign-in is off. Set NAX_CLIENT_ID and NAX_CLIENT_SECRET on the server.")

@@ -1,0 +1,107 @@
+"""An index of asks across runs, for the inbox. The runs themselves remain the truth."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Select, delete, exists, func, insert, or_, select
+
+from nax_app.core import timers
+from nax_app.core.audience import Viewer, audience_of, user_name
+from nax_app.core.people import Role
+from nax_app.core.run import Ask, Run
+from nax_app.store.tables import ask_people, asks, upsert
+from nax_app.text.api_models import StepFilter
+
+_ORDERS: dict[str, tuple[Any, ...]] = {
+    "newest": (asks.c.opened_at.desc(), asks.c.id.desc()),
+    "oldest": (asks.c.opened_at, asks.c.id),
+    "due": (asks.c.due_at.asc().nulls_last(), asks.c.opened_at, asks.c.id),
+}
+
+
+@dataclass(frozen=True)
+class _Indexed:
+    row: dict[str, Any]
+    people: frozenset[tuple[str, str]]  # relation and name
+
+
+def index(conn: Connection, run: Run, before: Run | None) -> None:
+    # An ask that had already ended cannot have changed.
+    known = {ask.number: None if ask.artifact else _indexed(before, ask) for ask in before.asks} if before else {}
+    for ask in run.asks:
+        if ask.number in known and known[ask.number] is None:
+            continue
+        now, was, ask_id = _indexed(run, ask), known.get(ask.number), run.id_of(ask)
+        if was is None or now.row != was.row:
+            change = upsert(conn, asks).on_conflict_do_update(index_elements=["id"], set_=now.row)
+            conn.execute(change, {"id": ask_id, **now.row})
+        if now.people != (was.people if was else frozenset()):
+            conn.execute(delete(ask_people).where(ask_people.c.ask_id == ask_id))
+            rows = [{"ask_id": ask_id, "relation": relation, "name": name} for relation, name in now.people]
+            if rows:
+                conn.execute(insert(ask_people), rows)
+
+
+def forget(conn: Connection, run: Run) -> None:
+    ids = [run.id_of(visit) for visit in run.visits]
+    conn.execute(delete(ask_people).where(ask_people.c.ask_id.in_(ids)))
+    conn.execute(delete(asks).where(asks.c.id.in_(ids)))
+
+
+def page(conn: Connection, viewer: Viewer, wanted: StepFilter, now: datetime) -> list[str]:
+    query = _matching(viewer, wanted, now).order_by(*_ORDERS[wanted.sort])
+    return list(conn.scalars(query.limit(wanted.page_size).offset(wanted.offset or 0)))
+
+
+def count(conn: Connection, viewer: Viewer, wanted: StepFilter, now: datetime, most: int | None = None) -> int:
+    return conn.execute(
+        select(func.count()).select_from(_matching(viewer, wanted, now).limit(most).subquery())
+    ).scalar_one()
+
+
+def teams_asked(conn: Connection, repo_ids: list[int]) -> dict[str, int]:
+    """The teams that open asks in these repositories name, each with one such repository."""
+    query = select(ask_people.c.name, func.min(asks.c.repo_id)).join(asks, asks.c.id == ask_people.c.ask_id)
+    named = query.where(ask_people.c.relation == "team", asks.c.repo_id.in_(repo_ids)).group_by(ask_people.c.name)
+    return dict(conn.execute(named).all())
+
+
+def _indexed(run: Run, ask: Ask) -> _Indexed:
+    audience = audience_of(run, ask)
+    answered = (response for response in ask.responses if response.action != "check")
+    people = {
+        *(("team" if "/" in name else "seated", name) for name in audience.seated),
+        *(("barred", name) for name in audience.barred),
+        *(("answered", user_name(response.user_id)) for response in answered),
+    }
+    row = {
+        "repo_id": run.origin.repo_id,
+        "pending": ask.artifact is None,
+        "opened_at": ask.opened_at,
+        "due_at": None if ask.artifact else timers.deadline(ask),
+        "least_role": int(audience.least_role) if audience.least_role else None,
+    }
+    return _Indexed(row, frozenset(people))
+
+
+def _matching(viewer: Viewer, wanted: StepFilter, now: datetime) -> Select[str]:
+    def related(*relations: str) -> ColumnElement[bool]:
+        is_them = ask_people.c.relation.in_(relations) & ask_people.c.name.in_(viewer.names)
+        return exists().where(ask_people.c.ask_id == asks.c.id, is_them)
+
+    query = select(asks.c.id).where(asks.c.repo_id.in_(viewer.roles))
+    if wanted.status == "PENDING" or wanted.actionable:
+        query = query.where(asks.c.pending)
+    if wanted.overdue:
+        query = query.where(asks.c.due_at <= now)
+    if wanted.answered_by_me:
+        query = query.where(related("answered"))
+    if wanted.actionable:
+        repos_by_role: defaultdict[Role, list[int]] = defaultdict(list)
+        for repo_id, role in viewer.roles.items():
+            repos_by_role[role].append(repo_id)
+        by_role = ((asks.c.least_role <= int(role)) & asks.c.repo_id.in_(ids) for role, ids in repos_by_role.items())
+        query = query.where(or_(*by_role, related("seated", "team")), ~related("barred"))
+    return query

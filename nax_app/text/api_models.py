@@ -1,0 +1,230 @@
+"""What the REST API takes and gives. The inbox's pages and the command line show these same objects."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field, JsonValue
+
+from nax_app.core.flows.approval import FormField, Mode
+from nax_app.core.forms import FieldValue
+from nax_app.core.model import Model
+from nax_app.core.run import Action, AskStatus, Subject, Via
+
+Kind = Literal["APPROVAL", "DECISION", "INPUT", "REVIEW", "CHECKLIST", "QUESTION"]
+StepStatus = Literal["PENDING", "RESOLVED", "TIMED_OUT", "CANCELLED"]
+RunStatus = Literal["RUNNING", "AWAITING_HUMAN", "FAILED", "COMPLETED", "STOPPED", "CANCELLED"]
+
+
+class WorkRequest(Model):
+    """The run's issue or pull request."""
+
+    external_ticket_id: str
+    description: str
+    repository: str
+    number: int
+    url: str
+
+
+class RunSummary(Model):
+    id: str
+    status: RunStatus
+    workflow_id: str
+    title: str
+    work_request_id: str
+    work_request: WorkRequest
+
+
+class ShownText(Model):
+    """An agent's result or an attachment. `url` leads to all of it."""
+
+    title: str
+    text: str
+    truncated: bool
+    url: str
+
+
+class Choice(Model):
+    value: str
+    label: str
+
+
+class ChecklistItem(Model):
+    number: int
+    text: str
+    checked: bool
+
+
+class GivenResponse(Model):
+    action: Action
+    by_name: str
+    comment: str | None
+    resolved_at: datetime
+    value: FieldValue | dict[str, FieldValue]
+    via: Via
+
+
+class HumanStep(Model):
+    id: str
+    run_id: str
+    node_id: str
+    kind: Kind
+    mode: Mode | None
+    title: str
+    description: str | None
+    instructions: str | None = Field(description="For a QUESTION, the agent's question.")
+    status: StepStatus
+    outcome: AskStatus | None
+    headline: str | None = Field(description="How it ended, in words.")
+    context: list[ShownText] | None
+    run_context: str | None
+    run_inputs: dict[str, str]
+    options: list[Choice] | None
+    multiple: bool
+    fields: list[FormField] | None
+    items: list[ChecklistItem] | None
+    actions: list[Action]
+    approvers: list[str] | None
+    permission: str | None
+    approvals: int
+    approvals_required: int
+    warnings: list[str]
+    subject: Subject
+    commit_url: str
+    requested_at: datetime
+    due_at: datetime | None
+    overdue: bool
+    resolved_at: datetime | None
+    actionable: bool = Field(description="The caller may answer it, and has not.")
+    my_response: Action | None
+    responses: list[GivenResponse]
+    url: str = Field(description="Its card on GitHub.")
+    record_url: str | None
+    run: RunSummary
+
+
+class JobView(Model):
+    ticket: str
+    workflow: str
+    agents: list[str]
+    status: Literal["queued", "running", "succeeded", "failed", "needs_human", "cancelled"]
+    actions_run_url: str | None
+    results: list[ShownText]
+
+
+class Visit(Model):
+    """One stop on a run's timeline: either `human_step` or `job` is set."""
+
+    number: int
+    node_id: str
+    title: str
+    started_at: datetime
+    human_step: HumanStep | None = None
+    job: JobView | None = None
+
+
+class UpcomingStep(Model):
+    node_id: str
+    title: str
+    type: Literal["agent", "human", "workflow"]
+
+
+class RunDetail(RunSummary):
+    started_by: str
+    started_at: datetime
+    sha: str
+    failure: str | None
+    pull_request_url: str | None
+    record_url: str
+    timeline: list[Visit]
+    upcoming: list[UpcomingStep] = Field(description="What follows in the flow file. An answer may lead elsewhere.")
+    actions: list[Literal["stop", "retry"]] = Field(description="What the caller may do to the run.")
+
+
+class StepFilter(Model):
+    model_config = ConfigDict(extra="forbid")
+
+    status: Literal["PENDING", "ALL"] = "PENDING"
+    actionable: bool = False
+    answered_by_me: bool = False
+    overdue: bool = False
+    sort: Literal["newest", "oldest", "due"] = "newest"
+    limit: Annotated[int, Field(ge=1, le=200)] | None = None
+    offset: Annotated[int, Field(ge=0, le=10**9)] | None = None
+
+    @property
+    def page_size(self) -> int:
+        return self.limit or (100 if self.status == "PENDING" else 200)
+
+    @property
+    def wants_total(self) -> bool:
+        return self.answered_by_me or self.limit is not None or self.offset is not None
+
+
+class Meta(Model):
+    limit: int
+    offset: int
+    total: int
+
+
+class StepList(Model):
+    data: list[HumanStep]
+    meta: Meta | None = Field(None, exclude_if=lambda meta: meta is None)
+
+
+class OneStep(Model):
+    data: HumanStep
+
+
+class OneRun(Model):
+    data: RunDetail
+
+
+class StepResponse(Model):
+    model_config = ConfigDict(extra="forbid")
+
+    action: Action
+    value: JsonValue = None
+    comment: str | None = None
+
+
+class StopRequest(Model):
+    model_config = ConfigDict(extra="forbid")
+
+    comment: str | None = None
+
+
+class Accepted(Model):
+    id: str
+    status: StepStatus
+    message: str
+
+
+class OneAccepted(Model):
+    data: Accepted
+
+
+class LoginInfo(Model):
+    client_id: str
+    github_url: str
+
+
+class SessionRequest(Model):
+    """What came with the bearer token, so that the server can renew it."""
+
+    refresh_token: str | None = None
+    expires_in: Annotated[int, Field(gt=0, le=10**8)] | None = None
+
+
+class Session(Model):
+    token: str
+    login: str
+
+
+class ErrorDetail(Model):
+    code: str
+    message: str
+    fields: dict[str, str] = {}
+
+
+class ErrorBody(Model):
+    error: ErrorDetail

@@ -1,0 +1,195 @@
+"""A run and its asks, as one signed-in person sees them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from nax_app.core import answers, policy, record, results, timers
+from nax_app.core.audience import Viewer, audience_of
+from nax_app.core.events import Facts, Sender
+from nax_app.core.flows.approval import Mode
+from nax_app.core.people import Access, Role
+from nax_app.core.run import Ask, Job, Run, Shown, Status
+from nax_app.text import api_models as api
+from nax_app.text import outcomes
+from nax_app.text.links import Links
+from nax_app.text.markdown import plain_text
+
+_KINDS: dict[Mode, api.Kind] = {
+    "approve": "APPROVAL",
+    "approve-or-edit": "APPROVAL",
+    "choose": "DECISION",
+    "checklist": "CHECKLIST",
+    "input": "INPUT",
+    "review": "REVIEW",
+}
+_ENDINGS: dict[str, api.StepStatus] = {"timed-out": "TIMED_OUT", "cancelled": "CANCELLED"}
+
+
+def status_of(ask: Ask) -> api.StepStatus:
+    return _ENDINGS.get(ask.artifact.status, "RESOLVED") if ask.artifact else "PENDING"
+
+
+@dataclass(frozen=True)
+class RunView:
+    run: Run
+    repo_name: str
+    links: Links
+    viewer: Viewer
+    texts: Mapping[str, str]  # by digest; of each, more than `room` characters or all
+    room: int
+    now: datetime
+
+    def step(self, ask: Ask) -> api.HumanStep:
+        run, approval, artifact = self.run, ask.approval, ask.artifact
+        deadline, decided_in = timers.deadline(ask), run.commit_with("decided", ask)
+        mine = [response.action for response in ask.responses if response.user_id == self.viewer.person.id]
+        items = enumerate(approval.required or (), start=1)
+        return api.HumanStep(
+            id=run.id_of(ask),
+            run_id=run.id,
+            node_id=ask.step_id,
+            kind="QUESTION" if ask.question else _KINDS[approval.mode],
+            mode=None if ask.question else approval.mode,
+            title=outcomes.title_of(run, ask),
+            description=run.step_of(ask).description,
+            instructions=ask.question.text if ask.question else ask.instructions,
+            status=status_of(ask),
+            outcome=artifact.status if artifact else None,
+            headline=_headline(ask),
+            context=[self._shown(shown, run.commit_with("asked", ask)) for shown in ask.shown] or None,
+            run_context=run.origin.context or None,
+            run_inputs=run.origin.inputs,
+            options=_choices(ask),
+            multiple=approval.multiple,
+            fields=approval.fields,
+            items=[api.ChecklistItem(number=number, text=text, checked=number in ask.checked) for number, text in items]
+            or None,
+            actions=[] if artifact else list(answers.offered_actions(ask)),
+            approvers=approval.approvers,
+            permission=None if approval.approvers else approval.permission,
+            approvals=len(ask.votes),
+            approvals_required=approval.votes_needed,
+            warnings=[] if artifact else self._warnings(ask),
+            subject=ask.subject,
+            commit_url=self.links.commit(ask.subject.sha),
+            requested_at=ask.opened_at,
+            due_at=deadline,
+            overdue=artifact is None and deadline is not None and deadline <= self.now,
+            resolved_at=ask.closed_at,
+            actionable=audience_of(run, ask).includes(self.viewer, run.origin.repo_id),
+            my_response=mine[-1] if mine else None,
+            responses=[
+                api.GivenResponse(
+                    action=given.action,
+                    by_name=given.by,
+                    comment=given.comment,
+                    resolved_at=given.at,
+                    value=given.value,
+                    via=given.via,
+                )
+                for given in ask.responses
+            ],
+            url=self.links.card(run, ask),
+            record_url=self.links.recorded(run, record.artifact_path(ask), decided_in) if decided_in else None,
+            run=api.RunSummary(**self._summary()),
+        )
+
+    def detail(self) -> api.RunDetail:
+        run = self.run
+        failure = (run.record_failure or run.failure) if run.status == Status.FAILED else None
+        step_ids = [step.id for step in run.flow.steps]
+        reached = step_ids.index(run.visits[-1].step_id) + 1 if run.visits else 0
+        return api.RunDetail(
+            **self._summary(),
+            started_by=run.origin.starter.login,
+            started_at=run.origin.at,
+            sha=run.sha,
+            failure=failure.cause if failure else None,
+            pull_request_url=self.links.pull(run.pull.number) if run.pull else None,
+            record_url=self.links.recorded(run, record.RUN_FILE),
+            timeline=[
+                api.Visit(
+                    number=visit.number,
+                    node_id=visit.step_id,
+                    title=run.step_of(visit).name,
+                    started_at=visit.opened_at,
+                    human_step=self.step(visit) if isinstance(visit, Ask) else None,
+                    job=self._job(visit) if isinstance(visit, Job) else None,
+                )
+                for visit in run.visits
+            ],
+            upcoming=[
+                api.UpcomingStep(node_id=step.id, title=step.name, type=step.type)
+                for step in ([] if run.ending else run.flow.steps[reached:])
+            ],
+            actions=self._run_actions(),
+        )
+
+    def _summary(self) -> dict[str, Any]:
+        run = self.run
+        issue = f"{self.repo_name}#{run.origin.issue}"
+        return {
+            "id": run.id,
+            "status": run.status.upper(),
+            "workflow_id": run.flow.id,
+            "title": run.flow.name,
+            "work_request_id": issue,
+            "work_request": api.WorkRequest(
+                external_ticket_id=issue,
+                description=run.origin.title,
+                repository=self.repo_name,
+                number=run.origin.issue,
+                url=self.links.issue(run.origin.issue),
+            ),
+        }
+
+    def _run_actions(self) -> list[Literal["stop", "retry"]]:
+        run, viewer = self.run, self.viewer
+        access = Access(viewer.roles.get(run.origin.repo_id, Role.NONE), viewer.teams)
+        may_stop = policy.may_stop(run, Sender(viewer.person, "api", self.now), Facts({viewer.person.id: access}))
+        allowed: dict[Literal["stop", "retry"], bool] = {
+            "retry": run.status == Status.FAILED and access.role >= Role.WRITE,
+            "stop": may_stop and not run.finished,
+        }
+        return [action for action, may in allowed.items() if may]
+
+    def _job(self, job: Job) -> api.JobView:
+        ended_in = self.run.commit_with("job-ended", job)
+        shown = (
+            Shown(title=agent, path=results.result_path(job, agent), text=text) for agent, text in job.results.items()
+        )
+        return api.JobView(
+            ticket=self.run.id_of(job),
+            workflow=job.workflow,
+            agents=job.agents,
+            status=job.outcome or ("running" if job.actions_run else "queued"),
+            actions_run_url=job.actions_run.url if job.actions_run else None,
+            results=[self._shown(result, ended_in) for result in shown],
+        )
+
+    def _shown(self, shown: Shown, commit: str | None) -> api.ShownText:
+        text, url = self.texts[shown.text.digest], self.links.recorded(self.run, shown.path, commit)
+        return api.ShownText(title=shown.title, text=text[: self.room], truncated=len(text) > self.room, url=url)
+
+    def _warnings(self, ask: Ask) -> list[str]:
+        warnings = policy.obstacles(self.run, ask)
+        approved = results.last_approved_sha(self.run, ask)
+        if approved and approved != ask.subject.sha and not ask.question:
+            warnings.append(f"This is commit `{ask.subject.sha[:7]}`, and an earlier gate approved `{approved[:7]}`.")
+        return warnings
+
+
+def _headline(ask: Ask) -> str | None:
+    if ask.artifact is None:
+        return None
+    return plain_text(". ".join(filter(None, (outcomes.how_it_ended(ask), ask.cancelled_because))))
+
+
+def _choices(ask: Ask) -> list[api.Choice] | None:
+    if ask.question:
+        return [api.Choice(value=option, label=option) for option in ask.question.options] or None
+    return [
+        api.Choice(value=option.value, label=option.label or option.value) for option in ask.approval.options or ()
+    ] or None
