@@ -159,10 +159,7 @@ def rows_of(page, start):
 
 
 def test_the_manual_lists_the_commands_as_help_does():
-    documented = rows_of("commands.md", "/nax ").keys()
-    usages = {usage for usage, _ in COMMANDS.values()}
-    assert documented <= usages
-    assert usages - documented <= {COMMANDS["answer"][0]}  # only an agent asks a question, and none can run yet
+    assert rows_of("commands.md", "/nax ").keys() == {usage for usage, _ in COMMANDS.values()}
 
 
 def test_the_manual_lists_every_setting_with_its_default():
@@ -173,3 +170,8 @@ def test_the_manual_lists_every_setting_with_its_default():
         name: f"`{field.default}`" for name, field in fields.items() if field.default and not field.default_factory
     }
     assert {name: documented[name].strip() for name in defaults} == defaults
+
+
+def test_the_manual_lists_every_metric():
+    code = "".join(path.read_text("utf-8") for path in (ROOT / "nax_app").rglob("*.py"))
+    assert rows_of("operations.md", "nax_").keys() == set(re.findall(r'(?:gauge|Histogram)\(\s*"(nax_\w+)"', code))
