@@ -22,6 +22,7 @@ from nax_app.sandbox.model.accounts import SOMEONE, Team, User
 from nax_app.sandbox.model.actions import WorkflowRun
 from nax_app.sandbox.model.apps import App, Installation, Token
 from nax_app.sandbox.model.git import Changes
+from nax_app.sandbox.model.oauth import OAuth
 from nax_app.sandbox.model.oidc import OidcKeys
 from nax_app.sandbox.model.repos import Repo
 from nax_app.sandbox.traffic import Quotas, Request
@@ -52,6 +53,7 @@ class Sandbox:
         self.concurrency_limit = 100
         self.limit_seconds = 60
         self.returns_run_details = True
+        self.device_interval = 5
         self.on_dispatch: Callable[[WorkflowRun], object] | None = None
 
         self.requests: list[Request] = []
@@ -69,6 +71,7 @@ class Sandbox:
         self.teams: dict[str, Team] = {}
         self.tokens: dict[str, Token] = {}
         self.manifest_codes: dict[str, App] = {}
+        self.oauth = OAuth(self)
         self.oidc_keys = OidcKeys()
         self.quotas = Quotas()
         self.faults = Faults()
@@ -225,6 +228,22 @@ class Sandbox:
         self.installations[installation.id] = installation
         installation.announce("created", by)
         return installation
+
+    # Signing in
+
+    def user_token(self, login: str, app: App | None = None) -> str:
+        """What signing in to `app` (the newest by default) would give."""
+        return self.oauth.issue_token(self.user(login), app or self.apps[-1]).value
+
+    def personal_token(self, login: str) -> str:
+        return self.oauth.issue_token(self.user(login), None).value
+
+    def approve_device(self, login: str, user_code: str | None = None) -> None:
+        """Let in the device that shows this code, by default the newest."""
+        self.oauth.waiting_device(user_code).user = self.user(login)
+
+    def deny_device(self, user_code: str | None = None) -> None:
+        self.oauth.waiting_device(user_code).denied = True
 
     # Faults
 

@@ -13,7 +13,20 @@ from typing import TYPE_CHECKING
 
 from aiohttp import web
 
-from nax_app.sandbox.api import actions, apps, auth, git_data, graphql, issues, pulls, repos, site, smart_http
+from nax_app.sandbox.api import (
+    actions,
+    apps,
+    auth,
+    git_data,
+    graphql,
+    issues,
+    login,
+    pulls,
+    repos,
+    site,
+    smart_http,
+    users,
+)
 from nax_app.sandbox.api.call import Call, Refusal, not_found, reply
 from nax_app.sandbox.api.routing import Route, Routes
 from nax_app.sandbox.faults import Fault
@@ -24,8 +37,8 @@ if TYPE_CHECKING:
 
 API_VERSION = "2022-11-28"
 MAX_BODY_BYTES = 100 * 1024**2
-REST_ROUTES = Routes(route for area in (issues, git_data, actions, repos, pulls, apps) for route in area.routes)
-SITE_ROUTES = Routes([*site.routes, *smart_http.routes])
+REST_ROUTES = Routes(route for area in (issues, git_data, actions, repos, pulls, apps, users) for route in area.routes)
+SITE_ROUTES = Routes([*site.routes, *login.routes, *smart_http.routes])
 
 _UNANSWERED = (Fault.DROP_BEFORE, Fault.DROP_AFTER, Fault.HANG_BEFORE, Fault.HANG_AFTER)
 _MALFORMED = object()

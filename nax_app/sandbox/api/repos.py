@@ -6,16 +6,17 @@ from nax_app.sandbox import shapes
 from nax_app.sandbox.api.call import Call, Refusal, found, not_accessible, not_found, reply
 from nax_app.sandbox.api.routing import Routes
 from nax_app.sandbox.model.accounts import Team
+from nax_app.sandbox.model.oauth import UserToken
 
 _LEGACY_PERMISSION = {"triage": "read", "maintain": "write"}
-_ROLE_FLAGS = {"pull": "read", "triage": "triage", "push": "write", "maintain": "maintain", "admin": "admin"}
 
 routes = Routes()
 
 
 @routes.on("GET", "{repo}", "metadata")
 def get_repo(call: Call) -> web.Response:
-    return reply({**shapes.repo(call.repo), "network_count": 0, "subscribers_count": 0})
+    own = {"permissions": call.repo.role_of(call.token.actor).flags} if isinstance(call.token, UserToken) else {}
+    return reply({**shapes.repo(call.repo), **own, "network_count": 0, "subscribers_count": 0})
 
 
 @routes.on("GET", "{repo}/collaborators/{login}/permission", "metadata")
@@ -27,12 +28,11 @@ def get_permission(call: Call) -> web.Response:
         raise Refusal(404, f"{call.args['login']} is not a user")
     role = call.repo.role_of(user)
     role_name = "" if role.name == "none" else role.name
-    flags = {flag: role.includes(least) for flag, least in _ROLE_FLAGS.items()}
     return reply(
         {
             "permission": _LEGACY_PERMISSION.get(role.base, role.base),
             "role_name": role_name,
-            "user": {**shapes.user(user), "role_name": role_name, "permissions": flags},
+            "user": {**shapes.user(user), "role_name": role_name, "permissions": role.flags},
         }
     )
 

@@ -41,9 +41,10 @@ def create_app(call: Call) -> web.Response:
     hook = optional(manifest, "hook_attributes", dict)
     owner = call.args.get("org") or github.user(SOMEONE).login
     code = secrets.token_hex(20)
-    github.manifest_codes[code] = github.register_app(
+    app = github.manifest_codes[code] = github.register_app(
         owner, permissions, events, name, required(hook, "url", str) if hook else None
     )
+    app.callback_urls = list_of(manifest, "callback_urls", str)
     state = call.query.get("state") or form.get("state", [""])[0]
     location = URL(redirect_url).update_query({"code": code} | ({"state": state} if state else {}))
     return web.Response(status=302, headers={"Location": str(location)})

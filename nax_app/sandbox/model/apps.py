@@ -49,6 +49,9 @@ class App:
     webhook_secret: str = field(default_factory=lambda: secrets.token_hex(20), repr=False)
     client_id: str = field(default_factory=lambda: "Iv23li" + secrets.token_hex(7))
     client_secret: str = field(default_factory=lambda: secrets.token_hex(20), repr=False)
+    callback_urls: list[str] = field(default_factory=list)
+    """With none, sign-in may return to any address, where GitHub would allow none."""
+    device_flow: bool = True
 
     @property
     def pem(self) -> str:

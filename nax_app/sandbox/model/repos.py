@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 ROLES = ("none", "read", "triage", "write", "maintain", "admin")
 WORKFLOWS_FOLDER = ".github/workflows"
+_ROLE_FLAGS = {"pull": "read", "triage": "triage", "push": "write", "maintain": "maintain", "admin": "admin"}
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,10 @@ class Role:
 
     def includes(self, role: str) -> bool:
         return ROLES.index(self.base) >= ROLES.index(role)
+
+    @property
+    def flags(self) -> dict[str, bool]:
+        return {flag: self.includes(least) for flag, least in _ROLE_FLAGS.items()}
 
 
 @dataclass

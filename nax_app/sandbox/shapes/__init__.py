@@ -1,6 +1,6 @@
 """The JSON in which GitHub describes things, in API version 2022-11-28."""
 
-from nax_app.sandbox.shapes.accounts import app, installation, organization, team, user
+from nax_app.sandbox.shapes.accounts import app, authorization, installation, organization, profile, team, user
 from nax_app.sandbox.shapes.actions import workflow, workflow_run
 from nax_app.sandbox.shapes.basics import Json, node_id, timestamp
 from nax_app.sandbox.shapes.issues import comment, issue, label, pull
@@ -9,6 +9,7 @@ from nax_app.sandbox.shapes.repos import git_commit, git_ref, repo, repo_summary
 __all__ = [
     "Json",
     "app",
+    "authorization",
     "comment",
     "git_commit",
     "git_ref",
@@ -17,6 +18,7 @@ __all__ = [
     "label",
     "node_id",
     "organization",
+    "profile",
     "pull",
     "repo",
     "repo_summary",

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import hashlib
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
@@ -8,6 +9,7 @@ from nax_app.sandbox.shapes.basics import Json, links, node_id, timestamp
 if TYPE_CHECKING:
     from nax_app.sandbox.model.accounts import Team, User
     from nax_app.sandbox.model.apps import App, Installation
+    from nax_app.sandbox.model.oauth import UserToken
 
 _USER_LINKS = {
     "events": "events{/privacy}",
@@ -133,4 +135,32 @@ def installation(installed: Installation) -> Json:
         "updated_at": timestamp(installed.created_at),
         "suspended_at": timestamp(installed.suspended_at),
         "suspended_by": user(installed.suspended_by) if installed.suspended_by else None,
+    }
+
+
+def profile(account: User) -> Json:
+    return {
+        **user(account),
+        "user_view_type": "public",
+        **dict.fromkeys(("name", "company", "blog", "location", "email", "hireable", "bio")),
+        **dict.fromkeys(("public_repos", "public_gists", "followers", "following"), 0),
+        **dict.fromkeys(("created_at", "updated_at"), timestamp(account.github.started_at)),
+    }
+
+
+def authorization(token: UserToken) -> Json:
+    assert token.app
+    github = token.actor.github
+    return {
+        "id": token.id,
+        "url": f"{github.api_url}/authorizations/{token.id}",
+        "app": {"client_id": token.app.client_id, "name": token.app.name, "url": f"{github.url}/apps/{token.app.slug}"},
+        "user": user(token.actor),
+        "scopes": [],
+        "token": token.value,
+        "token_last_eight": token.value[-8:],
+        "hashed_token": hashlib.sha256(token.value.encode()).hexdigest(),
+        **dict.fromkeys(("note", "note_url", "fingerprint")),
+        **dict.fromkeys(("created_at", "updated_at"), timestamp(token.created_at)),
+        "expires_at": timestamp(token.expires_at),
     }
