@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
+from nax_app.core import answers, commands
 from nax_app.core.audience import Viewer
 from nax_app.core.events import Answer, Respond, Retry, Sender, Stop
 from nax_app.core.machine import Decision
 from nax_app.core.people import Role
-from nax_app.core.refusals import Reason
+from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.run import Ask, Run, Text, Via, run_id_in
 from nax_app.engine import acting, restoring
 from nax_app.engine.accounts import Account, Accounts
@@ -62,7 +63,7 @@ class Inbox:
     async def respond(self, step_id: str, given: api.StepResponse) -> api.Accepted:
         run, repo, viewer = await self._readable(run_id_in(step_id), fresh=True)
         _ask(run, step_id)
-        answer = Answer(given.action, given.value, given.comment)
+        answer = Answer(given.action, given.value, given.comment) if given.action else _typed(given.reply or "")
         decision = await self._act(run, repo, viewer, Respond(self._sender(), answer, step_id))
         # Sending the same approval twice is harmless, and says how things stand.
         if decision.refusal and decision.refusal.reason != Reason.ALREADY_VOTED:
@@ -120,6 +121,13 @@ class Inbox:
     def _view(self, conn: Connection, run: Run, repo: Repo, viewer: Viewer, texts: list[Text], room: int) -> RunView:
         loaded = runs.load_texts(conn, run.id, (text.digest for text in texts), room)
         return RunView(run, repo.full_name, self.engine.ledger.links(repo), viewer, loaded, room, self.engine.now())
+
+
+def _typed(reply: str) -> commands.Command:
+    command = commands.parse_reply(reply)
+    if isinstance(command, Refusal) or command.verb not in answers.ACTION_OF_VERB:
+        raise Refusal(Reason.INVALID_ACTION)
+    return command
 
 
 def _ask(run: Run, step_id: str) -> Ask:

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import ConfigDict, Field, JsonValue
+from pydantic import ConfigDict, Field, JsonValue, ValidationInfo, field_validator
 
 from nax_app.core.flows.approval import FormField, Mode
 from nax_app.core.forms import FieldValue
@@ -182,9 +182,20 @@ class OneRun(Model):
 class StepResponse(Model):
     model_config = ConfigDict(extra="forbid")
 
-    action: Action
     value: JsonValue = None
     comment: str | None = None
+    reply: str | None = Field(None, description="In place of the other fields, a command as in a comment: `choose 2`.")
+    action: Action | None = Field(None, validate_default=True)  # last, so that its check sees the others
+
+    @field_validator("action")
+    @classmethod
+    def _one_way_to_answer(cls, action: Action | None, info: ValidationInfo) -> Action | None:
+        if info.data.get("reply") is None:
+            if action is None:
+                raise ValueError("give an action, or a `reply`")
+        elif any(part is not None for part in (action, info.data.get("value"), info.data.get("comment"))):
+            raise ValueError("a `reply` takes no action, value or comment")
+        return action
 
 
 class StopRequest(Model):
