@@ -14,6 +14,8 @@ from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.run import Job, Run, Status
 
 _UNCLAIMED_SENDS = 3
+_TIME_TO_CLAIM = timedelta(minutes=30)
+_TO_CLAIM = "Its log says why; it needs `id-token: write`, the server's address and the nax-app action."
 
 
 class Move(Enum):
@@ -58,11 +60,21 @@ def is_urgent(run: Run) -> bool:
 def sending(run: Run, job: Job, now: datetime) -> None:
     if next_move(run, job) != Move.SEND:
         raise Refusal(Reason.TICKET_VOID)
+    if job.unnamed_sends >= (_UNCLAIMED_SENDS if isinstance(run.step_of(job), AgentStep) else 1):
+        fail_job(run, job, f"`{job.workflow}` was started, but has not claimed its ticket. {_TO_CLAIM}", now)
+        return
     job.intent_at = now
     job.sends += 1
     job.check_at = now + (
         min(timedelta(seconds=5 * 2 ** min(job.sends, 8)), timedelta(minutes=5)) if job.claims else timedelta(seconds=1)
     )
+
+
+def sent_unnamed(job: Job, now: datetime) -> None:
+    """A job that claims names itself by claiming. Any other stays unconfirmed, and is looked for."""
+    if job.claims and not job.claimed and job.outcome is None:
+        job.unnamed_sends += 1
+        job.check_at = now + _TIME_TO_CLAIM
 
 
 def not_sent(job: Job, event: NotSent) -> None:
@@ -73,6 +85,10 @@ def not_sent(job: Job, event: NotSent) -> None:
 
 def dispatched(run: Run, job: Job, event: Dispatched, now: datetime) -> None:
     if job.claimed:  # the job was quicker than GitHub's answer
+        return
+    if job.actions_run and job.actions_run.id == event.actions_run.id:  # another replica has adopted it
+        return
+    if job.outcome == "failed" and job.unconfirmed:  # it stays in doubt, so that a retry adopts it and sends nothing
         return
     job.actions_run, job.intent_at, job.last_look = event.actions_run, None, False
     run.note("dispatched", now, job, detail=event.actions_run.url)
@@ -152,8 +168,4 @@ def _ended_unclaimed(run: Run, job: Job, conclusion: str, now: datetime) -> None
     if isinstance(run.step_of(job), AgentStep) and job.sends < _UNCLAIMED_SENDS:
         job.actions_run, job.check_at = None, now + timedelta(seconds=15 * job.sends)
     else:
-        cause = (
-            f"`{job.workflow}` ended ({conclusion}) without claiming its ticket. Its log says why; "
-            "it needs `id-token: write`, the server's address and the nax-app action."
-        )
-        fail_job(run, job, cause, now)
+        fail_job(run, job, f"`{job.workflow}` ended ({conclusion}) without claiming its ticket. {_TO_CLAIM}", now)

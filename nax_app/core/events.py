@@ -153,6 +153,11 @@ class Dispatched(JobEvent):
 
 
 @dataclass(frozen=True)
+class SentUnnamed(JobEvent):
+    """GitHub took the dispatch, but did not name the Actions run."""
+
+
+@dataclass(frozen=True)
 class NotFound(JobEvent):
     """A look at the Actions runs did not show the unconfirmed dispatch."""
 

@@ -87,8 +87,10 @@ def restored(run: Run, now: datetime, *, still_waiting: bool) -> Run:
     """The state branch may trail what was dispatched, so only a run that was waiting goes on."""
     run = run.model_copy(deep=True)
     run.recorded = len(run.log)
+    if run.finished:
+        return run
     run.note("restored", now)
-    if run.finished or (run.status == Status.AWAITING_HUMAN and still_waiting):
+    if run.status == Status.AWAITING_HUMAN and still_waiting:
         return run
     cause = (
         "This run was restored from the state branch, which may not show all that was started. "

@@ -96,6 +96,8 @@ def _apply_to_job(run: Run, event: events.JobEvent, now: datetime) -> None:
             dispatch.not_sent(job, event)
         case events.Dispatched():
             dispatch.dispatched(run, job, event, now)
+        case events.SentUnnamed():
+            dispatch.sent_unnamed(job, now)
         case events.NotFound():
             dispatch.not_found(run, job, event, now)
         case events.CheckLater():

@@ -93,7 +93,12 @@ def _state_of(conn: Connection, engine: Engine, message: Message) -> tuple[bool,
 
 def _is_passed_over(message: Message, run: Run | None) -> bool:
     is_lgtm = isinstance(message.content, Refusal) and message.content.reason == Reason.BARE_APPROVAL
-    return (run is not None and run.parked_silently) or (is_lgtm and not (run and run.open_ask))
+    ask = run.open_ask if run else None
+    if run and ask and run.parked_silently:
+        # A stop that was sent while the run was still going is no answer to what it parked on afterwards.
+        is_stop = isinstance(message.content, Command) and message.content.verb == "stop"
+        return not (is_stop and message.sender.at <= ask.opened_at)
+    return is_lgtm and ask is None
 
 
 async def _judge(engine: Engine, message: Message, run: Run | None) -> _Outcome:

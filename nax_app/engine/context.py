@@ -17,6 +17,7 @@ from nax_app.github.app import AppClient
 from nax_app.github.installation import InstallationClient
 from nax_app.github.payloads import Account
 from nax_app.github.repo import RepoClient
+from nax_app.notify.outlets import Outlets
 from nax_app.store import leases
 from nax_app.store.database import Database
 from nax_app.store.leases import Lease
@@ -60,9 +61,11 @@ class Options:
 
 
 class Engine:
-    def __init__(self, db: Database, app: AppClient, options: Options, now: Callable[[], datetime]) -> None:
-        self.db, self.app, self.options, self.now = db, app, options, now
-        self.ledger = Ledger(options.github_url, options.read_lag)
+    def __init__(
+        self, db: Database, app: AppClient, outlets: Outlets, options: Options, now: Callable[[], datetime]
+    ) -> None:
+        self.db, self.app, self.outlets, self.options, self.now = db, app, outlets, options, now
+        self.ledger = Ledger(options.github_url, options.public_url, options.read_lag)
         self.new_work = asyncio.Event()
         self.installations: dict[int, InstallationClient] = {}
         # By repository and user id: whether they had access when last asked. It rations lookups and grants nothing.

@@ -11,13 +11,13 @@ from sqlalchemy import Connection
 from nax_app.core import dispatch
 from nax_app.core.events import Cancel, CardShown, Surveyed
 from nax_app.core.run import Ask, Card, Run, digest_of
-from nax_app.engine import marks, restoring
+from nax_app.engine import marks, notifier, restoring
 from nax_app.engine.context import CLOCK_SKEW, Engine, Later
 from nax_app.github import access, issues
 from nax_app.github.errors import Ambiguous, GitHubError, Rejected, Unavailable
 from nax_app.github.payloads import Comment
 from nax_app.store import leases, repos, runs, threads
-from nax_app.store.leases import Lease
+from nax_app.store.leases import Lease, LeaseLost
 from nax_app.store.repos import Repo
 from nax_app.store.runs import Saved
 from nax_app.store.threads import Post, Thread
@@ -127,13 +127,20 @@ class _Display:
 
         digests = [shown.text.digest for shown in ask.shown]
         texts = await engine.db.read(runs.load_texts, run.id, digests, cards.ROOM) if digests else {}
-        body = cards.card(run, ask, texts, engine.ledger.links(replace(self.repo, full_name=await self._api.name())))
+        links = engine.ledger.links(replace(self.repo, full_name=await self._api.name()))
+        body = cards.card(
+            run, ask, texts, links, [] if ask.artifact else await notifier.warnings(engine, self._api, run, ask)
+        )
         drawn = Post(post.name, "card", digest_of(body.encode()))
         if ask.card is None:
             await self._tell(run, ask, CardShown(ask_id, _card_of(await self._post(drawn, body))))
         elif post.content != drawn.content:
             await issues.edit_comment(self._api, ask.card.comment_id, self._sealed(post, body))
-            await self._remember(drawn)
+            try:
+                await self._remember(drawn)
+            except LeaseLost:
+                await engine.db.write(self._draw_again, run, post)
+                raise
 
     async def _tell(self, run: Run, ask: Ask, event: CardShown | Surveyed) -> tuple[Run, Ask]:
         run = (await self.engine.apply(run.id, event)).run
@@ -171,12 +178,16 @@ class _Display:
         await self.engine.db.write(save)
 
     async def _set_marks(self) -> None:
-        taken_off = [post for post in self.posts.values() if post.kind == "relabel"]
-        await marks.update(
-            self.engine, self._api, self.lease, self.thread, self.latest, [post.content for post in taken_off]
-        )
-        if taken_off:
-            await self.engine.db.write(threads.remove_posts, [post.name for post in taken_off])
+        doubted = [post for post in self.posts.values() if post.kind in ("relabel", "reassign")]
+        await marks.update(self.engine, self._api, self.lease, self.thread, self.latest, doubted)
+        if doubted:
+            await self.engine.db.write(threads.remove_posts, [post.name for post in doubted])
+
+    def _draw_again(self, conn: Connection, run: Run, post: Post) -> None:
+        """This worker stalled, and may have drawn over its successor's newer card."""
+        threads.remove_posts(conn, [post.name])
+        runs.mark_undrawn(conn, run.id)
+        threads.wake(conn, self.repo.id, self.thread.issue, self.engine.now())
 
     def _sealed(self, post: Post, body: str) -> str:
         return seals.seal(post.name, body, self.engine.options.record_key)

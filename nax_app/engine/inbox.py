@@ -16,7 +16,7 @@ from nax_app.engine.accounts import Account, Accounts
 from nax_app.engine.context import Engine, StepAside
 from nax_app.engine.strangers import Visitor
 from nax_app.github.errors import Unavailable
-from nax_app.store import asks, runs
+from nax_app.store import asks, notifications, runs
 from nax_app.store.repos import Repo
 from nax_app.text import api_models as api
 from nax_app.text import replies, views
@@ -58,7 +58,15 @@ class Inbox:
 
     async def run(self, run_id: str) -> api.RunDetail:
         run, repo, viewer = await self._readable(run_id)
-        return (await self.engine.db.read(self._view, run, repo, viewer, run.texts, _ROOM_ALONE)).detail()
+        detail = (await self.engine.db.read(self._view, run, repo, viewer, run.texts, _ROOM_ALONE)).detail()
+        detail.unsent_notifications = [
+            api.UnsentNotification(
+                channel=one.channel, type=one.occasion, tries=one.tries, error=one.error, next_try_at=one.due_at
+            )
+            for one in await self.engine.db.read(notifications.of_run, run_id)
+            if one.error
+        ]
+        return detail
 
     async def respond(self, step_id: str, given: api.StepResponse) -> api.Accepted:
         run, repo, viewer = await self._readable(run_id_in(step_id), fresh=True)

@@ -25,7 +25,6 @@ log = structlog.get_logger()
 _SOON = timedelta(seconds=1)
 _AFTER_A_FAULT = timedelta(seconds=5)
 _KEEP_CANCELLING = timedelta(minutes=5)
-_TIME_TO_CLAIM = timedelta(minutes=15)
 
 
 class Desk:
@@ -85,9 +84,7 @@ class Desk:
         gate = run.visits[job.number - 2] if job.number > 1 else None
         if isinstance(gate, Ask) and gate.artifact and gate.artifact.approved_at and job.sends == 0:
             engine.answer_to_dispatch.observe(max((engine.now() - gate.artifact.approved_at).total_seconds(), 0))
-        if started:
-            return [events.Dispatched(ticket, started)]
-        return [events.CheckLater(ticket, engine.now() + _TIME_TO_CLAIM)] if job.claims else []
+        return [events.Dispatched(ticket, started) if started else events.SentUnnamed(ticket)]
 
     def _record_intent(self, conn: Connection, run_id: str, job: Job, ticket: str) -> datetime | None:
         leases.require(conn, self._lease)
@@ -95,7 +92,8 @@ class Desk:
         if not job.claims and any(other.looking for other in dispatches.in_doubt(conn, self._repo.id, job.workflow)):
             ledger.apply(conn, run_id, events.CheckLater(ticket, now + _SOON), now)
             return None
-        return None if ledger.apply(conn, run_id, events.Sending(ticket), now).refusal else now
+        decision = ledger.apply(conn, run_id, events.Sending(ticket), now)
+        return None if decision.refusal or decision.run.failure else now
 
     async def _look(self, run: Run, job: Job, ticket: str) -> list[events.Event]:
         engine = self._engine

@@ -5,7 +5,7 @@ from datetime import timedelta
 import structlog
 from sqlalchemy import Connection
 
-from nax_app.engine import installations, issue_events, jobs, timeouts
+from nax_app.engine import installations, issue_events, jobs, slack_clicks, timeouts
 from nax_app.engine.context import Engine, Later, StepAside
 from nax_app.engine.intake import INSTALLATION_EVENTS
 from nax_app.github.errors import Unavailable, Uninstalled
@@ -32,8 +32,11 @@ async def work_through(engine: Engine, lease: Lease) -> None:
 async def _take_turn(engine: Engine, delivery: Delivery) -> None:
     hook = None
     try:
-        hook = Webhook.model_validate_json(delivery.payload)
-        await _handle(engine, delivery, hook)
+        if delivery.event == slack_clicks.EVENT:
+            await slack_clicks.carry_out(engine, delivery)
+        else:
+            hook = Webhook.model_validate_json(delivery.payload)
+            await _handle(engine, delivery, hook)
     except StepAside as aside:
         await engine.db.write(deliveries.postpone, delivery.guid, aside.until)
         return

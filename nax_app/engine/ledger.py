@@ -6,16 +6,18 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
 
-from nax_app.core import dispatch, timers
+from nax_app.core import announcements, dispatch, timers
 from nax_app.core.events import Event, Facts
 from nax_app.core.machine import Decision, decide
 from nax_app.core.run import Run
-from nax_app.store import asks, dispatches, repos, runs, threads
+from nax_app.store import asks, dispatches, notifications, repos, runs, threads
+from nax_app.store.notifications import Outgoing
 from nax_app.store.repos import Repo
 from nax_app.store.tables import lane_of
 from nax_app.store.threads import Post
 from nax_app.text import cards, notices
 from nax_app.text.links import Links
+from nax_app.text.notifications import AboutIssue, notification_for
 
 # The issue waits this long for a commit and a dispatch, so that one edit of the card can link to both.
 _CARD_WAITS = timedelta(seconds=2)
@@ -28,6 +30,7 @@ class UnknownRun(Exception):
 @dataclass(frozen=True)
 class Ledger:
     github_url: str
+    public_url: str
     read_lag: timedelta
 
     def links(self, repo: Repo) -> Links:
@@ -62,6 +65,7 @@ class Ledger:
         dispatches.index(conn, run, before)
         asks.index(conn, run, before)
         self._queue_notices(conn, decision)
+        self._queue_notifications(conn, decision, now)
         if before is None or decision.entries or run.recorded != before.recorded:
             self.wake_issue(conn, run, now)
 
@@ -85,3 +89,30 @@ class Ledger:
             if body := notices.for_entry(run, entry, texts, self.links(repos.get(conn, run.origin.repo_id))):
                 lane = lane_of(run.origin.repo_id, run.origin.issue)
                 threads.add_post(conn, lane, Post(f"notice:{run.id}:{position}", "comment", body))
+
+    def _queue_notifications(self, conn: Connection, decision: Decision, now: datetime) -> None:
+        run = decision.run
+        for position, entry in enumerate(decision.entries, start=len(run.log) - len(decision.entries)):
+            if not (listeners := announcements.listeners(run, entry)):
+                continue
+            repo, number = repos.get(conn, run.origin.repo_id), run.origin.issue
+            issue = AboutIssue(
+                repository=repo.full_name, number=number, title=run.origin.title, url=self.links(repo).issue(number)
+            )
+            told = notification_for(run, position, issue, f"{self.public_url}/runs/{run.id}")
+            for channel, target, amends in listeners:
+                outgoing = Outgoing(
+                    id=f"{told.id}:{channel}:{'amend' if amends else 'new'}",
+                    line=f"{run.id}:{channel}",
+                    channel=channel,
+                    run_id=run.id,
+                    repo_id=repo.id,
+                    ask_id=told.step.id if told.step else None,
+                    occasion=told.type,
+                    amends=amends,
+                    target=target.model_dump_json(),
+                    content=told.model_dump_json(),
+                    created_at=now,
+                    due_at=now,
+                )
+                notifications.add(conn, outgoing)

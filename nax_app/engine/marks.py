@@ -2,20 +2,21 @@
 
 from sqlalchemy import Connection
 
-from nax_app.core import labels
+from nax_app.core import announcements, labels
+from nax_app.core.flows.notify import GitHubChannel
 from nax_app.core.run import Run, Status
 from nax_app.engine.context import Engine
 from nax_app.github import issues
 from nax_app.github.repo import RepoClient
 from nax_app.store import leases, threads
-from nax_app.store.leases import Lease
-from nax_app.store.threads import Marks, Ownership, Thread
+from nax_app.store.leases import Lease, LeaseLost
+from nax_app.store.threads import Marks, Ownership, Post, Thread
 
 _MOST_ASSIGNEES = 10
 
 
 async def update(
-    engine: Engine, api: RepoClient, lease: Lease, thread: Thread, run: Run | None, taken_off: list[str]
+    engine: Engine, api: RepoClient, lease: Lease, thread: Thread, run: Run | None, doubted: list[Post]
 ) -> None:
     def save(conn: Connection, marks: Marks) -> None:
         leases.require(conn, lease)
@@ -23,7 +24,8 @@ async def update(
 
     wanted_labels, wanted_assignees = _wanted(run)
     marks = thread.marks.model_copy(deep=True)
-    marks.labels |= dict.fromkeys(marks.labels.keys() & taken_off, "unsure")
+    for post in doubted:
+        (marks.labels if post.kind == "relabel" else marks.assignees)[post.content] = "unsure"
     await _notice_theirs(api, thread.issue, marks, wanted_labels, wanted_assignees)
     add_labels, drop_labels = _plan(marks.labels, wanted_labels)
     assign, unassign = _plan(marks.assignees, wanted_assignees)
@@ -45,12 +47,29 @@ async def update(
             assigned = await issues.assign(api, thread.issue, assign)
             marks.assignees |= {login: "ours" if login in assigned else "theirs" for login in assign}
     finally:
-        await engine.db.write(save, marks)
+        try:
+            await engine.db.write(save, marks)
+        except LeaseLost:
+            await engine.db.write(_doubt, engine, lease, thread, add_labels + drop_labels, assign + unassign)
+            raise
+
+
+def _doubt(
+    conn: Connection, engine: Engine, lease: Lease, thread: Thread, touched: list[str], people: list[str]
+) -> None:
+    """This worker stalled, and may have undone its successor's work. Whoever comes next checks all it touched."""
+    for label in touched:
+        threads.add_post(conn, thread.lane, Post(f"relabel:{lease.token}:{thread.lane}:{label}", "relabel", label))
+    for login in people:
+        threads.add_post(conn, thread.lane, Post(f"reassign:{lease.token}:{thread.lane}:{login}", "reassign", login))
+    threads.wake(conn, thread.repo_id, thread.issue, engine.now())
 
 
 def _wanted(run: Run | None) -> tuple[list[str], list[str]]:
     if run and run.status == Status.FAILED:
-        return [labels.FAILED], []
+        failed = next(entry for entry in reversed(run.log) if entry.what == "failed")
+        told = announcements.settings_for(run, failed).on_failure.github or GitHubChannel()
+        return [labels.FAILED, *told.labels], [login.lower() for login in told.assign[:_MOST_ASSIGNEES]]
     ask = run.open_ask if run else None
     if run is None or ask is None:
         return [], []

@@ -100,7 +100,8 @@ async def _restore_run(engine: Engine, api: RepoClient, archive: Archive, run_id
         return Finding(run_id, "refused", str(bad))
     recorded.commits = {len(recorded.log): archive.head}
     own_comments = await _own_comments(engine, api, recorded)
-    decision = Decision(recorded, _brought_back(engine, recorded, own_comments))
+    # As if nothing of it had been recorded before, so that it is saved and shown even when nothing else changes.
+    decision = Decision(recorded.model_copy(update={"recorded": 0}), _brought_back(engine, recorded, own_comments))
     try:
         await engine.db.write(_save, engine, decision, saved, texts, own_comments)
     except Conflict:

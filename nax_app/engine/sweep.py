@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from nax_app.engine.context import Engine
 from nax_app.engine.intake import Intake, could_matter
-from nax_app.github.errors import GitHubError, Rejected
+from nax_app.github.errors import Ambiguous, GitHubError, Rejected
 from nax_app.github.hook_log import Attempt, HookLog
 from nax_app.github.payloads import Webhook
 from nax_app.store import chores, deliveries
@@ -35,8 +35,13 @@ async def sweep_past(engine: Engine, moment: datetime) -> None:
         stored = await engine.db.read(deliveries.known, [attempt.guid for attempt in missed])
         for attempt in missed:
             if attempt.guid not in stored and attempt.guid not in engine.swept:
-                await _recover(engine, hooks, attempt)
-                engine.swept[attempt.guid] = True
+                try:
+                    await _recover(engine, hooks, attempt)
+                except Ambiguous:  # one that cannot be fetched holds up no other, and stays in the next sweep's reach
+                    log.warning("a missed delivery cannot be fetched", delivery=attempt.guid)
+                    started_at = min(started_at, attempt.delivered_at)
+                else:
+                    engine.swept[attempt.guid] = True
         await engine.db.write(chores.set_done_until, NAME, started_at)
 
 

@@ -25,6 +25,7 @@ class Token:
     value: str = field(repr=False)
     expires_at: datetime
     repo_name: str | None  # what the repository was called when the token was made
+    permissions: dict[str, str]
 
 
 class InstallationClient:
@@ -117,4 +118,4 @@ class InstallationClient:
             raise kind(f"GitHub gave no token: {error}") from None
         made = reply.json()
         name = made["repositories"][0]["full_name"] if repo_id else None
-        return Token(made["token"], datetime.fromisoformat(made["expires_at"]), name)
+        return Token(made["token"], datetime.fromisoformat(made["expires_at"]), name, made.get("permissions", {}))

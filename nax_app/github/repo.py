@@ -92,6 +92,17 @@ class RepoClient:
         accept: str = JSON,
         send_by: datetime | None = None,
     ) -> Reply:
+        """A read that fails is sent once more: a start takes many, and all would be repeated after a backoff."""
+        try:
+            return await self._send_with_token(method, build, accept, send_by)
+        except Ambiguous:
+            if method != "GET":
+                raise
+        return await self._send_with_token(method, build, accept, send_by)
+
+    async def _send_with_token(
+        self, method: str, build: Callable[[str], tuple[str, Any]], accept: str, send_by: datetime | None
+    ) -> Reply:
         """Tries once more with a new token if this one has expired, or the repository has a new name."""
         for last_try in (False, True):
             token = await self.installation.token(self.id)

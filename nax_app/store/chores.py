@@ -2,9 +2,9 @@
 
 from datetime import datetime, timedelta
 
-from sqlalchemy import Connection, Select, delete, select, update
+from sqlalchemy import Connection, Select, delete, exists, select, update
 
-from nax_app.store.tables import allowances, chores, deliveries, leases, sessions, upsert
+from nax_app.store.tables import allowances, chores, deliveries, leases, notifications, runs, sessions, upsert
 
 _PRUNED_AT_ONCE = 5000
 
@@ -31,6 +31,9 @@ def prune(conn: Connection, now: datetime, keep: timedelta) -> bool:
     """Deletes what is done and old. True if there may be more."""
     conn.execute(delete(allowances).where(allowances.c.until < now))
     conn.execute(delete(sessions).where(sessions.c.until < now))
+    done = notifications.c.due_at.is_(None) & (notifications.c.created_at < now - keep)
+    is_over = ~exists().where(runs.c.id == notifications.c.run_id, runs.c.held_lane.is_not(None))
+    conn.execute(delete(notifications).where(done, is_over))
     conn.execute(delete(leases).where(leases.c.until < now - keep))
     oldest = select(deliveries.c.seq).where(deliveries.c.due_at.is_(None), deliveries.c.received_at < now - keep)
     pruned = conn.execute(delete(deliveries).where(deliveries.c.seq.in_(oldest.limit(_PRUNED_AT_ONCE))))

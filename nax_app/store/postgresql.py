@@ -3,7 +3,7 @@
 import asyncpg
 from sqlalchemy import URL
 from sqlalchemy.exc import DBAPIError
-from sqlalchemy.ext.asyncio import create_async_engine
+from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from nax_app.store.database import Database, T, Work
 
@@ -29,17 +29,22 @@ class PostgreSQL(Database):
                 "server_settings": {"idle_in_transaction_session_timeout": "10s", "application_name": "nax-app"},
             },
         )
+        # The queries of one read see one moment, as they do in SQLite.
+        self._snapshots = self._engine.execution_options(isolation_level="REPEATABLE READ")
 
     async def close(self) -> None:
         await self._engine.dispose()
 
     async def _read(self, work: Work[T]) -> T:
-        return await self._write(work)
+        return await self._run(self._snapshots, work)
 
-    async def _write(self, work: Work[T], tries: int = _TRIES) -> T:
+    async def _write(self, work: Work[T]) -> T:
+        return await self._run(self._engine, work)
+
+    async def _run(self, engine: AsyncEngine, work: Work[T], tries: int = _TRIES) -> T:
         committing = False
         try:
-            async with self._engine.begin() as conn:
+            async with engine.begin() as conn:
                 result = await conn.run_sync(work)
                 committing = True
         except DBAPIError as error:
@@ -47,7 +52,7 @@ class PostgreSQL(Database):
             passing = error.connection_invalidated or getattr(error.orig, "sqlstate", None) == _DEADLOCK
             if committing or not passing or tries == 1:
                 raise
-            return await self._write(work, tries - 1)
+            return await self._run(engine, work, tries - 1)
         except (asyncpg.PostgresError, asyncpg.InterfaceError) as error:  # SQLAlchemy wraps none from connecting
             raise ConnectionError(f"PostgreSQL cannot be reached: {error}") from None
         return result

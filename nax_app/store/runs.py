@@ -59,6 +59,10 @@ def mark_drawn(conn: Connection, saved: Saved) -> None:
     conn.execute(update(runs).where(runs.c.id == saved.run.id).values(drawn_version=saved.version))
 
 
+def mark_undrawn(conn: Connection, run_id: str) -> None:
+    conn.execute(update(runs).where(runs.c.id == run_id).values(drawn_version=0))
+
+
 def unfinished_ids(conn: Connection, repo_id: int, pull: int | None = None) -> list[str]:
     query = select(runs.c.id).where(runs.c.repo_id == repo_id, runs.c.held_lane.is_not(None))
     return list(conn.scalars(query.where(runs.c.pull == pull) if pull else query))

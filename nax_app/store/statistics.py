@@ -4,7 +4,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection, func, select
 
-from nax_app.store.tables import deliveries, repos, runs, threads
+from nax_app.store.tables import deliveries, notifications, repos, runs, threads
 
 
 def backlog(conn: Connection, now: datetime) -> dict[str, tuple[int, datetime | None]]:
@@ -14,6 +14,7 @@ def backlog(conn: Connection, now: datetime) -> dict[str, tuple[int, datetime | 
         "deliveries": (deliveries.c.received_at, deliveries.c.due_at.is_not(None)),
         "runs": (runs.c.work_due_at, (runs.c.work_due_at <= now) & runs.c.repo_id.in_(active)),
         "timers": (runs.c.timer_due_at, (runs.c.timer_due_at <= now) & runs.c.repo_id.in_(active)),
+        "notifications": (notifications.c.created_at, notifications.c.due_at.is_not(None)),
         "issues": (threads.c.due_at, (threads.c.due_at <= now) & threads.c.repo_id.in_(active)),
     }
     found = {}

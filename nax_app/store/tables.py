@@ -217,3 +217,34 @@ sessions = Table(
     Column("sealed", Text, nullable=False),
     Column("until", Moment, nullable=False),
 )
+
+notifications = Table(
+    "notifications",
+    metadata,
+    Column("seq", _Serial, primary_key=True),
+    Column("id", Text, nullable=False, unique=True),
+    Column("line", Text, nullable=False),
+    Column("channel", Text, nullable=False),
+    Column("run_id", Text, nullable=False, index=True),
+    Column("repo_id", BigInteger, nullable=False),
+    Column("ask_id", Text),
+    Column("occasion", Text, nullable=False),
+    Column("amends", Boolean, nullable=False),
+    Column("target", Text, nullable=False),
+    Column("content", Text, nullable=False),
+    Column("created_at", Moment, nullable=False),
+    Column("due_at", Moment),
+    Column("tries", Integer, nullable=False),
+    Column("error", Text),
+    Column("receipt", Text),
+)
+_when_set(notifications, "due_at")
+_when_set(notifications, "line", "due_at")
+
+slack_links = Table(
+    "slack_links",
+    metadata,
+    Column("slack_user", Text, primary_key=True),  # the workspace's id and the user's
+    Column("user_id", BigInteger, nullable=False, index=True),
+    Column("login", Text, nullable=False),
+)

@@ -29,10 +29,10 @@ class Thread:
 
 @dataclass(frozen=True)
 class Post:
-    """A comment to make, a label to take off or put back, or the digest of a card as last drawn."""
+    """A comment to make, a label to take off, a label or assignee to check, or a drawn card's digest."""
 
     name: str
-    kind: Literal["comment", "unlabel", "relabel", "card"]
+    kind: Literal["comment", "unlabel", "relabel", "reassign", "card"]
     content: str = ""
     tried_at: datetime | None = None  # set while GitHub may or may not have the comment
 

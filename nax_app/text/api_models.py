@@ -128,7 +128,16 @@ class UpcomingStep(Model):
     type: Literal["agent", "human", "workflow"]
 
 
+class UnsentNotification(Model):
+    channel: str
+    type: str
+    tries: int
+    error: str
+    next_try_at: datetime | None = Field(description="Null once it has been given up.")
+
+
 class RunDetail(RunSummary):
+    unsent_notifications: list[UnsentNotification] = []
     started_by: str
     started_at: datetime
     sha: str

@@ -1,6 +1,6 @@
 """The card: the App's comment for an ask. It shows what to decide and how, and later how it ended."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from nax_app.core import policy, record, results, timers
 from nax_app.core.flows.approval import CONTINUE, PAUSE, STOP
@@ -22,7 +22,7 @@ _SURFACES = {
 }
 
 
-def card(run: Run, ask: Ask, texts: Mapping[str, str], links: Links) -> str:
+def card(run: Run, ask: Ask, texts: Mapping[str, str], links: Links, warnings: Sequence[str] = ()) -> str:
     """`texts` needs only the first `ROOM` characters of each shown text, by digest."""
     title = inline(outcomes.title_of(run, ask))
     footer = f"<sub>Flow {code(run.flow.id)} · run {code(run.id)} · step {code(ask.step_id)}</sub>"
@@ -34,7 +34,7 @@ def card(run: Run, ask: Ask, texts: Mapping[str, str], links: Links) -> str:
         top = f"### Waiting for human: {title}"
         bottom = paragraphs(
             _checklist(ask),
-            _warnings(run, ask),
+            _warnings(run, ask, warnings),
             "**To answer, start a new comment with a command.**",
             usage.how_to_answer(ask),
             " ".join(filter(None, (_who_may(run, ask), _votes(ask), _deadline(ask)))),
@@ -134,8 +134,8 @@ def _checklist(ask: Ask) -> str:
     return "\n".join(f"{number}. {'✅' if number in ask.checked else '⬜'} {inline(item)}" for number, item in items)
 
 
-def _warnings(run: Run, ask: Ask) -> str | None:
-    warnings = policy.obstacles(run, ask)[-10:]
+def _warnings(run: Run, ask: Ask, others: Sequence[str]) -> str | None:
+    warnings = [*policy.obstacles(run, ask)[-10:], *others]
     if run.status == Status.FAILED:
         warnings.append("The run is on hold, and takes no answer until `/nax retry`.")
     return "\n".join(["> [!WARNING]", *(f"> {warning}  " for warning in warnings)]) if warnings else None

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from nax_app.core import results
+from nax_app.core import announcements, results
 from nax_app.core.flows.flow import AgentStep
 from nax_app.core.run import Ask, Entry, Job, Run, Shown
 from nax_app.text import cards, outcomes
@@ -29,8 +29,9 @@ def for_entry(run: Run, entry: Entry, texts: Mapping[str, str], links: Links) ->
         case "failed", _ if run.finished:
             return paragraphs("The end of the run is not on the state branch.", quote(entry.detail or "", 2000))
         case "failed", _:
-            starter = mentions([run.origin.starter.login])[0]
-            return f"{starter} {outcomes.where_it_stands(run, links)}"
+            github = announcements.settings_for(run, entry).on_failure.github
+            people = mentions([run.origin.starter.login, *(github.mention if github else ())])
+            return " ".join([*people, outcomes.where_it_stands(run, links)])
         case "completed", _:
             return outcomes.where_it_stands(run, links)
         case "cancelled", _:
@@ -46,7 +47,8 @@ def for_entry(run: Run, entry: Entry, texts: Mapping[str, str], links: Links) ->
 
 def _about_the_wait(run: Run, entry: Entry, ask: Ask, links: Links) -> str | None:
     title = f"[{inline(outcomes.title_of(run, ask))}]({links.card(run, ask)})"
-    people = cards.called(run, ask)
+    people, github = cards.called(run, ask), run.step_of(ask).notify.on_resolve.github
+    told_of_the_end = github.mention if github and run.source.settings.hitl.enabled else []
     match entry.what, entry.detail:
         case "reminded", _:
             said = f"Reminder: {title} is still waiting for an answer."
@@ -56,7 +58,9 @@ def _about_the_wait(run: Run, entry: Entry, ask: Ask, links: Links) -> str | Non
             people, said = escalate.to, f"{title} has had no decision for {escalate.after}."
         case "decided", "timed-out":
             after = "" if run.ending == "completed" or run.failure else outcomes.where_it_stands(run, links)
-            said = f"{title} timed out after {ask.approval.timeout}. {after}".strip()
+            people, said = people + told_of_the_end, f"{title} timed out after {ask.approval.timeout}. {after}".strip()
+        case "decided", _ if told_of_the_end:
+            people, said = told_of_the_end, f"{title}: {inline(outcomes.how_it_ended(ask))}."
         case _:
             return None
     return " ".join([*mentions(people), said])

@@ -27,6 +27,10 @@ _KINDS: dict[Mode, api.Kind] = {
 _ENDINGS: dict[str, api.StepStatus] = {"timed-out": "TIMED_OUT", "cancelled": "CANCELLED"}
 
 
+def kind_of(ask: Ask) -> api.Kind:
+    return "QUESTION" if ask.question else _KINDS[ask.approval.mode]
+
+
 def status_of(ask: Ask) -> api.StepStatus:
     return _ENDINGS.get(ask.artifact.status, "RESOLVED") if ask.artifact else "PENDING"
 
@@ -50,7 +54,7 @@ class RunView:
             id=run.id_of(ask),
             run_id=run.id,
             node_id=ask.step_id,
-            kind="QUESTION" if ask.question else _KINDS[approval.mode],
+            kind=kind_of(ask),
             mode=None if ask.question else approval.mode,
             title=outcomes.title_of(run, ask),
             description=run.step_of(ask).description,
@@ -61,7 +65,7 @@ class RunView:
             context=[self._shown(shown, run.commit_with("asked", ask)) for shown in ask.shown] or None,
             run_context=run.origin.context or None,
             run_inputs=run.origin.inputs,
-            options=_choices(ask),
+            options=choices_of(ask),
             multiple=approval.multiple,
             fields=approval.fields,
             items=[api.ChecklistItem(number=number, text=text, checked=number in ask.checked) for number, text in items]
@@ -187,7 +191,7 @@ def _headline(ask: Ask) -> str | None:
     return plain_text(". ".join(filter(None, (outcomes.how_it_ended(ask), ask.cancelled_because))))
 
 
-def _choices(ask: Ask) -> list[api.Choice] | None:
+def choices_of(ask: Ask) -> list[api.Choice] | None:
     if ask.question:
         return [api.Choice(value=option, label=option) for option in ask.question.options] or None
     return [

@@ -9,6 +9,7 @@ import structlog
 
 _SECRET = re.compile(
     r"gh[opsur]_[\w.-]+|nax_[\w-]{43}"  # GitHub's tokens, and the keys of sessions
+    r"|xox[a-z]-[\w-]+"  # Slack's
     r"|eyJ[\w-]+\.[\w-]+\.[\w-]+"  # JWTs
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----.*?-----END [A-Z ]*PRIVATE KEY-----"
     r"|(?<=://)[^/\s@]+(?=@)",  # the password in a database's address

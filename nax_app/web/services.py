@@ -1,5 +1,6 @@
 """The engine and its workers, from the moment that there are credentials."""
 
+import os
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
@@ -15,6 +16,7 @@ from nax_app.github.app import AppClient
 from nax_app.github.oidc import JobTokens
 from nax_app.github.transport import Transport
 from nax_app.github.users import UserClient
+from nax_app.notify.outlets import Outlets, new_session
 from nax_app.store import migrations
 from nax_app.store.opening import open_database
 from nax_app.web.problems import ApiError
@@ -32,6 +34,8 @@ class Services:
         self.settings, self.now = settings, now
         self.db = open_database(settings.database)
         self.transport = Transport(settings.github_api_url, now, settings.github_timeout_seconds)
+        slack_token = settings.slack_bot_token.get_secret_value() if settings.slack_bot_token else None
+        self.outlets = Outlets(new_session(), os.environ, slack_token, settings.slack_api_url)
         self.configured = False
 
     async def open(self) -> None:
@@ -43,7 +47,7 @@ class Services:
         assert settings.app_id
         self.settings = settings
         app = AppClient(self.transport, settings.app_id, settings.pem)
-        self.engine = Engine(self.db, app, settings.engine_options(), self.now)
+        self.engine = Engine(self.db, app, self.outlets, settings.engine_options(), self.now)
         self.job_tokens = JobTokens(self.transport, settings.oidc_issuer, settings.address, settings.github_url)
         self.accounts = None
         if settings.client_id and settings.client_secret:
@@ -63,6 +67,7 @@ class Services:
         if self.configured:
             await self.worker.stop(grace_seconds)
         await self.transport.session.close()
+        await self.outlets.session.close()
         await self.db.close()
 
 

@@ -13,6 +13,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from nax_app.engine.context import Options
 from nax_app.github.app import read_private_key
+from nax_app.notify.outlets import SLACK_API_URL
 from nax_app.store.opening import checked_url
 
 CREDENTIALS_FILE = "credentials.json"
@@ -43,6 +44,10 @@ class Settings(BaseSettings):
     oidc_issuer: str = "https://token.actions.githubusercontent.com"
     github_timeout_seconds: float = Field(20, gt=0)
 
+    slack_bot_token: SecretStr | None = None
+    slack_signing_secret: SecretStr | None = None
+    slack_api_url: str = SLACK_API_URL
+
     allowed_owners: str = ""
     dispatch_settle_seconds: float = Field(120, gt=0)
     lease_seconds: float = Field(30, gt=0)
@@ -52,7 +57,7 @@ class Settings(BaseSettings):
     metrics_token: SecretStr | None = None
     log_level: str = Field("info", pattern="(?i)^(debug|info|warning|error)$")
 
-    @field_validator("public_url", "github_api_url", "github_url", "oidc_issuer")
+    @field_validator("public_url", "github_api_url", "github_url", "oidc_issuer", "slack_api_url")
     @classmethod
     def _is_an_address(cls, url: str) -> str:
         if url and not url.startswith(("http://", "https://")):

@@ -55,7 +55,7 @@ def die_at_write(world, number, after):
     services, writes, died = world.server.services, itertools.count(1), []
     write, send = services.db._write, services.transport.send
 
-    async def mortal_write(work, *again):
+    async def mortal_write(work):
         if not died and next(writes) == number:
             died.append(True)
             if after:
@@ -63,7 +63,7 @@ def die_at_write(world, number, after):
         if died:
             services.worker._idle.set()
             raise OSError("dead")
-        return await write(work, *again)
+        return await write(work)
 
     async def mortal_send(*request):
         if died:

@@ -37,6 +37,21 @@ async def test_a_webhook_lost_while_the_app_is_up_is_fetched_within_a_minute(wor
     assert len(world.dispatches) == 1
 
 
+async def test_a_missed_delivery_that_cannot_be_fetched_holds_up_no_other(world):
+    unlucky, other = await world.waiting(), await world.waiting()
+
+    world.github.webhooks.dropping = True
+    await unlucky.say("/nax approve")
+    world.github.fail("GET", f"/deliveries/{world.github.webhooks.deliveries[-1].id}$", Fault.ERROR_BEFORE, times=None)
+    await other.say("/nax approve")
+    await world.wait(600, steps=3)
+    assert (await unlucky.status(), await other.status()) == ("awaiting_human", "running")
+    world.github.heal()
+    await world.wait(60)
+
+    assert await unlucky.status() == "running"
+
+
 async def test_the_sweep_costs_the_same_however_many_runs_wait(world):
     async def requests_in_a_quiet_minute():
         await world.wait(600, steps=2)

@@ -95,6 +95,19 @@ async def test_a_crash_a_time_out_or_an_invalid_ask_file_is_a_failure_and_never_
     assert (await issue.status(), issue.cards) == ("failed", [])
 
 
+async def test_with_hitl_off_a_stop_sent_before_the_run_parked_still_stops_it(world):
+    add_agent_flow(world, PLANS, {"agent": "cat"}, hitl=False)
+    issue = await world.waiting()
+
+    world.github.webhooks.hold()
+    issue.type("/nax stop")
+    await turn(world, agent="ask")
+    world.github.webhooks.release()
+    await world.settle()
+
+    assert await issue.status() == "stopped"
+
+
 async def test_an_answer_is_consumed_only_by_a_turn_that_succeeds(world):
     add_agent_flow(world, PLANS, {"agent": "cat"})
     issue = await world.waiting()

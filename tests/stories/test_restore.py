@@ -66,6 +66,20 @@ async def test_a_run_that_had_moved_on_comes_back_failed_and_nothing_replayed_ru
     assert (len(world.dispatches), len(issue.artifacts())) == (3, 1)
 
 
+async def test_a_backup_that_knows_only_an_issues_earlier_run_gets_its_later_one(world):
+    issue = await world.waiting()
+    backup = await world.backup()
+    await issue.say("/nax stop")
+    await issue.say("/nax run deploy")
+
+    await world.crash()
+    await world.put_back(backup)
+    await world.restart()
+    await issue.say("/nax approve")
+
+    assert (len(issue.cards), len(world.dispatches)) == (2, 1)
+
+
 async def test_a_replayed_start_of_a_finished_run_repeats_nothing(world):
     issue = await world.waiting("steps: [{id: ship, type: workflow, workflow: deploy.yml}]")
     await world.finish()

@@ -108,6 +108,20 @@ async def test_a_workflow_that_never_claims_is_tried_three_times(world, issue):
     assert len(world.dispatches) == 3
 
 
+@pytest.mark.parametrize(
+    ("flow", "sends"),
+    [(PLAN, 3), ('steps: [{id: ship, type: workflow, workflow: deploy.yml, inputs: {ticket: "${ticket}"}}]', 1)],
+)
+async def test_a_job_that_github_does_not_name_and_that_never_claims_is_not_sent_for_ever(world, flow, sends):
+    add_agent_flow(world, flow, {"echo": ECHO})
+    world.github.returns_run_details = False
+    issue = await world.waiting()
+
+    await world.wait(3 * 3600, steps=6)
+
+    assert ("has not claimed its ticket" in issue.notices[-1], len(world.dispatches)) == (True, sends)
+
+
 async def test_a_stop_during_a_job_cancels_it_and_its_report_changes_nothing(world, issue):
     [job] = world.dispatches
     await call(world, job, "claim")

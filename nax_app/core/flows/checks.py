@@ -10,7 +10,7 @@ from nax_app.core.flows.durations import span
 from nax_app.core.flows.flow import AgentStep, Flow, HumanStep, Step, WorkflowStep
 from nax_app.core.flows.notify import Notify
 from nax_app.core.flows.problems import Location
-from nax_app.core.labels import WAITING
+from nax_app.core.labels import FAILED, WAITING
 from nax_app.core.spelling import fold, plain, suggest
 
 Mistakes = Iterator[tuple[Location, str]]
@@ -41,9 +41,13 @@ def check_who(written: Approval) -> Mistakes:
 
 
 def check_notify(notify: Notify) -> Mistakes:
-    for label in notify.on_wait.github.labels if notify.on_wait.github else ():
-        if label.lower().startswith("nax:") and label != WAITING:
-            yield ("onWait", "github", "labels"), f"`{label}` is one of the App's own labels. Choose another."
+    for moment, channels in {"onWait": notify.on_wait, "onFailure": notify.on_failure}.items():
+        for label in channels.github.labels if channels.github else ():
+            if label.lower().startswith("nax:") and (moment, label) not in (("onWait", WAITING), ("onFailure", FAILED)):
+                yield (moment, "github", "labels"), f"`{label}` is one of the App's own labels. Choose another."
+    if (github := notify.on_resolve.github) and (github.assign or github.labels):
+        message = "Labels and assignees last while a run waits or has failed, so `onResolve` takes none. Remove them."
+        yield ("onResolve", "github", "assign" if github.assign else "labels"), message
 
 
 def _within(location: Location, mistakes: Mistakes) -> Mistakes:

@@ -1,0 +1,44 @@
+"""Posts an embed that can ping nobody to a Discord webhook."""
+
+import json
+import re
+from collections.abc import Mapping
+
+import aiohttp
+
+from nax_app.core.flows.notify import DiscordChannel
+from nax_app.notify.channel import Earlier, address_in, post
+from nax_app.text.markdown import clip, printable
+from nax_app.text.notifications import Notification
+
+_COLORS = {"step.resolved": 0x1F883D, "run.failed": 0xCF222E}
+_WAITING = 0xD4A72C
+
+
+class Discord:
+    def __init__(self, target: DiscordChannel, environ: Mapping[str, str], session: aiohttp.ClientSession) -> None:
+        # Without `wait`, Discord answers before it knows whether the message was accepted.
+        self._session, self._url = session, address_in(environ, target.url_env).update_query(wait="true")
+
+    async def send(self, told: Notification, earlier: Earlier) -> None:
+        issue, run = told.issue, told.run
+        fields = {
+            "Issue": issue and _escaped(f"{issue.repository}#{issue.number} {issue.title}", 500),
+            "Run": run and (f"[{_escaped(run.id, 200)}]({run.url})" if run.url else _escaped(run.id, 200)),
+        }
+        embed = {
+            "title": _escaped(told.headline, 256),
+            "color": _COLORS.get(told.type, _WAITING),
+            "timestamp": told.timestamp.isoformat(),
+            "fields": [{"name": name, "value": value, "inline": True} for name, value in fields.items() if value],
+            **({"description": _escaped(told.detail, 4000)} if told.detail else {}),
+            **({"url": issue.url} if issue else {}),
+        }
+        await post(self._session, self._url, json.dumps({"embeds": [embed], "allowed_mentions": {"parse": []}}), {})
+
+
+def _escaped(text: str, limit: int) -> str:
+    escaped = re.sub(r"[\\*_~`|<>\[\]#@-]", r"\\\g<0>", printable(text))
+    # Discord counts in UTF-16 units, of which an emoji takes two.
+    fitting = escaped.encode("utf-16-le")[: 2 * limit].decode("utf-16-le", errors="ignore")
+    return escaped if fitting == escaped else clip(fitting, len(fitting) - 1)
