@@ -1,0 +1,127 @@
+"""Calls to the server's REST API. Whatever goes wrong comes out as a `RemoteError`."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from typing import TypeVar
+from urllib.parse import quote
+
+import httpx
+from pydantic import BaseModel, ValidationError
+
+from nax_app.cli.local.errors import NOT_FOUND, USAGE
+from nax_app.cli.remote import saved
+from nax_app.cli.remote.errors import NOT_SIGNED_IN, UNREACHABLE, RemoteError
+from nax_app.text import api_models as api
+
+M = TypeVar("M", bound=BaseModel)
+
+TIMEOUT = httpx.Timeout(60, connect=10)
+
+
+def server_address(given: str | None) -> str:
+    """In one spelling, since keys are saved by it."""
+    typed = (given or saved.load().server or "").strip()
+    if not typed:
+        raise RemoteError(NOT_SIGNED_IN, "UNAUTHENTICATED", "No server is known. Run `nax-app login --server URL`.")
+    try:
+        url = httpx.URL(typed if "://" in typed else f"https://{typed}")
+        if url.scheme in ("http", "https") and url.host and not (url.userinfo or url.query or url.fragment):
+            return str(url).rstrip("/")
+    except (httpx.InvalidURL, UnicodeError):
+        pass
+    raise RemoteError(USAGE, "USAGE", "The server must be an address such as https://nax.example.com.")
+
+
+def cause_of(error: Exception) -> str:
+    return " ".join(str(error).split()) or type(error).__name__
+
+
+@dataclass(frozen=True)
+class Client:
+    server: str
+    token: str | None = field(default=None, repr=False)
+
+    @classmethod
+    def signed_in(cls, given_server: str | None) -> "Client":
+        server = server_address(given_server)
+        token = os.environ.get("NAX_TOKEN", "").strip() or saved.load().sessions.get(server)
+        if not token:
+            message = f"You are not signed in to {server}. Run `nax-app login --server {server}`."
+            raise RemoteError(NOT_SIGNED_IN, "UNAUTHENTICATED", message)
+        return cls(server, token)
+
+    def login_info(self) -> api.LoginInfo:
+        return self._read(api.LoginInfo, self._send("GET", "/login"))
+
+    def open_session(self, body: api.SessionRequest) -> api.Session:
+        return self._read(api.Session, self._send("POST", "/sessions", body))
+
+    def close_session(self) -> None:
+        self._send("DELETE", "/sessions/current")
+
+    def steps(self, wanted: api.StepFilter) -> api.StepList:
+        query = httpx.QueryParams(wanted.model_dump(exclude_defaults=True))
+        return self._read(api.StepList, self._send("GET", f"/human-steps?{query}"))
+
+    def step(self, step_id: str) -> api.OneStep:
+        return self._read(api.OneStep, self._send("GET", f"/human-steps/{_segment(step_id)}"))
+
+    def run(self, run_id: str) -> api.OneRun:
+        return self._read(api.OneRun, self._send("GET", f"/runs/{_segment(run_id)}"))
+
+    def respond(self, step_id: str, reply: str) -> api.OneAccepted:
+        path = f"/human-steps/{_segment(step_id)}/respond"
+        return self._read(api.OneAccepted, self._send("POST", path, api.StepResponse(reply=reply)))
+
+    def stop(self, run_id: str, reason: str) -> api.OneRun:
+        body = api.StopRequest(comment=reason or None)
+        return self._read(api.OneRun, self._send("POST", f"/runs/{_segment(run_id)}/stop", body))
+
+    def retry(self, run_id: str) -> api.OneRun:
+        return self._read(api.OneRun, self._send("POST", f"/runs/{_segment(run_id)}/retry"))
+
+    def _send(self, method: str, path: str, body: BaseModel | None = None) -> httpx.Response:
+        # httpx would refuse such a header with an error that quotes the token.
+        if self.token and not re.fullmatch(r"[!-~]+", self.token):
+            raise self._not_accepted()
+        headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}
+        content = body.model_dump(mode="json", exclude_none=True) if body else None
+        try:
+            response = httpx.request(
+                method, f"{self.server}/api/v1{path}", json=content, headers=headers, timeout=TIMEOUT
+            )
+        except (httpx.RequestError, UnicodeError) as error:
+            unsure = method == "POST" and not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
+            advice = "It may have acted: look before you try again." if unsure else "Is it running at that address?"
+            message = f"{self.server} does not answer ({cause_of(error)}). {advice}"
+            raise RemoteError(UNREACHABLE, "UNREACHABLE", message) from None
+        if response.is_success:
+            return response
+        detail = self._read(api.ErrorBody, response).error
+        raise self._not_accepted() if response.status_code == 401 else RemoteError.of(response.status_code, detail)
+
+    def _read(self, model: type[M], response: httpx.Response) -> M:
+        try:
+            return model.model_validate_json(response.content)
+        except ValidationError:
+            advice = "Check the address, and that the server and this command are of the same version."
+            if response.has_redirect_location:  # not followed, as the key is for this address alone
+                advice = f"It redirects to {response.headers['Location']}."
+            elif response.is_server_error:
+                advice = "Try again later."
+            message = f"{self.server} does not answer as nax-app (HTTP {response.status_code}). {advice}"
+            raise RemoteError(UNREACHABLE, "UNREACHABLE", message) from None
+
+    def _not_accepted(self) -> RemoteError:
+        message = f"Your sign-in to {self.server} has ended. Run `nax-app login --server {self.server}`."
+        if self.token == os.environ.get("NAX_TOKEN", "").strip():
+            message = f"{self.server} does not accept NAX_TOKEN. Replace it, or unset it to use the saved sign-in."
+        return RemoteError(NOT_SIGNED_IN, "UNAUTHENTICATED", message)
+
+
+def _segment(id_: str) -> str:
+    # Dots alone, or a slash, would lead to another route.
+    if not id_.strip(".") or "/" in id_ or not id_.isprintable():
+        raise RemoteError(NOT_FOUND, "NOT_FOUND", "That is not the id of a run or step. `nax-app inbox` lists ids.")
+    return quote(id_, safe="")

@@ -1,0 +1,100 @@
+"""GitHub's device flow: the person enters a code in a browser while this waits for their token."""
+
+import time
+from contextlib import suppress
+from typing import TypeVar
+
+import httpx
+from pydantic import BaseModel, Field, ValidationError
+
+from nax_app.cli.local.errors import FAILED
+from nax_app.cli.remote.client import TIMEOUT, cause_of
+from nax_app.cli.remote.errors import NOT_SIGNED_IN, UNREACHABLE, RemoteError
+from nax_app.text.api_models import LoginInfo
+
+M = TypeVar("M", bound=BaseModel)
+
+_GRANT_TYPE = "urn:ietf:params:oauth:grant-type:device_code"
+_SLOW_DOWN_SECONDS = 5
+_LOST_POLLS = 3  # in a row; one must not cost a code that the person is already typing
+_REFUSALS = {
+    "access_denied": "The sign-in was cancelled on GitHub.",
+    "expired_token": "The code has expired. Run the command again for a new one.",
+    "device_flow_disabled": (
+        "The App does not allow signing in from a terminal. Its owner can turn that on: on GitHub, open "
+        "Settings > Developer settings > GitHub Apps, edit the App, tick “Enable Device Flow” and save."
+    ),
+}
+
+
+class Code(BaseModel):
+    device_code: str
+    user_code: str
+    verification_uri: str
+    expires_in: float = Field(ge=0, le=86_400)
+    interval: float = Field(5, ge=0, le=3600)
+
+
+class Token(BaseModel):
+    access_token: str
+    refresh_token: str | None = None
+    expires_in: int | None = None
+
+
+class _Refusal(BaseModel):
+    error: str
+    error_description: str | None = None
+    interval: float = Field(0, ge=0, le=3600)
+
+    def as_error(self) -> RemoteError:
+        message = _REFUSALS.get(self.error) or f"GitHub refused the sign-in: {self.error_description or self.error}"
+        return RemoteError(NOT_SIGNED_IN if self.error in _REFUSALS else FAILED, self.error.upper(), message)
+
+
+def request_code(app: LoginInfo) -> Code:
+    answer = _post(app, "/login/device/code", Code)
+    if isinstance(answer, _Refusal):
+        raise answer.as_error()
+    return answer
+
+
+def wait_for_token(app: LoginInfo, code: Code) -> Token:
+    interval, expires_at, lost = code.interval, time.monotonic() + code.expires_in, 0
+    while time.monotonic() < expires_at:
+        time.sleep(interval)
+        try:
+            answer = _post(
+                app, "/login/oauth/access_token", Token, device_code=code.device_code, grant_type=_GRANT_TYPE
+            )
+        except RemoteError:
+            if (lost := lost + 1) == _LOST_POLLS:
+                raise
+            continue
+        lost = 0
+        if isinstance(answer, Token):
+            return answer
+        if answer.error == "slow_down":
+            interval = max(answer.interval, interval + _SLOW_DOWN_SECONDS)
+        elif answer.error != "authorization_pending":
+            raise answer.as_error()
+    raise _Refusal(error="expired_token").as_error()
+
+
+def _post(app: LoginInfo, path: str, model: type[M], **form: str) -> M | _Refusal:
+    try:
+        response = httpx.post(
+            app.github_url + path,
+            data={"client_id": app.client_id, **form},
+            headers={"Accept": "application/json"},
+            timeout=TIMEOUT,
+        )
+    except (httpx.RequestError, httpx.InvalidURL) as error:
+        raise RemoteError(
+            UNREACHABLE, "UNREACHABLE", f"{app.github_url} does not answer ({cause_of(error)})."
+        ) from None
+    with suppress(ValidationError):  # the status tells nothing: most refusals come as 200
+        return _Refusal.model_validate_json(response.content)
+    with suppress(ValidationError):
+        return model.model_validate_json(response.content)
+    message = f"{app.github_url} does not answer as GitHub (HTTP {response.status_code})."
+    raise RemoteError(UNREACHABLE, "UNREACHABLE", message)
