@@ -16,16 +16,19 @@ def _for_action(step: api.HumanStep, action: Action) -> list[tuple[str, str]]:
         case "approve" if step.mode == "approve":
             return [("approve", "a note may follow; it is recorded, but not passed on")]
         case "approve":
-            return [("approve", "once all are ticked" if step.items else ""), ("approve <note>", "pass the note on")]
+            return [
+                ("approve", "once all are ticked" if step.items else ""),
+                ("approve <note>", "the note is passed on to later steps"),
+            ]
         case "select":
-            found = [(literal(f"choose {each.value}"), _label(each)) for each in options]
+            found = [(literal(f"choose {each.value}"), "") for each in options]
             return found + ([("choose <option>,<option>", "several")] if step.multiple else [])
         case "check":
             return [("check 1", "tick an item; several with commas"), ("check all", "")]
         case "submit" if step.fields:
             return [(" ".join(["submit", *(f"{field.key}=<value>" for field in step.fields)]), "")]
         case "submit":
-            return [("submit", "finish the review"), ("submit <note>", "pass the note on")]
+            return [("submit", "finish the review"), ("submit <note>", "the note is passed on to later steps")]
         case "answer":
             found = [(literal(f"answer {one_line(each.value, 1000)}"), "") for each in options]
             return [*found, ("answer <text>", "in your own words")]
@@ -35,7 +38,3 @@ def _for_action(step: api.HumanStep, action: Action) -> list[tuple[str, str]]:
             return [("reject <reason>", "")]
         case "stop":
             return [("stop", "end the run")]
-
-
-def _label(option: api.Choice) -> str:
-    return "" if option.label == option.value else one_line(option.label)

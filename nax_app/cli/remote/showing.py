@@ -41,12 +41,12 @@ def _show_run(run: api.RunDetail) -> None:
     for visit in run.timeline:
         _show_visit(visit)
     for upcoming in run.upcoming:
-        say(f"    {wording.one_line(upcoming.title)}: not reached", "dim")
+        say(f"--  {wording.one_line(upcoming.title)} · not reached", "dim")
     say(run.pull_request_url and f"\nPull request: {run.pull_request_url}")
     say(f"\nRecord: {run.record_url}")
     steps = (visit.human_step for visit in run.timeline)
     if waiting := next((step for step in steps if step and step.status == "PENDING"), None):
-        say("\n")
+        Console().line()
         _show_step(waiting)
     elif run.actions:
         meanings = {"retry": "try the failed step again", "stop": "end the run"}
@@ -56,12 +56,12 @@ def _show_run(run: api.RunDetail) -> None:
 def _show_visit(visit: api.Visit) -> None:
     start = f"{visit.number:02}  {wording.one_line(visit.title)}"
     if step := visit.human_step:
-        say(f"{start}: {wording.standing(step)}", "bold")
+        say(f"{start} · {wording.standing(step)}", "bold")
         say(f"    {moment(visit.started_at)}  {step.id}")
         for given in step.responses:
             say(f"    {wording.one_line(wording.response(given))}")
     elif job := visit.job:
-        say(f"{start}: {'asked a question' if job.status == 'needs_human' else job.status}", "bold")
+        say(f"{start} · {'asked a question' if job.status == 'needs_human' else job.status}", "bold")
         say(f"    {moment(visit.started_at)}  {job.actions_run_url or job.workflow}")
         for result in job.results:
             say(f"    {wording.one_line(result.title)}: {result.url}")
@@ -95,7 +95,10 @@ def _show_choices(step: api.HumanStep) -> None:
     if options := step.options:
         numbered = are_numbered([option.value for option in options])
         say("\nOptions:")
-        rows((str(number) if numbered else "-", each.label) for number, each in enumerate(options, start=1))
+        rows(
+            (str(number) if numbered else "-", each.value, "" if each.label == each.value else each.label)
+            for number, each in enumerate(options, start=1)
+        )
     if step.items:
         say("\nChecklist:")
         rows((str(item.number), "[x]" if item.checked else "[ ]", item.text) for item in step.items)
@@ -110,14 +113,11 @@ def _described(field: FormField) -> str:
 
 
 def _show_commands(target: str, offered: list[tuple[str, str]]) -> None:
-    """Whole lines, with the meaning as a shell comment, so that each can be copied."""
+    """Each is alone on its line, to be copied whole. A trailing `#` is no comment at a zsh prompt."""
     say("\nAnswer with:")
-    width = max((len(reply) for reply, meaning in offered if meaning), default=0)
     for reply, meaning in offered:
-        line = plain(f"  nax-app respond {target} {reply}", "cyan")
-        if meaning:
-            line.append_text(plain(f"{' ' * (width - len(reply))}  # {meaning}", "dim"))
-        Console().print(line, soft_wrap=True)
+        say(f"  nax-app respond {target} {reply}", "cyan")
+        say(meaning and f"      {meaning}", "dim")
 
 
 def _framed(title: str, text: str | None) -> None:

@@ -80,4 +80,5 @@ def for_this_terminal(message: str, target: str) -> str:
     for on_github, here in respelled.items():
         message = message.replace(on_github, here)
     message = re.sub(r"`/nax (?!run|help|delegate)", lambda _: f"`nax-app respond {target} ", message)
+    message = re.sub(r"\*\*([^*\n]+)\*\*", r"\1", message)
     return re.sub(r"\[([^\[\]\n]*)\]\((https?://[^\s()]*)\)", r"\1 (\2)", message)
