@@ -1,5 +1,6 @@
 """Fetches the webhooks that never arrived. It reads one log for the whole App, however many runs wait."""
 
+import asyncio
 from contextlib import suppress
 from datetime import datetime
 
@@ -16,6 +17,7 @@ from nax_app.store import chores, deliveries
 log = structlog.get_logger()
 
 NAME = "sweep"
+_AT_ONCE = 20
 
 
 async def sweep_past(engine: Engine, moment: datetime) -> None:
@@ -33,26 +35,49 @@ async def sweep_past(engine: Engine, moment: datetime) -> None:
             return
         missed = [attempt for attempt in missed if could_matter(attempt.event, attempt.action or "")]
         stored = await engine.db.read(deliveries.known, [attempt.guid for attempt in missed])
-        for attempt in missed:
-            if attempt.guid not in stored and attempt.guid not in engine.swept:
-                try:
-                    await _recover(engine, hooks, attempt)
-                except Ambiguous:  # one that cannot be fetched holds up no other, and stays in the next sweep's reach
-                    log.warning("a missed delivery cannot be fetched", delivery=attempt.guid)
-                    started_at = min(started_at, attempt.delivered_at)
-                else:
-                    engine.swept[attempt.guid] = True
+        missed = [attempt for attempt in missed if attempt.guid not in stored and attempt.guid not in engine.swept]
+        for start in range(0, len(missed), _AT_ONCE):
+            batch = missed[start : start + _AT_ONCE]
+            unfetched = await _recover(engine, hooks, batch)  # they stay in the next sweep's reach
+            started_at = min([started_at, *(attempt.delivered_at for attempt in unfetched)])
+            # Without this, a backlog that outlasts the time between restarts would never be got through.
+            reached = min(batch[-1].delivered_at, started_at)
+            if swept_until is None or reached > swept_until:
+                await engine.db.write(chores.set_done_until, NAME, reached)
         await engine.db.write(chores.set_done_until, NAME, started_at)
 
 
-async def _recover(engine: Engine, hooks: HookLog, attempt: Attempt) -> None:
+async def _recover(engine: Engine, hooks: HookLog, batch: list[Attempt]) -> list[Attempt]:
+    """Fetches them together and stores them in order. Returns those that cannot be fetched, which hold up no other."""
+    fetched = await asyncio.gather(*(_fetch(hooks, attempt) for attempt in batch), return_exceptions=True)
+    recovered, unfetched, failure = [], [], None
+    for attempt, hook in zip(batch, fetched, strict=True):
+        if isinstance(hook, Ambiguous):
+            log.warning("a missed delivery cannot be fetched", delivery=attempt.guid)
+            unfetched.append(attempt)
+        elif isinstance(hook, BaseException):
+            failure = hook
+            break
+        else:
+            if hook and await Intake(engine).accept(attempt.guid, attempt.event, hook):
+                log.info("missed delivery recovered", delivery=attempt.guid, github_event=attempt.event)
+                recovered.append(attempt)
+            engine.swept[attempt.guid] = True
+    await asyncio.gather(*(_redeliver(hooks, attempt) for attempt in recovered))
+    if failure:
+        raise failure
+    return unfetched
+
+
+async def _fetch(hooks: HookLog, attempt: Attempt) -> Webhook | None:
     try:
-        hook = Webhook.model_validate(await hooks.payload(attempt))
+        return Webhook.model_validate(await hooks.payload(attempt))
     except (Rejected, ValidationError):
         log.warning("a missed delivery cannot be read", delivery=attempt.guid)
-        return
-    if await Intake(engine).accept(attempt.guid, attempt.event, hook):
-        log.info("missed delivery recovered", delivery=attempt.guid, github_event=attempt.event)
-        # So that GitHub's log shows it as delivered, and a database that starts afresh does not take it again.
-        with suppress(GitHubError):
-            await hooks.redeliver(attempt)
+        return None
+
+
+async def _redeliver(hooks: HookLog, attempt: Attempt) -> None:
+    """So that GitHub's log shows it as delivered, and a database that starts afresh does not take it again."""
+    with suppress(GitHubError):
+        await hooks.redeliver(attempt)

@@ -52,6 +52,26 @@ async def test_a_missed_delivery_that_cannot_be_fetched_holds_up_no_other(world)
     assert await unlucky.status() == "running"
 
 
+async def test_a_sweep_that_is_cut_short_does_not_start_over_after_a_restart(world):
+    issue = await world.waiting()
+    world.github.webhooks.dropping = True
+    await world.crash()
+    for _ in range(40):
+        world.github.clock.advance(60)
+        issue.type("Just talking.")
+    issue.type("/nax approve")
+    oldest, command = world.github.webhooks.log[-41], world.github.webhooks.log[-1]
+    world.github.fail("GET", f"/deliveries/{command.id}$", Fault.SECONDARY_LIMIT)
+
+    await world.restart()
+    assert not world.dispatches
+    await world.restart()
+    await world.wait(120, steps=2)
+
+    assert len(world.dispatches) == 1
+    assert sum(request.path.endswith(f"/deliveries/{oldest.id}") for request in world.github.requests) == 1
+
+
 async def test_the_sweep_costs_the_same_however_many_runs_wait(world):
     async def requests_in_a_quiet_minute():
         await world.wait(600, steps=2)
