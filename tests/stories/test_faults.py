@@ -29,6 +29,14 @@ async def test_a_fault_in_any_call_of_a_decision_only_delays_it(world, call, fau
     assert (issue.headline, issue.labels, issue.assignees) == ("Approved by @mia: Ship it?", set(), set())
 
 
+async def test_one_failed_read_does_not_put_a_start_off(world):
+    world.github.fail("GET", r"/permission$", Fault.ERROR_BEFORE)
+
+    issue = await world.waiting()
+
+    assert len(issue.cards) == 1
+
+
 async def test_a_card_is_posted_once_although_its_answer_was_lost_and_the_list_trails(world):
     world.github.read_lag = 20
     world.github.fail(*NEW_COMMENT, Fault.ERROR_AFTER)
