@@ -3,12 +3,13 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: help demo serve test lock
+.PHONY: help demo serve test chaos lock
 
 help:
 	@echo "make demo    try nax-app against a local stand-in for GitHub"
 	@echo "make serve   start the server"
 	@echo "make test    lint, check types and layers, run the tests"
+	@echo "make chaos   1,000 decisions through crashes and faults, on SQLite and PostgreSQL"
 	@echo "make lock    pin the newest versions that pyproject.toml allows"
 
 $(INSTALLED): pyproject.toml constraints.txt
@@ -29,6 +30,15 @@ test: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -n auto
+
+# Options go in CHAOS, such as CHAOS="--decisions 100 --break resend".
+# The address may leave out all but the host, as pg_virtualenv sets PGPORT, PGUSER and PGPASSWORD.
+chaos: $(INSTALLED)
+	if [ -z "$$TEST_DATABASE_URL" ] && command -v pg_virtualenv >/dev/null; then \
+		TEST_DATABASE_URL=postgresql://localhost/postgres pg_virtualenv -t $(BIN)/python -m bench.chaos $(CHAOS); \
+	else \
+		$(BIN)/python -m bench.chaos $(CHAOS); \
+	fi
 
 # `pip list` writes name==version only, where `pip freeze` may write an address or a path.
 lock:

@@ -31,7 +31,9 @@ def _arguments() -> argparse.Namespace:
     if arguments.decisions < 1:
         parser.error("--decisions must be at least 1")
     if arguments.database != "sqlite" and not os.environ.get("TEST_DATABASE_URL"):
-        parser.error("set TEST_DATABASE_URL to a PostgreSQL server, or pass --database sqlite")
+        parser.error(
+            "no PostgreSQL: set TEST_DATABASE_URL, install Debian's for `make chaos`, or use --database sqlite"
+        )
     return arguments
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from bench.chaos.people import Conversation
 from nax_app.sandbox.model.actions import WorkflowRun
 from nax_app.sandbox.model.repos import Repo
+from nax_app.text.seals import STILL_WAITING
 
 _BRANCH, _RUNS, _ACTIVE = "nax/workflows", ".nax/workflows", ".nax/active"
 
@@ -19,6 +20,7 @@ class Breach(StrEnum):
     EARLY = "dispatches before their record"
     HANGING = "runs left hanging"
     LABELS = "wrong labels or assignees at the end"
+    STALE = "cards that still ask at the end"
     REPOSTED = "comments posted twice"
     UNANSWERED = "commands without a reply"
 
@@ -78,6 +80,9 @@ def _of_the_ending(conversation: Conversation, runs: list[dict[str, Any]]) -> It
 def _of_the_issue(conversation: Conversation) -> Iterator[tuple[Breach, str]]:
     if conversation.marks != conversation.own_marks:
         yield Breach.LABELS, f"it has {conversation.marks}, not {conversation.own_marks}"
+    yield from (
+        (Breach.STALE, card.html_url) for card in conversation.from_the_app("card:") if STILL_WAITING in card.body
+    )
     # Each of the App's comments begins with `<!-- nax NAME`.
     names = Counter(comment.body.split()[2] for comment in conversation.from_the_app())
     yield from ((Breach.REPOSTED, name) for name, times in names.items() if times > 1)

@@ -57,8 +57,9 @@ class Havoc:
     async def _torment(self, server: ServerProcess, number: int) -> None:
         dice, alone = random.Random(f"{self._seed}:{number}"), len(self._servers) == 1
         blows = [signal.SIGKILL] if alone else [signal.SIGKILL, signal.SIGSTOP]
-        for blow in itertools.islice(itertools.cycle(blows), number, None):
-            if await _is_set_within(self._calm, dice.uniform(2, 8 if alone else 16)):
+        for turn, blow in enumerate(itertools.islice(itertools.cycle(blows), number, None)):
+            # The first comes early, so that even a short round has it.
+            if await _is_set_within(self._calm, dice.uniform(2, 20) if turn else dice.uniform(1, 3)):
                 return
             server.require_alive()
             await self._strike(server, blow, dice)

@@ -115,7 +115,7 @@ async def _converse(plan: Plan, repos: list[Repo]) -> list[Conversation]:
 
 async def _let_settle(plan: Plan, conversations: list[Conversation], runners: Runners) -> None:
     """Waits for what more time could still mend, and then for latecomers that could spoil it."""
-    mendable = (Breach.LOST, Breach.HANGING, Breach.LABELS, Breach.UNANSWERED)
+    mendable = set(Breach) - {Breach.TWICE, Breach.EARLY, Breach.REPOSTED}
     give_up_at = time.monotonic() + plan.patience
     while time.monotonic() < give_up_at:
         found = audit(conversations, runners.worked)
