@@ -52,8 +52,10 @@ class Accounts:
         return key, person
 
     async def close_session(self, key: str) -> None:
-        grant = await self._stored(key)
-        await self._engine.db.write(sessions.remove, _hash(key))
+        """Also takes a user token, which it revokes."""
+        async with self._renewing:  # or a renewal under way would store the session again
+            grant = await self._stored(key) if key.startswith(SESSION_PREFIX) else Grant(token=key)
+            await self._engine.db.write(sessions.remove, _hash(key))
         if grant:
             self._recent.pop(("owner", grant.token), None)
             await self.users.revoke(grant.token)

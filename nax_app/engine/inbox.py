@@ -31,6 +31,10 @@ class NotFound(Exception):
     pass
 
 
+class Inactive(Exception):
+    """The run can be read, but the App cannot work in its repository."""
+
+
 @dataclass(frozen=True)
 class Inbox:
     """The methods that act raise the core's refusals."""
@@ -92,6 +96,8 @@ class Inbox:
 
     async def _act(self, run: Run, repo: Repo, viewer: Viewer, deed: acting.Deed) -> Decision:
         engine = self.engine
+        if not repo.active:
+            raise Inactive
         if viewer.roles[repo.id] < Role.WRITE and not viewer.teams:  # on a public repository, that is anyone
             try:
                 await Visitor(engine, repo, viewer.person, looks_like_insider=False).pay_for_lookup(run)

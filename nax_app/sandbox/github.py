@@ -24,6 +24,7 @@ from nax_app.sandbox.model.apps import App, Installation, Token
 from nax_app.sandbox.model.git import Changes
 from nax_app.sandbox.model.oauth import OAuth
 from nax_app.sandbox.model.oidc import OidcKeys
+from nax_app.sandbox.model.projects import Project
 from nax_app.sandbox.model.repos import Repo
 from nax_app.sandbox.traffic import Quotas, Request
 from nax_app.sandbox.webhooks import Webhooks
@@ -68,6 +69,7 @@ class Sandbox:
         self.repo_names: dict[str, int] = {}
         """Present and former names, in lower case."""
         self.accounts: dict[str, User] = {}
+        self.projects: list[Project] = []
         self.teams: dict[str, Team] = {}
         self.tokens: dict[str, Token] = {}
         self.manifest_codes: dict[str, App] = {}
@@ -155,6 +157,10 @@ class Sandbox:
         team.members.update(self.user(login).login for login in members)
         team.pending.update(self.user(login).login for login in pending)
         return team
+
+    def project(self, owner: str, number: int, statuses: Iterable[str]) -> Project:
+        self.projects.append(Project(self.next_id(), self.owner(owner).login, number, list(statuses)))
+        return self.projects[-1]
 
     # Repositories
 

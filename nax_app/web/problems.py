@@ -7,7 +7,7 @@ from aiohttp.typedefs import Handler
 from pydantic import BaseModel, ValidationError
 
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.engine.inbox import NotFound
+from nax_app.engine.inbox import Inactive, NotFound
 from nax_app.github.errors import GitHubError
 from nax_app.github.users import SignInFailed
 from nax_app.text import refusals
@@ -74,7 +74,7 @@ def invalid(error: ValidationError) -> ApiError:
     return ApiError(400, "INVALID_ACTION" if "action" in fields else "INVALID_VALUE", message, fields)
 
 
-EXPECTED = (ApiError, Refusal, NotFound, SignInFailed, GitHubError)
+EXPECTED = (ApiError, Refusal, NotFound, Inactive, SignInFailed, GitHubError)
 
 
 def as_api_error(error: Exception) -> ApiError:
@@ -86,6 +86,9 @@ def as_api_error(error: Exception) -> ApiError:
             return ApiError.of(error)
         case NotFound():
             return ApiError(404, "NOT_FOUND", "There is no such run or step, or you cannot read its repository.")
+        case Inactive():
+            message = "The repository is archived, or the App is suspended or no longer installed there."
+            return ApiError(409, "REPOSITORY_INACTIVE", message)
         case SignInFailed():
             return ApiError(401, "UNAUTHENTICATED", f"{error} Sign in again.")
     return ApiError(503, "GITHUB_UNAVAILABLE", f"{error}. Nothing was changed: try again.")

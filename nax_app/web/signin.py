@@ -19,7 +19,7 @@ from nax_app.web.services import accounts_of, services_of
 routes = web.RouteTableDef()
 
 HOME = "/approvals"
-_LOCAL_PATH = re.compile(r"/(?![/\\])[!-~]{0,2000}")
+_LOCAL_PATH = re.compile(r"/(?![/\\])[!-~]{0,1000}")  # three times this must fit in a cookie
 
 
 async def inbox_of(request: web.Request) -> Inbox:
@@ -44,11 +44,9 @@ def sign_in_url(then: str) -> str:
 
 @routes.get("/auth/login")
 async def begin(request: web.Request) -> web.Response:
-    state, then = secrets.token_urlsafe(24), request.query.get("next", HOME)
+    state, then = secrets.token_urlsafe(24), _local(request.query.get("next", HOME))
     response = _redirect(accounts_of(request).users.authorize_url(_callback_url(request), state))
-    response.set_cookie(
-        _cookie(request, "state"), f"{state}.{quote(then[:2000], safe='')}", max_age=600, **_flags(request)
-    )
+    response.set_cookie(_cookie(request, "state"), f"{state}.{quote(then, safe='')}", max_age=600, **_flags(request))
     return response
 
 
@@ -68,7 +66,7 @@ async def finish(request: web.Request) -> web.Response:
         return page(
             "message.html", status, title="You are not signed in", text=str(error), link=("Try again", "/auth/login")
         )
-    response = _redirect(unquote(then) if _LOCAL_PATH.fullmatch(unquote(then)) else HOME)
+    response = _redirect(_local(unquote(then)))
     response.set_cookie(
         _cookie(request, "session"), key, max_age=int(SESSION_LENGTH.total_seconds()), **_flags(request)
     )
@@ -90,6 +88,10 @@ async def _require_own_form(request: web.Request) -> None:
     sent = (await request.post()).get("csrf")
     if not secrets.compare_digest(ascii(sent), ascii(csrf_token(request))):
         raise ApiError(403, "FORGED_FORM", "The form is not from this sign-in. Reload the page, and try again.")
+
+
+def _local(path: str) -> str:
+    return path if _LOCAL_PATH.fullmatch(path) else HOME
 
 
 def _session_key(request: web.Request) -> str:

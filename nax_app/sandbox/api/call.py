@@ -41,6 +41,12 @@ class Refusal(Exception):
         return reply({**body, "status": str(self.status)}, self.status, self.headers)
 
 
+class GraphQLError(Exception):
+    def __init__(self, kind: str, message: str) -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
 def not_found() -> Refusal:
     return Refusal(404, "Not Found")
 

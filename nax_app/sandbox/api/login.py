@@ -44,7 +44,7 @@ routes = Routes()
 
 class _Declined(Exception):
     def __init__(self, error: str, **details: int) -> None:
-        self.fields = {"error": error, "error_description": _ERRORS[error], **details}
+        self.fields: dict[str, str | int] = {"error": error, "error_description": _ERRORS[error], **details}
 
 
 def _fields(call: Call) -> dict[str, str]:
