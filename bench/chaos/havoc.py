@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager, suppress
 from bench.harness import ServerProcess
 from nax_app.sandbox import Fault, Sandbox
 
-_LEASE_SECONDS, _SETTLE_SECONDS = 3, 8
+_LEASE_SECONDS, _SETTLE_SECONDS = 5, 8
 SETTINGS = {
     "NAX_LEASE_SECONDS": str(_LEASE_SECONDS),
     "NAX_DISPATCH_SETTLE_SECONDS": str(_SETTLE_SECONDS),

@@ -5,7 +5,7 @@ import random
 import signal
 import sys
 import time
-from collections import Counter
+from collections import Counter, deque
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -97,20 +97,20 @@ def _install(github: Sandbox) -> list[Repo]:
 
 
 async def _converse(plan: Plan, repos: list[Repo]) -> list[Conversation]:
-    dice, turns = random.Random(plan.seed), asyncio.Semaphore(_ISSUES_AT_ONCE)
-    # All are opened now, so that those whose turn never comes count as lost.
-    conversations = [
-        Conversation(dice.choice(repos), plot, plan.patience) for plot in plots.plots(plan.decisions, dice)
-    ]
+    dice = random.Random(plan.seed)
+    to_play = deque((dice.choice(repos), plot) for plot in plots.plots(plan.decisions, dice))
+    conversations: list[Conversation] = []
 
-    async def take_turn(conversation: Conversation) -> None:
-        async with turns:
-            await conversation.play()
+    async def one_after_another() -> None:
+        while to_play:
+            conversations.append(Conversation(*to_play.popleft(), plan.patience))
+            await conversations[-1].play()
 
     with suppress(TimeoutError):
         async with asyncio.timeout(plan.time_limit):
-            await asyncio.gather(*map(take_turn, conversations))
-    return conversations
+            await asyncio.gather(*(one_after_another() for _ in range(_ISSUES_AT_ONCE)))
+    # Those whose turn never came are audited too, so a round that runs out of time fails.
+    return conversations + [Conversation(repo, plot, plan.patience) for repo, plot in to_play]
 
 
 async def _let_settle(plan: Plan, conversations: list[Conversation], runners: Runners) -> None:

@@ -70,7 +70,6 @@ class Engine:
         self.installations: dict[int, InstallationClient] = {}
         # By repository and user id: whether they had access when last asked. It rations lookups and grants nothing.
         self.had_access: LRUCache[tuple[int, int], bool] = LRUCache(10_000)
-        self.swept: LRUCache[str, bool] = LRUCache(10_000)  # missed deliveries that need no second look
         self.locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self.answer_to_dispatch = Histogram(
             "nax_comment_to_dispatch_seconds",

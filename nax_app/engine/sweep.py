@@ -35,12 +35,12 @@ async def sweep_past(engine: Engine, moment: datetime) -> None:
             return
         missed = [attempt for attempt in missed if could_matter(attempt.event, attempt.action or "")]
         stored = await engine.db.read(deliveries.known, [attempt.guid for attempt in missed])
-        missed = [attempt for attempt in missed if attempt.guid not in stored and attempt.guid not in engine.swept]
+        missed = [attempt for attempt in missed if attempt.guid not in stored]
         for start in range(0, len(missed), _AT_ONCE):
             batch = missed[start : start + _AT_ONCE]
             unfetched = await _recover(engine, hooks, batch)  # they stay in the next sweep's reach
             started_at = min([started_at, *(attempt.delivered_at for attempt in unfetched)])
-            # Without this, a backlog that outlasts the time between restarts would never be got through.
+            # So that a sweep that is cut short leaves the next one less of the log to read.
             reached = min(batch[-1].delivered_at, started_at)
             if swept_until is None or reached > swept_until:
                 await engine.db.write(chores.set_done_until, NAME, reached)
@@ -50,7 +50,7 @@ async def sweep_past(engine: Engine, moment: datetime) -> None:
 async def _recover(engine: Engine, hooks: HookLog, batch: list[Attempt]) -> list[Attempt]:
     """Fetches them together and stores them in order. Returns those that cannot be fetched, which hold up no other."""
     fetched = await asyncio.gather(*(_fetch(hooks, attempt) for attempt in batch), return_exceptions=True)
-    recovered, unfetched, failure = [], [], None
+    recovered, needless, unfetched, failure = [], [], [], None
     for attempt, hook in zip(batch, fetched, strict=True):
         if isinstance(hook, Ambiguous):
             log.warning("a missed delivery cannot be fetched", delivery=attempt.guid)
@@ -58,11 +58,13 @@ async def _recover(engine: Engine, hooks: HookLog, batch: list[Attempt]) -> list
         elif isinstance(hook, BaseException):
             failure = hook
             break
+        elif hook and await Intake(engine).accept(attempt.guid, attempt.event, hook):
+            log.info("missed delivery recovered", delivery=attempt.guid, github_event=attempt.event)
+            recovered.append(attempt)
         else:
-            if hook and await Intake(engine).accept(attempt.guid, attempt.event, hook):
-                log.info("missed delivery recovered", delivery=attempt.guid, github_event=attempt.event)
-                recovered.append(attempt)
-            engine.swept[attempt.guid] = True
+            needless.append(attempt.guid)
+    if needless:
+        await engine.db.write(deliveries.pass_over, needless, engine.now())
     await asyncio.gather(*(_redeliver(hooks, attempt) for attempt in recovered))
     if failure:
         raise failure

@@ -7,6 +7,9 @@ from sqlalchemy import Connection, Select, select, update
 
 from nax_app.store.tables import deliveries, receipts, upsert
 
+# Not the bare GUID, which would turn away a redelivery made after NAX_ALLOWED_OWNERS has changed.
+_PASSED_OVER = "passed-over:"
+
 
 @dataclass(frozen=True)
 class Delivery:
@@ -24,10 +27,20 @@ def add(conn: Connection, arrived: list[Delivery]) -> None:
     conn.execute(upsert(conn, deliveries).on_conflict_do_nothing(), rows)
 
 
+def pass_over(conn: Connection, guids: list[str], now: datetime) -> None:
+    """Notes missed deliveries that turned out not to matter, so that no later sweep fetches them again."""
+    rows = [vars(Delivery(_PASSED_OVER + guid, "", "", "", now)) for guid in guids]
+    conn.execute(upsert(conn, deliveries).on_conflict_do_nothing(), rows)
+
+
 def known(conn: Connection, guids: list[str]) -> set[str]:
-    chunks = (guids[start : start + 1000] for start in range(0, len(guids), 1000))
+    """Those that are stored or were passed over."""
+    names = [*guids, *(_PASSED_OVER + guid for guid in guids)]
+    chunks = (names[start : start + 1000] for start in range(0, len(names), 1000))
     return {
-        guid for chunk in chunks for guid in conn.scalars(select(deliveries.c.guid).where(deliveries.c.guid.in_(chunk)))
+        name.removeprefix(_PASSED_OVER)
+        for chunk in chunks
+        for name in conn.scalars(select(deliveries.c.guid).where(deliveries.c.guid.in_(chunk)))
     }
 
 

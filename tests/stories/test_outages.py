@@ -52,12 +52,13 @@ async def test_a_missed_delivery_that_cannot_be_fetched_holds_up_no_other(world)
     assert await unlucky.status() == "running"
 
 
-async def test_a_sweep_that_is_cut_short_does_not_start_over_after_a_restart(world):
+@pytest.mark.parametrize("seconds_apart", [0, 60])
+async def test_a_sweep_that_is_cut_short_does_not_start_over_after_a_restart(world, seconds_apart):
     issue = await world.waiting()
     world.github.webhooks.dropping = True
     await world.crash()
     for _ in range(40):
-        world.github.clock.advance(60)
+        world.github.clock.advance(seconds_apart)
         issue.type("Just talking.")
     issue.type("/nax approve")
     oldest, command = world.github.webhooks.log[-41], world.github.webhooks.log[-1]
