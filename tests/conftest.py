@@ -3,6 +3,7 @@ import uuid
 
 import asyncpg
 import pytest
+from outside import Outside
 from world import World
 from yarl import URL
 
@@ -36,3 +37,11 @@ def database_url():
 async def world(tmp_path, database_url):
     async with World(tmp_path, database_url=database_url) as world:
         yield world
+
+
+@pytest.fixture
+async def outside(monkeypatch):
+    async with Outside() as outside:
+        for name, value in outside.env.items():
+            monkeypatch.setenv(name, value)
+        yield outside

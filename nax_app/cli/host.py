@@ -8,8 +8,10 @@ from typing import TypeVar
 from sqlalchemy.exc import SQLAlchemyError
 
 from nax_app.cli.console import fail
+from nax_app.engine import installations
 from nax_app.github.errors import GitHubError
 from nax_app.store.migrations import NewerDatabase
+from nax_app.store.repos import Repo
 from nax_app.web import logs
 from nax_app.web.services import Services
 from nax_app.web.settings import Settings, SettingsError, load_settings
@@ -52,3 +54,7 @@ def with_services(action: Callable[[Services], Awaitable[T]]) -> T:
 
     with explained_errors():
         return asyncio.run(run())
+
+
+async def repo_named(services: Services, name: str) -> Repo:
+    return await installations.named(services.engine, name) or fail(f"The App is not installed on {name}.", 2)

@@ -2,7 +2,7 @@
 
 import typer
 
-from nax_app.cli import answering, jobs, local, server
+from nax_app.cli import answering, jobs, local, notify, server
 
 app = typer.Typer(
     help="Let a workflow wait for a person without holding a runner.",
@@ -14,3 +14,4 @@ app.add_typer(server.commands)
 app.add_typer(local.commands)
 app.add_typer(answering.commands)
 app.add_typer(jobs.commands)
+app.add_typer(notify.commands, name="notify", rich_help_panel=server.PANEL)

@@ -10,11 +10,10 @@ from rich.table import Table
 from rich.text import Text
 
 from nax_app.cli.console import fail
-from nax_app.cli.host import with_services
+from nax_app.cli.host import repo_named, with_services
 from nax_app.engine import auditing, installations, restoring
 from nax_app.engine.archive import Archive, configured_branch
 from nax_app.engine.auditing import Line
-from nax_app.store.repos import Repo
 from nax_app.text.markdown import clip, printable
 from nax_app.web.services import Services
 
@@ -22,7 +21,7 @@ from nax_app.web.services import Services
 def restore(name: str | None) -> None:
     async def act(services: Services) -> bool:
         engine, all_held = services.engine, True
-        for repo in [await _repo(services, name)] if name else await installations.all_repos(engine):
+        for repo in [await repo_named(services, name)] if name else await installations.all_repos(engine):
             findings = await restoring.restore(engine, repo, thorough=True)
             print(f"{repo.full_name}: {len(findings)} unfinished on the state branch")
             for finding in findings:
@@ -36,7 +35,7 @@ def restore(name: str | None) -> None:
 
 def audit(name: str, branch: str | None, run_id: str | None, shape: str) -> None:
     async def act(services: Services) -> list[Line]:
-        api = services.engine.api(await _repo(services, name))
+        api = services.engine.api(await repo_named(services, name))
         wanted = branch or await configured_branch(api)
         archive = await Archive.open(api, wanted, services.engine.options.record_keys)
         if archive is None:
@@ -49,10 +48,6 @@ def audit(name: str, branch: str | None, run_id: str | None, shape: str) -> None
     {"table": _as_table, "json": _as_json, "csv": _as_csv}[shape](lines)
     if bad := sum(bool(line.problem) for line in lines):
         fail(f"Records that do not hold: {bad}.")
-
-
-async def _repo(services: Services, name: str) -> Repo:
-    return await installations.named(services.engine, name) or fail(f"The App is not installed on {name}.", 2)
 
 
 def _as_table(lines: list[Line]) -> None:

@@ -23,7 +23,13 @@ class Decision:
 
     @property
     def entries(self) -> list[Entry]:
-        return self.run.log[len(self.before.log) if self.before else 0 :]
+        return [entry for _, entry in self.numbered_entries]
+
+    @property
+    def numbered_entries(self) -> list[tuple[int, Entry]]:
+        """What it added to the run's log, with each entry's position there."""
+        start = len(self.before.log) if self.before else 0
+        return list(enumerate(self.run.log[start:], start))
 
 
 def decide(run: Run, event: Event, facts: Facts, now: datetime) -> Decision:

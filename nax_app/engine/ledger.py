@@ -80,8 +80,7 @@ class Ledger:
 
     def _queue_notices(self, conn: Connection, decision: Decision) -> None:
         run = decision.run
-        noted = enumerate(decision.entries, start=len(run.log) - len(decision.entries))
-        for position, entry in noted:
+        for position, entry in decision.numbered_entries:
             if entry.what not in notices.WORTH_A_NOTICE or (run.parked_silently and entry.what != "job-ended"):
                 continue
             digests = (shown.text.digest for shown in notices.results_to_post(run, entry))
@@ -92,7 +91,7 @@ class Ledger:
 
     def _queue_notifications(self, conn: Connection, decision: Decision, now: datetime) -> None:
         run = decision.run
-        for position, entry in enumerate(decision.entries, start=len(run.log) - len(decision.entries)):
+        for position, entry in decision.numbered_entries:
             if not (listeners := announcements.listeners(run, entry)):
                 continue
             repo, number = repos.get(conn, run.origin.repo_id), run.origin.issue

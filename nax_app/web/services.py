@@ -1,6 +1,5 @@
 """The engine and its workers, from the moment that there are credentials."""
 
-import os
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
@@ -16,7 +15,7 @@ from nax_app.github.app import AppClient
 from nax_app.github.oidc import JobTokens
 from nax_app.github.transport import Transport
 from nax_app.github.users import UserClient
-from nax_app.notify.outlets import Outlets, new_session
+from nax_app.notify.outlets import new_session
 from nax_app.store import migrations
 from nax_app.store.opening import open_database
 from nax_app.web.problems import ApiError
@@ -34,8 +33,7 @@ class Services:
         self.settings, self.now = settings, now
         self.db = open_database(settings.database)
         self.transport = Transport(settings.github_api_url, now, settings.github_timeout_seconds)
-        slack_token = settings.slack_bot_token.get_secret_value() if settings.slack_bot_token else None
-        self.outlets = Outlets(new_session(), os.environ, slack_token, settings.slack_api_url)
+        self.outlets = settings.outlets(new_session())
         self.configured = False
 
     async def open(self) -> None:

@@ -7,13 +7,14 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Self
 
+import aiohttp
 import platformdirs
 from pydantic import Field, FilePath, SecretStr, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from nax_app.engine.context import Options
 from nax_app.github.app import read_private_key
-from nax_app.notify.outlets import SLACK_API_URL
+from nax_app.notify.outlets import SLACK_API_URL, Outlets
 from nax_app.store.opening import checked_url
 
 CREDENTIALS_FILE = "credentials.json"
@@ -127,6 +128,10 @@ class Settings(BaseSettings):
             settle=timedelta(seconds=self.dispatch_settle_seconds),
             sweep_every=timedelta(seconds=self.sweep_seconds),
         )
+
+    def outlets(self, session: aiohttp.ClientSession) -> Outlets:
+        slack_token = self.slack_bot_token.get_secret_value() if self.slack_bot_token else None
+        return Outlets(session, os.environ, slack_token, self.slack_api_url)
 
     def with_saved_credentials(self) -> "Settings":
         path = self.data_dir / CREDENTIALS_FILE

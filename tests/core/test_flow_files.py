@@ -153,7 +153,7 @@ ONE_GATE = "steps:\n- id: gate\n  type: human\n"
     (f"{ONE_GATE}--- #!\n{ONE_GATE}", "second document"),
     (f"{ONE_GATE}title: a\x07 #!", "control character"),
     (f"{ONE_GATE}startedBy: [ci.yml] #!", "`startedBy` is not a key here"),
-    (f"{ONE_GATE}notify:\n  onWait:\n    webhook: {{urlEnv: NAX_NOTIFY_URL}} #!", "Use one of: `github`."),
+    (f"{ONE_GATE}notify:\n  onWait:\n    email: {{urlEnv: NAX_NOTIFY_URL}} #!", "Use one of: `github`, `webhook`"),
 ])  # fmt: skip
 def test_a_mistake_in_the_file(text, advice):
     assert_told(text, advice)

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from nax_app.cli.local import git, screen, supervising
+from nax_app.cli.local import git, notifying, screen, supervising
 from nax_app.cli.local.records import Records
 from nax_app.core import events, machine
 from nax_app.core.flows.flow import WorkflowStep
@@ -40,6 +40,7 @@ class Driver:
         self.run = machine.decide(run, events.Recorded(len(run.log)), events.Facts(), now()).run
         for entry in decision.entries:
             screen.say(local.progress(run, entry))
+        notifying.announce(decision)
 
     def advance(self) -> None:
         """Runs steps until the run waits, fails or ends."""

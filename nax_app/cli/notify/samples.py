@@ -1,0 +1,76 @@
+"""Sends a sample to each configured channel, and says how it went."""
+
+import asyncio
+from collections.abc import Callable
+from pathlib import Path
+
+from nax_app.cli.console import fail
+from nax_app.cli.host import explained_errors, repo_named, with_services
+from nax_app.cli.local import errors
+from nax_app.cli.local.sources import Project as Folder
+from nax_app.core.flows.notify import DiscordChannel, Project, SlackChannel, Target
+from nax_app.core.flows.settings import RepoSettings
+from nax_app.core.run import Source
+from nax_app.engine import notifier, sources
+from nax_app.notify.channel import Channel, ChannelError, Earlier
+from nax_app.notify.outlets import new_session
+from nax_app.text import notifications
+from nax_app.text.markdown import printable
+from nax_app.web.services import Services, system_clock
+from nax_app.web.settings import load_settings
+
+
+def send(repo_name: str | None) -> None:
+    async def from_github(services: Services) -> int:
+        api = services.engine.api(await repo_named(services, repo_name or ""))
+        checkout = await sources.check_out(api) or fail(f"{repo_name} is empty.")
+        flows = [await checkout.source(folder) for folder in (await checkout.folders()).values()]
+        return await _try_each(
+            checkout.settings, flows, lambda target: notifier.channel_for(services.engine, api, target)
+        )
+
+    with errors.explained():
+        failures = with_services(from_github) if repo_name else asyncio.run(_from_folder(Folder.at(Path.cwd())))
+    if failures:
+        fail(f"Channels that were not reached: {failures}.")
+
+
+async def _from_folder(folder: Folder) -> int:
+    flows = [folder.source(path) for path in folder.folders().values()]
+    with explained_errors():
+        settings = load_settings()
+    async with new_session() as session:
+        outlets = settings.outlets(session)
+        return await _try_each(
+            folder.settings, flows, lambda target: None if isinstance(target, Project) else outlets.open(target)
+        )
+
+
+async def _try_each(
+    settings: RepoSettings, flows: list[Source], channel_for: Callable[[Target], Channel | None]
+) -> int:
+    blocks = [settings.notify, *(part.notify for source in flows for part in (source.flow, *source.flow.steps))]
+    targets = dict.fromkeys(target for notify in blocks for target in notify.all_targets)
+    if not targets:
+        fail("No flow or setting names a webhook, Discord, Slack or project channel. Add one under `notify`.")
+    failures = 0
+    for target in targets:
+        try:
+            if channel := channel_for(target):
+                await channel.send(notifications.sample(system_clock()), Earlier())
+                outcome = "found; nothing was moved" if isinstance(target, Project) else "sent"
+            else:
+                outcome = "skipped; to check a board, name the repository on the server's host"
+        except ChannelError as error:
+            failures, outcome = failures + 1, f"FAILED. {error}"
+        print(printable(f"{_name(target)}: {outcome}"))
+    return failures
+
+
+def _name(target: Target) -> str:
+    match target:
+        case Project():
+            return f"project {target.number} ({target.status})"
+        case SlackChannel():
+            return f"slack {target.channel}"
+    return f"{'discord' if isinstance(target, DiscordChannel) else 'webhook'} {target.url_env}"
