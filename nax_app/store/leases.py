@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, delete, exists, update
+from sqlalchemy import ColumnElement, Connection, Select, delete, exists, select, text, tuple_, update
 
 from nax_app.store.tables import leases, upsert
 
@@ -28,6 +28,8 @@ def unleased(due: Select[str], duty: str, now: Any) -> Select[str]:
 
 
 def take(conn: Connection, wanted: list[tuple[str, str]], owner: str, now: datetime, until: datetime) -> list[Lease]:
+    if conn.dialect.name == "postgresql" and not (wanted := _within_reach(conn, wanted)):
+        return []
     token = secrets.token_hex(8)
     mine = {"owner": owner, "token": token, "until": until}
     insert = upsert(conn, leases).values(
@@ -36,6 +38,20 @@ def take(conn: Connection, wanted: list[tuple[str, str]], owner: str, now: datet
     taking = insert.on_conflict_do_update(index_elements=["duty", "key"], set_=mine, where=leases.c.until <= now)
     rows = conn.execute(taking.returning(leases.c.duty, leases.c.key, leases.c.failures))
     return [Lease(duty, key, token, failures) for duty, key, failures in rows]
+
+
+def _within_reach(conn: Connection, wanted: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Leaves out what another transaction has locked: its replica may have stalled, and all work would wait for it."""
+    # A row that is being inserted cannot be seen, so takers also announce themselves with an advisory lock.
+    announce = text(
+        "SELECT duty, key FROM unnest(CAST(:duties AS text[]), CAST(:keys AS text[])) AS wanted (duty, key) "
+        "WHERE pg_try_advisory_xact_lock(hashtext(duty), hashtext(key))"
+    )
+    names = {"duties": [duty for duty, _ in wanted], "keys": [key for _, key in wanted]}
+    ours = [(duty, key) for duty, key in conn.execute(announce, names)]
+    rows = select(leases.c.duty, leases.c.key).where(tuple_(leases.c.duty, leases.c.key).in_(ours))
+    locked = set(map(tuple, conn.execute(rows))) - set(map(tuple, conn.execute(rows.with_for_update(skip_locked=True))))
+    return [name for name in ours if name not in locked]
 
 
 def require(conn: Connection, lease: Lease) -> None:
