@@ -1,0 +1,108 @@
+"""Turns what agents and people wrote into HTML that runs nothing, loads nothing and hides nothing."""
+
+import re
+import threading
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from html import unescape
+from typing import Any
+
+from cachetools import LRUCache, cached
+from markdown_it import MarkdownIt
+from markdown_it.renderer import RendererHTML
+from markdown_it.token import Token
+from markupsafe import Markup, escape
+
+# The joiners and the emoji selector are left out: ordinary writing needs them.
+_INVISIBLE = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u061c\u180e\u200b\u200e\u200f\u202a-\u202e\u2060-\u206f\u3164"
+    r"\ufe00-\ufe0d\ufeff\U000e0000-\U000e0fff]"
+)
+_SAFE_LINK = re.compile(r"https?://[^/]|mailto:", re.IGNORECASE)
+_FILE_TYPE = re.compile(r"\.([A-Za-z]{1,8})$")
+_DIFFS = ("diff", "patch")
+_DIFF_LINES = (("diff ", "file"), ("+++ ", "file"), ("--- ", "file"), ("@@", "hunk"), ("+", "added"), ("-", "removed"))
+
+
+def visible(text: str) -> str:
+    """With each character that shows nothing, or reorders others, spelt out."""
+    return _INVISIBLE.sub(lambda found: f"⟨U+{ord(found[0]):04X}⟩", text.replace("\r\n", "\n"))
+
+
+def document(text: str, name: str) -> Markup:
+    """An agent's result, or an attachment, whose name says what it holds."""
+    file_type = found[1].lower() if (found := _FILE_TYPE.search(name)) else "md"
+    return markdown(text) if file_type in ("md", "markdown") else _block(visible(text), file_type)
+
+
+def sentence(text: str) -> Markup:
+    """One of the App's own messages, in which only `code` is formatted."""
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(visible(text))))
+
+
+@cached(LRUCache(20_000_000, len), lock=threading.Lock())  # an open page asks again every ten seconds
+def markdown(text: str) -> Markup:
+    text = visible(text)
+    tokens = _parser.parse(text)
+    for token in tokens:
+        _restyle(token)
+    html = _parser.renderer.render(tokens, _parser.options, {})
+    # Markdown drops some text without a trace, such as a table's surplus cells and what is nested too deep.
+    shown = unescape(re.sub(r'<li value="(\d+)">|<[^>]*>', r"\1", html))
+    return _block(text, "") if _letters(text) - _letters(shown) else Markup(html)
+
+
+def _letters(text: str) -> Counter[str]:
+    return Counter(filter(str.isalnum, text))
+
+
+def _restyle(token: Token) -> None:
+    if token.type in ("heading_open", "heading_close"):
+        token.tag = f"h{min(int(token.tag[1]) + 3, 6)}"  # below the page's own headings
+    elif token.type == "list_item_open" and token.info:
+        token.attrSet("value", token.info)
+    elif style := token.attrs.pop("style", None):  # a column's alignment, which the page's policy would refuse
+        token.attrSet("class", str(style).removeprefix("text-align:"))
+    elif token.children:
+        token.children = list(_with_addresses(token.children))
+
+
+def _with_addresses(tokens: list[Token]) -> Iterator[Token]:
+    """Each link is followed by where it leads, unless it is its own address."""
+    behind = ""
+    for token in tokens:
+        if token.type == "link_open":
+            href, title = token.attrs["href"], token.attrs.pop("title", "")
+            behind = "" if token.markup == "autolink" else f"{href} {title}".strip()
+            token.attrSet("rel", "noopener noreferrer")
+        yield token
+        if token.type == "link_close" and behind:
+            yield Token("html_inline", "", 0, content=f' <span class="address">({escape(behind)})</span>')
+
+
+def _block(text: str, language: str) -> Markup:
+    if language not in _DIFFS:
+        return Markup("<pre><code>{}</code></pre>").format(text)
+    lines = (
+        f'<span class="{next((kind for start, kind in _DIFF_LINES if line.startswith(start)), "same")}">'
+        f"{escape(line)}\n</span>"
+        for line in text.removesuffix("\n").split("\n")
+    )
+    return Markup(f'<pre class="diff"><code>{"".join(lines)}</code></pre>')
+
+
+def _fence(_renderer: RendererHTML, tokens: Sequence[Token], index: int, *_: Any) -> str:
+    info = tokens[index].info.strip()
+    caption = Markup("<figcaption>{}</figcaption>").format(info) if info else ""
+    # A plain string, or the renderer's `+=` would escape everything before it.
+    return f"<figure>{caption}{_block(tokens[index].content, info.partition(' ')[0].lower())}</figure>"
+
+
+class _Parser(MarkdownIt):
+    def validateLink(self, url: str) -> bool:
+        return bool(_SAFE_LINK.match(url))
+
+
+# A definition shows nothing, and an entity can spell an invisible character.
+_parser = _Parser("js-default", {"breaks": True, "maxNesting": 20}).disable(["image", "reference", "entity"])
+_parser.add_render_rule("fence", _fence)

@@ -1,0 +1,45 @@
+import pytest
+
+from nax_app.web.prose import document, markdown
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "<!-- secret -->",
+        "[unused]: https://example.com/secret",
+        "[a](https://example.com/secret)",
+        '[a](https://example.com "secret")',
+        "![secret](https://example.com/a.png)",
+        "```python secret\npass\n```",
+        "|a|\n|-|\n|b|secret|",
+        ">" * 200 + " secret",
+    ],
+)
+def test_nothing_is_hidden(text):
+    assert "secret" in markdown(text).striptags()
+
+
+def test_invisible_characters_are_spelt_out():
+    assert markdown("a\u202eb\U000e0041 &#x202e;") == "<p>a⟨U+202E⟩b⟨U+E0041⟩ &amp;#x202e;</p>\n"
+
+
+@pytest.mark.parametrize("address", ["javascript:alert(1)", "data:text/html,x", "/auth/login", "//example.com"])
+def test_an_unsafe_address_is_no_link(address):
+    assert "<a" not in markdown(f"[a]({address}) <{address}>")
+
+
+def test_ordinary_markdown_is_rendered():
+    html = markdown("# Plan\n\n3. **Read** [this](https://example.com)\n7. Write\n\n|a|\n|-:|\n|b|")
+    link = '<a href="https://example.com" rel="noopener noreferrer">this</a>'
+    for part in ("<h4>Plan</h4>", '<li value="7">', "<strong>Read</strong>", link, '<td class="right">'):
+        assert part in html
+
+
+@pytest.mark.parametrize(("text", "name"), [("```diff\n-a\n+<b>\n```", "Plan (agent)"), ("-a\n+<b>\n", "fix.patch")])
+def test_diffs_are_coloured(text, name):
+    assert '<span class="removed">-a\n</span><span class="added">+&lt;b&gt;\n</span>' in document(text, name)
+
+
+def test_other_files_are_shown_as_they_are():
+    assert document("# *a*", "plan.txt") == "<pre><code># *a*</code></pre>"
