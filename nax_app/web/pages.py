@@ -1,9 +1,29 @@
 """Renders a page, under a policy that lets it load nothing from another host."""
 
+from datetime import datetime
 from typing import Any
 
 import jinja2
 from aiohttp import web
+from markupsafe import Markup
+
+from nax_app.text.markdown import moment
+from nax_app.web import prose
+
+_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
+
+
+def relative_time(at: datetime, now: datetime) -> Markup:
+    seconds = (at - now).total_seconds()
+    words = "in under a minute" if seconds > 0 else "just now"
+    for unit, length in _UNITS:
+        if abs(seconds) >= length:
+            count = round(abs(seconds) / length)
+            span = f"{count} {unit}{'s' if count > 1 else ''}"
+            words = f"in {span}" if seconds > 0 else f"{span} ago"
+            break
+    return Markup('<time datetime="{}" title="{}">{}</time>').format(at.isoformat(), moment(at), words)
+
 
 templates = jinja2.Environment(
     loader=jinja2.PackageLoader("nax_app.web"),
@@ -11,6 +31,13 @@ templates = jinja2.Environment(
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
+)
+templates.filters.update(
+    document=prose.document,
+    markdown=prose.markdown,
+    sentence=prose.sentence,
+    visible=prose.visible,
+    relative_to=relative_time,
 )
 
 

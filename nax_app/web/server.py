@@ -11,7 +11,7 @@ from aiohttp.typedefs import Handler
 from sqlalchemy.exc import SQLAlchemyError
 
 from nax_app.core import limits
-from nax_app.web import api, health, metrics, problems, setup, signin, slack, webhook
+from nax_app.web import api, health, inbox, metrics, problems, setup, signin, slack, webhook
 from nax_app.web.services import SERVICES, Services, system_clock
 from nax_app.web.settings import Settings
 
@@ -28,7 +28,7 @@ class Server:
         )
         app[SERVICES] = self.services
         self._setup = setup.add_to(app)
-        for module in (webhook, health, metrics, api, slack, signin):
+        for module in (webhook, health, metrics, api, slack, signin, inbox):
             app.add_routes(module.routes)
         # No access log: addresses can hold the setup token. Bodies are signed as sent, so they are never inflated.
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, auto_decompress=False)

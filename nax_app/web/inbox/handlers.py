@@ -1,0 +1,158 @@
+"""`/approvals` and `/runs/{id}`. A form posts to the page that it is on, so a refusal can be shown in place."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import wraps
+from typing import Any
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from yarl import URL
+
+from nax_app.engine.inbox import BADGE_LIMIT, Inbox, NotFound
+from nax_app.text.api_models import HumanStep
+from nax_app.web import problems, signin
+from nax_app.web.inbox.drafts import Draft
+from nax_app.web.inbox.listing import PAGE_SIZE, Listing
+from nax_app.web.pages import page
+from nax_app.web.problems import ApiError
+from nax_app.web.services import SERVICES
+
+routes = web.RouteTableDef()
+
+_TITLES = {
+    "NOT_FOUND": "There is nothing here",
+    "SIGN_IN_OFF": "Sign-in is off",
+    "GITHUB_UNAVAILABLE": "GitHub is not answering",
+    "FORGED_FORM": "That form was not accepted",
+}
+
+
+def _signed_in(handler: Callable[[web.Request, Inbox], Awaitable[web.Response]]) -> Handler:
+    """Gives the handler the person's inbox, and turns what it raises into a page."""
+
+    @wraps(handler)
+    async def handle(request: web.Request) -> web.Response:
+        if not request.config_dict[SERVICES].configured:
+            text = "This server has no GitHub App yet. Whoever runs it can open the /setup link in its log."
+            return page("message.html", 503, title="Not set up yet", text=text)
+        try:
+            return await handler(request, await signin.inbox_of(request))
+        except problems.EXPECTED as error:
+            return await _failure(request, problems.as_api_error(error))
+
+    return handle
+
+
+async def _failure(request: web.Request, error: ApiError) -> web.Response:
+    code, here, posted = error.detail.code, str(request.rel_url), request.method == "POST"
+    # Another site can post here too, and its words are not to appear as ours.
+    is_ours = posted and request.headers.get("Sec-Fetch-Site", "same-origin") == "same-origin"
+    typed = (await Draft.of(request)).typed if is_ours else ""
+    if code == "UNAUTHENTICATED":
+        return page(
+            "welcome.html", 401 if posted else 200, sign_in=signin.sign_in_url(here), posted=posted, typed=typed
+        )
+    link = ("Go to your inbox", signin.HOME) if error.status in (400, 404) else ("Try again", here)
+    title = _TITLES.get(code, "That did not work")
+    return page("message.html", error.status, title=title, text=error.detail.message, link=link, typed=typed)
+
+
+@routes.get("/")
+async def home(request: web.Request) -> web.Response:
+    return _redirect(signin.HOME)
+
+
+@routes.get("/approvals")
+@routes.post("/approvals")
+@_signed_in
+async def approvals(request: web.Request, inbox: Inbox) -> web.Response:
+    listing, draft, status = Listing.of(request.query), await Draft.of(request), 200
+    here = listing.url(page=listing.page)
+    if request.method == "POST" and (status := await _attempt(draft, _answer(inbox, draft))) == 200:
+        return _redirect(str(URL(here).update_query(done=draft.step_id)))
+    found = await inbox.steps(listing.wanted)
+    # A step that someone has open, or has just failed to answer, stays on the page and says what became of it.
+    kept = [draft.step_id, *request.query.getall("keep", [])[:PAGE_SIZE]]
+    listed = {step.id for step in found.data}
+    gone = await _readable(inbox, [step_id for step_id in kept if step_id not in listed])
+    return await _show(
+        request,
+        inbox,
+        "approvals.html",
+        status,
+        here=here,
+        draft=draft,
+        listing=listing,
+        gone=gone,
+        steps=found.data,
+        meta=found.meta,
+    )
+
+
+@routes.get("/runs/{id}")
+@routes.post("/runs/{id}")
+@_signed_in
+async def run(request: web.Request, inbox: Inbox) -> web.Response:
+    run_id, draft, status = request.match_info["id"], await Draft.of(request), 200
+    here = request.rel_url.with_query(None)
+    if request.method == "POST":
+        deed = _answer(inbox, draft) if draft.step_id else _steer(inbox, run_id, draft)
+        if (status := await _attempt(draft, deed)) == 200:
+            return _redirect(str(here.with_query(done=draft.step_id) if draft.step_id else here))
+    return await _show(request, inbox, "run.html", status, here=str(here), draft=draft, run=await inbox.run(run_id))
+
+
+async def _answer(inbox: Inbox, draft: Draft) -> None:
+    for response in draft.responses(await inbox.step(draft.step_id)):
+        await inbox.respond(draft.step_id, response)
+
+
+async def _steer(inbox: Inbox, run_id: str, draft: Draft) -> None:
+    match draft.one("action"):
+        case "stop":
+            await inbox.stop(run_id, draft.one("comment").strip() or None)
+        case "retry":
+            await inbox.retry(run_id)
+        case _:
+            raise ApiError(400, "INVALID_ACTION", "A run can only be stopped or retried.")
+
+
+async def _attempt(draft: Draft, deed: Awaitable[None]) -> int:
+    """The status to answer with. A refusal is noted on the draft."""
+    try:
+        await deed
+    except problems.EXPECTED as error:
+        refusal = problems.as_api_error(error)
+        if refusal.status in (401, 404):
+            raise
+        draft.refuse(refusal)
+        return refusal.status
+    return 200
+
+
+async def _readable(inbox: Inbox, step_ids: list[str]) -> list[HumanStep]:
+    steps = []
+    for step_id in dict.fromkeys(filter(None, step_ids)):
+        with suppress(NotFound):
+            steps.append(await inbox.step(step_id))
+    return steps
+
+
+async def _show(request: web.Request, inbox: Inbox, template: str, status: int, **values: Any) -> web.Response:
+    waiting = await inbox.waiting_count()
+    values |= {
+        "login": inbox.account.person.login,
+        "csrf": signin.csrf_token(request),
+        "badge": f"{BADGE_LIMIT - 1}+" if waiting >= BADGE_LIMIT else waiting,
+        "done": next(iter(await _readable(inbox, [request.query.get("done", "")])), None),
+        "blank": Draft(),
+        "now": inbox.engine.now(),
+    }
+    # Long Markdown takes a while, and webhooks must not wait for it.
+    return await asyncio.to_thread(page, template, status, **values)
+
+
+def _redirect(location: str) -> web.Response:
+    return web.Response(status=303, headers={"Location": location})
