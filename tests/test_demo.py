@@ -35,4 +35,5 @@ def test_at_a_terminal_the_demo_takes_comments(tmp_path):
     os.close(keyboard)
     os.close(terminal)
     assert "Stopped by @noor" in played.stdout
+    assert "/approvals" in played.stdout
     assert "dispatch" not in played.stdout

@@ -5,7 +5,7 @@ import sys
 from contextlib import suppress
 
 from nax_app.cli.console import fail, show_markdown
-from nax_app.cli.demo import shop
+from nax_app.cli.demo import backlog, shop
 from nax_app.cli.demo.narrator import Narrator
 from nax_app.cli.demo.stage import Stage, set_stage
 from nax_app.web import logs
@@ -23,12 +23,15 @@ Type a comment as mia, or as someone else with `rita: /nax approve`. Enter alone
 
 async def play(once: bool) -> None:
     logs.configure("error")
-    async with set_stage() as stage:
+    async with set_stage(0 if once else backlog.SPAN_SECONDS) as stage:
         narrator = Narrator(stage)
         show_markdown(_WELCOME + ("" if once else _HOW_TO_PLAY), "nax-app demo", "green")
         if once:
             await _tell_the_story(stage, narrator)
         else:
+            await backlog.fill(stage)
+            narrator.line("inbox", f"{stage.address}/approvals", "green")
+            narrator.line("", "Open it and sign in as mia, noor or rita. Steps of acme/payments are waiting there.")
             await _take_comments(stage, narrator)
 
 
@@ -37,6 +40,7 @@ async def _tell_the_story(stage: Stage, narrator: Narrator) -> None:
         await _comment(stage, narrator, login, text)
     if not stage.issue.comments[-1].body.endswith("is complete."):
         fail("The story did not reach its end.")
+    narrator.line("inbox", "Run the demo at a terminal to answer in the browser too.", "green")
 
 
 async def _take_comments(stage: Stage, narrator: Narrator) -> None:

@@ -5,9 +5,21 @@ import re
 import sys
 from pathlib import Path
 
+DIAGNOSIS = """\
+`refund()` truncates to whole cents, so **19.99 comes back as 19.98**. Rounding mends it:
+
+```diff
+@@ -41,2 +41,2 @@ def refund(order):
+-    cents = int(order.total * 100)
++    cents = round(order.total * 100)
+     return gateway.refund(order.id, cents)
+```"""
+
 prompt = sys.stdin.read()
 if os.environ["NAX_STEP_ID"] == "plan":
     print("1. **P0** Say in the README how to install the shop.\n2. **P1** Add a CONTRIBUTING.md.")
+elif os.environ["NAX_STEP_ID"] == "diagnose":
+    print(DIAGNOSIS)
 else:
     decision = dict(re.findall(r"^(Selected option|Note): (.*)$", prompt, re.MULTILINE))
     print(f"The prompt says: {decision}", file=sys.stderr)

@@ -7,13 +7,13 @@ import sys
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pydantic import SecretStr
 
 from nax_app.cli.demo import shop
-from nax_app.sandbox import Issue, Repo, Sandbox, WorkflowRun
+from nax_app.sandbox import Installation, Issue, Repo, Sandbox, WorkflowRun
 from nax_app.web.server import Server
 from nax_app.web.settings import Settings
 from nax_app.web.setup import read_manifest
@@ -26,10 +26,18 @@ class Stage:
     repo: Repo
     issue: Issue
     folder: Path
+    installation: Installation
+    other_repos: list[Repo] = field(default_factory=list)
 
     @property
     def address(self) -> str:
         return self.server.services.settings.address
+
+    def add_repo(self, name: str, files: dict[str, str]) -> Repo:
+        repo = _staffed_repo(self.github, name, files)
+        self.installation.add(repo)
+        self.other_repos.append(repo)
+        return repo
 
     async def settle(self) -> None:
         webhooks, sent = self.github.webhooks, -1
@@ -39,7 +47,8 @@ class Stage:
             await self.server.services.worker.idle()
 
     def next_job(self) -> WorkflowRun | None:
-        return next((run for run in self.repo.workflow_runs if run.status != "completed"), None)
+        runs = (run for repo in (self.repo, *self.other_repos) for run in repo.workflow_runs)
+        return next((run for run in runs if run.status != "completed"), None)
 
     async def run_job(self, run: WorkflowRun) -> str:
         """Returns its log. A workflow other than the agents' has nothing to do, and succeeds."""
@@ -60,14 +69,13 @@ class Stage:
 
 
 @asynccontextmanager
-async def set_stage() -> AsyncIterator[Stage]:
+async def set_stage(seconds_ago: int = 0) -> AsyncIterator[Stage]:
     with tempfile.TemporaryDirectory(prefix="nax-demo-") as folder:
         async with Sandbox() as github:
+            github.clock.advance(-seconds_ago)
             manifest = read_manifest()
             app = github.register_app("acme", manifest["default_permissions"], manifest["default_events"])
-            repo = github.create_repo("acme/shop", files=shop.FILES)
-            for login, role in shop.PEOPLE.items():
-                repo.grant(login, role)
+            repo = _staffed_repo(github, "acme/shop", shop.FILES)
             # Built without reading the environment, which may hold a real App's settings.
             settings = Settings.model_construct(
                 app_id=str(app.id),
@@ -85,11 +93,18 @@ async def set_stage() -> AsyncIterator[Stage]:
             server = Server(settings, github.clock.now)
             await server.start()
             try:
-                github.install("acme", [repo])
+                installation = github.install("acme", [repo])
                 issue = repo.open_issue("Release 2.0", body="The docs need work first.", by="mia")
-                yield Stage(github, server, repo, issue, Path(folder))
+                yield Stage(github, server, repo, issue, Path(folder), installation)
             finally:
                 await server.stop()
+
+
+def _staffed_repo(github: Sandbox, name: str, files: dict[str, str]) -> Repo:
+    repo = github.create_repo(name, files=files)
+    for login, role in shop.PEOPLE.items():
+        repo.grant(login, role)
+    return repo
 
 
 def _free_port() -> int:
