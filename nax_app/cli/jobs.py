@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -20,6 +21,33 @@ def work(server: Server, ticket: Ticket) -> None:
 
     with _failing_in_one_line():
         job.work_on(server, ticket)
+
+
+@commands.command(rich_help_panel=PANEL)
+def start(
+    flow: Annotated[str, typer.Argument(help="The flow's folder name.")],
+    server: Server,
+    issue: Annotated[str, typer.Option(help="The issue or pull request to wait on. By default, a new issue.")] = "",
+    inputs: Annotated[
+        list[str] | None, typer.Option("--input", metavar="KEY=VALUE", help="Shown on the card. May be repeated.")
+    ] = None,
+    attach: Annotated[list[Path] | None, typer.Option(help="A text file to show and commit. May be repeated.")] = None,
+    key: Annotated[str, typer.Option(help="Cancel the waiting run that has the same flow and key.")] = "",
+) -> None:
+    """Start a flow from this job, and end the job without waiting."""
+    from nax_app.runner import gate
+
+    with _failing_in_one_line():
+        gate.start(server, flow, issue, inputs or [], attach or [], key)
+
+
+@commands.command(rich_help_panel=PANEL)
+def verify(server: Server, ticket: Ticket) -> None:
+    """Fail unless the App dispatched this job after its gate, and output what was approved."""
+    from nax_app.runner import gate
+
+    with _failing_in_one_line():
+        gate.verify(server, ticket)
 
 
 @contextmanager

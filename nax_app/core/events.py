@@ -86,6 +86,7 @@ class IssueClosed:
 @dataclass(frozen=True)
 class Cancel:
     because: str
+    only_if_waiting: bool = False
 
 
 @dataclass(frozen=True)

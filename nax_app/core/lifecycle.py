@@ -18,7 +18,10 @@ def start(id_: str, origin: Origin, source: Source, sha: str, pull: Pull | None,
     """Expects the starter's access to have been checked, before any file was read on their behalf."""
     if source.flow.disabled:
         return Refusal(Reason.FLOW_DISABLED, flow=source.flow.id)
-    if pull and pull.from_fork and source.flow.passes_on_the_commit and not source.settings.allow_forks:
+    if not _may_start(source.flow.started_by, origin):
+        return Refusal(Reason.NOT_STARTED_BY, workflows=source.flow.started_by)
+    from_fork = origin.source_is_fork or (pull is not None and pull.from_fork)
+    if from_fork and source.flow.passes_on_the_commit and not source.settings.allow_forks:
         return Refusal(Reason.FORK)
     try:
         answers.check_length(origin.context)
@@ -28,6 +31,13 @@ def start(id_: str, origin: Origin, source: Source, sha: str, pull: Pull | None,
     run.note("started", now, by=origin.starter, via=origin.via)
     steps.enter(run, source.flow.steps[0].id, now)
     return run
+
+
+def superseded_by(run: Run, with_same_key: list[Run]) -> list[Run]:
+    """The waiting runs that `run` replaces. Raises a refusal if it comes from an older job than one of the others."""
+    if any((other.origin.source_run_id or 0) > (run.origin.source_run_id or 0) for other in with_same_key):
+        raise Refusal(Reason.SUPERSEDED)
+    return [other for other in with_same_key if other.open_ask and other.id != run.id]
 
 
 def stop(run: Run, event: Stop, facts: Facts, now: datetime) -> None:
@@ -106,6 +116,12 @@ def restored(run: Run, now: datetime, *, still_waiting: bool) -> Run:
     step_id = earlier.step_id if earlier and earlier.step_id else run.visits[-1].step_id
     steps.fail(run, cause, now, step_id, entering=bool(earlier and earlier.entering))
     return run
+
+
+def _may_start(started_by: list[str] | None, origin: Origin) -> bool:
+    branch = (origin.source_ref or "").removeprefix("refs/heads/")
+    names = {origin.source_workflow, f"{origin.source_workflow}@{branch}"}
+    return started_by is None or origin.via == "local" or not names.isdisjoint(started_by)
 
 
 def _require_sent_since(sender: Sender, moment: datetime) -> None:

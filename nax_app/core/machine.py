@@ -68,7 +68,7 @@ def _observe(run: Run, event: Event, facts: Facts, now: datetime) -> None:
     """News from outside, which is never refused."""
     ask = run.open_ask
     match event:
-        case events.Cancel():
+        case events.Cancel() if ask or not event.only_if_waiting:
             lifecycle.cancel(run, event.because, now)
         case events.HeadMoved() if run.pull and run.pull.number == event.pull and not run.finished:
             asks.follow_head(run, event.head, now)

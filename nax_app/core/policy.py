@@ -15,6 +15,12 @@ def require_write(sender: Sender, facts: Facts) -> None:
         raise Refusal(Reason.NO_ACCESS, permission="write")
 
 
+def why_job_may_not_start(sender: Sender, facts: Facts) -> Refusal | None:
+    if facts.of(sender.person).role >= Role.WRITE:
+        return None
+    return Refusal(Reason.ACTOR_HAS_NO_ACCESS, login=sender.person.login)
+
+
 def may_stop(run: Run, sender: Sender, facts: Facts) -> bool:
     if sender.trusted or facts.of(sender.person).role >= Role.WRITE:
         return True

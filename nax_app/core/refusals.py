@@ -19,6 +19,12 @@ class Reason(StrEnum):
     FLOW_DISABLED = auto()
     ALREADY_RUNNING = auto()
     FORK = auto()
+    NOT_STARTED_BY = auto()
+    NOT_INSTALLED = auto()
+    NO_ISSUE = auto()
+    ISSUE_TAKEN = auto()
+    SUPERSEDED = auto()
+    ACTOR_HAS_NO_ACCESS = auto()
 
     # The wrong person.
     NO_ACCESS = auto()

@@ -5,7 +5,7 @@ import json
 from nax_app.core.flows.flow import HumanStep
 from nax_app.core.flows.references import substitute
 from nax_app.core.forms import FieldValue
-from nax_app.core.run import Ask, Job, Run, Shown
+from nax_app.core.run import Artifact, Ask, Job, Run, Shown
 
 
 class Unresolved(Exception):
@@ -40,6 +40,15 @@ def passed_on_note(ask: Ask) -> str | None:
     assert ask.artifact
     withheld = ask.approval.mode == "approve" and ask.artifact.status in ("approved", "timed-out")
     return None if withheld else ask.artifact.comment
+
+
+def answer_for_a_job(run: Run) -> Artifact | None:
+    """How the last gate ended, less any note that is not to be passed on."""
+    ask = next((ask for ask in reversed(run.asks) if not ask.question), None)
+    if ask is None or ask.artifact is None or passed_on_note(ask):
+        return ask.artifact if ask else None
+    silent = [response.model_copy(update={"comment": None}) for response in ask.responses]
+    return ask.artifact.model_copy(update={"comment": None, "responses": silent})
 
 
 def last_approved_sha(run: Run, before: Ask) -> str | None:

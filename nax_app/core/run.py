@@ -69,7 +69,14 @@ class Origin(Value):
     pull_branch: str | None = None
     inputs: dict[str, str] = {}
     attachments: dict[str, Text] = {}
+    # Set when an Actions job started it.
     source_run_id: int | None = None
+    source_url: str | None = None
+    source_workflow: str | None = None
+    source_ref: str | None = None
+    source_is_fork: bool = False
+    key: str | None = None
+    opened_issue: bool = False
 
 
 class Source(Value):

@@ -2,10 +2,11 @@
 
 from typing import Annotated, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, field_validator
 
 from nax_app.core import limits
 from nax_app.core.events import JobIdentity, Report
+from nax_app.core.flows.names import FileName, Id
 from nax_app.core.model import Model
 from nax_app.core.run import Artifact, Question, Text
 
@@ -37,6 +38,7 @@ class Claimed(Model):
 
     run_id: str
     sha: str
+    source_run_id: int | None
     inputs: dict[str, str]
     answer: Artifact | None
     work: Work | None = None
@@ -82,3 +84,27 @@ class JobReport(Model):
 class Receipt(Model):
     step_failed: bool
     summary: str
+
+
+class StartRequest(Model):
+    flow: Annotated[str, Field(max_length=200)]
+    issue: Annotated[int, Field(ge=1, lt=2**31)] | None = None
+    inputs: Annotated[dict[Id, Annotated[str, Field(max_length=2000)]], Field(max_length=limits.WORKFLOW_INPUTS)] = {}
+    attachments: Annotated[dict[FileName, str], Field(max_length=limits.ATTACHMENTS)] = {}
+    key: Annotated[str, Field(max_length=200, pattern=r"^[^\x00-\x1f]+$")] | None = None
+
+    @field_validator("attachments")
+    @classmethod
+    def _are_text(cls, attachments: dict[str, str]) -> dict[str, str]:
+        for name, text in attachments.items():
+            if "\x00" in text:
+                raise ValueError(f"{name} is binary. Attach a text form of it, and upload the file as an artifact.")
+            if len(text.encode()) > limits.RESULT_BYTES:
+                raise ValueError(f"{name} is over the limit of {limits.RESULT_BYTES >> 20} MB. Attach a summary of it.")
+        return attachments
+
+
+class Started(Receipt):
+    run_id: str
+    issue: int
+    url: str

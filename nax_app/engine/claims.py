@@ -2,6 +2,7 @@
 
 from sqlalchemy import Connection
 
+from nax_app.core import results
 from nax_app.core.events import Claim, Event, JobIdentity
 from nax_app.core.flows.flow import AgentStep
 from nax_app.core.refusals import Reason, Refusal
@@ -23,8 +24,15 @@ async def claim(engine: Engine, ticket: str, identity: JobIdentity) -> Claimed:
     if isinstance(run.step_of(job), AgentStep):
         texts = await engine.db.read(runs.load_texts, run.id, prompts.digests_needed(run, job))
         work = prompts.work_for(run, job, texts)
-    answer = next((ask.artifact for ask in reversed(run.asks) if not ask.question), None)
-    return Claimed(run_id=run.id, sha=job.sha, inputs=run.origin.inputs, answer=answer, work=work)
+    answer = results.answer_for_a_job(run)
+    return Claimed(
+        run_id=run.id,
+        sha=job.sha,
+        source_run_id=run.origin.source_run_id,
+        inputs=run.origin.inputs,
+        answer=answer,
+        work=work,
+    )
 
 
 async def report(engine: Engine, ticket: str, identity: JobIdentity, reported: JobReport) -> Receipt:

@@ -66,6 +66,7 @@ class _Display:
                 *(partial(self._send, post) for post in self.posts.values() if post.kind in ("comment", "unlabel")),
                 *(partial(self._draw_cards, saved) for saved in self.undrawn),
                 self._set_marks,
+                *(partial(self._send, post) for post in self.posts.values() if post.kind == "close"),
             ]
             again_at = await self._each(parts)
         await self.engine.db.write(threads.rest, self.thread, again_at)
@@ -99,6 +100,9 @@ class _Display:
     async def _send(self, post: Post) -> None:
         if post.kind == "unlabel":
             await issues.remove_label(self._api, self.thread.issue, post.content)
+        elif post.kind == "close":
+            if self.latest and self.latest.finished:  # unless someone has started another run here
+                await issues.close(self._api, self.thread.issue, post.content)
         elif not await self._posted_earlier(post):
             await self._post(post, post.content)
         await self.engine.db.write(threads.remove_posts, [post.name])

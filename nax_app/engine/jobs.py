@@ -18,7 +18,7 @@ from nax_app.github.payloads import WorkflowRun
 from nax_app.store import dispatches, leases
 from nax_app.store.leases import Lease, LeaseLost
 from nax_app.store.repos import Repo
-from nax_app.text import pulls
+from nax_app.text import openings
 
 log = structlog.get_logger()
 
@@ -136,10 +136,12 @@ class Desk:
 
     async def _publish(self, run: Run, job: Job, ticket: str) -> list[events.Event]:
         base = run.origin.pull_branch or run.source.default_branch
-        body = pulls.body(run, self._engine.ledger.links(self._repo))
+        body = openings.pull_body(run, self._engine.ledger.links(self._repo))
         try:
             return [
-                events.Published(ticket, await issues.open_pull(self._api, run.branch, base, pulls.title(run), body))
+                events.Published(
+                    ticket, await issues.open_pull(self._api, run.branch, base, openings.pull_title(run), body)
+                )
             ]
         except Rejected as error:
             if "already exists" in str(error):  # ours, from a request whose answer was lost, and not listed yet

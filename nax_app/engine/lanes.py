@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 import structlog
-from sqlalchemy import Connection
+from sqlalchemy import Connection, exc
 
 from nax_app.engine import installations, issue_events, jobs, slack_clicks, timeouts
 from nax_app.engine.context import Engine, Later, StepAside
@@ -20,6 +20,7 @@ log = structlog.get_logger()
 
 _TRIES_IN_TURN = 3
 _SET_ASIDE_FOR = timedelta(hours=1)
+_DATABASE_TROUBLE = (exc.TimeoutError, exc.OperationalError, ConnectionError)  # busy or away: no fault of the delivery
 
 
 async def work_through(engine: Engine, lease: Lease) -> None:
@@ -43,7 +44,7 @@ async def _take_turn(engine: Engine, delivery: Delivery) -> None:
     except Uninstalled:
         assert hook
         await installations.sync(engine, hook)
-    except (Later, Unavailable):
+    except (Later, Unavailable, *_DATABASE_TROUBLE):
         raise  # the lane waits, so that an "approve" never overtakes a "stop"
     except Exception:
         await engine.db.write(deliveries.count_error, delivery.guid)

@@ -66,6 +66,11 @@ class Ledger:
         asks.index(conn, run, before)
         self._queue_notices(conn, decision)
         self._queue_notifications(conn, decision, now)
+        if run.origin.opened_issue and before and before.holds_its_issue and not run.holds_its_issue:
+            reason = "completed" if run.ending == "completed" else "not_planned"
+            threads.add_post(
+                conn, lane_of(run.origin.repo_id, run.origin.issue), Post(f"close:{run.id}", "close", reason)
+            )
         if before is None or decision.entries or run.recorded != before.recorded:
             self.wake_issue(conn, run, now)
 

@@ -24,7 +24,7 @@ async def from_issue(
     name, context = command.split()
     try:
         policy.require_write(sender, found)
-        require_free(engine, latest)
+        _require_free(engine, latest)
         source, commit = await sources.load(api, name)
     except Refusal as refusal:
         return refusal
@@ -37,7 +37,7 @@ async def from_issue(
     return started if isinstance(started, Refusal) else Decision(None, started)
 
 
-def require_free(engine: Engine, latest: Run | None) -> None:
+def _require_free(engine: Engine, latest: Run | None) -> None:
     if latest and not latest.finished:
         raise Refusal(Reason.ALREADY_RUNNING)
     if latest and latest.holds_its_issue:  # complete, and about to be recorded
@@ -54,6 +54,6 @@ async def place_on(api: RepoClient, origin: Origin, issue: Issue) -> tuple[Origi
     if not issue.is_pull:
         return origin.model_copy(update=place), None
     pull = await issues.pull(api, issue.number)
-    from_fork = pull.head.repo is None or pull.head.repo.id != api.id
+    from_fork = pull.is_from_fork_of(api.id)
     place |= {"pull_author": pull.user and pull.user.person, "pull_branch": None if from_fork else pull.head.ref}
     return origin.model_copy(update=place), Pull(number=pull.number, head=pull.head.sha, from_fork=from_fork)

@@ -4,13 +4,28 @@ from datetime import datetime
 from typing import Any
 
 from nax_app.github.errors import Rejected
-from nax_app.github.payloads import Comment, IssueWithMarks, PullRequest
+from nax_app.github.payloads import Comment, Issue, IssueWithMarks, PullRequest
 from nax_app.github.repo import RepoClient
 
 
 async def find(api: RepoClient, number: int) -> IssueWithMarks | None:
     reply = await api.find("/issues/{number}", number=number)
     return IssueWithMarks.model_validate(reply.json()) if reply else None
+
+
+async def open_issue(api: RepoClient, title: str, body: str) -> Issue:
+    return Issue.model_validate((await api.request("POST", "/issues", {"title": title, "body": body})).json())
+
+
+async def opened_by(api: RepoClient, login: str, since: datetime) -> list[Issue]:
+    pages = api.pages(
+        "/issues{?creator,state,since,per_page}", creator=login, state="all", since=_stamp(since), per_page=100
+    )
+    return [Issue.model_validate(issue) async for page in pages for issue in page]
+
+
+async def close(api: RepoClient, number: int, reason: str) -> None:
+    await api.request("PATCH", "/issues/{number}", {"state": "closed", "state_reason": reason}, number=number)
 
 
 async def pull(api: RepoClient, number: int) -> PullRequest:
@@ -27,7 +42,7 @@ async def open_pull(api: RepoClient, branch: str, base: str, title: str, body: s
 
 
 async def comments(api: RepoClient, number: int, since: datetime | None = None) -> list[Comment]:
-    stamp = since.strftime("%Y-%m-%dT%H:%M:%SZ") if since else None
+    stamp = _stamp(since) if since else None
     pages = api.pages("/issues/{number}/comments{?per_page,since}", number=number, per_page=100, since=stamp)
     return [Comment.model_validate(comment) async for page in pages for comment in page]
 
@@ -80,3 +95,7 @@ async def _unless(api: RepoClient, status: int, method: str, template: str, data
     except Rejected as error:
         if error.status != status:
             raise
+
+
+def _stamp(moment: datetime) -> str:
+    return moment.strftime("%Y-%m-%dT%H:%M:%SZ")

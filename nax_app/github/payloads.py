@@ -79,6 +79,9 @@ class PullRequest(Issue):
     head: Head
     merged: bool | None = None
 
+    def is_from_fork_of(self, repo_id: int) -> bool:
+        return self.head.repo is None or self.head.repo.id != repo_id
+
 
 class Comment(BaseModel):
     id: int

@@ -29,6 +29,11 @@ def get(conn: Connection, repo_id: int) -> Repo:
     return Repo(*conn.execute(_REPOS.where(repos.c.id == repo_id)).one())
 
 
+def lock(conn: Connection, repo_id: int) -> None:
+    """Until the transaction ends. SQLite has one writer anyway."""
+    conn.execute(select(repos.c.id).where(repos.c.id == repo_id).with_for_update())
+
+
 def of_installation(conn: Connection, installation_id: int) -> list[Repo]:
     return [Repo(*row) for row in conn.execute(_REPOS.where(repos.c.installation_id == installation_id))]
 

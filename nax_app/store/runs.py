@@ -68,6 +68,16 @@ def unfinished_ids(conn: Connection, repo_id: int, pull: int | None = None) -> l
     return list(conn.scalars(query.where(runs.c.pull == pull) if pull else query))
 
 
+def with_same_key(conn: Connection, run: Run) -> list[Run]:
+    """The last few runs that a job started with this run's flow and key."""
+    same = _RUNS.where(runs.c.repo_id == run.origin.repo_id, runs.c.start_key == _start_key(run))
+    return [saved.run for saved in _load(conn, same.order_by(runs.c.seq.desc()).limit(20))] if run.origin.key else []
+
+
+def _start_key(run: Run) -> str | None:
+    return f"{run.source.folder}:{run.origin.key}" if run.origin.key else None
+
+
 def repos_with_work(now: object) -> Select[str]:
     due = select(cast(runs.c.repo_id, Text)).join(repos, repos.c.id == runs.c.repo_id)
     return due.where(runs.c.work_due_at <= now, repos.c.active).order_by(runs.c.work_due_at)
@@ -111,7 +121,10 @@ def save(
     }
     if version is None:
         try:
-            conn.execute(insert(runs), {"id": run.id, "repo_id": run.origin.repo_id, "lane": lane, **values})
+            conn.execute(
+                insert(runs),
+                {"id": run.id, "repo_id": run.origin.repo_id, "lane": lane, "start_key": _start_key(run), **values},
+            )
         except IntegrityError:
             raise Conflict from None
     elif not conn.execute(update(runs).where(runs.c.id == run.id, runs.c.version == version), values).rowcount:

@@ -104,6 +104,7 @@ runs = Table(
     Column("lane", Text, nullable=False, index=True),
     Column("held_lane", Text, unique=True),  # set while the run is unfinished: one for each issue
     Column("pull", Integer),
+    Column("start_key", Text),
     Column("status", Text, nullable=False),
     Column("version", Integer, nullable=False),
     Column("drawn_version", Integer, nullable=False, default=0),
@@ -115,6 +116,7 @@ _when_set(runs, "work_due_at")
 _when_set(runs, "timer_due_at")
 _when_set(runs, "repo_id", "work_due_at")
 _when_set(runs, "repo_id", "pull")
+_when_set(runs, "repo_id", "start_key")
 
 texts = Table(
     "texts",

@@ -29,10 +29,18 @@ class Thread:
 
 @dataclass(frozen=True)
 class Post:
-    """A comment to make, a label to take off, a label or assignee to check, or a drawn card's digest."""
+    """Something to do on an issue, or the trace of having done it."""
 
     name: str
-    kind: Literal["comment", "unlabel", "relabel", "reassign", "card"]
+    kind: Literal[
+        "comment",  # post `content`
+        "unlabel",  # take off the label `content`
+        "relabel",  # check that label again
+        "reassign",  # check that assignee again
+        "close",  # close the issue, with `content` as the reason
+        "card",  # `content` is the digest of the card as last drawn
+        "issue",  # an issue is being opened
+    ]
     content: str = ""
     tried_at: datetime | None = None  # set while GitHub may or may not have the comment
 

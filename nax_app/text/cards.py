@@ -94,11 +94,13 @@ def _subject(run: Run, ask: Ask, links: Links, share: int) -> str:
     # Instructions are the flow's own Markdown, until a reference has put someone else's words in them.
     as_written = ask.instructions == step.instructions and len(ask.instructions or "") <= share
     instructions = ask.instructions and (ask.instructions.strip() if as_written else quoted(ask.instructions))
+    starting_job = f"{code(origin.source_workflow or '')} on {code(origin.source_ref or '')}"
     inputs = "\n".join(f"- {code(key)}: {code(value)}" for key, value in origin.inputs.items())
     return paragraphs(
         step.description and inert(step.description),
         instructions,
         origin.context and paragraphs(f"Context from {inline(origin.starter.login)}:", quoted(origin.context)),
+        origin.source_url and f"Started by [{starting_job}]({origin.source_url}).",
         inputs and paragraphs("Inputs:", quoted(inputs)),
         *_earlier_decisions(run, ask, step),
         _commit(run, ask, links),

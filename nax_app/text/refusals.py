@@ -16,6 +16,8 @@ _FIXED = {
         "This pull request comes from a fork, and the flow would hand its commit to a step. "
         "To allow that, set `allowForks: true` in `.github/nax.yml`."
     ),
+    Reason.NOT_INSTALLED: "The App is not installed on this repository. Install it, from its page on GitHub.",
+    Reason.SUPERSEDED: "A later job has already started this flow with the same key. Answer that run instead.",
     Reason.SELF_APPROVAL: (
         "This step forbids self-approval, and you started the run or wrote the pull request. "
         "Someone else has to answer."
@@ -59,6 +61,8 @@ def explain(refusal: Refusal) -> str:
             return _about_the_flow(refusal)
         case Reason.NO_ACCESS | Reason.NOT_AN_APPROVER | Reason.SEAT_GIVEN_AWAY | Reason.CANNOT_DELEGATE:
             return _about_the_person(refusal)
+        case Reason.NOT_STARTED_BY | Reason.NO_ISSUE | Reason.ISSUE_TAKEN | Reason.ACTOR_HAS_NO_ACCESS:
+            return _about_the_start(refusal)
         case Reason.ALREADY_RESOLVED:
             return _already_resolved(details["ask"])
         case Reason.TOO_LATE:
@@ -101,6 +105,22 @@ def _about_the_flow(refusal: Refusal) -> str:
         return f"Name the flow: `/nax run <flow>`. {flow_list(details['flows'])}"
     guess = f" Did you mean {code(details['suggestion'])}?" if details["suggestion"] else ""
     return f"There is no flow {code(details['typed'][:100])}.{guess} {flow_list(details['flows'])}"
+
+
+def _about_the_start(refusal: Refusal) -> str:
+    details = refusal.details
+    match refusal.reason:
+        case Reason.NOT_STARTED_BY:
+            workflows = listed([code(workflow) for workflow in details["workflows"]], "or")
+            return f"Only {workflows} can start this flow. Run that workflow, or change the flow's `startedBy`."
+        case Reason.NO_ISSUE:
+            return f"{details['why']}. Set `issue` to the number of an issue or pull request."
+        case Reason.ISSUE_TAKEN:
+            return (
+                f"Issue {details['issue']} already has a run. End it with `/nax stop`, leave `issue` out, "
+                "or give both starts the same `key`."
+            )
+    return f"The job's actor, {code(details['login'])}, is not a person with write access. Have one start the workflow."
 
 
 def _about_the_person(refusal: Refusal) -> str:

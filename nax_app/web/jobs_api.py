@@ -3,8 +3,8 @@
 from aiohttp import web
 
 from nax_app.core import limits
-from nax_app.core.work import Claimed, JobReport, Receipt
-from nax_app.engine import claims
+from nax_app.core.work import Claimed, JobReport, Receipt, Started, StartRequest
+from nax_app.engine import claims, gating
 from nax_app.github.oidc import InvalidToken, VerifiedJob
 from nax_app.web.openapi import Api
 from nax_app.web.problems import ApiError, bearer_token
@@ -36,3 +36,9 @@ async def claim_ticket(request: web.Request, caller: VerifiedJob) -> Claimed:
 async def report_on_ticket(request: web.Request, caller: VerifiedJob, body: JobReport) -> Receipt:
     """Report what the agents of a claimed ticket did."""
     return await claims.report(services_of(request).engine, request.match_info["ticket"], caller.identity, body)
+
+
+@api.on("POST", "/runs", body_bytes=2 * limits.ATTACHMENTS * limits.RESULT_BYTES)
+async def start_run(request: web.Request, caller: VerifiedJob, body: StartRequest) -> Started:
+    """Start a flow from a job. The same request from the same job is the same run."""
+    return await gating.start(services_of(request).engine, caller.identity, caller.repository, body)

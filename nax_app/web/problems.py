@@ -18,11 +18,11 @@ M = TypeVar("M", bound=BaseModel)
 
 _FORBIDDEN = (
     *(Reason.NO_ACCESS, Reason.NOT_AN_APPROVER, Reason.SELF_APPROVAL, Reason.SEAT_GIVEN_AWAY),
-    *(Reason.WRONG_JOB, Reason.FORK),
+    *(Reason.WRONG_JOB, Reason.FORK, Reason.NOT_STARTED_BY, Reason.NOT_INSTALLED, Reason.ACTOR_HAS_NO_ACCESS),
 )
 _INVALID = (
     *(Reason.INVALID_ACTION, Reason.INVALID_VALUE, Reason.REASON_REQUIRED, Reason.NOTE_TOO_LONG),
-    *(Reason.CHECKLIST_INCOMPLETE, Reason.UNKNOWN_FLOW, Reason.INVALID_FLOW, Reason.FLOW_DISABLED),
+    *(Reason.CHECKLIST_INCOMPLETE, Reason.UNKNOWN_FLOW, Reason.INVALID_FLOW, Reason.FLOW_DISABLED, Reason.NO_ISSUE),
 )
 _FIELD_AT_FAULT = {Reason.INVALID_ACTION: "action", Reason.REASON_REQUIRED: "comment", Reason.NOTE_TOO_LONG: "comment"}
 

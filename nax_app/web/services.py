@@ -75,7 +75,7 @@ SERVICES = web.AppKey("services", Services)
 def services_of(request: web.Request) -> Services:
     services = request.config_dict[SERVICES]
     if not services.configured:
-        raise web.HTTPServiceUnavailable(text="nax-app has no credentials yet. Open the /setup link in its log.\n")
+        raise ApiError(503, "NOT_SET_UP", "nax-app has no credentials yet. Open the /setup link in its log.")
     return services
 
 

@@ -19,7 +19,7 @@ routes = web.RouteTableDef()
 async def receive(request: web.Request) -> web.Response:
     services = services_of(request)
     if (request.content_length or 0) > limits.WEBHOOK_BYTES:
-        raise web.HTTPRequestEntityTooLarge(limits.WEBHOOK_BYTES, request.content_length or 0)
+        return web.Response(status=413, text=f"The body is over the limit of {limits.WEBHOOK_BYTES >> 20} MB.\n")
     signature = request.headers.get("X-Hub-Signature-256", "")
     if not signature.startswith("sha256=") or not signature.isascii():
         return web.Response(status=401, text="The X-Hub-Signature-256 header is missing or malformed.\n")

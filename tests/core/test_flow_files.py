@@ -152,7 +152,7 @@ ONE_GATE = "steps:\n- id: gate\n  type: human\n"
     (f"{ONE_GATE}- id: work #!", "no `prompt`"),
     (f"{ONE_GATE}--- #!\n{ONE_GATE}", "second document"),
     (f"{ONE_GATE}title: a\x07 #!", "control character"),
-    (f"{ONE_GATE}startedBy: [ci.yml] #!", "`startedBy` is not a key here"),
+    (f"{ONE_GATE}startedBy: [ci] #!", "must be a file in `.github/workflows`"),
     (f"{ONE_GATE}notify:\n  onWait:\n    email: {{urlEnv: NAX_NOTIFY_URL}} #!", "Use one of: `github`, `webhook`"),
 ])  # fmt: skip
 def test_a_mistake_in_the_file(text, advice):

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, model_validator
 
 from nax_app.core.flows.durations import Duration
-from nax_app.core.flows.names import Id, LoginOrTeam
+from nax_app.core.flows.names import Id, LoginOrTeam, as_a_list
 from nax_app.core.model import Spec
 
 Mode = Literal["approve", "approve-or-edit", "choose", "checklist", "input", "review"]
@@ -41,7 +41,7 @@ class Escalation(Spec):
     to: Annotated[
         list[LoginOrTeam],
         Field(min_length=1),
-        BeforeValidator(lambda to: [to] if isinstance(to, str) else to),
+        BeforeValidator(as_a_list),
     ]
 
 

@@ -3,12 +3,12 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import Discriminator, Field, Tag, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from nax_app.core import limits
 from nax_app.core.flows.approval import Approval, OneLine
 from nax_app.core.flows.durations import Duration
-from nax_app.core.flows.names import Id, Ref, RepoPath, WorkflowFile
+from nax_app.core.flows.names import Id, Ref, RepoPath, Starter, WorkflowFile, as_a_list
 from nax_app.core.flows.notify import Notify
 from nax_app.core.model import Spec, Value
 
@@ -136,6 +136,7 @@ class Flow(Spec):
     title: OneLine | None = None
     description: str | None = None
     disabled: bool = False
+    started_by: Annotated[list[Starter], Field(min_length=1), BeforeValidator(as_a_list)] | None = None
     defaults: Defaults = Defaults()
     notify: Notify = Notify()
     steps: Annotated[list[Step], Field(min_length=1, max_length=limits.FLOW_STEPS)]

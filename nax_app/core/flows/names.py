@@ -47,3 +47,14 @@ WorkflowFile = Annotated[
     AfterValidator(lambda path: path.removeprefix(".github/workflows/")),
     _shaped(r"\w[\w. -]*\.ya?ml", "must be a file in `.github/workflows`, such as `deploy.yml`."),
 ]
+FileName = Annotated[str, _shaped(r"\w[\w .+-]{0,99}", "must be renamed to letters, digits, `.`, `-` and `_`.")]
+Starter = Annotated[
+    str,
+    AfterValidator(lambda path: path.removeprefix(".github/workflows/")),
+    _shaped(r"\w[\w. -]*\.ya?ml(@\S+)?", "must be a file in `.github/workflows`: `plan.yml`, or `plan.yml@main`."),
+]
+
+
+def as_a_list(value: object) -> object:
+    """One name may be written without brackets."""
+    return [value] if isinstance(value, str) else value

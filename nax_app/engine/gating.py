@@ -1,0 +1,156 @@
+"""Starts a run for an Actions job that wants a person's decision before the rest of its work."""
+
+import secrets
+
+from sqlalchemy import Connection
+
+from nax_app.core import lifecycle, policy
+from nax_app.core.events import Cancel, JobIdentity, Sender
+from nax_app.core.machine import Decision
+from nax_app.core.refusals import Reason, Refusal
+from nax_app.core.run import Origin, Pull, Run, Status, Text, digest_of
+from nax_app.core.work import Started, StartRequest
+from nax_app.engine import facts, installations, sources, starting
+from nax_app.engine.context import CLOCK_SKEW, Engine
+from nax_app.github import issues
+from nax_app.github.errors import Ambiguous, GitHubError, Rejected, Unavailable
+from nax_app.github.payloads import Issue, Repository
+from nax_app.github.repo import RepoClient
+from nax_app.store import repos, runs, threads
+from nax_app.store.repos import Repo
+from nax_app.store.runs import Conflict
+from nax_app.store.tables import lane_of
+from nax_app.store.threads import Post
+from nax_app.text import openings, seals, summaries
+
+
+async def start(engine: Engine, job: JobIdentity, repository: Repository, request: StartRequest) -> Started:
+    """Raises a refusal. The same request from the same job is the same run."""
+    repo = await _installed(engine, repository)
+    api, sender = engine.api(repo), Sender(job.actor, "job", engine.now())
+    if refusal := policy.why_job_may_not_start(sender, await facts.about_people(api, None, sender)):
+        raise refusal
+    source, _ = await sources.load(api, request.flow)
+    event = f"job:{job.run.id}:{job.attempt}:{digest_of(request.model_dump_json().encode())}"
+    run_id = lifecycle.run_id(source.flow.id, repo.id, event)
+    if saved := await engine.db.read(runs.find, run_id):
+        return _receipt(engine, repo, saved.run)
+    if await starting.is_on_record(api, source, run_id):
+        raise Refusal(Reason.RUN_FINISHED)
+
+    attachments = {name: Text.of(text) for name, text in request.attachments.items()}
+    origin = Origin(
+        starter=job.actor,
+        at=sender.at.replace(microsecond=0),  # it is compared with GitHub's timestamps
+        via="job",
+        repo_id=repo.id,
+        inputs=request.inputs,
+        attachments=attachments,
+        source_run_id=job.run.id,
+        source_workflow=job.workflow_path.removeprefix(".github/workflows/"),
+        source_ref=job.ref,
+        source_url=job.run.url,
+        source_is_fork=await _runs_on_a_fork(api, job),
+        key=request.key,
+        opened_issue=request.issue is None,
+    )
+
+    def begin(origin: Origin, pull: Pull | None) -> Run:
+        started = lifecycle.start(run_id, origin, source, pull.head if pull else job.sha, pull, engine.now())
+        if isinstance(started, Refusal):
+            raise started
+        return started
+
+    trial = begin(origin, None)  # whatever can be refused is, before an issue is opened for it
+    await engine.db.read(_superseded, trial)
+    issue = await issues.find(api, request.issue) if request.issue else await _open_issue(engine, api, trial)
+    if issue is None:
+        raise Refusal(Reason.NO_ISSUE, why=f"There is no issue {request.issue} here")
+    run = begin(*await starting.place_on(api, origin, issue))
+    texts = {attachments[name].digest: text for name, text in request.attachments.items()}
+    try:
+        run = await engine.db.write(_save, engine, run, texts)
+    except Conflict:
+        raise Unavailable("Another run was starting at the same moment") from None
+    engine.new_work.set()
+    return _receipt(engine, repo, run)
+
+
+async def _installed(engine: Engine, repository: Repository) -> Repo:
+    known = await engine.db.read(repos.find, repository.id)
+    installation_id = (
+        known.installation_id
+        if known and known.active
+        else await installations.installation_of(engine, repository.full_name)
+    )
+    if installation_id is None:
+        raise Refusal(Reason.NOT_INSTALLED)
+    return await installations.confirmed(engine, Repo(repository.id, installation_id, repository.full_name))
+
+
+async def _runs_on_a_fork(api: RepoClient, job: JobIdentity) -> bool:
+    if not job.ref.startswith("refs/pull/"):
+        return False
+    return (await issues.pull(api, int(job.ref.split("/")[2]))).is_from_fork_of(api.id)
+
+
+def _superseded(conn: Connection, run: Run) -> list[Run]:
+    return lifecycle.superseded_by(run, runs.with_same_key(conn, run))
+
+
+def _save(conn: Connection, engine: Engine, run: Run, texts: dict[str, str]) -> Run:
+    now = engine.now()
+    repos.lock(conn, run.origin.repo_id)  # or two starts with one key could each miss the other
+    if saved := runs.find(conn, run.id):
+        return saved.run
+    for older in _superseded(conn, run):
+        engine.ledger.apply(
+            conn, older.id, Cancel(f"A newer run, {run.id}, has the same key.", only_if_waiting=True), now
+        )
+    latest = runs.latest_in(conn, lane_of(run.origin.repo_id, run.origin.issue))
+    if latest and not latest.run.finished:
+        raise Refusal(Reason.ISSUE_TAKEN, issue=run.origin.issue)
+    engine.ledger.save(conn, Decision(None, run), None, now, texts)
+    threads.remove_posts(conn, [_opening_name(run)])
+    return run
+
+
+async def _open_issue(engine: Engine, api: RepoClient, run: Run) -> Issue:
+    """As with comments, the attempt is saved first, and whoever comes after a lost answer looks before opening."""
+    name, now = _opening_name(run), engine.now()
+    mine = Post(name, "issue", secrets.token_hex(8), tried_at=now)
+
+    def take_turn(conn: Connection) -> Post:
+        threads.add_post(conn, name, mine)
+        return threads.posts_in(conn, name)[0]
+
+    first = await engine.db.write(take_turn)
+    if first != mine and first.tried_at:
+        app_login = (await engine.app.identity(fresh=True)).login
+        for issue in await issues.opened_by(api, app_login, since=first.tried_at - 6 * CLOCK_SKEW):
+            if seals.is_named(issue.body or "", name):
+                return issue
+        if now < first.tried_at + engine.options.read_lag:
+            raise Unavailable("The run's issue may have been opened, and is not listed yet")
+        await engine.db.write(threads.save_post, name, mine)
+    try:
+        body = seals.seal(name, openings.issue_body(run), engine.options.record_key)
+        return await issues.open_issue(api, openings.issue_title(run), body)
+    except GitHubError as error:
+        if not isinstance(error, Ambiguous):
+            await engine.db.write(threads.remove_posts, [name])
+        if isinstance(error, Rejected):
+            raise Refusal(Reason.NO_ISSUE, why=f"GitHub would not open an issue ({error})") from None
+        raise
+
+
+def _opening_name(run: Run) -> str:
+    return f"issue:{run.id}"
+
+
+def _receipt(engine: Engine, repo: Repo, run: Run) -> Started:
+    links, issue = engine.ledger.links(repo), run.origin.issue
+    failed = run.status == Status.FAILED
+    return Started(
+        run_id=run.id, issue=issue, url=links.issue(issue), step_failed=failed, summary=summaries.summary(run, links)
+    )
