@@ -2,7 +2,7 @@
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
-from sqlalchemy import func, select
+from sqlalchemy import exc, func, select
 from world import Thread
 
 from nax_app.engine import commands
@@ -139,6 +139,22 @@ async def test_a_delivery_that_always_raises_holds_up_no_other_and_is_kept(world
     monkeypatch.undo()
     await world.wait(3600)
     assert "is running" in issue.reply_to(poison)
+
+
+async def test_a_busy_database_does_not_set_a_command_aside(world, monkeypatch):
+    world.expects_errors = True
+    issue = await world.waiting()
+
+    async def no_free_connection(engine, message):
+        raise exc.TimeoutError
+
+    monkeypatch.setattr(commands, "carry_out", no_free_connection)
+    await issue.say("/nax approve")
+    await world.wait(60, steps=4)
+    monkeypatch.undo()
+    await world.wait(60)
+
+    assert len(world.dispatches) == 1
 
 
 async def test_a_database_that_cannot_take_a_delivery_gives_503_and_the_command_is_fetched_later(world, database_url):
