@@ -59,7 +59,8 @@ class Havoc:
         blows = [signal.SIGKILL] if alone else [signal.SIGKILL, signal.SIGSTOP]
         for turn, blow in enumerate(itertools.islice(itertools.cycle(blows), number, None)):
             # The first comes early, so that even a short round has it.
-            if await _is_set_within(self._calm, dice.uniform(2, 20) * len(self._servers) if turn else dice.uniform(1, 3)):
+            peace = dice.uniform(2, 20) * len(self._servers) if turn else dice.uniform(1, 3)
+            if await _is_set_within(self._calm, peace):
                 return
             server.require_alive()
             await self._strike(server, blow, dice)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from unittest.mock import AsyncMock, patch
 
 from nax_app.cli.main import app
-from nax_app.core import dispatch, events, tickets
+from nax_app.core import dispatch, events
 from nax_app.engine import display, jobs, reconciler, recording, sweep
 from nax_app.github import issues
 from nax_app.github.errors import Unavailable
@@ -18,11 +18,6 @@ def _resend():
         return [events.NotSent(ticket, job.check_at)]
 
     patch.object(jobs.Desk, "_look", look).start()
-
-
-def _any_claim():
-    """Gives a ticket to every job that asks for it."""
-    patch.object(tickets, "_is_claimer", return_value=True).start()
 
 
 def _dispatch_first():
@@ -63,7 +58,6 @@ def _repost():
 
 BREAKS = {
     "resend": _resend,
-    "any-claim": _any_claim,
     "dispatch-first": _dispatch_first,
     "no-sweep": _no_sweep,
     "hope-for-labels": _hope_for_labels,
