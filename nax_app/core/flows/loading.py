@@ -14,7 +14,7 @@ from nax_app.core.spelling import suggest
 
 _FRONT_MATTER = re.compile(r"\A---[ \t]*\n(?:[\w-]+:.*\n(?:.*\n)*?)?---[ \t]*(?:\n|\Z)")
 # What is asked and where it leads depend on the step, so they cannot be repository-wide defaults.
-_DEFAULTABLE = (
+DEFAULTABLE = (
     *("mode", "approvers", "permission", "preventSelfApproval", "count"),
     *("timeout", "onTimeout", "remindEvery", "escalate"),
 )
@@ -26,9 +26,9 @@ def load_settings(content: bytes | None) -> RepoSettings:
         return RepoSettings()
     settings = validate(RepoSettings, document)
     misplaced: checks.Mistakes = (
-        ((key,), f"`{key}` belongs on a step, not in the defaults. {suggest(key, _DEFAULTABLE)}")
+        ((key,), f"`{key}` belongs on a step, not in the defaults. {suggest(key, DEFAULTABLE)}")
         for key in document.data.get("approval", {})
-        if key not in _DEFAULTABLE
+        if key not in DEFAULTABLE
     )
     _raise_for(
         document,

@@ -3,16 +3,17 @@
 import re
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, WithJsonSchema, model_validator
 
 from nax_app.core.flows.names import Label, Login, LoginOrTeam
 from nax_app.core.model import Spec
 
 ENV_PREFIX = "NAX_NOTIFY_"
+_ENV_NAME = rf"{ENV_PREFIX}[A-Z0-9_]{{1,80}}"
 
 
 def _is_for_notifications(name: str) -> str:
-    if not re.fullmatch(rf"{ENV_PREFIX}[A-Z0-9_]{{1,80}}", name):
+    if not re.fullmatch(_ENV_NAME, name):
         # The value is not repeated: it may be the secret address itself.
         raise ValueError(
             f"This must name a variable on the server that starts with `{ENV_PREFIX}`, in capitals. "
@@ -21,7 +22,9 @@ def _is_for_notifications(name: str) -> str:
     return name
 
 
-EnvName = Annotated[str, AfterValidator(_is_for_notifications)]
+EnvName = Annotated[
+    str, AfterValidator(_is_for_notifications), WithJsonSchema({"type": "string", "pattern": f"^{_ENV_NAME}$"})
+]
 
 
 class Project(Spec):
