@@ -84,7 +84,16 @@ class ServerProcess:
                     async with http.get(f"http://{HOST}:{self.port}/readyz") as answer:
                         if answer.ok:
                             return
-                await asyncio.sleep(0.1)
+                await asyncio.sleep(0.02)
+
+    @property
+    def url(self) -> str:
+        return f"http://{HOST}:{self.port}"
+
+    def peak_megabytes(self) -> float:
+        assert self._process
+        status = Path(f"/proc/{self._process.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
     def require_alive(self) -> None:
         if self._process and self._process.returncode is not None:

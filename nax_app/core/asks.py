@@ -84,10 +84,15 @@ def replace(run: Run, ask: Ask, because: str, now: datetime) -> None:
 
 
 def follow_head(run: Run, head: str, now: datetime) -> bool:
-    """Notes the pull request's head, and says whether that replaced the open ask."""
+    """Notes the pull request's head, and says whether that ended the open ask."""
     assert run.pull
-    run.pull.head = head
-    ask = run.open_ask
+    moved, run.pull.head = run.pull.head != head, head
+    origin, ask = run.origin, run.open_ask
+    # What a job attached was made from the old commit, so no card may show it beside the new one.
+    from_a_job = origin.source_run_id and (origin.attachments or origin.inputs) and not run.pull.published
+    if moved and from_a_job and not run.is_let_through:
+        steps.cancel(run, f"{PUSHED} Run the workflow that started this again.", now)
+        return True
     if ask is None or ask.question or ask.subject.sha == head:
         return False
     replace(run, ask, PUSHED, now)

@@ -46,7 +46,7 @@ def audience_of(run: Run, ask: Ask) -> Audience:
         *map(str.lower, approval.named_teams),
         *(user_name(given.taker.id) for given in ask.delegations),
     }
-    authors = (run.origin.starter, run.origin.pull_author) if approval.prevent_self_approval else ()
-    barred = [*(vote.person for vote in ask.votes), *(given.giver for given in ask.delegations), *filter(None, authors)]
+    authors = run.origin.authors if approval.prevent_self_approval else []
+    barred = [*(vote.person for vote in ask.votes), *(given.giver for given in ask.delegations), *authors]
     least_role = None if approval.approvers else Role[approval.permission.upper()]
     return Audience(least_role, frozenset(seated), frozenset(user_name(person.id) for person in barred))

@@ -86,7 +86,7 @@ class IssueClosed:
 @dataclass(frozen=True)
 class Cancel:
     because: str
-    only_if_waiting: bool = False
+    unless_let_through: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """Reads and checks the values of an `input` form. Every mistake is reported at once, by field."""
 
-import math
 import re
 from collections.abc import Iterator, Mapping
 from itertools import islice
@@ -68,7 +67,7 @@ def convert(field: FormField, value: Any) -> FieldValue:
             return value
         case "number", str() if re.fullmatch(r"[+-]?[0-9]{1,18}(\.[0-9]{1,18})?", typed := plain(value).strip()):
             return float(typed) if "." in typed else int(typed)
-        case "number", int() | float() if not isinstance(value, bool) and abs(value) < math.inf:
+        case "number", int() | float() if not isinstance(value, bool) and abs(value) < 10**18:
             return value
         case "number", _:
             raise ValueError("It must be a number such as `12` or `0.5`, with no commas or units.")

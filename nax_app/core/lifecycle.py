@@ -34,10 +34,10 @@ def start(id_: str, origin: Origin, source: Source, sha: str, pull: Pull | None,
 
 
 def superseded_by(run: Run, with_same_key: list[Run]) -> list[Run]:
-    """The waiting runs that `run` replaces. Raises a refusal if it comes from an older job than one of the others."""
+    """The runs that `run` replaces. Raises a refusal if it comes from an older job than one of the others."""
     if any((other.origin.source_run_id or 0) > (run.origin.source_run_id or 0) for other in with_same_key):
         raise Refusal(Reason.SUPERSEDED)
-    return [other for other in with_same_key if other.open_ask and other.id != run.id]
+    return [other for other in with_same_key if not (other.finished or other.is_let_through) and other.id != run.id]
 
 
 def stop(run: Run, event: Stop, facts: Facts, now: datetime) -> None:
@@ -77,15 +77,7 @@ def close(run: Run, event: IssueClosed, facts: Facts, now: datetime) -> None:
     sender = event.sender
     waiting = run.status == Status.AWAITING_HUMAN and run.origin.at <= sender.at
     if waiting and policy.may_stop(run, sender, facts):
-        cancel(run, "The issue was closed.", now, sender)
-
-
-def cancel(run: Run, because: str, now: datetime, sender: Sender | None = None) -> None:
-    if run.finished:
-        return
-    if ask := run.open_ask:
-        steps.cancel_ask(run, ask, because, now)
-    steps.finish(run, "cancelled", now, sender, because)
+        steps.cancel(run, "The issue was closed.", now, sender)
 
 
 def record_refused(run: Run, event: RecordRefused, now: datetime) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from nax_app.core import answers, asks, dispatch, events, lifecycle, tickets, timers
+from nax_app.core import answers, asks, dispatch, events, lifecycle, steps, tickets, timers
 from nax_app.core.commands import Command
 from nax_app.core.events import Event, Facts
 from nax_app.core.refusals import Reason, Refusal
@@ -68,8 +68,8 @@ def _observe(run: Run, event: Event, facts: Facts, now: datetime) -> None:
     """News from outside, which is never refused."""
     ask = run.open_ask
     match event:
-        case events.Cancel() if ask or not event.only_if_waiting:
-            lifecycle.cancel(run, event.because, now)
+        case events.Cancel() if not (event.unless_let_through and run.is_let_through):
+            steps.cancel(run, event.because, now)
         case events.HeadMoved() if run.pull and run.pull.number == event.pull and not run.finished:
             asks.follow_head(run, event.head, now)
         case events.CardEdited() if ask and ask.card and ask.card.comment_id == event.comment_id:

@@ -135,8 +135,7 @@ def _entries_for(ask: Ask, person: Person, access: Access) -> list[str]:
 
 
 def _is_their_own(run: Run, ask: Ask, person: Person) -> bool:
-    authors = filter(None, (run.origin.starter, run.origin.pull_author))
-    return ask.approval.prevent_self_approval and any(author.id == person.id for author in authors)
+    return ask.approval.prevent_self_approval and any(author.id == person.id for author in run.origin.authors)
 
 
 def _largest_matching(entries_by_voter: list[list[str]]) -> int:

@@ -23,6 +23,7 @@ class Reason(StrEnum):
     NOT_INSTALLED = auto()
     NO_ISSUE = auto()
     ISSUE_TAKEN = auto()
+    PULL_MOVED = auto()
     SUPERSEDED = auto()
     ACTOR_HAS_NO_ACCESS = auto()
 

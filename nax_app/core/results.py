@@ -35,6 +35,13 @@ def latest_decision(run: Run, step_id: str) -> Ask | None:
     return None
 
 
+def decisions_shown_by(run: Run, ask: Ask) -> list[Ask]:
+    step = run.step_of(ask)
+    so_far = run.model_copy(update={"visits": run.visits[: ask.number - 1]})
+    wanted = step.input if isinstance(step, HumanStep) else []
+    return list(filter(None, (latest_decision(so_far, source.step) for source in wanted)))
+
+
 def passed_on_note(ask: Ask) -> str | None:
     """Mode `approve` records the note of an approval, but hands it to no step."""
     assert ask.artifact

@@ -76,7 +76,13 @@ class Origin(Value):
     source_ref: str | None = None
     source_is_fork: bool = False
     key: str | None = None
+    source_author: Person | None = None  # of the pull request that the job ran on
     opened_issue: bool = False
+
+    @property
+    def authors(self) -> list[Person]:
+        """Those for whom an approval would be self-approval."""
+        return list(filter(None, (self.starter, self.pull_author, self.source_author)))
 
 
 class Source(Value):
@@ -168,6 +174,11 @@ class Shown(Value):
     title: str
     path: str  # within the run's folder in the record
     text: Text
+
+    @property
+    def is_markdown(self) -> bool:
+        """Anything else is shown to the letter: as Markdown, a plan's `+` and `-` would be the same bullet."""
+        return self.path.lower().endswith((".md", ".markdown"))
 
 
 class Survey(Value):
@@ -291,6 +302,11 @@ class Run(Model):
     @property
     def finished(self) -> bool:
         return self.ending is not None and self.status != Status.FAILED
+
+    @property
+    def is_let_through(self) -> bool:
+        """It is carrying out what a gate has passed."""
+        return self.status == Status.RUNNING and any(ask.artifact and not ask.question for ask in self.asks)
 
     @property
     def holds_its_issue(self) -> bool:

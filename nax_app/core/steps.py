@@ -110,6 +110,14 @@ def cancel_ask(run: Run, ask: Ask, because: str, now: datetime) -> None:
     close_ask(run, ask, "cancelled", now)
 
 
+def cancel(run: Run, because: str, now: datetime, sender: Sender | None = None) -> None:
+    if run.finished:
+        return
+    if ask := run.open_ask:
+        cancel_ask(run, ask, because, now)
+    finish(run, "cancelled", now, sender, because)
+
+
 def fail(run: Run, cause: str, now: datetime, step_id: str, *, entering: bool = False) -> None:
     run.failure = Failure(cause=cause, at=now, step_id=step_id, entering=entering)
     run.note("failed", now, None if entering else run.visits[-1], detail=cause)

@@ -6,6 +6,7 @@ import hashlib
 import hmac
 import secrets
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
@@ -18,8 +19,9 @@ from nax_app.core.audience import Viewer
 from nax_app.core.people import Person, Role
 from nax_app.engine.context import Engine
 from nax_app.github import access
+from nax_app.github.errors import GitHubError
 from nax_app.github.users import Grant, SignInFailed, UserClient
-from nax_app.store import asks, repos, sessions
+from nax_app.store import asks, repos, sessions, slack_links
 from nax_app.store.repos import Repo
 
 T = TypeVar("T")
@@ -47,6 +49,7 @@ class Accounts:
     async def open_session(self, grant: Grant) -> tuple[str, Person]:
         """The session's key is all that a browser or a command line holds. The server keeps no copy of it."""
         person = await self.users.owner_of(grant.token)
+        await self._engine.db.write(slack_links.rename, person)
         key = SESSION_PREFIX + secrets.token_urlsafe(32)
         await self._store(key, grant)
         return key, person
@@ -72,7 +75,7 @@ class Accounts:
     async def viewer_in(self, account: Account, repo: Repo, *, fresh: bool = False) -> Viewer | None:
         """None if they cannot read the repository."""
         role = await self._recall(
-            ("role", account.token, repo.id), lambda: self.users.role(account.token, repo.id, repo.full_name), fresh
+            ("role", account.token, repo.id), lambda: self.users.role(account.token, repo.id), fresh
         )
         if role == Role.NONE and fresh:
             self._recent.pop(("roles", account.token), None)
@@ -84,12 +87,13 @@ class Accounts:
 
         async def is_member(team: str, repo_id: int) -> bool:
             repo = await engine.db.read(repos.get, repo_id)
-            return repo.active and await access.is_member(engine.api(repo).for_cosmetics(), team, person.login)
+            return repo.active and await access.is_member(engine.api(repo), team, person.login)
 
         teams = []
         for team, repo_id in (await engine.db.read(asks.teams_asked, list(roles))).items():
-            if await self._recall(("team", person.id, team), partial(is_member, team, repo_id)):
-                teams.append(team)
+            with suppress(GitHubError):  # its steps are then not listed as theirs, and can still be answered
+                if await self._recall(("team", person.id, team), partial(is_member, team, repo_id)):
+                    teams.append(team)
         return Viewer(person, roles, frozenset(teams))
 
     async def _recall(self, key: tuple[object, ...], ask: Callable[[], Awaitable[T]], fresh: bool = False) -> T:

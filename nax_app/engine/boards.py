@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from nax_app.core.flows.notify import Project
 from nax_app.core.spelling import fold, suggest
 from nax_app.github import projects
-from nax_app.github.errors import Rejected, Unavailable
+from nax_app.github.errors import Ambiguous, Rejected, Unavailable
 from nax_app.github.repo import RepoClient
 from nax_app.notify.channel import ChannelError, Earlier
 from nax_app.text.notifications import Notification
@@ -48,8 +48,12 @@ class ProjectBoard:
             return None
         item, current = await board.add(told.issue.number)
         if not earlier.amend:
-            await board.set_status(item, status)
-            return "" if current in (None, status) else current
+            before = (earlier.receipt if current == status else current) or ""
+            try:
+                await board.set_status(item, status)
+            except Ambiguous as error:  # the next try may find the earlier status gone
+                raise ChannelError(f"{error}.", receipt=before) from None
+            return before
         if current == status:  # unless someone has moved it on already
             await board.set_status(item, earlier.receipt if earlier.receipt in board.statuses else None)
         return None

@@ -12,7 +12,7 @@ from nax_app.core.run import Origin, Pull, Run, Status, Text, digest_of
 from nax_app.core.work import Started, StartRequest
 from nax_app.engine import facts, installations, sources, starting
 from nax_app.engine.context import CLOCK_SKEW, Engine
-from nax_app.github import issues
+from nax_app.github import contents, issues
 from nax_app.github.errors import Ambiguous, GitHubError, Rejected, Unavailable
 from nax_app.github.payloads import Issue, Repository
 from nax_app.github.repo import RepoClient
@@ -38,6 +38,7 @@ async def start(engine: Engine, job: JobIdentity, repository: Repository, reques
     if await starting.is_on_record(api, source, run_id):
         raise Refusal(Reason.RUN_FINISHED)
 
+    jobs_pull = await issues.pull(api, int(job.ref.split("/")[2])) if job.ref.startswith("refs/pull/") else None
     attachments = {name: Text.of(text) for name, text in request.attachments.items()}
     origin = Origin(
         starter=job.actor,
@@ -50,7 +51,8 @@ async def start(engine: Engine, job: JobIdentity, repository: Repository, reques
         source_workflow=job.workflow_path.removeprefix(".github/workflows/"),
         source_ref=job.ref,
         source_url=job.run.url,
-        source_is_fork=await _runs_on_a_fork(api, job),
+        source_is_fork=jobs_pull is not None and jobs_pull.is_from_fork_of(repo.id),
+        source_author=jobs_pull.user.person if jobs_pull and jobs_pull.user else None,
         key=request.key,
         opened_issue=request.issue is None,
     )
@@ -67,6 +69,8 @@ async def start(engine: Engine, job: JobIdentity, repository: Repository, reques
     if issue is None:
         raise Refusal(Reason.NO_ISSUE, why=f"There is no issue {request.issue} here")
     run = begin(*await starting.place_on(api, origin, issue))
+    if await _built_an_older_head(api, job, run):
+        raise Refusal(Reason.PULL_MOVED)
     texts = {attachments[name].digest: text for name, text in request.attachments.items()}
     try:
         run = await engine.db.write(_save, engine, run, texts)
@@ -88,10 +92,13 @@ async def _installed(engine: Engine, repository: Repository) -> Repo:
     return await installations.confirmed(engine, Repo(repository.id, installation_id, repository.full_name))
 
 
-async def _runs_on_a_fork(api: RepoClient, job: JobIdentity) -> bool:
-    if not job.ref.startswith("refs/pull/"):
+async def _built_an_older_head(api: RepoClient, job: JobIdentity, run: Run) -> bool:
+    """Only a job that ran on the pull request or its branch shows which commit it built."""
+    if run.pull is None or job.sha == run.pull.head:
         return False
-    return (await issues.pull(api, int(job.ref.split("/")[2]))).is_from_fork_of(api.id)
+    if job.ref == f"refs/pull/{run.pull.number}/merge":
+        return run.pull.head not in await contents.parents(api, job.sha)
+    return job.ref == f"refs/heads/{run.origin.pull_branch}"
 
 
 def _superseded(conn: Connection, run: Run) -> list[Run]:
@@ -105,7 +112,7 @@ def _save(conn: Connection, engine: Engine, run: Run, texts: dict[str, str]) -> 
         return saved.run
     for older in _superseded(conn, run):
         engine.ledger.apply(
-            conn, older.id, Cancel(f"A newer run, {run.id}, has the same key.", only_if_waiting=True), now
+            conn, older.id, Cancel(f"A newer run, {run.id}, has the same key.", unless_let_through=True), now
         )
     latest = runs.latest_in(conn, lane_of(run.origin.repo_id, run.origin.issue))
     if latest and not latest.run.finished:

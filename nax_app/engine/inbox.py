@@ -1,5 +1,6 @@
 """What waits on a signed-in person, and their answers. A run that they cannot read does not exist for them."""
 
+import asyncio
 from dataclasses import dataclass
 
 from sqlalchemy import Connection
@@ -16,14 +17,16 @@ from nax_app.engine.accounts import Account, Accounts
 from nax_app.engine.context import Engine, StepAside
 from nax_app.engine.strangers import Visitor
 from nax_app.github.errors import Unavailable
-from nax_app.store import asks, notifications, runs
+from nax_app.store import asks, deliveries, notifications, runs
 from nax_app.store.repos import Repo
+from nax_app.store.tables import lane_of
 from nax_app.text import api_models as api
 from nax_app.text import replies, views
 from nax_app.text.markdown import plain_text
 from nax_app.text.views import RunView
 
 BADGE_LIMIT = 100
+_LOOKS_AT_THE_LANE = 20
 _ROOM_IN_A_LIST, _ROOM_ALONE = 2000, 200_000  # characters of each long text
 
 
@@ -44,8 +47,9 @@ class Inbox:
     account: Account
     via: Via
 
-    async def steps(self, wanted: api.StepFilter) -> api.StepList:
-        return await self.engine.db.read(self._page, await self.accounts.viewer(self.account), wanted)
+    async def steps(self, wanted: api.StepFilter, count_to: int | None = None) -> api.StepList:
+        """A total that stops at `count_to` costs the same however many steps there are."""
+        return await self.engine.db.read(self._page, await self.accounts.viewer(self.account), wanted, count_to)
 
     async def waiting_count(self) -> int:
         """Counts no further than `BADGE_LIMIT`."""
@@ -104,7 +108,18 @@ class Inbox:
             except StepAside as aside:
                 raise Unavailable("Too many people without access have tried this hour", aside.until) from None
         await restoring.ensure_current(engine, repo)
+        if not (isinstance(deed, Stop) or (isinstance(deed, Respond) and answers.action_of(deed.answer) == "stop")):
+            await self._wait_for_earlier_commands(run)
         return await acting.act(engine, repo, run.id, deed)
+
+    async def _wait_for_earlier_commands(self, run: Run) -> None:
+        """An approval must not overtake a rejection that the issue has already been sent."""
+        lane, arrived_at = lane_of(run.origin.repo_id, run.origin.issue), self.engine.now()
+        for _ in range(_LOOKS_AT_THE_LANE):
+            if not await self.engine.db.read(deliveries.next_in, lane, arrived_at):
+                return
+            await asyncio.sleep(0.1)
+        raise Unavailable("An earlier command on the issue is still being carried out")
 
     def _sender(self) -> Sender:
         return Sender(self.account.person, self.via, self.engine.now())
@@ -117,7 +132,7 @@ class Inbox:
                 return run, repo, viewer
         raise NotFound
 
-    def _page(self, conn: Connection, viewer: Viewer, wanted: api.StepFilter) -> api.StepList:
+    def _page(self, conn: Connection, viewer: Viewer, wanted: api.StepFilter, count_to: int | None) -> api.StepList:
         now = self.engine.now()
         step_ids = asks.page(conn, viewer, wanted, now)
         found = runs.with_repos(conn, [run_id_in(step_id) for step_id in step_ids])
@@ -129,7 +144,7 @@ class Inbox:
             steps.append(self._view(conn, run, repo, viewer, shown, _ROOM_IN_A_LIST).step(ask))
         if not wanted.wants_total:
             return api.StepList(data=steps, meta=None)
-        total = asks.count(conn, viewer, wanted, now)
+        total = asks.count(conn, viewer, wanted, now, count_to)
         return api.StepList(data=steps, meta=api.Meta(limit=wanted.page_size, offset=wanted.offset or 0, total=total))
 
     def _view(self, conn: Connection, run: Run, repo: Repo, viewer: Viewer, texts: list[Text], room: int) -> RunView:

@@ -56,7 +56,13 @@ async def send_line(engine: Engine, lease: Lease) -> None:
             wait = error.retry_after or min(5 * 2 ** min(outgoing.tries, 12), _LONGEST_WAIT_SECONDS)
             retry_at = None if give_up else now + timedelta(seconds=max(wait, 1))
             log.warning("notification not sent", channel=outgoing.channel, cause=str(error), given_up=give_up)
-            await engine.db.write(notifications.change, outgoing, due_at=retry_at, tries=tries, error=str(error))
+            failed = {
+                "due_at": retry_at,
+                "tries": tries,
+                "error": str(error),
+                "receipt": error.receipt or outgoing.receipt,
+            }
+            await engine.db.write(notifications.change, outgoing, **failed)
             if retry_at:
                 raise Later(retry_at) from None
         else:

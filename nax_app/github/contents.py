@@ -21,6 +21,10 @@ async def head_of(api: RepoClient, branch: str) -> str | None:
     return reply.json()["object"]["sha"] if reply else None
 
 
+async def parents(api: RepoClient, commit: str) -> list[str]:
+    return [parent["sha"] for parent in (await api.get("/git/commits/{sha}", sha=commit))["parents"]]
+
+
 async def read(api: RepoClient, path: str, commit: str | None) -> bytes | None:
     reply = await api.find("/contents{/path*}{?ref}", path=_segments(path), ref=commit, accept=RAW)
     return reply.body if reply else None

@@ -74,13 +74,13 @@ class UserClient:
                     found[repo["id"]] = _role_in(repo)
         return found
 
-    async def role(self, token: str, repo_id: int, full_name: str) -> Role:
+    async def role(self, token: str, repo_id: int) -> Role:
         """Also for a public repository, which anyone can read without being given access."""
         try:
-            repo = (await self._get(token, self.transport.url("/repos{/repo*}", repo=full_name.split("/")))).json()
+            repo = (await self._get(token, self.transport.url("/repositories/{id}", id=repo_id))).json()
         except Rejected:
             return Role.NONE
-        return _role_in(repo) if repo["id"] == repo_id else Role.NONE
+        return _role_in(repo)
 
     async def _items(self, token: str, path: str, key: str) -> AsyncIterator[Any]:
         url: str | None = self.transport.url(f"{path}?per_page=100")

@@ -15,8 +15,12 @@ TIMEOUT = aiohttp.ClientTimeout(total=15)
 class ChannelError(Exception):
     """Its message reaches logs and pages, so it never holds an address or a token."""
 
-    def __init__(self, message: str, *, lasting: bool = False, retry_after: float | None = None) -> None:
+    def __init__(
+        self, message: str, *, lasting: bool = False, retry_after: float | None = None, receipt: str | None = None
+    ) -> None:
+        """A `receipt` is handed back on the next try."""
         super().__init__(message)
+        self.receipt = receipt
         self.lasting, self.retry_after = lasting, retry_after
 
 

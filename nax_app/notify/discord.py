@@ -17,8 +17,11 @@ _WAITING = 0xD4A72C
 
 class Discord:
     def __init__(self, target: DiscordChannel, environ: Mapping[str, str], session: aiohttp.ClientSession) -> None:
+        url = address_in(environ, target.url_env)
+        # A copied address names no version, and so gets an old one whose Retry-After is in milliseconds.
+        url = url.with_path(url.path.replace("/api/webhooks/", "/api/v10/webhooks/"), keep_query=True)
         # Without `wait`, Discord answers before it knows whether the message was accepted.
-        self._session, self._url = session, address_in(environ, target.url_env).update_query(wait="true")
+        self._session, self._url = session, url.update_query(wait="true")
 
     async def send(self, told: Notification, earlier: Earlier) -> None:
         issue, run = told.issue, told.run

@@ -9,6 +9,7 @@ import socket
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AsyncExitStack
+from datetime import timedelta
 from pathlib import Path
 from typing import Self
 
@@ -53,6 +54,7 @@ class Sandbox:
         self.quota = 5000
         self.concurrency_limit = 100
         self.limit_seconds = 60
+        self.token_lifetime = timedelta(hours=1)
         self.returns_run_details = True
         self.device_interval = 5
         self.on_dispatch: Callable[[WorkflowRun], object] | None = None

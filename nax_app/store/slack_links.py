@@ -1,6 +1,6 @@
 """Which GitHub account each Slack user has linked. A link names a person; it grants nothing."""
 
-from sqlalchemy import Connection, delete, func, select
+from sqlalchemy import Connection, delete, func, select, update
 
 from nax_app.core.people import Person
 from nax_app.store.tables import slack_links, upsert
@@ -15,6 +15,10 @@ def link(conn: Connection, slack_user: str, person: Person) -> None:
 def person_of(conn: Connection, slack_user: str) -> Person | None:
     row = conn.execute(select(slack_links).where(slack_links.c.slack_user == slack_user)).first()
     return Person(id=row.user_id, login=row.login) if row else None
+
+
+def rename(conn: Connection, person: Person) -> None:
+    conn.execute(update(slack_links).where(slack_links.c.user_id == person.id).values(login=person.login))
 
 
 def count(conn: Connection, person: Person) -> int:

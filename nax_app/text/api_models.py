@@ -1,6 +1,5 @@
 """What the REST API takes and gives. The inbox's pages and the command line show these same objects."""
 
-import math
 from datetime import datetime
 from typing import Annotated, Literal
 
@@ -36,10 +35,11 @@ class RunSummary(Model):
 
 
 class ShownText(Model):
-    """An agent's result or an attachment. `url` leads to all of it."""
+    """An agent's result, an attachment, an earlier decision or the starting job. `url` leads to all of it."""
 
     title: str
     text: str
+    is_markdown: bool
     truncated: bool
     url: str
 
@@ -196,14 +196,6 @@ class StepResponse(Model):
     comment: str | None = None
     reply: str | None = Field(None, description="In place of the other fields, a command as in a comment: `choose 2`.")
     action: Action | None = Field(None, validate_default=True)  # last, so that its check sees the others
-
-    @field_validator("value")
-    @classmethod
-    def _no_longer_than_in_a_comment(cls, value: JsonValue) -> JsonValue:
-        for key, given in value.items() if isinstance(value, dict) else ():
-            if isinstance(given, int | float) and 10**18 <= abs(given) < math.inf:
-                raise ValueError(f"`{key[:60]}` has more than 18 digits")
-        return value
 
     @field_validator("action")
     @classmethod

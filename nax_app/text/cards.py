@@ -8,7 +8,7 @@ from nax_app.core.flows.flow import HumanStep
 from nax_app.core.run import Ask, Job, Run, Shown, Status
 from nax_app.text import outcomes, usage
 from nax_app.text.links import Links
-from nax_app.text.markdown import ELLIPSIS, code, inert, inline, listed, mentions, moment, paragraphs, quote
+from nax_app.text.markdown import ELLIPSIS, code, fenced, inert, inline, listed, mentions, moment, paragraphs, quote
 from nax_app.text.seals import STILL_WAITING
 
 ROOM = 64_000  # GitHub takes 65,536 characters, the seal included
@@ -41,7 +41,7 @@ def card(run: Run, ask: Ask, texts: Mapping[str, str], links: Links, warnings: S
             footer + STILL_WAITING,
         )
     room = ROOM - len(top) - len(bottom)
-    subject = _subject(run, ask, links, room // 6)
+    subject = _subject(run, ask, links, room // 7)
     commit = run.commit_with("asked", ask)
     shown = long_texts(run, ask.shown, texts, links, room - len(subject), commit)
     return paragraphs(top, subject, shown, bottom)
@@ -73,6 +73,7 @@ def called(run: Run, ask: Ask) -> list[str]:
 
 
 def _long_text(item: Shown, text: str, whole: str, limit: int) -> str:
+    text = text if item.is_markdown else fenced(text[: limit + 1].rstrip())
     quoted = quote(text, limit) if text.strip() else "> (empty)"
     was_cut = len(text) > limit or (len(quoted) == limit and quoted.endswith(ELLIPSIS))
     heading = f"**{inline(item.title, 200)}** · [{'cut to fit: read all of it' if was_cut else 'file'}]({whole})"
@@ -94,6 +95,8 @@ def _subject(run: Run, ask: Ask, links: Links, share: int) -> str:
     # Instructions are the flow's own Markdown, until a reference has put someone else's words in them.
     as_written = ask.instructions == step.instructions and len(ask.instructions or "") <= share
     instructions = ask.instructions and (ask.instructions.strip() if as_written else quoted(ask.instructions))
+    earlier = results.decisions_shown_by(run, ask)
+    decisions = "\n\n".join(f"{run.step_of(other).name}\n{outcomes.in_full(other)}" for other in earlier)
     starting_job = f"{code(origin.source_workflow or '')} on {code(origin.source_ref or '')}"
     inputs = "\n".join(f"- {code(key)}: {code(value)}" for key, value in origin.inputs.items())
     return paragraphs(
@@ -102,21 +105,9 @@ def _subject(run: Run, ask: Ask, links: Links, share: int) -> str:
         origin.context and paragraphs(f"Context from {inline(origin.starter.login)}:", quoted(origin.context)),
         origin.source_url and f"Started by [{starting_job}]({origin.source_url}).",
         inputs and paragraphs("Inputs:", quoted(inputs)),
-        *_earlier_decisions(run, ask, step),
+        decisions and paragraphs("Decided earlier:", quoted(fenced(decisions))),
         _commit(run, ask, links),
     )
-
-
-def _earlier_decisions(run: Run, ask: Ask, step: HumanStep) -> list[str]:
-    so_far = run.model_copy(update={"visits": run.visits[: ask.number - 1]})
-    decided = filter(None, (results.latest_decision(so_far, wanted.step) for wanted in step.input))
-    return [
-        paragraphs(
-            f"**{inline(run.step_of(earlier).name, 100)}**: {inline(outcomes.how_it_ended(earlier), 200)}",
-            quote("\n".join(filter(None, (_values(earlier), results.passed_on_note(earlier)))), 600).rstrip(">"),
-        )
-        for earlier in list(decided)[:5]
-    ]
 
 
 def _commit(run: Run, ask: Ask, links: Links) -> str:
@@ -153,7 +144,7 @@ def _who_may(run: Run, ask: Ask) -> str:
     else:
         sentence = f"Anyone with {approval.permission} access can answer."
     if approval.prevent_self_approval:
-        authors = {person.login for person in (run.origin.starter, run.origin.pull_author) if person}
+        authors = {person.login for person in run.origin.authors}
         sentence += f" No self-approval by {listed([inline(login) for login in sorted(authors)], 'or')}."
     for given in ask.delegations:
         sentence += f" @{given.taker.login} answers for {given.giver.login}."

@@ -1,5 +1,6 @@
 """One-line accounts of where an ask or a run stands, shared by cards, replies and notices."""
 
+from nax_app.core import results
 from nax_app.core.flows.flow import AgentStep
 from nax_app.core.run import Ask, Response, Run, Status
 from nax_app.text.links import Links
@@ -34,6 +35,20 @@ def how_it_ended(ask: Ask) -> str:
         return verdict(ask)
     deciders = ask.votes if ask.responses[-1].action == "approve" else ask.responses[-1:]
     return f"{verdict(ask)} by {listed([who(response) for response in deciders])}"
+
+
+def in_full(ask: Ask) -> str:
+    """All of a decision that later steps may read, as plain lines."""
+    artifact = ask.artifact
+    assert artifact
+    lines = {
+        "Status": artifact.status,
+        "By": artifact.approved_by,
+        "Selected option": artifact.selected_option,
+        **{f"- {key}": results.as_text(value) for key, value in (artifact.values or {}).items()},
+        "Note": results.passed_on_note(ask),
+    }
+    return "\n".join(f"{name}: {value}" for name, value in lines.items() if value)
 
 
 def progress(ask: Ask) -> str:

@@ -7,6 +7,7 @@ from nax_app.core.flows.durations import span
 from nax_app.core.flows.flow import Agent, AgentStep, StepInput
 from nax_app.core.run import Ask, Job, Run
 from nax_app.core.work import Turn, Work
+from nax_app.text import outcomes
 from nax_app.text.markdown import clip, fenced, paragraphs
 
 _HOW_TO_ASK = """\
@@ -76,23 +77,10 @@ def _step(run: Run, job: Job) -> AgentStep:
 
 def _input(run: Run, wanted: StepInput, agent: Agent, texts: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     if ask := results.latest_decision(run, wanted.step):
-        yield f"A person's decision: {run.step_of(ask).name}", _decision(ask)
+        yield f"A person's decision: {run.step_of(ask).name}", outcomes.in_full(ask)
     for author, shown in results.agent_results(run, wanted.step).items():
         if wanted.results != "peers" or author != agent.key:
             yield f"Result of {shown.title}", texts[shown.text.digest]
-
-
-def _decision(ask: Ask) -> str:
-    artifact = ask.artifact
-    assert artifact
-    lines = {
-        "Status": artifact.status,
-        "By": artifact.approved_by,
-        "Selected option": artifact.selected_option,
-        **{f"- {key}": results.as_text(value) for key, value in (artifact.values or {}).items()},
-        "Note": results.passed_on_note(ask),
-    }
-    return "\n".join(f"{name}: {value}" for name, value in lines.items() if value)
 
 
 def _own_earlier_result(run: Run, job: Job, agent: Agent, texts: Mapping[str, str]) -> list[tuple[str, str]]:

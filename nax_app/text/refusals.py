@@ -17,6 +17,7 @@ _FIXED = {
         "To allow that, set `allowForks: true` in `.github/nax.yml`."
     ),
     Reason.NOT_INSTALLED: "The App is not installed on this repository. Install it, from its page on GitHub.",
+    Reason.PULL_MOVED: "The pull request has a newer commit than this job built. Run the workflow on that one.",
     Reason.SUPERSEDED: "A later job has already started this flow with the same key. Answer that run instead.",
     Reason.SELF_APPROVAL: (
         "This step forbids self-approval, and you started the run or wrote the pull request. "
@@ -36,7 +37,7 @@ _FIXED = {
     ),
     Reason.SUBJECT_CHANGED: (
         "The pull request has a commit that the card did not show, so that answer does not count. "
-        "A new card replaces it: answer that one."
+        "Answer the card for the new commit."
     ),
     Reason.CARD_EDITED: (
         "Someone edited or deleted the card, so that answer does not count. A new card replaces it: answer that one."

@@ -62,7 +62,7 @@ class RunView:
             status=status_of(ask),
             outcome=artifact.status if artifact else None,
             headline=_headline(ask),
-            context=[self._shown(shown, run.commit_with("asked", ask)) for shown in ask.shown] or None,
+            context=self._context(ask) or None,
             run_context=run.origin.context or None,
             run_inputs=run.origin.inputs,
             options=choices_of(ask),
@@ -173,9 +173,33 @@ class RunView:
             results=[self._shown(result, ended_in) for result in shown],
         )
 
+    def _context(self, ask: Ask) -> list[api.ShownText]:
+        run, origin = self.run, self.run.origin
+        notes = [
+            (f"Decision: {run.step_of(earlier).name}", outcomes.in_full(earlier), self.links.card(run, earlier))
+            for earlier in results.decisions_shown_by(run, ask)
+        ]
+        if origin.source_url and not ask.question:
+            notes.append(("Started by", f"{origin.source_workflow} on {origin.source_ref}", origin.source_url))
+        return [
+            *(
+                api.ShownText(
+                    title=title, text=text[: self.room], is_markdown=False, truncated=len(text) > self.room, url=url
+                )
+                for title, text, url in notes
+            ),
+            *(self._shown(shown, run.commit_with("asked", ask)) for shown in ask.shown),
+        ]
+
     def _shown(self, shown: Shown, commit: str | None) -> api.ShownText:
         text, url = self.texts[shown.text.digest], self.links.recorded(self.run, shown.path, commit)
-        return api.ShownText(title=shown.title, text=text[: self.room], truncated=len(text) > self.room, url=url)
+        return api.ShownText(
+            title=shown.title,
+            text=text[: self.room],
+            is_markdown=shown.is_markdown,
+            truncated=len(text) > self.room,
+            url=url,
+        )
 
     def _warnings(self, ask: Ask) -> list[str]:
         warnings = policy.obstacles(self.run, ask)

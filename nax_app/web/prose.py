@@ -13,6 +13,8 @@ from markdown_it.renderer import RendererHTML
 from markdown_it.token import Token
 from markupsafe import Markup, escape
 
+from nax_app.text.api_models import ShownText
+
 # The joiners and the emoji selector are left out: ordinary writing needs them.
 _INVISIBLE = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u061c\u180e\u200b\u200e\u200f\u202a-\u202e\u2060-\u206f\u3164"
@@ -29,10 +31,10 @@ def visible(text: str) -> str:
     return _INVISIBLE.sub(lambda found: f"⟨U+{ord(found[0]):04X}⟩", text.replace("\r\n", "\n"))
 
 
-def document(text: str, name: str) -> Markup:
-    """An agent's result, or an attachment, whose name says what it holds."""
-    file_type = found[1].lower() if (found := _FILE_TYPE.search(name)) else "md"
-    return markdown(text) if file_type in ("md", "markdown") else _block(visible(text), file_type)
+def document(shown: ShownText) -> Markup:
+    if shown.is_markdown:
+        return markdown(shown.text)
+    return _block(visible(shown.text), found[1].lower() if (found := _FILE_TYPE.search(shown.title)) else "")
 
 
 def sentence(text: str) -> Markup:

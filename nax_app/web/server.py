@@ -75,4 +75,4 @@ async def _unavailable_without_a_database(request: web.Request, handler: Handler
         return await handler(request)
     except (SQLAlchemyError, OSError) as error:
         log.error("the database is unavailable", cause=str(error))
-        return web.Response(status=503, text="The database is unavailable. Try again.\n")
+        return problems.ApiError(503, "DATABASE_UNAVAILABLE", "The database is unavailable. Try again.").response()

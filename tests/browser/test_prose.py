@@ -1,6 +1,11 @@
 import pytest
 
+from nax_app.text.api_models import ShownText
 from nax_app.web.prose import document, markdown
+
+
+def shown(text, title, is_markdown):
+    return ShownText(title=title, text=text, is_markdown=is_markdown, truncated=False, url="")
 
 
 @pytest.mark.parametrize(
@@ -38,8 +43,10 @@ def test_ordinary_markdown_is_rendered():
 
 @pytest.mark.parametrize(("text", "name"), [("```diff\n-a\n+<b>\n```", "Plan (agent)"), ("-a\n+<b>\n", "fix.patch")])
 def test_diffs_are_coloured(text, name):
-    assert '<span class="removed">-a\n</span><span class="added">+&lt;b&gt;\n</span>' in document(text, name)
+    assert '<span class="removed">-a\n</span><span class="added">+&lt;b&gt;\n</span>' in document(
+        shown(text, name, is_markdown="." not in name)
+    )
 
 
 def test_other_files_are_shown_as_they_are():
-    assert document("# *a*", "plan.txt") == "<pre><code># *a*</code></pre>"
+    assert document(shown("# *a*", "plan", is_markdown=False)) == "<pre><code># *a*</code></pre>"

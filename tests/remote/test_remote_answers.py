@@ -42,10 +42,12 @@ async def test_the_server_reads_options_and_forms(world, terminal):
     assert (await terminal.run("respond", run_id, "choose", "2", "--json", by="noor")).json["data"][
         "status"
     ] == "RESOLVED"
-    wrong = await terminal.run("respond", run_id, "submit", "env=prdo", "--json", by="noor")
+    unseen = await terminal.run("respond", run_id, "submit", "env=prod", "--json", by="noor")
+    assert (unseen.status, unseen.json["error"]["code"]) == (7, "AMBIGUOUS_STEP")
+    wrong = await terminal.run("respond", f"{run_id}.2", "submit", "env=prdo", "--json", by="noor")
     assert (wrong.status, list(wrong.json["error"]["fields"])) == (8, ["env"])
     assert "submit env=<value>" in (await terminal.run("show", run_id, by="noor")).out
-    assert (await terminal.run("respond", run_id, "submit", "env=prod", by="noor")).status == 0
+    assert (await terminal.run("respond", f"{run_id}.2", "submit", "env=prod", by="noor")).status == 0
     assert ((await issue.run()).asks[0].responses[0].value, world.dispatches[-1].inputs) == (["us"], {"choice": "prod"})
 
 

@@ -241,7 +241,7 @@ async def test_bad_input_gets_a_code_and_the_field_and_changes_nothing(world):
         ({"action": "submit", "value": "1"}, "INVALID_VALUE", "value"),
         ({"action": "submit", "value": {"version": [{}]}}, "INVALID_VALUE", "version"),
         ({"action": "submit", "value": {"version": "1", "a\0": 1}}, "INVALID_VALUE", "a\0"),
-        *((replicas % number, "INVALID_VALUE", "value") for number in (b"9" * 400, b"-1e300")),
+        *((replicas % number, "INVALID_VALUE", "replicas") for number in (b"9" * 400, b"-1e300")),
         (replicas % (b"9" * 5000), "INVALID_JSON"),
         ({"action": "reject", "comment": " no "}, "REASON_REQUIRED", "comment"),
         ({"action": "reject", "comment": "x" * 100_000}, "NOTE_TOO_LONG", "comment"),

@@ -9,6 +9,9 @@ from outside import HANG, SECRET_PATH, SLACK_TOKEN
 from standardwebhooks import Webhook, WebhookVerificationError
 from world import gated
 
+from nax_app.github.users import Grant
+from nax_app.sandbox import Fault
+
 HOOK, DISCORD = "webhook: {urlEnv: NAX_NOTIFY_HOOK}", "discord: {urlEnv: NAX_NOTIFY_DISCORD}"
 EVERY_CHANNEL = f"{HOOK}, {DISCORD}, slack: {{channel: '#deploys'}}"
 BOARD = "github: {project: {number: 7, status: needs review}}"
@@ -28,6 +31,12 @@ async def unsent(world, issue):
     headers = {"Authorization": f"Bearer {world.github.user_token('mia')}"}
     async with world.http.get(f"/api/v1/runs/{(await issue.run()).id}", headers=headers) as response:
         return (await response.json())["data"]["unsentNotifications"]
+
+
+async def run_page(world, issue):
+    key, _ = await world.server.services.accounts.open_session(Grant(token=world.github.user_token("mia")))
+    async with world.http.get(f"/runs/{(await issue.run()).id}", headers={"Cookie": f"nax_session={key}"}) as response:
+        return await response.text()
 
 
 def add_board(world):
@@ -107,6 +116,8 @@ async def test_a_channel_that_is_down_or_limited_is_tried_again_and_shown_on_the
     await world.wait(280)
     [stuck] = await unsent(world, issue)
     assert (stuck["channel"], stuck["tries"], stuck["nextTryAt"] is None) == (channel, 3, False)
+    page = await run_page(world, issue)
+    assert (f"<strong>{channel.capitalize()}</strong>" in page, "Next try" in page) == (True, True)
     await world.wait(20)
 
     assert await unsent(world, issue) == []
@@ -198,6 +209,25 @@ async def test_the_board_shows_the_wait_and_moves_on_afterwards(world, before, o
     await issue.say("/nax approve")
 
     assert board.items == {issue.id: after}
+
+
+async def test_a_board_keeps_the_earlier_status_through_a_lost_answer(world):
+    board, issue = add_board(world), world.issue()
+    board.items[issue.id] = "Todo"
+
+    def spoil_the_move():
+        if "addProjectV2ItemById" in world.github.requests[-1].body["query"]:
+            world.github.fail("POST", "/graphql$", Fault.ERROR_AFTER)
+        else:
+            world.github.before("POST", "/graphql$", spoil_the_move)
+
+    world.github.before("POST", "/graphql$", spoil_the_move)
+    await world.waiting(gated(), settings=f"notify: {{onWait: {{{BOARD}}}}}", on=issue)
+    assert "502" in (await unsent(world, issue))[0]["error"]
+    await world.wait(10)
+    await issue.say("/nax approve")
+
+    assert board.items == {issue.id: "Todo"}
 
 
 async def test_a_board_without_the_permission_or_the_status_is_explained(world):

@@ -53,7 +53,7 @@ async def test_plan_approve_apply(world):
     await world.settle()
     issue = Thread(world, world.repo, world.repo.issues[int(outputs(started)["issue"])])
     assert (started.status, started.summary.startswith("## Waiting for human")) == (0, True)
-    for shown in ("`env`: `prod`", "+ 3 to add @\u200bada", plan.html_url, planned_at[:7]):
+    for shown in ("`env`: `prod`", "> ```\n> + 3 to add @\u200bada", plan.html_url, planned_at[:7]):
         assert shown in issue.card
     assert issue.record()["attachments/plan.txt"] == b"+ 3 to add @ada\r\n"
     assert "self-approval" in await issue.say("/nax approve")
@@ -99,6 +99,39 @@ async def test_a_newer_plan_cancels_the_older_and_an_older_one_that_is_late_is_r
     assert (older.state, "A newer run" in older.card) == ("closed", True)
     assert (await start(world, late_job, key="prod"))[1]["code"] == "SUPERSEDED"
     assert len(world.repo.issues) == 3
+
+
+async def test_a_key_also_cancels_a_failed_run_but_spares_one_that_is_applying(world):
+    _, _, failed = await start(world, key="prod")
+    await failed.say("/nax approve", by="noor")
+    await world.finish("failure")
+    _, _, applying = await start(world, key="prod")
+    await applying.say("/nax approve", by="noor")
+
+    await start(world, key="prod")
+
+    assert (await failed.status(), await applying.status()) == ("cancelled", "running")
+
+
+async def test_a_plan_is_never_shown_beside_a_commit_that_it_was_not_made_from(world):
+    pull = world.pull()
+    job = world.repo.run_workflow("plan.yml", by="mia", ref=pull.branch)
+    slow_job = world.repo.run_workflow("plan.yml", by="mia", ref=pull.branch)
+    await start(world, job, issue=pull.number, attachments={"plan": "- destroy"})
+
+    pull.push({"search.py": "2\n"})
+    await world.settle()
+
+    assert (await pull.status(), len(pull.cards)) == ("cancelled", 1)
+    assert (await start(world, slow_job, issue=pull.number))[1]["code"] == "PULL_MOVED"
+
+
+async def test_the_author_of_the_jobs_pull_request_cannot_approve_it_on_another_issue(world):
+    pull = world.pull(by="omar")
+
+    _, _, issue = await start(world, claims={"ref": f"refs/pull/{pull.number}/merge"})
+
+    assert "self-approval" in await issue.say("/nax approve", by="omar")
 
 
 async def test_on_a_named_issue_a_key_replaces_the_run_and_the_issue_stays_open(world):

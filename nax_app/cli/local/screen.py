@@ -64,17 +64,17 @@ def show_subject(run: Run, ask: Ask, texts: Mapping[str, str]) -> None:
     step = run.step_of(ask)
     if isinstance(step, HumanStep):
         say(step.description)
-        _framed("Context", run.origin.context)
-        _framed("Inputs", "\n".join(f"{key}: {value}" for key, value in run.origin.inputs.items()))
+        framed("Context", run.origin.context)
+        framed("Inputs", "\n".join(f"{key}: {value}" for key, value in run.origin.inputs.items()))
         for earlier in filter(None, (results.latest_decision(run, wanted.step) for wanted in step.input)):
-            _framed(run.step_of(earlier).name, _decision(earlier))
+            framed(run.step_of(earlier).name, _decision(earlier))
     for item in ask.shown:
         text = texts[item.text.digest]
-        _framed(item.title, text[:_SHOWN_CHARACTERS] if text.strip() else "(empty)")
+        framed(item.title, text[:_SHOWN_CHARACTERS] if text.strip() else "(empty)")
         if len(text) > _SHOWN_CHARACTERS:
             say(f"Cut to fit. All of it is in {record.folder_of(run.id)}/{item.path}", "yellow")
     if ask.question:
-        _framed(ask.question.agent, ask.question.text)
+        framed(ask.question.agent, ask.question.text)
     say(ask.instructions and ask.instructions.strip())
     say(local.deadline(ask))
     show_choices(ask)
@@ -102,8 +102,8 @@ def _decision(ask: Ask) -> str:
     return "\n".join([local.outcome_of(ask), *lines, results.passed_on_note(ask) or ""])
 
 
-def _framed(title: str, text: str) -> None:
-    if text.strip():
+def framed(title: str, text: str | None) -> None:
+    if text and text.strip():
         console = Console()
         width = min(console.width, _WIDEST)
         body = plain(text.strip("\n"))

@@ -45,13 +45,16 @@ def _send(client: Client, target: str, command: commands.Command, reply: str) ->
         return client.respond(target, reply)
     if command.verb == "stop":
         return client.stop(target, command.text)
-    return client.respond(_newest_step(client.run(target).data), reply)
+    return client.respond(_only_step(client.run(target).data), reply)
 
 
-def _newest_step(run: api.RunDetail) -> str:
+def _only_step(run: api.RunDetail) -> str:
     """Even one that has ended: the server's refusal then says who decided it."""
-    for visit in reversed(run.timeline):
-        if visit.human_step:
-            return visit.human_step.id
+    steps = [visit.human_step.id for visit in run.timeline if visit.human_step]
+    if len(steps) == 1:
+        return steps[0]
+    if steps:  # the newest may have replaced, or followed, the one that they read
+        advice = f"Read `nax-app show {steps[-1]}`, and answer with that id."
+        raise RemoteError(CONFLICT, "AMBIGUOUS_STEP", f"The run has asked more than once. {advice}")
     standing = wording.RUN_STANDINGS[run.status]
     raise RemoteError(CONFLICT, "NOT_WAITING", f"The run has asked nothing of a person. Its status is: {standing}.")

@@ -1,9 +1,8 @@
 """`nax-app show`. Texts are not rendered as Markdown, which could hide part of what is being judged."""
 
 from rich.console import Console
-from rich.panel import Panel
 
-from nax_app.cli.local.screen import plain, rows, say
+from nax_app.cli.local.screen import framed, rows, say
 from nax_app.cli.remote import replies, wording
 from nax_app.cli.remote.client import Client
 from nax_app.cli.remote.errors import print_json
@@ -14,8 +13,6 @@ from nax_app.core.run import run_id_in
 from nax_app.text import api_models as api
 from nax_app.text import usage
 from nax_app.text.markdown import listed, moment
-
-_WIDEST = 100
 
 
 def show(server: str | None, target: str, as_json: bool) -> None:
@@ -31,7 +28,7 @@ def show(server: str | None, target: str, as_json: bool) -> None:
 
 def show_standing(run: api.RunDetail) -> None:
     say(f"{wording.one_line(run.title)}: {wording.RUN_STANDINGS[run.status]}", "bold")
-    _framed("Why it failed", run.failure)
+    framed("Why it failed", run.failure)
 
 
 def _show_run(run: api.RunDetail) -> None:
@@ -74,14 +71,14 @@ def _show_step(step: api.HumanStep) -> None:
     say(f"Asked {moment(step.requested_at)}, about commit {step.subject.sha[:7]}")
     say(step.url)
     say(step.description and f"\n{step.description.strip()}")
-    _framed("Context", step.run_context)
-    _framed("Inputs", "\n".join(f"{key}: {value}" for key, value in step.run_inputs.items()))
+    framed("Context", step.run_context)
+    framed("Inputs", "\n".join(f"{key}: {value}" for key, value in step.run_inputs.items()))
     for shown in step.context or ():
-        _framed(shown.title, shown.text if shown.text.strip() else "(empty)")
+        framed(shown.title, shown.text if shown.text.strip() else "(empty)")
         say(f"Cut to fit. All of it is at {shown.url}" if shown.truncated else None, "yellow")
-    _framed("Question" if step.kind == "QUESTION" else "Instructions", step.instructions)
+    framed("Question" if step.kind == "QUESTION" else "Instructions", step.instructions)
     _show_choices(step)
-    _framed("Answers", "\n".join(f"{moment(given.resolved_at)}  {wording.response(given)}" for given in step.responses))
+    framed("Answers", "\n".join(f"{moment(given.resolved_at)}  {wording.response(given)}" for given in step.responses))
     for warning in step.warnings:
         say(warning, "yellow")
     if step.actionable:
@@ -118,10 +115,3 @@ def _show_commands(target: str, offered: list[tuple[str, str]]) -> None:
     for reply, meaning in offered:
         say(f"  nax-app respond {target} {reply}", "cyan")
         say(meaning and f"      {meaning}", "dim")
-
-
-def _framed(title: str, text: str | None) -> None:
-    if text and text.strip():
-        console = Console()
-        body, width = plain(text.strip("\n")), min(console.width, _WIDEST)
-        console.print(Panel(body, title=plain(title), title_align="left", border_style="blue", width=width))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from nax_app.sandbox.model.actions import WorkflowRun
     from nax_app.sandbox.model.repos import Repo
 
-TOKEN_LIFETIME = timedelta(hours=1)
 PERMISSION_FOR_EVENT = {
     "issue_comment": "issues",
     "issues": "issues",
@@ -110,7 +109,7 @@ class Installation:
             value,
             self.app.bot,
             {"metadata": "read", **(permissions or self.permissions)},
-            self.github.clock.stamp() + TOKEN_LIFETIME,
+            self.github.clock.stamp() + self.github.token_lifetime,
             repos,
             installation=self,
         )

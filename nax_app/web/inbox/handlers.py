@@ -72,7 +72,7 @@ async def approvals(request: web.Request, inbox: Inbox) -> web.Response:
     here = listing.url(page=listing.page)
     if request.method == "POST" and (status := await _attempt(draft, _answer(inbox, draft))) == 200:
         return _redirect(str(URL(here).update_query(done=draft.step_id)))
-    found = await inbox.steps(listing.wanted)
+    found = await inbox.steps(listing.wanted, listing.count_to)
     # A step that someone has open, or has just failed to answer, stays on the page and says what became of it.
     kept = [draft.step_id, *request.query.getall("keep", [])[:PAGE_SIZE]]
     listed = {step.id for step in found.data}

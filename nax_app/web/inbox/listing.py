@@ -37,6 +37,10 @@ class Listing(BaseModel):
             offset=(self.page - 1) * PAGE_SIZE,
         )
 
+    @property
+    def count_to(self) -> int:
+        return (self.page + 9) * PAGE_SIZE
+
     def url(self, **changes: Any) -> str:
         """A change of anything else leads back to the first page."""
         query = urlencode(self.model_copy(update={"page": 1} | changes).model_dump(exclude_defaults=True)).lower()
