@@ -13,6 +13,10 @@ from nax_app.github.payloads import Account, Installation
 from nax_app.github.transport import RateLimited, Reply, Transport
 
 
+class KeyRefused(Unavailable):
+    """The id and the private key do not match, or the clock is wrong."""
+
+
 @dataclass(frozen=True)
 class Identity:
     slug: str
@@ -80,7 +84,7 @@ class AppClient:
             raise
         except Rejected as error:
             if error.status == 401:  # mending the key or the clock must lose nothing that arrived meanwhile
-                raise Unavailable(f"GitHub does not accept the App's id and private key: {error}") from None
+                raise KeyRefused(f"GitHub does not accept the App's id and private key: {error}") from None
             raise
 
     def _signed(self) -> str:
