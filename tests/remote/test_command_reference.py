@@ -21,8 +21,10 @@ def loaded_by(*modules):
 
 
 def test_the_page_lists_every_command():
-    listed = re.findall(r"^\| `([a-z][\w-]*)` \|", PAGE, re.MULTILINE)
-    assert sorted(listed) == sorted(typer.main.get_command(app).commands)
+    listed = re.findall(r"^\| `([a-z][\w -]*)` \|", PAGE, re.MULTILINE)
+    commands = typer.main.get_command(app).commands
+    names = (f"{name} {inner}".strip() for name in commands for inner in getattr(commands[name], "commands", [""]))
+    assert sorted(listed) == sorted(names)
 
 
 def test_the_page_names_every_option_of_the_remote_commands():
