@@ -1,26 +1,75 @@
 name: nax-app
-description: Carry out a step that the nax-app GitHub App has dispatched.
+description: Start a nax-app flow, verify that a job has passed its gate, or run an agent step.
 
 inputs:
   server:
     description: The App's NAX_PUBLIC_URL.
     required: true
+  start:
+    description: The flow to start. The job goes on without waiting. Give one of start, verify and ticket.
+  issue:
+    description: With start, the issue or pull request to wait on. By default, the App opens an issue.
+  attach:
+    description: With start, text files to show and commit, a path a line.
+  inputs:
+    description: With start, the run's inputs, key=value a line.
+  key:
+    description: With start, cancels the waiting run that has the same flow and key.
+  verify:
+    description: The ticket of a workflow step. The job fails unless the App dispatched it with this ticket.
   ticket:
     description: The ticket of an agent step. The action claims it, runs the agents and reports.
   github-token:
     description: Fetches the run's commit and pushes what an agent publishes. It is left out of the agents' environment.
     default: ${{ github.token }}
 
+outputs:
+  run-id:
+    description: After start or verify, the run's id.
+    value: ${{ steps.nax.outputs.run-id }}
+  issue:
+    description: After start, the number of the run's issue.
+    value: ${{ steps.nax.outputs.issue }}
+  url:
+    description: After start, the address of the run's issue.
+    value: ${{ steps.nax.outputs.url }}
+  sha:
+    description: After verify, the run's commit. Check this one out.
+    value: ${{ steps.nax.outputs.sha }}
+  source-run-id:
+    description: After verify, the id of the Actions run that started the flow, if one did.
+    value: ${{ steps.nax.outputs.source-run-id }}
+  inputs:
+    description: After verify, the run's inputs as JSON.
+    value: ${{ steps.nax.outputs.inputs }}
+  answer:
+    description: After verify, the latest human.json, or null.
+    value: ${{ steps.nax.outputs.answer }}
+  approved-by:
+    description: After verify, the login that completed the approval.
+    value: ${{ steps.nax.outputs.approved-by }}
+
 runs:
   using: composite
   steps:
-    # Actions does not enforce `required`, and a variable that nobody has set arrives as empty text.
-    - name: Check the server's address
-      if: inputs.server == ''
+    # Actions does not enforce `required`, and an input that is empty looks the same as one that was left out.
+    - name: Check the inputs
       shell: bash
+      env:
+        HAS_SERVER: ${{ inputs.server != '' }}
+        MODES: ${{ inputs.start != '' && 's' || '' }}${{ inputs.verify != '' && 'v' || '' }}${{ inputs.ticket != '' && 't' || '' }}
+        HAS_START_OPTIONS: ${{ inputs.issue != '' || inputs.attach != '' || inputs.inputs != '' || inputs.key != '' }}
       run: |
-        echo "::error title=nax-app::The input 'server' is empty. Set the Actions variable NAX_SERVER to the App's NAX_PUBLIC_URL."
-        exit 1
+        fail() { echo "::error title=nax-app::$1"; exit 1; }
+        if [ "$HAS_SERVER" != true ]; then
+          fail "The input 'server' is empty. Set the Actions variable NAX_SERVER to the App's NAX_PUBLIC_URL."
+        elif [ -z "$MODES" ]; then
+          fail "The inputs 'verify', 'ticket' and 'start' are all empty. A job that the App did not dispatch has no ticket: start it through its flow."
+        elif [ "${#MODES}" -gt 1 ]; then
+          fail "Give only one of the inputs 'start', 'verify' and 'ticket'."
+        elif [ "$HAS_START_OPTIONS" = true ] && [ "$MODES" != s ]; then
+          fail "The inputs 'issue', 'attach', 'inputs' and 'key' go only with 'start'. Remove them."
+        fi
 
     # The venv is never activated, so the agents get the PATH and the Python that the workflow set up.
     # -I keeps the workspace and the job's PYTHONPATH out of nax-app's imports.
@@ -47,17 +96,35 @@ runs:
           --constraint "$SOURCE/constraints.txt" "$SOURCE"
 
     - name: Run nax-app
+      id: nax
       shell: bash
       env:
         NAX_SERVER: ${{ inputs.server }}
-        NAX_TICKET: ${{ inputs.ticket }}
         NAX_GITHUB_TOKEN: ${{ inputs.github-token }}
+        NAX_WITH_TICKET: ${{ inputs.ticket }}
+        NAX_WITH_VERIFY: ${{ inputs.verify }}
+        NAX_WITH_START: ${{ inputs.start }}
+        NAX_WITH_ISSUE: ${{ inputs.issue }}
+        NAX_WITH_ATTACH: ${{ inputs.attach }}
+        NAX_WITH_INPUTS: ${{ inputs.inputs }}
+        NAX_WITH_KEY: ${{ inputs.key }}
+      # Each value is joined to its option, or follows `--`, so that none can be read as an option.
       run: |
-        if [ -n "$NAX_TICKET" ]; then
-          arguments=(work "--ticket=$NAX_TICKET")
+        add_each_line() {
+          while read -r line; do
+            line=${line%"${line##*[![:space:]]}"}
+            if [ -n "$line" ]; then arguments+=("$1=$line"); fi
+          done <<< "$2"
+        }
+        if [ -n "$NAX_WITH_TICKET" ]; then
+          arguments=(work "--ticket=$NAX_WITH_TICKET")
+        elif [ -n "$NAX_WITH_VERIFY" ]; then
+          arguments=(verify "--ticket=$NAX_WITH_VERIFY")
         else
-          echo "::error title=nax-app::The input 'ticket' is empty. Pass on the ticket that the App dispatched."
-          exit 1
+          arguments=(start "--issue=$NAX_WITH_ISSUE" "--key=$NAX_WITH_KEY")
+          add_each_line --attach "$NAX_WITH_ATTACH"
+          add_each_line --input "$NAX_WITH_INPUTS"
+          arguments+=(-- "$NAX_WITH_START")
         fi
-        unset NAX_TICKET
+        unset "${!NAX_WITH_@}"
         exec "$RUNNER_TEMP/nax-app/bin/python" -I -m nax_app "${arguments[@]}"

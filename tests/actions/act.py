@@ -4,6 +4,7 @@ import asyncio
 import base64
 import json
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -24,6 +25,14 @@ _OFFLINE = (
     *("--cache-server-addr", "127.0.0.1", "--artifact-server-addr", "127.0.0.1", "--container-daemon-socket", "-"),
 )
 _PATIENCE_SECONDS = 300
+# The real ones cannot be fetched. These keep one file for each Actions run and name, under $ARTIFACTS.
+_STAND_INS = {
+    "upload-artifact": 'mkdir -p "$ARTIFACTS/$GITHUB_RUN_ID/$NAME" && cp "$FILE" "$ARTIFACTS/$GITHUB_RUN_ID/$NAME"',
+    "download-artifact": 'cp "$ARTIFACTS/${RUN:-$GITHUB_RUN_ID}/$NAME"/* .',
+    # act's own does only for a checkout with no `ref`.
+    "checkout": 'cp -R "$CLONE/." . && git checkout --quiet "${REF:-$GITHUB_SHA}"',
+}
+_STAND_IN_INPUTS = {"NAME": "name", "FILE": "path", "RUN": "run-id", "REF": "ref"}
 
 
 def tool(name):
@@ -42,7 +51,7 @@ class Job:
 
 
 class Act:
-    """Its jobs share one RUNNER_TEMP, so that only the first installs nax-app's dependencies."""
+    """Its jobs share one RUNNER_TEMP, so that only the first installs nax-app."""
 
     def __init__(self, folder):
         self._program = tool("act")
@@ -55,24 +64,34 @@ class Act:
         shutil.copytree(ROOT / "nax_app", self._action / "nax_app", ignore=shutil.ignore_patterns("__pycache__"))
         for name in _ACTION_FILES:
             shutil.copy(ROOT / name, self._action)
+        self.artifacts = folder / "artifacts"
+        self._local = {PLACEHOLDER: self._action}
+        shipped = "".join(path.read_text() for path in WORKFLOWS.glob("*.yml"))
+        for uses, name in set(re.findall(r"uses: (actions/([\w-]+)@\w+)", shipped)):
+            self._local[uses] = _stand_in(folder / name, _STAND_INS[name])
 
     async def run(self, world, run=None, *, variables=None, secrets=None, env=None):
         """Carries out the Actions run `run`, by default the newest dispatch, and ends it in the sandbox."""
         run = run or world.dispatches[-1]
         folder = Path(tempfile.mkdtemp(dir=world.folder))
-        env = run.job_env() | {"BASH_ENV": self._bash_env} | (env or {})
+        places = {"BASH_ENV": self._bash_env, "ARTIFACTS": self.artifacts, "CLONE": folder / "checkout"}
+        env = run.job_env() | places | (env or {})
         token = env.pop("GITHUB_TOKEN")  # on GitHub it is a secret, and in no step's environment
         await _clone(run, token, folder / "checkout")
         (folder / "event.json").write_text(json.dumps({"inputs": run.inputs_with_defaults}))
         status, output = await _execute(
             *(self._program, run.event, "--json", *_OFFLINE, "--workflows", run.definition.path),
             *("--actor", run.actor.login, "--eventpath", folder / "event.json"),
-            *("--action-cache-path", folder / "act", "--local-repository", f"{PLACEHOLDER}={self._action}"),
+            *("--action-cache-path", folder / "act"),
+            *_pairs("--local-repository", self._local),
             *_pairs("--env", env),
             *_pairs("--var", {"NAX_SERVER": world.url} | (variables or {})),
             *_pairs("--secret", {"GITHUB_TOKEN": token} | (secrets or {})),
             cwd=folder / "checkout",
         )
+        if (self.runner_temp / "nax-app" / "bin" / "nax-app").exists():
+            # Later jobs would spend seconds each on building the same wheel, so their pip does nothing.
+            next(self.runner_temp.glob("nax-app/lib/*/site-packages/pip/__main__.py")).write_text("")
         if run.status != "completed":
             run.finish("failure" if status else "success")
         await world.settle()
@@ -82,6 +101,18 @@ class Act:
             log="\n".join(entry["msg"].rstrip() for entry in entries),
             summary="".join(entry["content"] for entry in entries if entry.get("command") == "summary"),
         )
+
+
+def _stand_in(folder, script):
+    env = {variable: f"${{{{ inputs.{name} }}}}" for variable, name in _STAND_IN_INPUTS.items()}
+    action = {
+        "name": folder.name,
+        "inputs": {name: {"description": name} for name in _STAND_IN_INPUTS.values()},
+        "runs": {"using": "composite", "steps": [{"shell": "bash", "env": env, "run": script}]},
+    }
+    folder.mkdir(exist_ok=True)
+    (folder / "action.yml").write_text(json.dumps(action))
+    return folder
 
 
 def _pairs(option, values):

@@ -1,0 +1,50 @@
+"""How the action's inputs become a command line. Its script runs in bash, with a stand-in for nax-app."""
+
+import os
+import subprocess
+
+import pytest
+import yaml
+from act import ROOT
+
+ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
+CHECK, _, RUN = ACTION["runs"]["steps"]
+
+
+def bash(step, env):
+    command = ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"]]
+    return subprocess.run(command, env={"PATH": os.environ["PATH"]} | env, capture_output=True)
+
+
+def test_text_reaches_nax_app_as_it_was_written(tmp_path):
+    python = tmp_path / "nax-app" / "bin" / "python"
+    python.parent.mkdir(parents=True)
+    python.write_text('#!/bin/sh\nshift 3\nprintf "%s\\0" "$@"\nenv | grep NAX_WITH_\n')
+    python.chmod(0o755)
+    given = {
+        "start": "--help",
+        "key": "-k $HOME",
+        "attach": "\r\n  -my plan.txt \r\n\r\n*\r\n",
+        "inputs": "a=$(echo no) `echo no` 'x' \\n\r\n \t\n-b=c=d",
+    }
+    env = {variable: given.get(value.split()[1].removeprefix("inputs."), "") for variable, value in RUN["env"].items()}
+
+    ended = bash(RUN, env | {"RUNNER_TEMP": str(tmp_path)})
+
+    assert ended.stdout.decode().split("\0") == [
+        *("start", "--issue=", "--key=-k $HOME", "--attach=-my plan.txt", "--attach=*"),
+        *("--input=a=$(echo no) `echo no` 'x' \\n", "--input=-b=c=d", "--", "--help", ""),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("modes", "options", "says"), [("sv", "false", b"only one of"), ("v", "true", b"go only with 'start'")]
+)
+def test_inputs_that_do_not_go_together_fail_in_one_line(modes, options, says):
+    ended = bash(CHECK, {"HAS_SERVER": "true", "MODES": modes, "HAS_START_OPTIONS": options})
+    assert (ended.returncode, ended.stdout.count(b"\n"), says in ended.stdout) == (1, 1, True)
+
+
+def test_the_manual_lists_every_input_and_output():
+    page = (ROOT / "docs" / "actions.md").read_text()
+    assert [name for name in (*ACTION["inputs"], *ACTION["outputs"]) if f"\n| `{name}` |" not in page] == []
