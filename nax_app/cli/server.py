@@ -1,6 +1,7 @@
 """Commands for the server's host."""
 
 import sys
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -28,13 +29,19 @@ def serve() -> None:
 @commands.command(rich_help_panel="Getting started")
 def demo(
     once: Annotated[bool, typer.Option("--once", help="Play the story without asking, then exit.")] = False,
+    repo: Annotated[
+        Path | None,
+        typer.Option(exists=True, file_okay=False, help="Play this folder's flows. Its agents run for real."),
+    ] = None,
 ) -> None:
     """Try the App in the terminal, against a stand-in for GitHub. No account is needed."""
     import asyncio
 
+    from nax_app.cli.demo.own import play_folder
     from nax_app.cli.demo.play import play
 
-    asyncio.run(play(once or not sys.stdin.isatty()))
+    once = once or not sys.stdin.isatty()
+    asyncio.run(play_folder(repo.resolve(), once) if repo else play(once))
 
 
 @commands.command(rich_help_panel=PANEL)

@@ -5,15 +5,14 @@ from rich.text import Text
 
 from nax_app.cli.console import show_markdown
 from nax_app.cli.demo.stage import Stage
-
-_STATE_BRANCH = "nax/workflows"
+from nax_app.sandbox import Pull
 
 
 class Narrator:
-    def __init__(self, stage: Stage) -> None:
-        self._stage = stage
+    def __init__(self, stage: Stage, state_branch: str = "nax/workflows") -> None:
+        self._stage, self._branch = stage, state_branch
         self._console = Console(highlight=False)
-        self._told: set[object] = {stage.issue.number}
+        self._told: set[object] = set()
         self._marks: tuple[list[str], list[str]] = ([], [])
 
     def line(self, label: str, text: str, color: str = "cyan") -> None:
@@ -23,18 +22,18 @@ class Narrator:
         self._commits()
         repo = self._stage.repo
         for run in repo.workflow_runs:
-            if self._is_news(("dispatch", run.id)):
+            if run.event == "workflow_dispatch" and self._is_news(("dispatch", run.id)):
                 self.line("dispatch", f"{run.workflow} on {run.ref} with {run.inputs}", "magenta")
         for number, pull in repo.issues.items():
-            if self._is_news(number):
+            if isinstance(pull, Pull) and self._is_news(number):
                 self.line("pull", f"#{number} {pull.title}", "green")
         self._issue()
 
     def _commits(self) -> None:
         repo = self._stage.repo
-        for commit in repo.commits(_STATE_BRANCH) if repo.head(_STATE_BRANCH) else ():
+        for commit in repo.commits(self._branch) if repo.head(self._branch) else ():
             if self._is_news(commit.sha):
-                self.line("commit", f"{commit.sha[:7]} on {_STATE_BRANCH}: {commit.message.splitlines()[0]}")
+                self.line("commit", f"{commit.sha[:7]} on {self._branch}: {commit.message.splitlines()[0]}")
                 for path in (path for path in commit.changed if path.endswith("/human.json")):
                     self.line("artifact", path)
                     self._console.print_json((repo.read(path, commit.sha) or b"").decode(), highlight=True)

@@ -37,7 +37,7 @@ async def play(once: bool) -> None:
 
 async def _tell_the_story(stage: Stage, narrator: Narrator) -> None:
     for login, text in shop.STORY:
-        await _comment(stage, narrator, login, text)
+        await comment(stage, narrator, login, text)
     if not stage.issue.comments[-1].body.endswith("is complete."):
         fail("The story did not reach its end.")
     narrator.line("inbox", "Run the demo at a terminal to answer in the browser too.", "green")
@@ -47,8 +47,7 @@ async def _take_comments(stage: Stage, narrator: Narrator) -> None:
     story = list(shop.STORY)
     while True:
         suggestion = ": ".join(story[0]) if story else ""
-        print(f"\n[{suggestion}]" if suggestion else "", "> ", sep="\n", end="", flush=True)
-        typed = await _next_line(stage, narrator)
+        typed = await prompt(stage, narrator, suggestion)
         if not typed:
             return
         speaker, _, rest = (typed.strip() or suggestion).partition(": ")
@@ -56,11 +55,12 @@ async def _take_comments(stage: Stage, narrator: Narrator) -> None:
         if story and text.split()[:2] == story[0][1].split()[:2]:
             del story[0]
         if text:
-            await _comment(stage, narrator, login, text)
+            await comment(stage, narrator, login, text)
 
 
-async def _next_line(stage: Stage, narrator: Narrator) -> str:
+async def prompt(stage: Stage, narrator: Narrator, suggestion: str) -> str:
     """Keeps the show going while it waits, for answers that come by another way than a comment."""
+    print(f"\n[{suggestion}]" if suggestion else "", "> ", sep="\n", end="", flush=True)
     loop, ready = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(sys.stdin, ready.set)
     try:
@@ -68,22 +68,22 @@ async def _next_line(stage: Stage, narrator: Narrator) -> str:
             with suppress(TimeoutError):
                 await asyncio.wait_for(ready.wait(), 1)
             loop.remove_reader(sys.stdin)
-            await _let_it_run(stage, narrator)
+            await let_it_run(stage, narrator)
             loop.add_reader(sys.stdin, ready.set)
     finally:
         loop.remove_reader(sys.stdin)
     return sys.stdin.readline()
 
 
-async def _comment(stage: Stage, narrator: Narrator, login: str, text: str) -> None:
+async def comment(stage: Stage, narrator: Narrator, login: str, text: str) -> None:
     stage.github.clock.advance(1)  # an answer counts only in a later second than its card
     print()
     narrator.line(login, text, "green")
     stage.issue.comment(text, by=login)
-    await _let_it_run(stage, narrator)
+    await let_it_run(stage, narrator)
 
 
-async def _let_it_run(stage: Stage, narrator: Narrator) -> None:
+async def let_it_run(stage: Stage, narrator: Narrator) -> None:
     while True:
         await stage.settle()
         narrator.catch_up()

@@ -28,6 +28,9 @@ class Stage:
     folder: Path
     installation: Installation
     other_repos: list[Repo] = field(default_factory=list)
+    agents_workflow: str = "nax.yml"
+    ticket_inputs: dict[str, str] = field(default_factory=dict)  # by workflow, the input that it verifies
+    has_real_workflows: bool = False
 
     @property
     def address(self) -> str:
@@ -51,31 +54,49 @@ class Stage:
         return next((run for run in runs if run.status != "completed"), None)
 
     async def run_job(self, run: WorkflowRun) -> str:
-        """Returns its log. A workflow other than the agents' has nothing to do, and succeeds."""
-        if run.workflow != "nax.yml":
-            run.finish("success")
-            return ""
+        """Returns its log. Only nax-app's own step is run, and the rest of a workflow is taken to succeed."""
+        status, log = 0, ""
+        if run.workflow == self.agents_workflow:
+            status, log = await self.run_nax_app(run, "work", f"--ticket={run.inputs.get('ticket', '')}")
+        else:
+            if ticket := run.inputs.get(self.ticket_inputs.get(run.workflow, "")):
+                status, log = await self.run_nax_app(run, "verify", f"--ticket={ticket}")
+            if self.has_real_workflows and not status:
+                log += f"The demo does not run the steps of {run.workflow}, and takes them to succeed."
+        run.finish("failure" if status else "success")
+        return log
+
+    async def run_nax_app(
+        self, run: WorkflowRun, *arguments: str, files: dict[str, str] | None = None
+    ) -> tuple[int, str]:
+        """As a step of `run`, in a new folder that holds `files`. Returns its exit status and its log."""
+        workspace = Path(tempfile.mkdtemp(dir=self.folder))
+        for name, text in (files or {}).items():
+            (workspace / name).write_text(text)
+        own = {"NAX_SERVER": self.address, "no_proxy": "127.0.0.1", "GITHUB_STEP_SUMMARY": "", "GITHUB_OUTPUT": ""}
         job = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-m", "nax_app", "work", "--server", self.address, "--ticket", run.inputs["ticket"]),
-            cwd=tempfile.mkdtemp(dir=self.folder),
-            env=os.environ | run.job_env() | {"no_proxy": "127.0.0.1", "GITHUB_STEP_SUMMARY": "", "GITHUB_OUTPUT": ""},
+            *(sys.executable, "-m", "nax_app", *arguments),
+            cwd=workspace,
+            env=os.environ | run.job_env() | own,
             stdin=asyncio.subprocess.DEVNULL,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.STDOUT,
         )
         log, _ = await job.communicate()
-        run.finish("failure" if job.returncode else "success")
-        return log.decode(errors="replace")
+        return await job.wait(), log.decode(errors="replace")
 
 
 @asynccontextmanager
-async def set_stage(seconds_ago: int = 0) -> AsyncIterator[Stage]:
+async def set_stage(
+    seconds_ago: int = 0, name: str = "acme/shop", files: dict[str, str] = shop.FILES
+) -> AsyncIterator[Stage]:
     with tempfile.TemporaryDirectory(prefix="nax-demo-") as folder:
         async with Sandbox() as github:
             github.clock.advance(-seconds_ago)
             manifest = read_manifest()
-            app = github.register_app("acme", manifest["default_permissions"], manifest["default_events"])
-            repo = _staffed_repo(github, "acme/shop", shop.FILES)
+            owner = name.partition("/")[0]
+            app = github.register_app(owner, manifest["default_permissions"], manifest["default_events"])
+            repo = _staffed_repo(github, name, files)
             # Built without reading the environment, which may hold a real App's settings.
             settings = Settings.model_construct(
                 app_id=str(app.id),
@@ -93,7 +114,7 @@ async def set_stage(seconds_ago: int = 0) -> AsyncIterator[Stage]:
             server = Server(settings, github.clock.now)
             await server.start()
             try:
-                installation = github.install("acme", [repo])
+                installation = github.install(owner, [repo])
                 issue = repo.open_issue("Release 2.0", body="The docs need work first.", by="mia")
                 yield Stage(github, server, repo, issue, Path(folder), installation)
             finally:

@@ -1,0 +1,146 @@
+"""`nax-app demo --repo`: plays the flows of someone's own folder, on a copy of it."""
+
+import re
+import shutil
+from pathlib import Path
+
+from nax_app.cli.console import fail, show_markdown
+from nax_app.cli.demo import own_answers, own_files, play
+from nax_app.cli.demo.narrator import Narrator
+from nax_app.cli.demo.stage import Stage, set_stage
+from nax_app.cli.local.errors import explained
+from nax_app.cli.local.sources import Project
+from nax_app.core.flows.flow import Flow, HumanStep, WorkflowStep
+from nax_app.core.run import Run, Status
+from nax_app.store import runs
+from nax_app.store.tables import lane_of
+from nax_app.web import logs
+
+_WELCOME = """\
+This is the real server, talking to a stand-in for GitHub that holds a copy of your files. Your agents run for real, \
+on this machine. Of your other workflows only `start` and `verify` run: nothing is planned or deployed.
+"""
+_HOW_TO_PLAY = """
+Type a flow's name to start it, a comment as mia, or `noor: /nax approve`. Enter alone sends the suggestion; \
+Ctrl-D leaves.
+"""
+_STAND_IN = "stand-in"
+_MOST_QUESTIONS = 5  # a real agent is paid for each turn
+
+
+async def play_folder(root: Path, once: bool) -> None:
+    with explained():
+        project = Project.at(root)
+        found = {name: project.source(folder).flow for name, folder in sorted(project.folders().items())}
+    flows = {name: flow for name, flow in found.items() if not flow.disabled}
+    if not flows:
+        fail(f"{root} has no flow to play in {', '.join(project.settings.flows_dirs)}. `nax-app init` writes one.")
+    if not shutil.which("git"):
+        fail("The demo needs git on the PATH.")
+    steps = [step for flow in flows.values() for step in flow.steps]
+    approvals = [step.approval for step in steps if isinstance(step, HumanStep)]
+    # The App sees only the teams of the repository's owner.
+    owner = next((team.partition("/")[0] for approval in approvals for team in approval.named_teams), "acme")
+    logs.configure("error")
+    async with set_stage(name=f"{owner}/demo", files={}) as stage:
+        with explained():
+            own_files.copy_into(stage.repo, root)
+        for approval in approvals:
+            own_answers.give_access(stage.repo, approval)
+        stage.agents_workflow, stage.has_real_workflows = project.settings.workflow, True
+        stage.ticket_inputs = {
+            step.workflow: name
+            for step in steps
+            if isinstance(step, WorkflowStep)
+            for name, value in step.inputs.items()
+            if value == "${ticket}"
+        }
+        show_markdown(_WELCOME + ("" if once else _HOW_TO_PLAY), "nax-app demo", "green")
+        player = _Player(stage, project, flows)
+        await (player.play_each() if once else player.take_comments())
+
+
+class _Player:
+    def __init__(self, stage: Stage, project: Project, flows: dict[str, Flow]) -> None:
+        self._stage, self._flows = stage, flows
+        self._narrator = Narrator(stage, project.settings.state_branch)
+        self._jobs = {name: own_files.starting_job(project.root, name, flow) for name, flow in flows.items()}
+        for name, job in self._jobs.items():
+            self._narrator.line("flow", f"{name}, started by {job.workflow if job else 'a comment'}", "green")
+
+    async def play_each(self) -> None:
+        endings = {name: await self._play_to_its_end(name) for name in self._flows}
+        print()
+        for name, ending in endings.items():
+            self._narrator.line("result", f"{name}: {ending}", "green")
+        if not set(endings.values()) <= {"completed", "stopped"}:
+            fail("Not every flow reached its end. The lines above say why.")
+
+    async def _play_to_its_end(self, name: str) -> str:
+        await self._start(name)
+        tried = set()
+        while (run := await self._run()) and (ask := run.open_ask) and run.status == Status.AWAITING_HUMAN:
+            if run.parked_silently:
+                return "waiting; with `hitl.enabled: false`, no comment answers it"
+            if sum(each.question is not None for each in run.asks) > _MOST_QUESTIONS:
+                return f"waiting; its agents asked more than {_MOST_QUESTIONS} questions"
+            move = own_answers.first_answer(ask)
+            if (ask.number, move) in tried:
+                return "waiting; its first answer was refused"
+            tried.add((ask.number, move))
+            await play.comment(self._stage, self._narrator, *move)
+        return str(run.status) if run else "not started"
+
+    async def take_comments(self) -> None:
+        self._narrator.line("inbox", f"{self._stage.address}/approvals", "green")
+        unplayed = list(self._flows)
+        while True:
+            run = await self._run()
+            ask = run.open_ask if run else None
+            suggestion = ": ".join(own_answers.first_answer(ask)) if ask else next(iter(unplayed), "")
+            typed = await play.prompt(self._stage, self._narrator, suggestion)
+            if not typed:
+                return
+            text = typed.strip() or suggestion
+            if text in self._flows:
+                unplayed = [name for name in unplayed if name != text]
+                await self._start(text)
+            elif said := re.fullmatch(r"(?:([\w-]+): )?(.+)", text, re.DOTALL):
+                await play.comment(self._stage, self._narrator, said[1] or "mia", said[2])
+
+    async def _run(self) -> Run | None:
+        lane = lane_of(self._stage.repo.id, self._stage.issue.number)
+        saved = await self._stage.server.services.db.read(runs.latest_in, lane)
+        return saved.run if saved else None
+
+    async def _start(self, name: str) -> None:
+        stage, job = self._stage, self._jobs[name]
+        stage.issue = stage.repo.open_issue(f"Try {name}", body="A trial run. Keep any change small.", by="mia")
+        if job is None:
+            await play.comment(stage, self._narrator, "mia", f"/nax run {name}")
+            return
+        stage.repo.set_branch(job.branch, stage.repo.head("main"))
+        run = stage.repo.run_workflow(job.workflow, by="mia", event="push", ref=job.branch)
+        # The steps that would make these values and files are not run.
+        keys = re.findall(r"\$\{run\.inputs\.([\w-]+)\}", self._flows[name].model_dump_json())
+        written = dict(line.partition("=")[::2] for line in job.lines("inputs") if "=" in line)
+        inputs = dict.fromkeys(keys, _STAND_IN) | {_plain(key).strip(): _plain(text) for key, text in written.items()}
+        files = {Path(_plain(path)).name: "A stand-in for what the job would attach.\n" for path in job.lines("attach")}
+        print()
+        self._narrator.line("job", f"{job.workflow}: only `start` runs, with stand-in inputs and files", "magenta")
+        status, log = await stage.run_nax_app(
+            run,
+            *("start", f"--issue={stage.issue.number}", f"--key={_plain(''.join(job.lines('key')))}"),
+            *(f"--input={key}={value}" for key, value in inputs.items()),
+            *(f"--attach={file}" for file in files),
+            *("--", name),
+            files=files,
+        )
+        run.finish("failure" if status else "success")
+        for line in log.splitlines():
+            self._narrator.line("job", line, "magenta")
+        await play.let_it_run(stage, self._narrator)
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"\$\{\{.*?\}\}", _STAND_IN, text)
