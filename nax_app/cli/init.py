@@ -1,0 +1,192 @@
+"""`nax-app init`: a first flow, with its settings and workflows, from a template."""
+
+import json
+import posixpath
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from nax_app.cli.console import fail
+
+if TYPE_CHECKING:
+    from nax_app.core.flows.settings import RepoSettings
+
+commands = typer.Typer()
+
+PLACEHOLDER = "OWNER/nax-app@main"
+_SHIPPED = Path(__file__).parents[1] / "templates"
+_FLOW_SCHEMA, _SETTINGS_SCHEMA = ".github/nax-schemas/flow.json", ".github/nax-schemas/settings.json"
+_USAGE = 2
+
+
+@dataclass(frozen=True)
+class Template:
+    summary: str
+    flow: str
+    workflows: tuple[str, ...]
+    agents: tuple[str, ...] = ()
+    started_by_a_push: bool = False
+
+
+TEMPLATES = {
+    "deploy-gate": Template("A person approves, then a workflow deploys", "deploy", ("deploy.yml",)),
+    "plan-apply": Template(
+        "A job saves a plan, a person approves it, a job applies that very file",
+        "plan-apply",
+        ("plan.yml", "apply.yml"),
+        started_by_a_push=True,
+    ),
+    "plan-implement": Template(
+        "An agent plans, a person chooses, an agent opens a pull request",
+        "plan-implement",
+        ("nax.yml",),
+        ("planner", "coder"),
+    ),
+    "review": Template("An agent revises a pull request until a person approves", "review", ("nax.yml",), ("coder",)),
+}
+
+_TAKES_A_TICKET = "a `workflow_dispatch` input `ticket`, the permission `id-token: write`, and the action with"
+_WORKFLOW_NEEDS = {
+    "nax.yml": f"{_TAKES_A_TICKET} `ticket`",
+    "deploy.yml": f"{_TAKES_A_TICKET} `verify` as its first step",
+    "apply.yml": f"{_TAKES_A_TICKET} `verify` as its first step; then the inputs `plan-run` and `digest`, "
+    "to download the plan and check it",
+    "plan.yml": "the permission `id-token: write`, an upload of the plan, and the action with `start: plan-apply` "
+    "and the input `digest`",
+}
+
+
+@dataclass(frozen=True)
+class _File:
+    path: str
+    text: str
+    advice: str  # for when another file is in its place
+
+
+@commands.command(rich_help_panel="Getting started")
+def init(
+    template: Annotated[str | None, typer.Argument(help=f"One of {', '.join(TEMPLATES)}.")] = None,
+    action: Annotated[
+        str, typer.Option(metavar="OWNER/REPO@REF", help="Your copy of nax-app, for the workflows' `uses`.")
+    ] = PLACEHOLDER,
+) -> None:
+    """Write a working flow, its settings and its workflows here. Nothing is overwritten."""
+    from nax_app.core.spelling import suggest
+
+    if not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)+@[\w./+-]+", action, re.ASCII):
+        fail("--action takes owner/repo@ref, such as my-org/nax-app@ and a commit's full SHA.", _USAGE)
+    name = template or _ask_which()
+    if name not in TEMPLATES:
+        fail(f"There is no template {name!r}. {suggest(name, TEMPLATES)}", _USAGE)
+    chosen, root = TEMPLATES[name], Path.cwd()
+    branch = _default_branch(root)
+    try:
+        for file in _files(chosen, _settings(root), action, branch):
+            _write(root, file)
+    except OSError as error:
+        fail(f"{error.filename} cannot be written: {error.strerror}.")
+    typer.echo(_next_steps(chosen, action, branch))
+
+
+def _ask_which() -> str:
+    for number, (name, template) in enumerate(TEMPLATES.items(), 1):
+        typer.echo(f"{number}. {name:<16}{template.summary}")
+    if not sys.stdin.isatty():
+        typer.echo("\nRun `nax-app init <template>` at the top of your repository.")
+        raise typer.Exit
+    typed: str = typer.prompt("\nWhich one?", default="1", prompt_suffix=" ").strip()
+    return {str(number): name for number, name in enumerate(TEMPLATES, 1)}.get(typed, typed)
+
+
+def _default_branch(root: Path) -> str:
+    import subprocess
+
+    command = ["git", "symbolic-ref", "--quiet", "refs/remotes/origin/HEAD"]
+    try:
+        answer = subprocess.run(command, cwd=root, capture_output=True, text=True, errors="replace", check=False).stdout
+    except FileNotFoundError:
+        answer = ""
+    found = re.fullmatch(r"refs/remotes/origin/([A-Za-z][\w./-]*)\n", answer, re.ASCII)
+    return found[1] if found else "main"
+
+
+def _settings(root: Path) -> "RepoSettings":
+    """Those that are there already say where flows and the agents' workflow belong."""
+    from nax_app.cli.local.sources import Project
+    from nax_app.core.flows.problems import InvalidFile
+
+    try:
+        return Project.at(root).settings
+    except InvalidFile as invalid:
+        fail(f"Mend the settings first, as they say where flows go.\n{invalid}")
+
+
+def _files(template: Template, settings: "RepoSettings", action: str, branch: str) -> list[_File]:
+    from nax_app.core.flows.schemas import flow_schema, settings_schema
+    from nax_app.core.flows.settings import SETTINGS_PATH
+
+    def shipped(source: Path, path: str, advice: str, schema: str | None = None) -> _File:
+        text = source.read_text("utf-8").replace("[main]", f"[{branch}]").replace(".yml@main", f".yml@{branch}")
+        if schema:
+            text = f"# yaml-language-server: $schema={posixpath.relpath(schema, posixpath.dirname(path))}\n{text}"
+        return _File(path, text.replace(PLACEHOLDER, action), advice and f"{advice}\nThe template is {source}")
+
+    missing = " and ".join(f"`{agent}`" for agent in template.agents if agent not in settings.agents)
+    advice = missing and f"Under `agents`, add a command line for {missing}."
+    files = [shipped(_SHIPPED / "settings.yml", SETTINGS_PATH, advice, _SETTINGS_SCHEMA)]
+    for source in sorted((_SHIPPED / "flows" / template.flow).iterdir()):
+        path, is_flow = f"{settings.flows_dirs[0]}/{template.flow}/{source.name}", source.name == "flow.yml"
+        advice = "To have both, rename its folder and run this again." if is_flow else ""
+        files.append(shipped(source, path, advice, _FLOW_SCHEMA if is_flow else None))
+    for name in template.workflows:
+        path = f".github/workflows/{settings.workflow if name == 'nax.yml' else name}"
+        files.append(shipped(_SHIPPED / "workflows" / name, path, f"It needs {_WORKFLOW_NEEDS[name]}."))
+    for path, schema in ((_FLOW_SCHEMA, flow_schema()), (_SETTINGS_SCHEMA, settings_schema())):
+        files.append(
+            _File(path, json.dumps(schema, indent=2) + "\n", "To bring it up to date, delete it and run this again.")
+        )
+    return files
+
+
+def _write(root: Path, file: _File) -> None:
+    from nax_app.core.flows.settings import FLOW_FILE_NAMES
+
+    target = root / file.path
+    # A flow.yml beside a flow.toml would break the flow that is there.
+    rivals = map(target.with_name, FLOW_FILE_NAMES) if target.name == "flow.yml" else [target]
+    there = next((path for path in rivals if path.exists() or path.is_symlink()), None)
+    if there is None:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with target.open("x", encoding="utf-8", newline="\n") as new:
+            new.write(file.text)
+        typer.echo(f"wrote       {file.path}")
+        return
+    typer.echo(f"left alone  {there.relative_to(root).as_posix()}")
+    if not there.is_file() or _any_action(there.read_text("utf-8", "replace")) != _any_action(file.text):
+        for line in file.advice.splitlines():
+            typer.echo(f"            {line}")
+
+
+def _any_action(text: str) -> str:
+    """A workflow that differs only in what it pins needs no advice."""
+    return re.sub(r"uses: .*", "", text)
+
+
+def _next_steps(template: Template, action: str, branch: str) -> str:
+    steps = ["Check the files, and try them with no account: `nax-app validate`, then `nax-app demo --repo .`"]
+    if template.agents:
+        steps.append("The template's agents are placeholders. Real command lines are in nax-app's docs/agents.md.")
+    else:
+        steps.append(f"Put your own commands in place of the placeholders in {' and '.join(template.workflows)}.")
+    if action == PLACEHOLDER:
+        steps.append(f"In .github/workflows, replace {PLACEHOLDER} with your copy of nax-app, pinned to a commit.")
+    steps.append("Install your App on the repository, and set the Actions variable NAX_SERVER to its address.")
+    if template.started_by_a_push:
+        steps.append(f"Push to {branch}. The plan job opens an issue that asks for approval.")
+    else:
+        steps.append(f"Push to the default branch, and comment `/nax run {template.flow}` on an issue.")
+    return "\nNext:\n" + "\n".join(f"{number}. {step}" for number, step in enumerate(steps, 1))
