@@ -2,7 +2,7 @@
 
 import typer
 
-from nax_app.cli import answering, jobs, local, notify, server
+from nax_app.cli import answering, checking, init, jobs, local, notify, server
 
 app = typer.Typer(
     help="Let a workflow wait for a person without holding a runner.",
@@ -10,7 +10,9 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.add_typer(init.commands)
 app.add_typer(server.commands)
+app.add_typer(checking.commands)
 app.add_typer(local.commands)
 app.add_typer(answering.commands)
 app.add_typer(jobs.commands)
