@@ -3,13 +3,14 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: help demo serve test chaos lock
+.PHONY: help demo serve test chaos bench lock
 
 help:
 	@echo "make demo    try nax-app against a local stand-in for GitHub"
 	@echo "make serve   start the server"
 	@echo "make test    lint, check types and layers, run the tests"
 	@echo "make chaos   1,000 decisions through crashes and faults, on SQLite and PostgreSQL"
+	@echo "make bench   speed and cost, beside GitHub's floor; needs wrk"
 	@echo "make lock    pin the newest versions that pyproject.toml allows"
 
 $(INSTALLED): pyproject.toml constraints.txt
@@ -31,14 +32,17 @@ test: $(INSTALLED)
 	$(BIN)/lint-imports
 	$(BIN)/pytest -n auto
 
-# Options go in CHAOS, such as CHAOS="--decisions 100 --break resend".
 # The address may leave out all but the host, as pg_virtualenv sets PGPORT, PGUSER and PGPASSWORD.
+with_postgresql = if [ -z "$$TEST_DATABASE_URL" ] && command -v pg_virtualenv >/dev/null; then \
+	TEST_DATABASE_URL=postgresql://localhost/postgres pg_virtualenv -t -o fsync=on $(1); else $(1); fi
+
+# Options go in CHAOS and BENCH, such as CHAOS="--decisions 100 --break resend" or BENCH="--only intake".
 chaos: $(INSTALLED)
-	if [ -z "$$TEST_DATABASE_URL" ] && command -v pg_virtualenv >/dev/null; then \
-		TEST_DATABASE_URL=postgresql://localhost/postgres pg_virtualenv -t $(BIN)/python -m bench.chaos $(CHAOS); \
-	else \
-		$(BIN)/python -m bench.chaos $(CHAOS); \
-	fi
+	$(call with_postgresql,$(BIN)/python -m bench.chaos $(CHAOS))
+
+bench: $(INSTALLED)
+	@command -v wrk >/dev/null || { echo "make bench needs wrk. On Debian: apt-get install wrk"; exit 1; }
+	$(call with_postgresql,$(BIN)/python -m bench.speed $(BENCH))
 
 # `pip list` writes name==version only, where `pip freeze` may write an address or a path.
 lock:

@@ -14,7 +14,7 @@ PANEL = "On the server"
 @commands.command(rich_help_panel=PANEL)
 def serve() -> None:
     """Run the App. With no credentials, print a link that creates it on GitHub."""
-    import asyncio
+    import uvloop
 
     from nax_app.cli.host import explained_errors
     from nax_app.web import logs, server
@@ -23,7 +23,7 @@ def serve() -> None:
     with explained_errors():
         settings = load_settings()
         logs.configure(settings.log_level)
-        asyncio.run(server.serve(settings, typer.echo))
+        uvloop.run(server.serve(settings, typer.echo))
 
 
 @commands.command(rich_help_panel="Getting started")

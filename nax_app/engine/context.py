@@ -12,6 +12,7 @@ from sqlalchemy import Connection
 
 from nax_app.core.events import Event
 from nax_app.core.machine import Decision
+from nax_app.engine.crowd import Crowd
 from nax_app.engine.ledger import Ledger
 from nax_app.github.app import AppClient
 from nax_app.github.installation import InstallationClient
@@ -67,6 +68,7 @@ class Engine:
         self.db, self.app, self.outlets, self.options, self.now = db, app, outlets, options, now
         self.ledger = Ledger(options.github_url, options.public_url, options.read_lag)
         self.new_work = asyncio.Event()
+        self.crowd = Crowd()
         self.installations: dict[int, InstallationClient] = {}
         # By repository and user id: whether they had access when last asked. It rations lookups and grants nothing.
         self.had_access: LRUCache[tuple[int, int], bool] = LRUCache(10_000)

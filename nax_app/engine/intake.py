@@ -41,6 +41,7 @@ class Intake:
 
     async def _store(self, arrived: list[Delivery]) -> list[None]:
         await self._engine.db.write(deliveries.add, arrived)
+        self._engine.crowd.note(len(arrived))
         self._engine.new_work.set()
         return [None] * len(arrived)
 

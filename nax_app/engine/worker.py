@@ -13,6 +13,7 @@ import structlog
 from sqlalchemy import Connection, Select, bindparam
 
 from nax_app.engine.context import Engine, Later
+from nax_app.engine.crowd import LULL_SECONDS
 from nax_app.github.errors import Unavailable
 from nax_app.store import leases
 from nax_app.store.leases import Lease, LeaseLost
@@ -74,6 +75,7 @@ class Worker:
     async def _find_work(self) -> None:
         new_work = self._engine.new_work
         while True:
+            await self._make_way()
             new_work.clear()
             try:
                 if not await self._start_due() and not self._running and not new_work.is_set():
@@ -83,6 +85,12 @@ class Worker:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_POLL_SECONDS):
                     await new_work.wait()
+
+    async def _make_way(self) -> None:
+        """Waits for a flood to pass, but never so long that work stands still."""
+        for _ in range(round(_POLL_SECONDS / LULL_SECONDS)):
+            if self._engine.crowd.is_at_the_door:
+                await asyncio.sleep(LULL_SECONDS)
 
     async def _start_due(self) -> bool:
         engine = self._engine
@@ -98,7 +106,8 @@ class Worker:
         in_hand = Counter(duty for duty, _ in busy)
         wanted: list[tuple[str, str]] = []
         for name, duty in self._duties.items():
-            if (room := duty.at_once - in_hand[name]) > 0:
+            at_once = 1 if self._engine.crowd.is_at_the_door else duty.at_once
+            if (room := at_once - in_hand[name]) > 0:
                 keys = dict.fromkeys(
                     key for due in self._due[name] for key in conn.scalars(due, {"now": self._engine.now()})
                 )

@@ -1,0 +1,1 @@
+"""`make bench`: the real server beside the floor that GitHub sets, in one run."""

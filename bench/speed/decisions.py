@@ -1,0 +1,144 @@
+"""What a decision costs in time and in GitHub's requests."""
+
+import asyncio
+import os
+import time
+from collections.abc import AsyncIterator
+from datetime import timedelta
+from statistics import median
+
+import aiohttp
+from gidgethub.aiohttp import GitHubAPI
+
+from bench.harness import scratch_database
+from bench.speed import baselines
+from bench.speed.results import Result, at_most
+from bench.speed.scene import Scene, scene, until
+from nax_app.sandbox import Issue
+
+ROUND_TRIP = 0.1
+_SAMPLES = 15
+
+
+async def median_decision(stage: Scene, issues: list[Issue], text: str = "/nax approve", pause: float = 0) -> float:
+    times = []
+    for issue in issues:
+        await stage.quiet()
+        await asyncio.sleep(pause)
+        times.append(await stage.seconds_to_dispatch([issue], text))
+    return median(times)
+
+
+async def latency() -> AsyncIterator[Result]:
+    async with scene() as stage:
+        issues = await stage.waiting(_SAMPLES + 7)
+        stage.repos[0].push({"README.md": "x"}, branch=baselines.STATE_BRANCH)
+        stage.github.delay = ROUND_TRIP
+        floor = await _floor(stage)
+        ours = await median_decision(stage, issues[:_SAMPLES])
+
+        # The App renews a token five minutes early, so each of these decisions finds none in hand.
+        stage.github.token_lifetime = timedelta(minutes=5, seconds=3)
+        stage.github.expire_tokens()
+        await stage.seconds_to_dispatch(issues[-1:])
+        before = len(stage.github.requests)
+        without_token = await median_decision(stage, issues[_SAMPLES:-1], pause=3)
+        minted = sum(request.path.endswith("/access_tokens") for request in stage.github.requests[before:])
+        if minted != len(issues[_SAMPLES:-1]):
+            raise RuntimeError(f"Each decision was to need one token, and {minted} were made")
+
+        stage.github.token_lifetime = timedelta(hours=1)
+        async with stage.baseline("plain") as handler:
+            stage.app.webhook_url = f"{handler.url}/webhook"
+            plain = await median_decision(stage, issues[:7], "/plain approve")
+    beside = f"{ours * 1000:.0f} ms; floor {floor * 1000:.0f} ms; a plain gidgethub handler {plain / floor:.2f}×"
+    yield at_most("Comment to dispatch, token in hand", ours / floor, 1.15, "×", beside)
+    yield at_most(
+        "… with no token, to a floor of four trips",
+        without_token / (floor * 4 / 3),
+        1.15,
+        "×",
+        f"{without_token * 1000:.0f} ms",
+    )
+
+
+async def _floor(stage: Scene) -> float:
+    """The three requests alone, from a client that needs no webhook to know of the comment."""
+    repo, times = stage.repos[0], []
+    head = repo.head(baselines.STATE_BRANCH)
+    async with aiohttp.ClientSession() as session:
+        gh = GitHubAPI(
+            session, "floor", oauth_token=stage.installation.issue_token().value, base_url=stage.github.api_url
+        )
+        for number in range(_SAMPLES):
+            started = time.monotonic()
+            head = await baselines.check_commit_dispatch(gh, repo.full_name, "mia", head, f"floor-{number}")
+            times.append(time.monotonic() - started)
+    return median(times)
+
+
+async def requests() -> AsyncIterator[Result]:
+    async with scene() as stage:
+        issue, _ = await stage.waiting(2)
+        made = stage.github.requests
+
+        before = len(made)
+        await asyncio.sleep(10)
+        while_waiting = sum("/repos/" in request.path or request.path == "/graphql" for request in made[before:])
+
+        before = len(made)
+        await stage.seconds_to_dispatch([issue])
+        await stage.quiet()
+        decision = [request for request in made[before:] if not request.path.startswith("/app/hook")]
+
+        before = len(made)
+        stage.repos[0].workflow_runs[-1].finish("success")
+        await asyncio.sleep(1)
+        await stage.quiet()
+        ending = made[before:]
+
+        before = len(made)
+        await stage.waiting(1)
+        start = made[before:]
+    writes, content = (sum(getattr(request, kind) for request in decision) for kind in ("is_write", "creates_content"))
+    yield at_most(
+        "GitHub requests for a decision", len(decision), 9, beside=f"{writes} write, of which {content} create content"
+    )
+    for name, counted in (("a start", start), ("the end of a run", ending)):
+        yield Result(f"… for {name}", str(len(counted)), beside=f"{sum(request.is_write for request in counted)} write")
+    yield at_most(
+        "… for a waiting run, in 10 s", while_waiting, 0, beside="manual-approval polls every 10 s, on a runner"
+    )
+
+
+async def burst() -> AsyncIterator[Result]:
+    for flow in ("ticketed", "plain"):
+        async with scene() as stage:
+            issues = await stage.waiting(100, flow)
+            commits = len(stage.repos[0].commits("nax/workflows"))
+            stage.github.delay, stage.github.most_concurrent_requests = ROUND_TRIP, 0
+            seconds = await stage.seconds_to_dispatch(issues)
+            commits = len(stage.repos[0].commits("nax/workflows")) - commits
+            await stage.quiet()
+            at_once = stage.github.most_concurrent_requests
+        kind = "with ${ticket}" if flow == "ticketed" else "with no ticket, all for one workflow"
+        yield at_most(f"100 approvals at once, {kind}", seconds, 5, " s")
+        yield at_most("… commits", commits, 10)
+        yield at_most("… requests at once", at_once, 100)
+
+
+async def throughput() -> AsyncIterator[Result]:
+    yield Result("Decisions a second, SQLite", await _decisions_a_second(1, None), beside="10 repositories, no delay")
+    for replicas in (1, 2):
+        async with scratch_database(os.environ["TEST_DATABASE_URL"]) as url:
+            yield Result(f"… PostgreSQL, replicas: {replicas}", await _decisions_a_second(replicas, url))
+
+
+async def _decisions_a_second(replicas: int, database_url: str | None) -> str:
+    """Counted to the last of the cosmetics, with the sandbox on the same cores."""
+    async with scene(10, replicas, database_url) as stage:
+        issues = await stage.waiting(300)
+        started = time.monotonic()
+        await stage.seconds_to_dispatch(issues)
+        await until(lambda: not any(issue.assignees for issue in issues))
+        return f"{len(issues) / (time.monotonic() - started):.0f}"

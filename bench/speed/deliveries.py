@@ -1,0 +1,91 @@
+"""Signed deliveries a second, from wrk, beside servers that store nothing."""
+
+import asyncio
+import hmac
+import json
+import re
+import sqlite3
+from collections.abc import AsyncIterator
+from contextlib import closing
+from pathlib import Path
+from statistics import median
+
+from bench.speed.results import Result, at_least
+from bench.speed.scene import Scene, scene
+
+_BYTES, _SECONDS, _ROUNDS, _DISTINCT = 12 * 1024, 4, 3, 500
+
+# Each request has a GUID of its own, so each is a new row.
+_SCRIPT = """
+local bodies, signatures, sent = {}, {}, 0
+for line in io.lines(os.getenv("DELIVERIES")) do
+  signatures[#signatures + 1], bodies[#bodies + 1] = line:sub(1, 71), line:sub(73)
+end
+math.randomseed(os.time())
+request = function()
+  sent = sent + 1
+  local which = sent % #bodies + 1
+  return wrk.format("POST", "/webhook", {
+    ["Content-Type"] = "application/json", ["X-GitHub-Event"] = "issue_comment",
+    ["X-GitHub-Delivery"] = string.format("%08x-%x-%x", math.random(0, 2^31 - 1), os.time(), sent),
+    ["X-Hub-Signature-256"] = signatures[which],
+  }, bodies[which])
+end
+"""
+
+
+async def intake() -> AsyncIterator[Result]:
+    for measure, text, target in (
+        ("Command deliveries a second", "/nax status", 0.8),
+        ("… with no command", "Looks fine.", 1.3),
+    ):
+        rounds = [await _round(text) for _ in range(_ROUNDS)]
+        ours, idle, bare = (median(rates) for rates in zip(*rounds, strict=True))
+        ratio = median(mine / theirs for mine, theirs, _ in rounds)
+        yield at_least(
+            measure, ratio, target, "×", f"{ours:,.0f}/s; doing nothing {idle:,.0f}/s; bare aiohttp {bare / idle:.1f}×"
+        )
+
+
+async def _round(text: str) -> tuple[float, float, float]:
+    async with scene() as stage:
+        await stage.waiting(1)
+        deliveries = await _write_deliveries(stage, text)
+        ours, answered = await _wrk(stage, stage.server.url, deliveries)
+        await stage.server.kill()
+        with closing(sqlite3.connect(stage.folder / "data" / "nax.db")) as db:
+            [stored] = db.execute("SELECT count(*) FROM deliveries").fetchone()
+        if text.startswith("/nax") and stored < answered:
+            raise RuntimeError(f"{answered} deliveries were acknowledged, and {stored} are on disk after kill -9")
+        async with stage.baseline("does-nothing") as idle, stage.baseline("bare") as bare:
+            return ours, (await _wrk(stage, idle.url, deliveries))[0], (await _wrk(stage, bare.url, deliveries))[0]
+
+
+async def _write_deliveries(stage: Scene, text: str) -> Path:
+    """The sandbox's own payloads, for comments on many issues, with the issue's text filling them out."""
+    webhooks, lines = stage.github.webhooks, []
+    webhooks.dropping = True
+    for _ in range(_DISTINCT):
+        stage.repos[0].open_issue("Ship").comment(text)
+    await webhooks.idle()
+    for delivery in [delivery for delivery in webhooks.deliveries if delivery.event == "issue_comment"][-_DISTINCT:]:
+        delivery.payload["issue"]["body"] = "word " * max((_BYTES - len(delivery.body)) // 5, 0)
+        body = json.dumps(delivery.payload, separators=(",", ":"))
+        lines.append(
+            f"sha256={hmac.new(stage.app.webhook_secret.encode(), body.encode(), 'sha256').hexdigest()} {body}\n"
+        )
+    path = stage.folder / "deliveries.txt"
+    path.write_text("".join(lines))
+    return path
+
+
+async def _wrk(stage: Scene, url: str, deliveries: Path) -> tuple[float, int]:
+    script = stage.folder / "wrk.lua"
+    script.write_text(_SCRIPT)
+    command = ("env", f"DELIVERIES={deliveries}", "wrk", "-t1", "-c32", f"-d{_SECONDS}s", "-s", str(script), url)
+    process = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
+    report = (await process.communicate())[0].decode()
+    found = re.search(r"(\d+) requests in.*Requests/sec:\s*([\d.]+)", report, re.DOTALL)
+    if found is None or "Non-2xx" in report or "Socket errors" in report:
+        raise RuntimeError(f"wrk did not get a 2xx for everything:\n{report}")
+    return float(found[2]), int(found[1])

@@ -1,0 +1,100 @@
+"""100,000 waiting runs against 100, and what the command line loads."""
+
+import asyncio
+import sqlite3
+import sys
+import time
+from collections.abc import AsyncIterator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+import aiohttp
+
+from bench.speed.decisions import median_decision
+from bench.speed.results import Result, at_most
+from bench.speed.scene import Scene, scene
+
+_SERVER_STACK = {"aiohttp", "alembic", "asyncpg", "gidgethub", "jinja2", "slack_sdk", "sqlalchemy"}
+_DECISIONS = 15
+
+
+@dataclass(frozen=True)
+class _Figures:
+    ready: float
+    decision: float
+    inbox: float
+    megabytes: float
+
+
+async def many_runs() -> AsyncIterator[Result]:
+    few, many = await _with(100), await _with(100_000)
+    for measure, name in (
+        ("100,000 waiting runs against 100: a decision", "decision"),
+        ("… the first inbox page", "inbox"),
+    ):
+        slow, quick = getattr(many, name), getattr(few, name)
+        yield at_most(measure, slow / quick, 1.2, "×", f"{slow * 1000:.0f} ms against {quick * 1000:.0f} ms, no delay")
+    yield at_most("… peak memory", many.megabytes, 150, " MB", f"against {few.megabytes:.0f} MB")
+    yield at_most("… ready after", many.ready, 2, " s", f"against {few.ready:.2f} s")
+
+
+async def _with(waiting: int) -> _Figures:
+    async with scene() as stage:
+        issues = await stage.waiting(_DECISIONS)
+        await stage.server.kill()
+        await asyncio.to_thread(_copy_a_waiting_run, stage.folder / "data" / "nax.db", waiting - _DECISIONS)
+        started = time.monotonic()
+        await stage.server.start()
+        ready = time.monotonic() - started
+        stage.app.webhook_url = f"{stage.server.url}/webhook"
+        inbox = await _first_inbox_page(stage)
+        return _Figures(ready, await median_decision(stage, issues), inbox, stage.server.peak_megabytes())
+
+
+def _copy_a_waiting_run(database: Path, copies: int) -> None:
+    """Starting them by comment would take hours, so one run's rows are copied under new ids and issues."""
+    numbers = "WITH RECURSIVE n(i) AS (SELECT 1000 UNION ALL SELECT i + 1 FROM n WHERE i < 999 + :copies)"
+    lane, new_id = "repo_id || '#' || i", "id || '-' || i"
+    statements = [
+        f"""INSERT INTO runs (id, repo_id, lane, held_lane, status, version, drawn_version, state)
+            SELECT {new_id}, repo_id, {lane}, {lane}, status, version, drawn_version,
+                   json_set(state, '$.id', {new_id}, '$.origin.issue', i) FROM n, runs WHERE id = :run""",
+        """INSERT INTO asks (id, repo_id, pending, opened_at, least_role)
+           SELECT :run || '-' || i || '.1', repo_id, pending, opened_at - i, least_role FROM n, asks
+           WHERE id = :run || '.1'""",
+        f"""INSERT INTO threads (lane, repo_id, issue, version, marks)
+            SELECT {lane}, repo_id, i, version, marks FROM n, threads WHERE issue = 1""",
+        """INSERT INTO posts (name, lane, kind, content)
+           SELECT name || i, lane || '0000' || i, kind, content FROM n, posts WHERE name = 'card:' || :run || '.1'""",
+    ]
+    with closing(sqlite3.connect(database)) as db, db:
+        [run_id] = db.execute("SELECT id FROM runs LIMIT 1").fetchone()
+        for statement in statements:
+            db.execute(f"{numbers} {statement}", {"copies": copies, "run": run_id})
+
+
+async def _first_inbox_page(stage: Scene) -> float:
+    async with aiohttp.ClientSession(stage.server.url, raise_for_status=True) as http:
+        bearer = {"Authorization": f"Bearer {stage.github.user_token('mia')}"}
+        session = await (await http.post("/api/v1/sessions", headers=bearer)).json()
+        times = []
+        for _ in range(100):
+            started = time.monotonic()
+            page = await (await http.get("/approvals", headers={"Cookie": f"nax_session={session['token']}"})).text()
+            times.append(time.monotonic() - started)
+    if "acme/shop-0#" not in page:
+        raise RuntimeError("The inbox lists nothing")
+    return median(times)
+
+
+async def imports() -> AsyncIterator[Result]:
+    for arguments in (["--help"], ["work", "--server", "none", "--ticket", "none"]):
+        command = (sys.executable, "-X", "importtime", "-m", "nax_app", *arguments)
+        process = await asyncio.create_subprocess_exec(
+            *command, stdout=asyncio.subprocess.DEVNULL, stderr=asyncio.subprocess.PIPE
+        )
+        loaded = {line.rpartition("|")[2].strip() for line in (await process.communicate())[1].decode().splitlines()}
+        heavy = sorted(loaded & _SERVER_STACK)
+        yield at_most(f"Server libraries loaded by `nax-app {arguments[0]}`", len(heavy), 0, beside=", ".join(heavy))
