@@ -17,12 +17,16 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import create_engine
 
+from nax_app.core.flows.schemas import flow_schema, settings_schema
+from nax_app.engine.duties import DUTIES
 from nax_app.store import migrations
 from nax_app.store.tables import metadata
 from nax_app.text.usage import COMMANDS
+from nax_app.web import api, health, inbox, metrics, signin, slack, webhook
 from nax_app.web.settings import CREDENTIALS_FILE, Settings, SettingsError, load_settings
 
 ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SERVE = [sys.executable, "-m", "nax_app", "serve"]
 PATIENCE_SECONDS = 60
 SECRET = "hunter2-hunter2"
@@ -175,3 +179,50 @@ def test_the_manual_lists_every_setting_with_its_default():
 def test_the_manual_lists_every_metric():
     code = "".join(path.read_text("utf-8") for path in (ROOT / "nax_app").rglob("*.py"))
     assert rows_of("operations.md", "nax_").keys() == set(re.findall(r'(?:gauge|Histogram)\(\s*"(nax_\w+)"', code))
+
+
+def code_in(*pages):
+    text = "".join(prose_of(ROOT / "docs" / page) for page in pages)
+    return set(re.findall(r"`([^`\n]+)`", text))
+
+
+def prose_of(path):
+    return re.sub(r"^ *```.*?^ *```", "", path.read_text("utf-8"), flags=re.MULTILINE | re.DOTALL)
+
+
+def test_the_manual_lists_every_route():
+    paths = {route.path for module in (webhook, health, metrics, slack, signin, inbox) for route in module.routes}
+    assert paths - {code.rpartition(" ")[2] for code in code_in("settings.md")} == set()
+    calls = {f"{route.method} {route.path}".replace("/api/v1", "") for route in api.routes}
+    assert calls - {code.replace("/api/v1", "") for code in code_in("api.md")} == set()
+
+
+def test_the_manual_names_every_key_of_flows_and_settings():
+    models = [model for schema in (flow_schema(), settings_schema()) for model in (schema, *schema["$defs"].values())]
+    keys = {key for model in models for key in model.get("properties", ())}
+    assert keys - set(re.findall(r"\w+", " ".join(code_in("flows.md", "notifications.md")))) == set()
+
+
+def test_the_manual_lists_every_duty():
+    assert {duty.name for duty in DUTIES} <= rows_of("architecture.md", "").keys()
+
+
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"^\| \[[^]]+\]\((docs/[^)]+)\) \|", prose_of(ROOT / "README.md"), re.MULTILINE)
+    assert {ROOT / name for name in listed} >= set(PAGES[1:])
+
+
+def anchors_of(path):
+    headings = re.findall(r"^#+ (.+)", prose_of(path), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_links_of_a_page_resolve(page):
+    broken = []
+    for link in re.findall(r'(?:\]\(|src=")(?!https?:)([^)"]+)', prose_of(page)):
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        if not target.exists() or (anchor and anchor not in anchors_of(target)):
+            broken.append(link)
+    assert broken == []
