@@ -18,6 +18,26 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name"),
     )
     op.create_table(
+        "ask_people",
+        sa.Column("ask_id", sa.Text(), nullable=False),
+        sa.Column("relation", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("ask_id", "relation", "name"),
+    )
+    op.create_index("ix_ask_people_relation", "ask_people", ["relation", "name"])
+    op.create_table(
+        "asks",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("repo_id", sa.BigInteger(), nullable=False),
+        sa.Column("pending", sa.Boolean(), nullable=False),
+        sa.Column("opened_at", sa.BigInteger(), nullable=False),
+        sa.Column("due_at", sa.BigInteger(), nullable=True),
+        sa.Column("least_role", sa.Integer(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("ix_asks_opened_at", "asks", ["opened_at", "id", "repo_id"])
+    op.create_index("ix_asks_pending", "asks", ["pending", "opened_at", "id", "repo_id", "least_role"])
+    op.create_table(
         "branch_heads",
         sa.Column("repo_id", sa.BigInteger(), nullable=False),
         sa.Column("branch", sa.Text(), nullable=False),
@@ -75,6 +95,30 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("duty", "key"),
     )
     op.create_table(
+        "notifications",
+        sa.Column("seq", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("line", sa.Text(), nullable=False),
+        sa.Column("channel", sa.Text(), nullable=False),
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("repo_id", sa.BigInteger(), nullable=False),
+        sa.Column("ask_id", sa.Text(), nullable=True),
+        sa.Column("occasion", sa.Text(), nullable=False),
+        sa.Column("amends", sa.Boolean(), nullable=False),
+        sa.Column("target", sa.Text(), nullable=False),
+        sa.Column("content", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("due_at", sa.BigInteger(), nullable=True),
+        sa.Column("tries", sa.Integer(), nullable=False),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.Column("receipt", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("seq"),
+        sa.UniqueConstraint("id"),
+    )
+    op.create_index("ix_notifications_due_at", "notifications", ["due_at"], **_where_set("due_at"))
+    op.create_index("ix_notifications_line_due_at", "notifications", ["line", "due_at"], **_where_set("due_at"))
+    op.create_index("ix_notifications_run_id", "notifications", ["run_id"])
+    op.create_table(
         "posts",
         sa.Column("seq", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
@@ -108,6 +152,7 @@ def upgrade() -> None:
         sa.Column("lane", sa.Text(), nullable=False),
         sa.Column("held_lane", sa.Text(), nullable=True),
         sa.Column("pull", sa.Integer(), nullable=True),
+        sa.Column("start_key", sa.Text(), nullable=True),
         sa.Column("status", sa.Text(), nullable=False),
         sa.Column("version", sa.Integer(), nullable=False),
         sa.Column("drawn_version", sa.Integer(), nullable=False),
@@ -120,9 +165,25 @@ def upgrade() -> None:
     )
     op.create_index("ix_runs_lane", "runs", ["lane"])
     op.create_index("ix_runs_repo_id_pull", "runs", ["repo_id", "pull"], **_where_set("pull"))
+    op.create_index("ix_runs_repo_id_start_key", "runs", ["repo_id", "start_key"], **_where_set("start_key"))
     op.create_index("ix_runs_repo_id_work_due_at", "runs", ["repo_id", "work_due_at"], **_where_set("work_due_at"))
     op.create_index("ix_runs_timer_due_at", "runs", ["timer_due_at"], **_where_set("timer_due_at"))
     op.create_index("ix_runs_work_due_at", "runs", ["work_due_at"], **_where_set("work_due_at"))
+    op.create_table(
+        "sessions",
+        sa.Column("key_hash", sa.Text(), nullable=False),
+        sa.Column("sealed", sa.Text(), nullable=False),
+        sa.Column("until", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("key_hash"),
+    )
+    op.create_table(
+        "slack_links",
+        sa.Column("slack_user", sa.Text(), nullable=False),
+        sa.Column("user_id", sa.BigInteger(), nullable=False),
+        sa.Column("login", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("slack_user"),
+    )
+    op.create_index("ix_slack_links_user_id", "slack_links", ["user_id"])
     op.create_table(
         "texts",
         sa.Column("run_id", sa.Text(), nullable=False),
