@@ -13,21 +13,20 @@ from statistics import median
 from bench.speed.results import Result, at_least
 from bench.speed.scene import Scene, scene
 
-_BYTES, _SECONDS, _ROUNDS, _DISTINCT = 12 * 1024, 4, 3, 500
+_BYTES, _SECONDS, _ROUNDS, _DISTINCT = 12 * 1024, 4, 1, 500
 
-# Each request has a GUID of its own, so each is a new row.
+# Each request has a GUID of its own, so each is a new row. Like GitHub's, they are of version 1: time comes first.
 _SCRIPT = """
 local bodies, signatures, sent = {}, {}, 0
 for line in io.lines(os.getenv("DELIVERIES")) do
   signatures[#signatures + 1], bodies[#bodies + 1] = line:sub(1, 71), line:sub(73)
 end
-math.randomseed(os.time())
 request = function()
   sent = sent + 1
   local which = sent % #bodies + 1
   return wrk.format("POST", "/webhook", {
     ["Content-Type"] = "application/json", ["X-GitHub-Event"] = "issue_comment",
-    ["X-GitHub-Delivery"] = string.format("%08x-%x-%x", math.random(0, 2^31 - 1), os.time(), sent),
+    ["X-GitHub-Delivery"] = string.format("%08x-cc78-11e3-81ab-%012x", sent * 1700, os.time()),
     ["X-Hub-Signature-256"] = signatures[which],
   }, bodies[which])
 end

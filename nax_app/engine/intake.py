@@ -1,6 +1,7 @@
 """Keeps the webhook deliveries that can matter, each in the lane where it must wait its turn."""
 
 from nax_app.core import commands, labels
+from nax_app.core.spelling import fold
 from nax_app.engine.context import Engine
 from nax_app.github.payloads import Webhook
 from nax_app.store import deliveries
@@ -35,13 +36,15 @@ class Intake:
         lane = _lane_for(event, hook)
         if lane is None or (hook.repository and self._engine.serves(hook.repository.owner) is False):
             return False
+        if hook.thread and not _may_start_a_run(hook):
+            hook.thread.body = None  # often most of the payload, and only a start reads it
         payload = hook.model_dump_json(exclude_none=True)
-        await self._arrivals.add(Delivery(guid, lane, event, payload, self._engine.now()))
+        with self._engine.crowd:
+            await self._arrivals.add(Delivery(guid, lane, event, payload, self._engine.now()))
         return True
 
     async def _store(self, arrived: list[Delivery]) -> list[None]:
         await self._engine.db.write(deliveries.add, arrived)
-        self._engine.crowd.note(len(arrived))
         self._engine.new_work.set()
         return [None] * len(arrived)
 
@@ -78,3 +81,8 @@ def _matters_to_an_issue(event: str, hook: Webhook) -> bool:
         case _, "closed":
             return sender.is_person and not (hook.pull_request and hook.pull_request.merged)
     return True
+
+
+def _may_start_a_run(hook: Webhook) -> bool:
+    """Errs toward yes."""
+    return hook.comment is None or "run" in fold(hook.comment.body)

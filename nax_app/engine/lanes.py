@@ -27,6 +27,8 @@ async def work_through(engine: Engine, lease: Lease) -> None:
     for delivery in await engine.db.read(deliveries.next_in, lease.key, engine.now()):
         with structlog.contextvars.bound_contextvars(delivery=delivery.guid):
             await _take_turn(engine, delivery)
+        if engine.crowd.is_at_the_door:
+            return
     await timeouts.fire(engine, lease.key)
 
 

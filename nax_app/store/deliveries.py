@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 
-from sqlalchemy import Connection, Select, select, update
+from sqlalchemy import Connection, Select, TextClause, bindparam, select, text, update
 
-from nax_app.store.tables import deliveries, receipts, upsert
+from nax_app.store.tables import Moment, deliveries, receipts, upsert
 
 # Not the bare GUID, which would turn away a redelivery made after NAX_ALLOWED_OWNERS has changed.
 _PASSED_OVER = "passed-over:"
+_ARRIVING = ("guid", "lane", "event", "payload", "received_at")
 
 
 @dataclass(frozen=True)
@@ -23,8 +25,17 @@ class Delivery:
 
 def add(conn: Connection, arrived: list[Delivery]) -> None:
     """A redelivery has the same GUID, and is passed over."""
-    rows = [{**vars(delivery), "due_at": delivery.received_at} for delivery in arrived]
-    conn.execute(upsert(conn, deliveries).on_conflict_do_nothing(), rows)
+    values = {f"{name}{row}": getattr(delivery, name) for row, delivery in enumerate(arrived) for name in _ARRIVING}
+    conn.execute(_insert_of(len(arrived)), values)
+
+
+@cache
+def _insert_of(count: int) -> TextClause:
+    """One statement for all rows. SQLite's driver gives up the GIL at each step, and gets it back slowly under load."""
+    rows = (", ".join(f":{name}{row}" for name in (*_ARRIVING, "received_at")) for row in range(count))
+    values = ", ".join(f"({row}, 0)" for row in rows)
+    insert = f"INSERT INTO deliveries ({', '.join(_ARRIVING)}, due_at, errors) VALUES {values} ON CONFLICT DO NOTHING"
+    return text(insert).bindparams(*(bindparam(f"received_at{row}", type_=Moment) for row in range(count)))
 
 
 def pass_over(conn: Connection, guids: list[str], now: datetime) -> None:

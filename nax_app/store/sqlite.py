@@ -64,3 +64,5 @@ class _Line:
 def _make_durable(connection: Any, _record: Any) -> None:
     connection.execute("PRAGMA journal_mode = WAL")
     connection.execute("PRAGMA synchronous = FULL")
+    # Ten times the default, so that an index page that a flood rewrites often is copied back once.
+    connection.execute("PRAGMA wal_autocheckpoint = 10000")
