@@ -14,7 +14,7 @@ inputs:
   inputs:
     description: With start, the run's inputs, key=value a line.
   key:
-    description: With start, cancels the waiting run that has the same flow and key.
+    description: With start, cancels the older runs that have the same flow and key.
   verify:
     description: The ticket of a workflow step. The job fails unless the App dispatched it with this ticket.
   ticket:

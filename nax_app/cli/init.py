@@ -83,10 +83,14 @@ def init(
     if name not in TEMPLATES:
         fail(f"There is no template {name!r}. {suggest(name, TEMPLATES)}", _USAGE)
     chosen, root = TEMPLATES[name], Path.cwd()
+    if _git(root, "rev-parse", "--show-prefix"):
+        typer.echo("This is not the top of its repository, and GitHub reads `.github` only there.", err=True)
     branch = _default_branch(root)
     try:
         for file in _files(chosen, _settings(root), action, branch):
             _write(root, file)
+    except BrokenPipeError:  # as under `| head`, which Typer ends quietly
+        raise
     except OSError as error:
         fail(f"{error.filename} cannot be written: {error.strerror}.")
     typer.echo(_next_steps(chosen, action, branch))
@@ -102,16 +106,25 @@ def _ask_which() -> str:
     return {str(number): name for number, name in enumerate(TEMPLATES, 1)}.get(typed, typed)
 
 
-def _default_branch(root: Path) -> str:
+def _git(root: Path, *arguments: str) -> str:
+    """What it prints. Nothing without git, or outside a repository."""
     import subprocess
 
-    command = ["git", "symbolic-ref", "--quiet", "refs/remotes/origin/HEAD"]
     try:
-        answer = subprocess.run(command, cwd=root, capture_output=True, text=True, errors="replace", check=False).stdout
+        done = subprocess.run(
+            ["git", *arguments], cwd=root, capture_output=True, text=True, errors="replace", check=False
+        )
     except FileNotFoundError:
-        answer = ""
-    found = re.fullmatch(r"refs/remotes/origin/([A-Za-z][\w./-]*)\n", answer, re.ASCII)
-    return found[1] if found else "main"
+        return ""
+    return done.stdout.strip()
+
+
+def _default_branch(root: Path) -> str:
+    remote = _git(root, "symbolic-ref", "--quiet", "refs/remotes/origin/HEAD")
+    if found := re.fullmatch(r"refs/remotes/origin/([A-Za-z][\w./-]*)", remote, re.ASCII):
+        return found[1]
+    local = _git(root, "branch", "--format=%(refname:short)").split() or [_git(root, "branch", "--show-current")]
+    return "master" if "master" in local and "main" not in local else "main"
 
 
 def _settings(root: Path) -> "RepoSettings":

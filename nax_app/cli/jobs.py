@@ -32,7 +32,7 @@ def start(
         list[str] | None, typer.Option("--input", metavar="KEY=VALUE", help="Shown on the card. May be repeated.")
     ] = None,
     attach: Annotated[list[Path] | None, typer.Option(help="A text file to show and commit. May be repeated.")] = None,
-    key: Annotated[str, typer.Option(help="Cancel the waiting run that has the same flow and key.")] = "",
+    key: Annotated[str, typer.Option(help="Cancel the older runs that have the same flow and key.")] = "",
 ) -> None:
     """Start a flow from this job, and end the job without waiting."""
     from nax_app.runner import gate

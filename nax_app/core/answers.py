@@ -8,8 +8,8 @@ from nax_app.core.commands import Command, Verb
 from nax_app.core.events import Answer
 from nax_app.core.flows.approval import STOP, Approval, Mode
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.run import Action, Ask
 from nax_app.core.spelling import fold, plain
+from nax_app.core.visits import Action, Ask
 
 ACTION_OF_VERB: dict[Verb, Action] = {
     "approve": "approve",

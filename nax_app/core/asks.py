@@ -6,8 +6,9 @@ from nax_app.core import answers, policy, steps, timers
 from nax_app.core.events import Answer, Delegate, Facts, Respond, Sender
 from nax_app.core.flows.approval import PAUSE, STOP
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.run import Ask, AskStatus, Delegation, Response, Run, Status
+from nax_app.core.run import Run, Status
 from nax_app.core.spelling import fold
+from nax_app.core.visits import Ask, AskStatus, Delegation, Response
 
 PUSHED = "The pull request has a new commit."
 CARD_EDITED = "Someone edited or deleted the card."

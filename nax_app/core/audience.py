@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from nax_app.core.people import Person, Role
-from nax_app.core.run import Ask, Run, Status, Survey
+from nax_app.core.run import Run, Status
+from nax_app.core.visits import Ask, Survey
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ from nax_app.core import steps
 from nax_app.core.events import CheckLater, Dispatched, JobEnded, JobFailed, NotFound, NotSent
 from nax_app.core.flows.flow import AgentStep
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.run import Job, Run, Status
+from nax_app.core.run import Run, Status
+from nax_app.core.visits import Job
 
 _UNCLAIMED_SENDS = 3
 _TIME_TO_CLAIM = timedelta(minutes=30)

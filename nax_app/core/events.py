@@ -1,13 +1,16 @@
 """Everything that can happen to a run, and the facts that the rules may need to judge it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
 from nax_app.core.commands import Command
+from nax_app.core.origin import Source, Via
 from nax_app.core.people import Access, Person
-from nax_app.core.run import Action, ActionsRun, Card, Question, Source, Survey, Text, Via
+from nax_app.core.run import Run
+from nax_app.core.texts import Text
+from nax_app.core.visits import Action, ActionsRun, Card, Question, Survey
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,7 @@ class Stop:
 class Retry:
     sender: Sender
     current: Source | None = None  # the default branch today, to mend a missing prompt or agent from
+    with_same_key: Sequence[Run] = ()
 
 
 @dataclass(frozen=True)

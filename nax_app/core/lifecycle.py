@@ -1,12 +1,15 @@
 """The rules for a run as a whole: starting, stopping, retrying and cancelling."""
 
 import hashlib
+from collections.abc import Sequence
 from datetime import datetime
 
 from nax_app.core import answers, asks, limits, policy, steps
 from nax_app.core.events import Answer, Facts, IssueClosed, RecordRefused, Retry, Sender, Stop
+from nax_app.core.origin import Origin, Pull, Source
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.run import Ask, Failure, Origin, Pull, Run, Source, Status
+from nax_app.core.run import Failure, Run, Status
+from nax_app.core.visits import Ask
 
 
 def run_id(flow_id: str, repo_id: int, starting_event: str) -> str:
@@ -34,9 +37,8 @@ def start(id_: str, origin: Origin, source: Source, sha: str, pull: Pull | None,
 
 
 def superseded_by(run: Run, with_same_key: list[Run]) -> list[Run]:
-    """The runs that `run` replaces. Raises a refusal if it comes from an older job than one of the others."""
-    if any((other.origin.source_run_id or 0) > (run.origin.source_run_id or 0) for other in with_same_key):
-        raise Refusal(Reason.SUPERSEDED)
+    """The runs that `run` replaces. Raises a refusal if it is itself the older one."""
+    _require_newest(run, with_same_key)
     return [other for other in with_same_key if not (other.finished or other.is_let_through) and other.id != run.id]
 
 
@@ -62,6 +64,8 @@ def retry(run: Run, event: Retry, facts: Facts, now: datetime) -> None:
         raise Refusal(Reason.RUN_FINISHED if run.finished else Reason.NOT_FAILED)
     # Otherwise a doubled or replayed "retry" could send a dispatch that nobody has looked at.
     _require_sent_since(event.sender, failure.at.replace(microsecond=0))
+    if run.failure:
+        _require_newest(run, event.with_same_key)
     step_failure, run.failure, run.record_failure = run.failure, None, None
     run.note("retried", now, by=event.sender.person, via=event.sender.via)
     if (ask := run.open_ask) and ask.answerable_since:  # nobody could answer it while the run was on hold
@@ -108,6 +112,11 @@ def restored(run: Run, now: datetime, *, still_waiting: bool) -> Run:
     step_id = earlier.step_id if earlier and earlier.step_id else run.visits[-1].step_id
     steps.fail(run, cause, now, step_id, entering=bool(earlier and earlier.entering))
     return run
+
+
+def _require_newest(run: Run, with_same_key: Sequence[Run]) -> None:
+    if any((other.origin.source_run_id or 0) > (run.origin.source_run_id or 0) for other in with_same_key):
+        raise Refusal(Reason.SUPERSEDED)
 
 
 def _may_start(started_by: list[str] | None, origin: Origin) -> bool:

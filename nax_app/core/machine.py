@@ -7,7 +7,8 @@ from nax_app.core import answers, asks, dispatch, events, lifecycle, steps, tick
 from nax_app.core.commands import Command
 from nax_app.core.events import Event, Facts
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.run import Ask, Entry, Job, Run
+from nax_app.core.run import Entry, Run
+from nax_app.core.visits import Ask, Job
 
 
 @dataclass(frozen=True)

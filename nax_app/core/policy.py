@@ -7,7 +7,8 @@ A seat is the right to one vote. Each eligible person holds one and may hand it 
 from nax_app.core.events import Facts, Sender
 from nax_app.core.people import Access, Person, Role
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.run import Ask, Response, Run, Survey
+from nax_app.core.run import Run
+from nax_app.core.visits import Ask, Response, Survey
 
 
 def require_write(sender: Sender, facts: Facts) -> None:

@@ -8,7 +8,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from nax_app.core.results import result_path
-from nax_app.core.run import SCHEMA_VERSION, Ask, Entry, Run, Text, digest_of
+from nax_app.core.run import Entry, Run
+from nax_app.core.texts import Text, digest_of
+from nax_app.core.visits import SCHEMA_VERSION, Ask
 
 RUNS_FOLDER = ".nax/workflows"
 ACTIVE_FOLDER = ".nax/active"

@@ -5,7 +5,9 @@ import json
 from nax_app.core.flows.flow import HumanStep
 from nax_app.core.flows.references import substitute
 from nax_app.core.forms import FieldValue
-from nax_app.core.run import Artifact, Ask, Job, Run, Shown
+from nax_app.core.run import Run
+from nax_app.core.texts import Shown
+from nax_app.core.visits import Artifact, Ask, Job
 
 
 class Unresolved(Exception):

@@ -1,24 +1,22 @@
-"""The state of one run. It is stored as JSON, so a new field needs a default."""
+"""The state of one run. It is stored as JSON, so a new field here or in its parts needs a default."""
 
-import hashlib
 from datetime import datetime
 from enum import StrEnum
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from nax_app.core.flows.approval import Approval
 from nax_app.core.flows.flow import Flow, Step
-from nax_app.core.flows.settings import RepoSettings
-from nax_app.core.forms import FieldValue
 from nax_app.core.model import Model, Value
+from nax_app.core.origin import Origin, Pull, Source, Via
 from nax_app.core.people import Person
+from nax_app.core.texts import Text
+from nax_app.core.visits import (
+    Ask,
+    Job,
+    Visit,
+)
 
-SCHEMA_VERSION = 1
-
-Via = Literal["comment", "label", "api", "inbox", "slack", "operator", "local", "job", "github", "app"]
-Action = Literal["approve", "select", "check", "submit", "answer", "reject", "request_changes", "stop"]
-AskStatus = Literal["approved", "stopped", "rejected", "changes-requested", "timed-out", "cancelled"]
 Ending = Literal["completed", "stopped", "cancelled"]
 Happening = Literal[
     "started", "asked", "voted", "vote-dropped", "checked", "delegated", "decided", "overdue", "reminded",
@@ -38,72 +36,6 @@ class Status(StrEnum):
     CANCELLED = "cancelled"
 
 
-def digest_of(content: bytes) -> str:
-    return f"sha256:{hashlib.sha256(content).hexdigest()}"
-
-
-class Text(Value):
-    """Stands for a long text, such as an agent's result, that is stored beside the run under its digest."""
-
-    digest: str
-    size: int
-
-    @classmethod
-    def of(cls, text: str) -> Self:
-        content = text.encode()
-        return cls(digest=digest_of(content), size=len(content))
-
-
-class Origin(Value):
-    """Where a run came from. A local run has no repository id and no issue."""
-
-    starter: Person
-    at: datetime
-    via: Via
-    repo_id: int = 0
-    issue: int = 0
-    title: str = ""
-    body: str = ""
-    context: str = ""
-    pull_author: Person | None = None
-    pull_branch: str | None = None
-    inputs: dict[str, str] = {}
-    attachments: dict[str, Text] = {}
-    # Set when an Actions job started it.
-    source_run_id: int | None = None
-    source_url: str | None = None
-    source_workflow: str | None = None
-    source_ref: str | None = None
-    source_is_fork: bool = False
-    key: str | None = None
-    source_author: Person | None = None  # of the pull request that the job ran on
-    opened_issue: bool = False
-
-    @property
-    def authors(self) -> list[Person]:
-        """Those for whom an approval would be self-approval."""
-        return list(filter(None, (self.starter, self.pull_author, self.source_author)))
-
-
-class Source(Value):
-    """The run's own copy of what the default branch said when it started."""
-
-    folder: str
-    default_branch: str
-    flow: Flow
-    settings: RepoSettings
-    prompts: dict[str, str] = {}
-
-
-class Pull(Model):
-    """The pull request whose head the run's asks are bound to."""
-
-    number: int
-    head: str
-    from_fork: bool = False
-    published: bool = False  # the run opened it
-
-
 class Entry(Value):
     """One line of the run's history."""
 
@@ -113,156 +45,6 @@ class Entry(Value):
     by: Person | None = None
     visit: int | None = None
     detail: str | None = None
-
-
-class Subject(Value):
-    sha: str
-    digest: str
-
-
-class Response(Value):
-    action: Action
-    by: str
-    user_id: int
-    at: datetime
-    via: Via
-    url: str | None = None
-    comment: str | None = None
-    value: FieldValue | dict[str, FieldValue] = None
-
-    @property
-    def person(self) -> Person:
-        return Person(id=self.user_id, login=self.by)
-
-
-class Artifact(Value):
-    """How an ask ended: the content of `human.json`."""
-
-    schema_version: int = SCHEMA_VERSION
-    run_id: str
-    step_id: str
-    status: AskStatus
-    approved_by: str | None = None
-    approved_at: datetime | None = None
-    comment: str | None = None
-    selected_option: str | None = None
-    values: dict[str, FieldValue] | None = None
-    subject: Subject
-    responses: list[Response] = []
-
-
-class Card(Value):
-    comment_id: int
-    created_at: datetime
-
-
-class Delegation(Value):
-    giver: Person
-    taker: Person
-
-
-class Question(Value):
-    agent: str
-    text: str
-    options: list[str] = []
-    session: str | None = None
-
-
-class Shown(Value):
-    """A text that an ask puts before people."""
-
-    title: str
-    path: str  # within the run's folder in the record
-    text: Text
-
-    @property
-    def is_markdown(self) -> bool:
-        """Anything else is shown to the letter: as Markdown, a plan's `+` and `-` would be the same bullet."""
-        return self.path.lower().endswith((".md", ".markdown"))
-
-
-class Survey(Value):
-    """What GitHub said of an ask's `approvers` when it opened. Names are in lower case."""
-
-    user_ids: dict[str, int] = {}  # only those who can read the repository
-    team_sizes: dict[str, int] = {}  # only the teams that exist
-
-
-class Visit(Model):
-    number: int
-    step_id: str
-    round: int  # how often the flow has come to this step; retries and replaced asks share a round
-    opened_at: datetime
-
-    @property
-    def folder(self) -> str:
-        return f"steps/{self.number:02}-{self.step_id}"
-
-
-class Ask(Visit):
-    kind: Literal["ask"] = "ask"
-    approval: Approval
-    subject: Subject
-    instructions: str | None = None
-    shown: list[Shown] = []
-    question: Question | None = None
-
-    survey: Survey | None = None
-    card: Card | None = None
-    answerable_since: datetime | None = None
-
-    responses: list[Response] = []
-    checked: list[int] = []
-    delegations: list[Delegation] = []
-
-    overdue: bool = False
-    reminded_at: datetime | None = None
-    escalated: bool = False
-
-    artifact: Artifact | None = None
-    closed_at: datetime | None = None
-    cancelled_because: str | None = None
-    consumed: bool = False  # the agent that asked has finished a turn with the answer
-
-    @property
-    def votes(self) -> list[Response]:
-        return [response for response in self.responses if response.action == "approve"]
-
-
-class ActionsRun(Value):
-    id: int
-    url: str
-
-
-class Job(Visit):
-    """One attempt at an agent step or a workflow step."""
-
-    kind: Literal["job"] = "job"
-    workflow: str
-    ref: str
-    sha: str
-    inputs: dict[str, str]
-    claims: bool  # the job claims its ticket, so a duplicate of it does no harm
-    agents: list[str] = []  # the keys of those that have yet to finish
-
-    check_at: datetime | None = None  # when the reconciler next looks at it
-    sends: int = 0
-    unnamed_sends: int = 0  # those that GitHub took without saying which run it started
-    intent_at: datetime | None = None  # set from just before a send until its fate is known
-    last_look: bool = False
-    actions_run: ActionsRun | None = None
-    claimed: bool = False
-
-    reported: bool = False
-    results: dict[str, Text] = {}
-    questions: list[Question] = []
-    pushed: str | None = None
-    outcome: Literal["succeeded", "failed", "needs_human", "cancelled"] | None = None
-
-    @property
-    def unconfirmed(self) -> bool:
-        """It may have started, and only a look at the list of Actions runs can tell."""
-        return self.intent_at is not None and not self.claims
 
 
 class Failure(Value):

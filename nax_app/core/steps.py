@@ -8,19 +8,9 @@ from nax_app.core import limits, results
 from nax_app.core.events import Sender
 from nax_app.core.flows.approval import END, STOP, Approval
 from nax_app.core.flows.flow import AgentStep, HumanStep, WorkflowStep
-from nax_app.core.run import (
-    Artifact,
-    Ask,
-    AskStatus,
-    Ending,
-    Failure,
-    Job,
-    Question,
-    Run,
-    Subject,
-    Visit,
-    digest_of,
-)
+from nax_app.core.run import Ending, Failure, Run
+from nax_app.core.texts import digest_of
+from nax_app.core.visits import Artifact, Ask, AskStatus, Job, Question, Subject, Visit
 
 
 def leave(run: Run, visit: Visit, now: datetime, target: str | None = None, sender: Sender | None = None) -> None:

@@ -5,8 +5,10 @@ from datetime import datetime
 from nax_app.core import dispatch, limits, steps
 from nax_app.core.events import Claim, JobIdentity, Published, Report
 from nax_app.core.flows.flow import AgentStep
+from nax_app.core.origin import Pull
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.run import Job, Pull, Run, Status
+from nax_app.core.run import Run, Status
+from nax_app.core.visits import Job
 
 
 def claim(run: Run, job: Job, event: Claim, now: datetime) -> None:

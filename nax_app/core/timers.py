@@ -5,7 +5,8 @@ from datetime import datetime
 from nax_app.core import steps
 from nax_app.core.flows.approval import CONTINUE, PAUSE
 from nax_app.core.flows.durations import span
-from nax_app.core.run import Ask, Run, Status
+from nax_app.core.run import Run, Status
+from nax_app.core.visits import Ask
 
 
 def deadline(ask: Ask) -> datetime | None:

@@ -8,7 +8,8 @@ from nax_app.core import limits
 from nax_app.core.events import JobIdentity, Report
 from nax_app.core.flows.names import FileName, Id
 from nax_app.core.model import Model
-from nax_app.core.run import Artifact, Question, Text
+from nax_app.core.texts import Text
+from nax_app.core.visits import Artifact, Question
 
 
 class Turn(Model):

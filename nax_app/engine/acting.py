@@ -44,5 +44,6 @@ async def judge(engine: Engine, api: RepoClient, run: Run, deed: Deed) -> tuple[
         found = await facts.about_people(api, run, deed.sender)
     if isinstance(deed, Retry) and run.status == Status.FAILED:
         allowed = deed.sender.trusted or found.of(deed.sender.person).role >= Role.WRITE
-        deed = replace(deed, current=await sources.refreshed(api, run.source) if allowed else None)
+        current = await sources.refreshed(api, run.source) if allowed else None
+        deed = replace(deed, current=current, with_same_key=await engine.db.read(runs.with_same_key, run))
     return decide(run, deed, found, engine.now()), found

@@ -6,7 +6,8 @@ from nax_app.core import results
 from nax_app.core.events import Claim, Event, JobIdentity
 from nax_app.core.flows.flow import AgentStep
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.run import Job, Run, run_id_in
+from nax_app.core.run import Run, run_id_in
+from nax_app.core.visits import Job
 from nax_app.core.work import Claimed, JobReport, Receipt
 from nax_app.engine.context import Engine
 from nax_app.engine.ledger import UnknownRun

@@ -10,7 +10,9 @@ from sqlalchemy import Connection
 
 from nax_app.core import dispatch
 from nax_app.core.events import Cancel, CardShown, Surveyed
-from nax_app.core.run import Ask, Card, Run, digest_of
+from nax_app.core.run import Run
+from nax_app.core.texts import digest_of
+from nax_app.core.visits import Ask, Card
 from nax_app.engine import marks, notifier, restoring
 from nax_app.engine.context import CLOCK_SKEW, Engine, Later
 from nax_app.github import access, issues

@@ -7,8 +7,10 @@ from sqlalchemy import Connection
 from nax_app.core import lifecycle, policy
 from nax_app.core.events import Cancel, JobIdentity, Sender
 from nax_app.core.machine import Decision
+from nax_app.core.origin import Origin, Pull
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.run import Origin, Pull, Run, Status, Text, digest_of
+from nax_app.core.run import Run, Status
+from nax_app.core.texts import Text, digest_of
 from nax_app.core.work import Started, StartRequest
 from nax_app.engine import facts, installations, sources, starting
 from nax_app.engine.context import CLOCK_SKEW, Engine

@@ -9,9 +9,12 @@ from nax_app.core import answers, commands
 from nax_app.core.audience import Viewer
 from nax_app.core.events import Answer, Respond, Retry, Sender, Stop
 from nax_app.core.machine import Decision
+from nax_app.core.origin import Via
 from nax_app.core.people import Role
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.run import Ask, Run, Text, Via, run_id_in
+from nax_app.core.run import Run, run_id_in
+from nax_app.core.texts import Text
+from nax_app.core.visits import Ask
 from nax_app.engine import acting, restoring
 from nax_app.engine.accounts import Account, Accounts
 from nax_app.engine.context import Engine, StepAside

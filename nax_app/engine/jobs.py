@@ -10,7 +10,8 @@ from sqlalchemy import Connection
 
 from nax_app.core import dispatch, events
 from nax_app.core.dispatch import Move
-from nax_app.core.run import ActionsRun, Ask, Job, Run, run_id_in
+from nax_app.core.run import Run, run_id_in
+from nax_app.core.visits import ActionsRun, Ask, Job
 from nax_app.engine.context import CLOCK_SKEW, Engine, StepAside
 from nax_app.github import actions, issues
 from nax_app.github.errors import Ambiguous, Rejected, Unavailable

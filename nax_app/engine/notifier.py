@@ -5,7 +5,8 @@ from datetime import timedelta
 import structlog
 
 from nax_app.core.flows.notify import DiscordChannel, Project, SlackChannel, Target, WebhookChannel
-from nax_app.core.run import Ask, Run
+from nax_app.core.run import Run
+from nax_app.core.visits import Ask
 from nax_app.engine import boards, slack_clicks
 from nax_app.engine.context import Engine, Later
 from nax_app.github import projects

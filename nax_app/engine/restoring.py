@@ -11,7 +11,8 @@ from nax_app.core import labels, lifecycle, record
 from nax_app.core.events import CardShown, Facts
 from nax_app.core.machine import Decision, decide
 from nax_app.core.record import BadRecord
-from nax_app.core.run import Card, Run
+from nax_app.core.run import Run
+from nax_app.core.visits import Card
 from nax_app.engine.archive import Archive, configured_branch
 from nax_app.engine.context import Engine, Later
 from nax_app.github import issues

@@ -11,7 +11,8 @@ from nax_app.core import asks, policy
 from nax_app.core.events import Answer, Respond, Sender
 from nax_app.core.people import Person
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.run import Action, Run, run_id_in
+from nax_app.core.run import Run, run_id_in
+from nax_app.core.visits import Action
 from nax_app.engine import acting, facts, restoring
 from nax_app.engine.context import Engine
 from nax_app.github.errors import GitHubError, Uninstalled

@@ -6,8 +6,9 @@ from nax_app.core import lifecycle, policy, record
 from nax_app.core.commands import Command
 from nax_app.core.events import Facts
 from nax_app.core.machine import Decision
+from nax_app.core.origin import Origin, Pull, Source
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.run import Origin, Pull, Run, Source
+from nax_app.core.run import Run
 from nax_app.engine import sources
 from nax_app.engine.context import Engine, Later
 from nax_app.engine.messages import Message

@@ -5,7 +5,7 @@ from typing import Any
 
 from nax_app.core.flows.approval import Approval
 from nax_app.core.people import Access, Person, Role
-from nax_app.core.run import Survey
+from nax_app.core.visits import Survey
 from nax_app.github.errors import Rejected
 from nax_app.github.payloads import User
 from nax_app.github.repo import RepoClient

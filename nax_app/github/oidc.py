@@ -9,7 +9,7 @@ import jwt
 
 from nax_app.core.events import JobIdentity
 from nax_app.core.people import Person
-from nax_app.core.run import ActionsRun
+from nax_app.core.visits import ActionsRun
 from nax_app.github.errors import GitHubError, Unavailable
 from nax_app.github.payloads import Account, Repository
 from nax_app.github.transport import Transport

@@ -10,7 +10,8 @@ from sqlalchemy import ColumnElement, Connection, Select, delete, exists, func, 
 from nax_app.core import timers
 from nax_app.core.audience import Viewer, audience_of, user_name
 from nax_app.core.people import Role
-from nax_app.core.run import Ask, Run
+from nax_app.core.run import Run
+from nax_app.core.visits import Ask
 from nax_app.store.tables import ask_people, asks, upsert
 from nax_app.text.api_models import StepFilter
 

@@ -8,7 +8,8 @@ from pydantic import ConfigDict, Field, JsonValue, ValidationInfo, field_validat
 from nax_app.core.flows.approval import FormField, Mode
 from nax_app.core.forms import FieldValue
 from nax_app.core.model import Model
-from nax_app.core.run import Action, AskStatus, Subject, Via
+from nax_app.core.origin import Via
+from nax_app.core.visits import Action, AskStatus, Subject
 
 Kind = Literal["APPROVAL", "DECISION", "INPUT", "REVIEW", "CHECKLIST", "QUESTION"]
 StepStatus = Literal["PENDING", "RESOLVED", "TIMED_OUT", "CANCELLED"]

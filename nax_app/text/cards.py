@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 from nax_app.core import policy, record, results, timers
 from nax_app.core.flows.approval import CONTINUE, PAUSE, STOP
 from nax_app.core.flows.flow import HumanStep
-from nax_app.core.run import Ask, Job, Run, Shown, Status
+from nax_app.core.run import Run, Status
+from nax_app.core.texts import Shown
+from nax_app.core.visits import Ask, Job
 from nax_app.text import outcomes, usage
 from nax_app.text.links import Links
 from nax_app.text.markdown import ELLIPSIS, code, fenced, inert, inline, listed, mentions, moment, paragraphs, quote

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from urllib.parse import quote
 
 from nax_app.core import record
-from nax_app.core.run import Ask, Run
+from nax_app.core.run import Run
+from nax_app.core.visits import Ask
 
 
 @dataclass(frozen=True)

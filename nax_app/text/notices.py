@@ -4,7 +4,9 @@ from collections.abc import Mapping
 
 from nax_app.core import announcements, results
 from nax_app.core.flows.flow import AgentStep
-from nax_app.core.run import Ask, Entry, Job, Run, Shown
+from nax_app.core.run import Entry, Run
+from nax_app.core.texts import Shown
+from nax_app.core.visits import Ask, Job
 from nax_app.text import cards, outcomes
 from nax_app.text.links import Links
 from nax_app.text.markdown import code, inline, mentions, paragraphs, quote

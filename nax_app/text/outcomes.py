@@ -2,7 +2,8 @@
 
 from nax_app.core import results
 from nax_app.core.flows.flow import AgentStep
-from nax_app.core.run import Ask, Response, Run, Status
+from nax_app.core.run import Run, Status
+from nax_app.core.visits import Ask, Response
 from nax_app.text.links import Links
 from nax_app.text.markdown import code, inline, listed, paragraphs, quote
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from nax_app.core import results
 from nax_app.core.flows.durations import span
 from nax_app.core.flows.flow import Agent, AgentStep, StepInput
-from nax_app.core.run import Ask, Job, Run
+from nax_app.core.run import Run
+from nax_app.core.visits import Ask, Job
 from nax_app.core.work import Turn, Work
 from nax_app.text import outcomes
 from nax_app.text.markdown import clip, fenced, paragraphs

@@ -2,7 +2,8 @@
 
 from nax_app.core import limits
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.run import Ask, Run
+from nax_app.core.run import Run
+from nax_app.core.visits import Ask
 from nax_app.text import outcomes, usage
 from nax_app.text.markdown import clip, code, fenced, inline, listed, moment, paragraphs
 
@@ -18,7 +19,7 @@ _FIXED = {
     ),
     Reason.NOT_INSTALLED: "The App is not installed on this repository. Install it, from its page on GitHub.",
     Reason.PULL_MOVED: "The pull request has a newer commit than this job built. Run the workflow on that one.",
-    Reason.SUPERSEDED: "A later job has already started this flow with the same key. Answer that run instead.",
+    Reason.SUPERSEDED: "A later job has already started this flow with the same key. Go on with that run instead.",
     Reason.SELF_APPROVAL: (
         "This step forbids self-approval, and you started the run or wrote the pull request. "
         "Someone else has to answer."

@@ -2,7 +2,8 @@
 
 from nax_app.core.events import Facts, Published
 from nax_app.core.machine import decide
-from nax_app.core.run import Ask, Run, Status
+from nax_app.core.run import Run, Status
+from nax_app.core.visits import Ask
 from nax_app.text import outcomes, usage
 from nax_app.text.links import Links
 from nax_app.text.markdown import code, fenced, inline, paragraphs, quote

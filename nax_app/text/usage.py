@@ -4,7 +4,7 @@ from nax_app.core import answers
 from nax_app.core.commands import Verb
 from nax_app.core.flows.approval import STOP, FormField, Option
 from nax_app.core.results import as_text
-from nax_app.core.run import Ask
+from nax_app.core.visits import Ask
 from nax_app.text.markdown import code, fenced, inline, listed, paragraphs
 
 COMMANDS: dict[Verb, tuple[str, str]] = {

@@ -10,7 +10,9 @@ from nax_app.core.audience import Viewer, audience_of
 from nax_app.core.events import Facts, Sender
 from nax_app.core.flows.approval import Mode
 from nax_app.core.people import Access, Role
-from nax_app.core.run import Ask, Job, Run, Shown, Status
+from nax_app.core.run import Run, Status
+from nax_app.core.texts import Shown
+from nax_app.core.visits import Ask, Job
 from nax_app.text import api_models as api
 from nax_app.text import outcomes
 from nax_app.text.links import Links

@@ -11,7 +11,7 @@ from nax_app.core.commands import VERBS, Command, parse, parse_reply
 from nax_app.core.events import Answer
 from nax_app.core.flows.approval import Approval
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.run import Ask, Question, Subject
+from nax_app.core.visits import Ask, Question, Subject
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 

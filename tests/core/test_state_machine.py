@@ -13,8 +13,11 @@ from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_a
 from nax_app.core import dispatch, events, lifecycle, machine, record
 from nax_app.core.commands import parse
 from nax_app.core.flows.loading import load_flow, load_settings
+from nax_app.core.origin import Origin, Pull, Source
 from nax_app.core.people import Access, Person, Role
-from nax_app.core.run import ActionsRun, Card, Origin, Pull, Question, Run, Source, Status, Survey, Text
+from nax_app.core.run import Run, Status
+from nax_app.core.texts import Text
+from nax_app.core.visits import ActionsRun, Card, Question, Survey
 
 ROLES = {
     "mia": Role.ADMIN,

@@ -111,6 +111,8 @@ async def test_a_key_also_cancels_a_failed_run_but_spares_one_that_is_applying(w
     await start(world, key="prod")
 
     assert (await failed.status(), await applying.status()) == ("cancelled", "running")
+    await world.finish("failure")
+    assert "A later job has already started" in await applying.say("/nax retry")
 
 
 async def test_a_plan_is_never_shown_beside_a_commit_that_it_was_not_made_from(world):

@@ -64,7 +64,7 @@ class _Player:
     def __init__(self, stage: Stage, project: Project, flows: dict[str, Flow]) -> None:
         self._stage, self._flows = stage, flows
         self._narrator = Narrator(stage, project.settings.state_branch)
-        self._jobs = {name: own_files.starting_job(project.root, name, flow) for name, flow in flows.items()}
+        self._jobs = {name: own_files.starting_job(project.files.root, name, flow) for name, flow in flows.items()}
         for name, job in self._jobs.items():
             self._narrator.line("flow", f"{name}, started by {job.workflow if job else 'a comment'}", "green")
 

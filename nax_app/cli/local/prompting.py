@@ -12,7 +12,7 @@ from nax_app.core.events import Answer
 from nax_app.core.flows.approval import FormField
 from nax_app.core.refusals import Refusal
 from nax_app.core.results import as_text
-from nax_app.core.run import Ask
+from nax_app.core.visits import Ask
 from nax_app.text import local, usage
 from nax_app.text.markdown import listed
 

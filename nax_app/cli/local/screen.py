@@ -10,7 +10,8 @@ from rich.text import Text
 
 from nax_app.core import answers, record, results
 from nax_app.core.flows.flow import HumanStep
-from nax_app.core.run import Ask, Run, Status
+from nax_app.core.run import Run, Status
+from nax_app.core.visits import Ask
 from nax_app.text import local, outcomes, usage
 from nax_app.text.markdown import printable
 

@@ -13,8 +13,8 @@ from nax_app.cli.local.records import Records
 from nax_app.core import lifecycle
 from nax_app.core.flows.names import ID_PATTERN
 from nax_app.core.machine import Decision
+from nax_app.core.origin import Origin
 from nax_app.core.refusals import Refusal
-from nax_app.core.run import Origin
 from nax_app.text import local
 
 

@@ -10,7 +10,7 @@ from nax_app.cli.local import errors
 from nax_app.cli.local.sources import Project as Folder
 from nax_app.core.flows.notify import DiscordChannel, Project, SlackChannel, Target
 from nax_app.core.flows.settings import RepoSettings
-from nax_app.core.run import Source
+from nax_app.core.origin import Source
 from nax_app.engine import notifier, sources
 from nax_app.notify.channel import Channel, ChannelError, Earlier
 from nax_app.notify.outlets import new_session

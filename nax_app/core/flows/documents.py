@@ -35,9 +35,13 @@ class Document:
         return Problem(self.path, self.lines.get(location, 1), message)
 
 
-def read_text(path: str, content: bytes) -> str:
-    if len(content) > limits.FLOW_BYTES:
+def require_small(path: str, size: int) -> None:
+    if size > limits.FLOW_BYTES:
         raise InvalidFile(Problem(path, 1, f"The file is over {limits.FLOW_BYTES // 1024} KB. Shorten it."))
+
+
+def read_text(path: str, content: bytes) -> str:
+    require_small(path, len(content))
     try:
         return content.decode("utf-8-sig").replace("\r\n", "\n")
     except UnicodeDecodeError as error:

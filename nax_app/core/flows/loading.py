@@ -1,6 +1,7 @@
 """From a file's bytes to a checked flow, with the repository's defaults filled in."""
 
 import re
+from collections.abc import Mapping
 from itertools import islice
 from pathlib import PurePosixPath
 
@@ -61,6 +62,11 @@ def load_flow(path: str, content: bytes, settings: RepoSettings) -> Flow:
         ),
     )
     return flow
+
+
+def load_prompts(folder: str, contents: Mapping[str, bytes | None]) -> dict[str, str]:
+    """By path in the flow's folder. A missing one is left out: it fails its own step, where a retry can mend it."""
+    return {path: load_prompt(f"{folder}/{path}", content) for path, content in contents.items() if content is not None}
 
 
 def load_prompt(path: str, content: bytes) -> str:

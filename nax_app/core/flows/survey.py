@@ -1,16 +1,17 @@
 """Checks all of a repository's flows, and the files that they name, for what would otherwise fail in mid-run."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from nax_app.core.flows import loading, routes
+from nax_app.core.flows import layout, loading, routes
 from nax_app.core.flows.documents import Document, read_document
 from nax_app.core.flows.flow import AgentStep, Flow, WorkflowStep
 from nax_app.core.flows.notify import Target
 from nax_app.core.flows.problems import InvalidFile, Location, Problem
-from nax_app.core.flows.settings import FLOW_FILE_NAMES, SETTINGS_PATH, RepoSettings
+from nax_app.core.flows.settings import SETTINGS_PATH, RepoSettings
 from nax_app.core.flows.workflows import WORKFLOWS_FOLDER, Workflow, read_workflow
 from nax_app.core.spelling import closest
 
@@ -51,19 +52,14 @@ def survey(files: Files) -> Survey:
         found.settings = loading.load_settings(files.read(SETTINGS_PATH))
     if not (settings := found.settings):
         return found
-    folders = {
-        name: f"{parent}/{name}"
-        for parent in reversed(settings.flows_dirs)
-        for name, is_folder in files.entries(parent).items()
-        if is_folder
-    }
+    folders = flow_folders_in(files, settings)
     found.names = sorted(folders)
     if not folders:
         home = settings.flows_dirs[0]
         found.errors.add(Problem(home, 1, f"There is no flow. Add `{home}/<name>/flow.yml`, or run `nax-app init`."))
     for folder in folders.values():
         with found.collecting():
-            path = _flow_file(files, folder)
+            path = layout.flow_file(folder, files.entries(folder))
             content = files.read(path) or b""
             flow = loading.load_flow(path, content, settings)
             found.flows.append(flow)
@@ -72,12 +68,9 @@ def survey(files: Files) -> Survey:
     return found
 
 
-def _flow_file(files: Files, folder: str) -> str:
-    names = [name for name in files.entries(folder) if name in FLOW_FILE_NAMES]
-    if len(names) != 1:
-        advice = f"The folder needs exactly one of {', '.join(FLOW_FILE_NAMES)}, and has {len(names)}."
-        raise InvalidFile(Problem(folder, 1, advice))
-    return f"{folder}/{names[0]}"
+def flow_folders_in(files: Files, settings: RepoSettings) -> dict[str, str]:
+    listings = {parent: files.entries(parent) for parent in settings.flows_dirs}
+    return layout.flow_folders({parent: filter(entries.get, entries) for parent, entries in listings.items()})
 
 
 @dataclass(frozen=True)
@@ -95,6 +88,12 @@ class _Needs:
             name, _, branch = starter.partition("@")
             if message := self._absence_of(name):
                 self._report(("startedBy", index), message, for_sure=not branch)
+                continue
+            text = (self.files.read(f"{WORKFLOWS_FOLDER}/{name}") or b"").decode(errors="replace")
+            for key in sorted(flow.run_inputs):
+                if not re.search(rf"\b{key}\s*=", text):
+                    message = f"The flow reads `${{run.inputs.{key}}}`, which `{name}` does not appear to pass."
+                    self._report(("startedBy", index), message, for_sure=False)
         gated = routes.after_a_gate(flow)
         for index, step in enumerate(flow.steps):
             with self.found.collecting():
@@ -145,6 +144,9 @@ class _Needs:
             # GitHub reads the inputs from the copy on `ref`, which is not at hand.
             caveat = f" The copy on `{step.ref}` may differ." if step.ref else ""
             self._report((*at, *inner), message + caveat, for_sure=not step.ref)
+        if step.uses("ticket") and workflow.seems_to_verify and not workflow.can_get_a_token:
+            message = f"`{step.workflow}` cannot verify its ticket without the permission `id-token: write`. Add it."
+            self._report((*at, "workflow"), message, for_sure=False)
         if step.uses("ticket") and not workflow.seems_to_verify:
             message = (
                 f"`{step.workflow}` gets `${{ticket}}` and does not appear to verify it. The App may then start it "

@@ -25,6 +25,7 @@ class Workflow:
     name: str
     inputs: dict[str, Input] | None  # None without `workflow_dispatch`
     seems_to_verify: bool
+    can_get_a_token: bool
 
     def misfits(self, passed: Mapping[str, str]) -> Mistakes:
         """Why GitHub would refuse the dispatch, located within a workflow step."""
@@ -47,7 +48,8 @@ class Workflow:
 def read_workflow(name: str, content: bytes) -> Workflow:
     """Raises `InvalidFile` for bad YAML. Whether the rest is a valid workflow is for GitHub to say."""
     data = _mapping(read_document(f"{WORKFLOWS_FOLDER}/{name}", content).data)
-    return Workflow(name, _inputs(data.get("on")), any(map(_verifies, _jobs_and_steps(data))))
+    parts = [data, *_jobs_and_steps(data)]
+    return Workflow(name, _inputs(data.get("on")), any(map(_verifies, parts)), any(map(_grants_a_token, parts)))
 
 
 def _inputs(triggers: Any) -> dict[str, Input] | None:
@@ -73,6 +75,11 @@ def _verifies(step: dict[str, Any]) -> bool:
     """People run their own copy of the action under any name, so it is known by its inputs."""
     hands_it_on = not {"ticket", "verify"}.isdisjoint(_mapping(step.get("with")))
     return hands_it_on or bool(_VERIFYING_COMMAND.search(str(step.get("run"))))
+
+
+def _grants_a_token(part: dict[str, Any]) -> bool:
+    permissions = part.get("permissions")
+    return permissions == "write-all" or _mapping(permissions).get("id-token") == "write"
 
 
 def _mapping(value: Any) -> dict[str, Any]:

@@ -12,7 +12,8 @@ from aiohttp import web
 from pydantic import BaseModel
 
 from nax_app.core.people import Person
-from nax_app.core.run import Ask, Run, run_id_in
+from nax_app.core.run import Run, run_id_in
+from nax_app.core.visits import Ask
 from nax_app.engine import slack_clicks
 from nax_app.engine.context import Engine
 from nax_app.engine.slack_clicks import Click, Outcome
