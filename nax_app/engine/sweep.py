@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 
 import structlog
@@ -12,7 +13,8 @@ from nax_app.engine.intake import Intake, could_matter
 from nax_app.github.errors import Ambiguous, GitHubError, Rejected
 from nax_app.github.hook_log import Attempt, HookLog
 from nax_app.github.payloads import Webhook
-from nax_app.store import chores, deliveries
+from nax_app.store import missed
+from nax_app.store.missed import Missed, Progress
 
 log = structlog.get_logger()
 
@@ -21,65 +23,81 @@ _AT_ONCE = 20
 
 
 async def sweep_past(engine: Engine, moment: datetime) -> None:
-    """Afterwards, every delivery that failed before `moment` is stored."""
+    """Afterwards, every delivery that failed before `moment` is stored, if GitHub gives it out."""
     async with engine.locks[NAME]:
-        swept_until = await engine.db.read(chores.done_until, NAME)
-        if swept_until and swept_until > moment:
+        progress = await engine.db.read(missed.progress)
+        if progress.swept_until and progress.swept_until > moment:
             return
-        started_at, hooks = engine.now(), HookLog(engine.app)
+        hooks = HookLog(engine.app)
         try:
-            # The overlap is for attempts that were under way, or not yet listed, during the last sweep.
-            missed = await hooks.missed_since(swept_until - engine.options.settle if swept_until else None)
+            if progress.began_at:  # the last sweep was cut short
+                progress = await _finish(engine, hooks, progress)
+            await _finish(engine, hooks, await _read_page(engine, hooks, replace(progress, began_at=engine.now())))
         except Rejected as error:
             log.warning("the log of deliveries cannot be read", cause=str(error))
-            return
-        missed = [attempt for attempt in missed if could_matter(attempt.event, attempt.action or "")]
-        stored = await engine.db.read(deliveries.known, [attempt.guid for attempt in missed])
-        missed = [attempt for attempt in missed if attempt.guid not in stored]
-        for start in range(0, len(missed), _AT_ONCE):
-            batch = missed[start : start + _AT_ONCE]
-            unfetched = await _recover(engine, hooks, batch)  # they stay in the next sweep's reach
-            started_at = min([started_at, *(attempt.delivered_at for attempt in unfetched)])
-            # So that a sweep that is cut short leaves the next one less of the log to read.
-            reached = min(batch[-1].delivered_at, started_at)
-            if swept_until is None or reached > swept_until:
-                await engine.db.write(chores.set_done_until, NAME, reached)
-        await engine.db.write(chores.set_done_until, NAME, started_at)
+            await engine.db.write(missed.set_progress, Progress(progress.swept_until))  # the cursor may be the cause
 
 
-async def _recover(engine: Engine, hooks: HookLog, batch: list[Attempt]) -> list[Attempt]:
-    """Fetches them together and stores them in order. Returns those that cannot be fetched, which hold up no other."""
-    fetched = await asyncio.gather(*(_fetch(hooks, attempt) for attempt in batch), return_exceptions=True)
-    recovered, needless, unfetched, failure = [], [], [], None
-    for attempt, hook in zip(batch, fetched, strict=True):
+async def _finish(engine: Engine, hooks: HookLog, progress: Progress) -> Progress:
+    """The log runs from new to old, so it is read to its end before anything is stored."""
+    while progress.cursor:
+        progress = await _read_page(engine, hooks, progress)
+    wanted = await engine.db.read(missed.to_fetch)
+    for start in range(0, len(wanted), _AT_ONCE):
+        await _recover(engine, hooks, wanted[start : start + _AT_ONCE])
+    finished = Progress(swept_until=progress.began_at)
+    await engine.db.write(missed.set_progress, finished)
+    return finished
+
+
+async def _read_page(engine: Engine, hooks: HookLog, progress: Progress) -> Progress:
+    # The overlap is for attempts that were under way, or not yet listed, during the last sweep.
+    since = progress.swept_until - engine.options.settle if progress.swept_until else None
+    attempts, cursor = await hooks.page(progress.cursor, since)
+    attempts = [attempt for attempt in attempts if could_matter(attempt.event, attempt.action or "")]
+    failed = [attempt for attempt in attempts if not attempt.arrived]
+    doubted = {attempt.guid for attempt in failed}
+    # The try that a redelivery makes up for may be on a page that is still to come.
+    arrived = [attempt for attempt in attempts if attempt.arrived and (attempt.redelivery or attempt.guid in doubted)]
+    progress = replace(progress, cursor=cursor)
+    await engine.db.write(missed.note_page, _noted(failed), _noted(arrived), progress)
+    return progress
+
+
+def _noted(attempts: list[Attempt]) -> list[Missed]:
+    return [Missed(attempt.guid, attempt.id, attempt.event, attempt.delivered_at) for attempt in attempts]
+
+
+async def _recover(engine: Engine, hooks: HookLog, batch: list[Missed]) -> None:
+    """Fetches them together and stores them in order. One that cannot be fetched waits for the next sweep."""
+    fetched = await asyncio.gather(*(_fetch(hooks, delivery) for delivery in batch), return_exceptions=True)
+    settled, recovered, failure = [], [], None
+    for delivery, hook in zip(batch, fetched, strict=True):
         if isinstance(hook, Ambiguous):
-            log.warning("a missed delivery cannot be fetched", delivery=attempt.guid)
-            unfetched.append(attempt)
-        elif isinstance(hook, BaseException):
+            log.warning("a missed delivery cannot be fetched", delivery=delivery.guid)
+            continue
+        if isinstance(hook, BaseException):
             failure = hook
             break
-        elif hook and await Intake(engine).accept(attempt.guid, attempt.event, hook):
-            log.info("missed delivery recovered", delivery=attempt.guid, github_event=attempt.event)
-            recovered.append(attempt)
-        else:
-            needless.append(attempt.guid)
-    if needless:
-        await engine.db.write(deliveries.pass_over, needless, engine.now())
-    await asyncio.gather(*(_redeliver(hooks, attempt) for attempt in recovered))
+        if hook and await Intake(engine).accept(delivery.guid, delivery.event, hook):
+            log.info("missed delivery recovered", delivery=delivery.guid, github_event=delivery.event)
+            recovered.append(delivery)
+        settled.append(delivery.guid)
+    await engine.db.write(missed.settle, settled)
+    await asyncio.gather(*(_redeliver(hooks, delivery) for delivery in recovered))
     if failure:
         raise failure
-    return unfetched
 
 
-async def _fetch(hooks: HookLog, attempt: Attempt) -> Webhook | None:
+async def _fetch(hooks: HookLog, delivery: Missed) -> Webhook | None:
     try:
-        return Webhook.model_validate(await hooks.payload(attempt))
+        return Webhook.model_validate(await hooks.payload(delivery.attempt_id))
     except (Rejected, ValidationError):
-        log.warning("a missed delivery cannot be read", delivery=attempt.guid)
+        log.warning("a missed delivery cannot be read", delivery=delivery.guid)
         return None
 
 
-async def _redeliver(hooks: HookLog, attempt: Attempt) -> None:
+async def _redeliver(hooks: HookLog, delivery: Missed) -> None:
     """So that GitHub's log shows it as delivered, and a database that starts afresh does not take it again."""
     with suppress(GitHubError):
-        await hooks.redeliver(attempt)
+        await hooks.redeliver(delivery.attempt_id)

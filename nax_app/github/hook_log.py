@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from pydantic import AwareDatetime, BaseModel
+from yarl import URL
 
 from nax_app.github.app import AppClient
 from nax_app.github.errors import Ambiguous
@@ -19,6 +20,7 @@ class Attempt(BaseModel):
     event: str
     action: str | None = None
     delivered_at: AwareDatetime
+    redelivery: bool = False
     status_code: int | None = None
 
     @property
@@ -30,28 +32,23 @@ class Attempt(BaseModel):
 class HookLog:
     app: AppClient
 
-    async def missed_since(self, since: datetime | None) -> list[Attempt]:
-        """Oldest first. The log's `status` filter leaves out time-outs, so the attempts are grouped here."""
-        attempts: list[Attempt] = []
-        url: str | None = self.app.transport.url("/app/hook/deliveries?per_page=100")
-        while url:
-            reply = await self._get(url)
-            page = [Attempt.model_validate(attempt) for attempt in reply.json()]
-            attempts += (attempt for attempt in page if since is None or attempt.delivered_at >= since)
-            url = reply.next_page if page and (since is None or page[-1].delivered_at >= since) else None
-        arrived = {attempt.guid for attempt in attempts if attempt.arrived}
-        first_tries = {attempt.guid: attempt for attempt in attempts if attempt.guid not in arrived}
-        return sorted(first_tries.values(), key=lambda attempt: (attempt.delivered_at, attempt.id))
+    async def page(self, cursor: str | None, since: datetime | None) -> tuple[list[Attempt], str | None]:
+        """Newest first, with the next page's cursor. The `status` filter is not used, as it leaves out time-outs."""
+        reply = await self._get(self.app.transport.url("/app/hook/deliveries?per_page=100{&cursor}", cursor=cursor))
+        listed = [Attempt.model_validate(attempt) for attempt in reply.json()]
+        recent = [attempt for attempt in listed if since is None or attempt.delivered_at >= since]
+        goes_on = listed and (since is None or listed[-1].delivered_at >= since)
+        return recent, URL(reply.next_page).query["cursor"] if goes_on and reply.next_page else None
 
-    async def payload(self, attempt: Attempt) -> Any:
-        reply = await self._get(self.app.transport.url("/app/hook/deliveries/{id}", id=attempt.id))
+    async def payload(self, attempt_id: int) -> Any:
+        reply = await self._get(self.app.transport.url("/app/hook/deliveries/{id}", id=attempt_id))
         return reply.json()["request"]["payload"]
 
-    async def redeliver(self, attempt: Attempt) -> None:
-        await self.app.request("POST", "/app/hook/deliveries/{id}/attempts", id=attempt.id)
+    async def redeliver(self, attempt_id: int) -> None:
+        await self.app.request("POST", "/app/hook/deliveries/{id}/attempts", id=attempt_id)
 
     async def _get(self, url: str, tries: int = _TRIES) -> Reply:
-        """One bad answer must not throw away all the pages before it."""
+        """Tries again at once, since a delivery that waits for the next sweep loses its place in line."""
         try:
             return await self.app.send("GET", url)
         except Ambiguous:

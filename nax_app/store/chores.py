@@ -1,10 +1,10 @@
-"""Work that belongs to no run: when each chore is next due, and how far it has got."""
+"""Work that belongs to no run: when each chore is next due, and pruning."""
 
 from datetime import datetime, timedelta
 
-from sqlalchemy import Connection, Select, delete, exists, select, update
+from sqlalchemy import Connection, Select, delete, exists, select
 
-from nax_app.store.tables import allowances, chores, deliveries, leases, notifications, runs, sessions, upsert
+from nax_app.store.tables import allowances, chores, deliveries, leases, missed, notifications, runs, sessions, upsert
 
 _PRUNED_AT_ONCE = 5000
 
@@ -18,15 +18,6 @@ def due(now: object) -> Select[str]:
     return select(chores.c.name).where(chores.c.due_at <= now)
 
 
-def done_until(conn: Connection, name: str) -> datetime | None:
-    until: datetime | None = conn.scalar(select(chores.c.done_until).where(chores.c.name == name))
-    return until
-
-
-def set_done_until(conn: Connection, name: str, until: datetime) -> None:
-    conn.execute(update(chores).where(chores.c.name == name).values(done_until=until))
-
-
 def prune(conn: Connection, now: datetime, keep: timedelta) -> bool:
     """Deletes what is done and old. True if there may be more."""
     conn.execute(delete(allowances).where(allowances.c.until < now))
@@ -35,6 +26,7 @@ def prune(conn: Connection, now: datetime, keep: timedelta) -> bool:
     is_over = ~exists().where(runs.c.id == notifications.c.run_id, runs.c.held_lane.is_not(None))
     conn.execute(delete(notifications).where(done, is_over))
     conn.execute(delete(leases).where(leases.c.until < now - keep))
+    conn.execute(delete(missed).where(missed.c.delivered_at < now - keep))
     oldest = select(deliveries.c.seq).where(deliveries.c.due_at.is_(None), deliveries.c.received_at < now - keep)
     pruned = conn.execute(delete(deliveries).where(deliveries.c.seq.in_(oldest.limit(_PRUNED_AT_ONCE))))
     return pruned.rowcount == _PRUNED_AT_ONCE

@@ -8,8 +8,6 @@ from sqlalchemy import Connection, Select, TextClause, bindparam, select, text, 
 
 from nax_app.store.tables import Moment, deliveries, receipts, upsert
 
-# Not the bare GUID, which would turn away a redelivery made after NAX_ALLOWED_OWNERS has changed.
-_PASSED_OVER = "passed-over:"
 _ARRIVING = ("guid", "lane", "event", "payload", "received_at")
 
 
@@ -36,23 +34,6 @@ def _insert_of(count: int) -> TextClause:
     values = ", ".join(f"({row}, 0)" for row in rows)
     insert = f"INSERT INTO deliveries ({', '.join(_ARRIVING)}, due_at, errors) VALUES {values} ON CONFLICT DO NOTHING"
     return text(insert).bindparams(*(bindparam(f"received_at{row}", type_=Moment) for row in range(count)))
-
-
-def pass_over(conn: Connection, guids: list[str], now: datetime) -> None:
-    """Notes missed deliveries that turned out not to matter, so that no later sweep fetches them again."""
-    rows = [vars(Delivery(_PASSED_OVER + guid, "", "", "", now)) for guid in guids]
-    conn.execute(upsert(conn, deliveries).on_conflict_do_nothing(), rows)
-
-
-def known(conn: Connection, guids: list[str]) -> set[str]:
-    """Those that are stored or were passed over."""
-    names = [*guids, *(_PASSED_OVER + guid for guid in guids)]
-    chunks = (names[start : start + 1000] for start in range(0, len(names), 1000))
-    return {
-        name.removeprefix(_PASSED_OVER)
-        for chunk in chunks
-        for name in conn.scalars(select(deliveries.c.guid).where(deliveries.c.guid.in_(chunk)))
-    }
 
 
 def due_lanes(now: object) -> Select[str]:

@@ -92,6 +92,26 @@ deliveries = Table(
 _when_set(deliveries, "due_at")
 _when_set(deliveries, "lane", "due_at")
 
+missed = Table(
+    "missed",
+    metadata,
+    Column("guid", Text, primary_key=True),
+    Column("attempt_id", BigInteger, nullable=False),
+    Column("event", Text, nullable=False),
+    Column("delivered_at", Moment, nullable=False),
+    Column("wanted", Boolean),  # null once there is nothing to fetch
+)
+_when_set(missed, "wanted")
+
+sweep = Table(
+    "sweep",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),  # there is one row
+    Column("swept_until", Moment),
+    Column("began_at", Moment),
+    Column("cursor", Text),
+)
+
 # Outlives its delivery, so that a comment counts once however it is found again.
 receipts = Table("receipts", metadata, Column("name", Text, primary_key=True))
 
@@ -186,7 +206,6 @@ chores = Table(
     metadata,
     Column("name", Text, primary_key=True),
     Column("due_at", Moment),
-    Column("done_until", Moment),
 )
 
 asks = Table(

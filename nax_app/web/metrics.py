@@ -6,8 +6,7 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 
 from nax_app.core.run import Status
-from nax_app.engine import sweep
-from nax_app.store import chores, statistics
+from nax_app.store import missed, statistics
 from nax_app.web.problems import ApiError, bearer_token
 from nax_app.web.services import services_of
 
@@ -44,7 +43,7 @@ async def metrics(request: web.Request) -> web.Response:
         if client.quota:
             quota.labels(client.id).set(client.quota.remaining)
 
-    if swept_until := await engine.db.read(chores.done_until, sweep.NAME):
+    if swept_until := (await engine.db.read(missed.progress)).swept_until:
         meaning = "Time since missed webhooks were last looked for."
         gauge("nax_sweep_age_seconds", meaning).set((now - swept_until).total_seconds())
     return web.Response(body=generate_latest(registry), headers={"Content-Type": CONTENT_TYPE_LATEST})

@@ -73,6 +73,28 @@ async def test_a_sweep_that_is_cut_short_does_not_start_over_after_a_restart(wor
     assert sum(request.path.endswith(f"/deliveries/{oldest.id}") for request in world.github.requests) == 1
 
 
+async def test_a_long_log_is_read_to_its_end_although_every_sweep_is_cut_short(world):
+    issue = await world.waiting()
+    world.github.webhooks.dropping = True
+    await world.crash()
+    issue.type("/nax stop")
+    for _ in range(250):
+        issue.type("Just talking.")
+    issue.type("/nax approve")
+
+    def limit_the_next_page():
+        world.github.fail("GET", "/app/hook/deliveries$", Fault.SECONDARY_LIMIT)
+
+    statuses = []
+    for _ in range(3):
+        world.github.heal()
+        world.github.after("GET", "/app/hook/deliveries$", limit_the_next_page)
+        await world.restart()
+        statuses.append(await issue.status())
+
+    assert (statuses, world.dispatches) == (["awaiting_human", "awaiting_human", "stopped"], [])
+
+
 async def test_the_sweep_costs_the_same_however_many_runs_wait(world):
     async def requests_in_a_quiet_minute():
         await world.wait(600, steps=2)

@@ -48,7 +48,6 @@ def upgrade() -> None:
         "chores",
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("due_at", sa.BigInteger(), nullable=True),
-        sa.Column("done_until", sa.BigInteger(), nullable=True),
         sa.PrimaryKeyConstraint("name"),
     )
     op.create_table(
@@ -94,6 +93,16 @@ def upgrade() -> None:
         sa.Column("failures", sa.Integer(), nullable=False),
         sa.PrimaryKeyConstraint("duty", "key"),
     )
+    op.create_table(
+        "missed",
+        sa.Column("guid", sa.Text(), nullable=False),
+        sa.Column("attempt_id", sa.BigInteger(), nullable=False),
+        sa.Column("event", sa.Text(), nullable=False),
+        sa.Column("delivered_at", sa.BigInteger(), nullable=False),
+        sa.Column("wanted", sa.Boolean(), nullable=True),
+        sa.PrimaryKeyConstraint("guid"),
+    )
+    op.create_index("ix_missed_wanted", "missed", ["wanted"], **_where_set("wanted"))
     op.create_table(
         "notifications",
         sa.Column("seq", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -184,6 +193,14 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("slack_user"),
     )
     op.create_index("ix_slack_links_user_id", "slack_links", ["user_id"])
+    op.create_table(
+        "sweep",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("swept_until", sa.BigInteger(), nullable=True),
+        sa.Column("began_at", sa.BigInteger(), nullable=True),
+        sa.Column("cursor", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
     op.create_table(
         "texts",
         sa.Column("run_id", sa.Text(), nullable=False),

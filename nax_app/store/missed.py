@@ -1,0 +1,58 @@
+"""What GitHub's log showed as missed, and how far it has been read, so that a sweep that is cut short loses nothing."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import Connection, exists, select, tuple_, update
+
+from nax_app.store.tables import deliveries, missed, sweep, upsert
+
+
+@dataclass(frozen=True)
+class Missed:
+    guid: str
+    attempt_id: int
+    event: str
+    delivered_at: datetime
+
+
+@dataclass(frozen=True)
+class Progress:
+    swept_until: datetime | None = None
+    began_at: datetime | None = None  # set while a sweep is under way
+    cursor: str | None = None  # its next page, if it has one left to read
+
+
+def progress(conn: Connection) -> Progress:
+    row = conn.execute(select(sweep.c.swept_until, sweep.c.began_at, sweep.c.cursor)).first()
+    return Progress(*row) if row else Progress()
+
+
+def set_progress(conn: Connection, reached: Progress) -> None:
+    insert = upsert(conn, sweep).values(id=1, **vars(reached))
+    conn.execute(insert.on_conflict_do_update(index_elements=["id"], set_=vars(reached)))
+
+
+def note_page(conn: Connection, failed: list[Missed], arrived: list[Missed], reached: Progress) -> None:
+    """A delivery keeps the time of its first try, which gives its place in line."""
+    insert = upsert(conn, missed)
+    first_try = {"delivered_at": insert.excluded.delivered_at, "attempt_id": insert.excluded.attempt_id}
+    is_earlier = tuple_(*first_try.values()) < tuple_(missed.c.delivered_at, missed.c.attempt_id)
+    note = insert.on_conflict_do_update(index_elements=["guid"], set_=first_try, where=is_earlier)
+    set_progress(conn, reached)  # first: its row lock keeps two replicas from taking the others in opposite orders
+    if attempts := [*failed, *arrived]:
+        conn.execute(note, [vars(attempt) | {"wanted": True} for attempt in attempts])
+    settle(conn, [attempt.guid for attempt in arrived])
+
+
+def to_fetch(conn: Connection) -> list[Missed]:
+    """Oldest first."""
+    stored = exists().where(deliveries.c.guid == missed.c.guid)
+    wanted = select(*(missed.c[name] for name in Missed.__dataclass_fields__))
+    wanted = wanted.where(missed.c.wanted.is_not(None), ~stored).order_by(missed.c.delivered_at, missed.c.attempt_id)
+    return [Missed(*row) for row in conn.execute(wanted)]
+
+
+def settle(conn: Connection, guids: list[str]) -> None:
+    if guids:
+        conn.execute(update(missed).where(missed.c.guid.in_(guids)).values(wanted=None))
