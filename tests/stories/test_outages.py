@@ -89,6 +89,7 @@ async def test_a_long_log_is_read_to_its_end_although_every_sweep_is_cut_short(w
     for _ in range(3):
         world.github.heal()
         world.github.after("GET", "/app/hook/deliveries$", limit_the_next_page)
+        world.github.clock.advance(61)
         await world.restart()
         statuses.append(await issue.status())
 
