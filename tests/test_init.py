@@ -138,6 +138,19 @@ def test_the_plan_runs_on_the_remotes_default_branch():
     assert "startedBy: plan.yml@trunk" in Path(".github/nax-flows/plan-apply/flow.yml").read_text()
 
 
+def test_with_no_remote_the_plan_runs_on_the_branch_that_is_there():
+    subprocess.run(["git", "init", "--quiet", "--initial-branch", "master"], check=True)
+    command("init", "plan-apply")
+    assert "branches: [master]" in Path(".github/workflows/plan.yml").read_text()
+
+
+def test_a_subfolder_gets_a_warning(folder, monkeypatch):
+    subprocess.run(["git", "init", "--quiet"], check=True)
+    assert "not the top of its repository" not in command("init", "review")
+    monkeypatch.chdir(folder / ".github")
+    assert "not the top of its repository" in command("init", "review")
+
+
 def test_with_no_template_or_a_mistake_nothing_is_written():
     assert all(name in command("init") for name in TEMPLATES)
     assert "`review`" in command("init", "reveiw", status=2)

@@ -42,8 +42,14 @@ def taking(inputs):
     return f"on: {{workflow_dispatch: {{inputs: {inputs}}}}}"
 
 
-def verifying(step):
-    return {FLOW: WITH_A_TICKET, WORKFLOW: f"{taking('{ticket: }')}\njobs: {{a: {{steps: [{step}]}}}}"}
+def verifying(step, permissions="{id-token: write}"):
+    job = f"{{permissions: {permissions}, steps: [{step}]}}"
+    return {FLOW: WITH_A_TICKET, WORKFLOW: f"{taking('{ticket: }')}\njobs: {{a: {job}}}"}
+
+
+def started_by(step):
+    flow = "startedBy: plan.yml" + gated(inputs='{sha: "${run.sha}", note: "${run.inputs.digest}"}')
+    return {FLOW: flow, ".github/workflows/plan.yml": f"on: push\njobs: {{a: {{steps: [{step}]}}}}"}
 
 
 @pytest.mark.parametrize(
@@ -56,6 +62,7 @@ def verifying(step):
         {FLOW: "steps: [{type: workflow, workflow: deploy.yml}]", WORKFLOW: "'on': [push, workflow_dispatch]"},
         {FLOW: f"startedBy: plan.yml{DEPLOY}", ".github/workflows/plan.yml": "on: push"},
         {FLOW: f"disabled: true{DEPLOY}", WORKFLOW: None},
+        started_by("{run: nax-app start deploy --input digest=abc}"),
         verifying("{run: nax-app verify --ticket $T}"),
         verifying("{uses: acme/gates@v1, with: {ticket: x}}"),
     ],
@@ -107,6 +114,8 @@ def test_an_error_is_one_line(files, start, says):
         ({FLOW: gated(inputs="{}")}, "`ship` follows a gate"),
         ({FLOW: WITH_A_TICKET}, "does not appear to verify"),
         (verifying("{run: echo $TICKET}"), "does not appear to verify"),
+        (verifying("{run: nax-app verify --ticket $T}", "{contents: read}"), "cannot verify its ticket"),
+        (started_by("{run: nax-app start deploy}"), "does not appear to pass"),
         ({FLOW: gated(inputs='{new: "${run.sha}"}, ref: next')}, "The copy on `next` may differ"),
         ({FLOW: f"startedBy: plan.yml@next{DEPLOY}"}, "plan.yml"),
     ],

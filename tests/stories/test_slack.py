@@ -171,7 +171,7 @@ async def test_slack_is_answered_in_time_while_github_hangs_and_the_answer_survi
     await world.crash()
     github_is_back.set()
     await world.restart()
-    await world.wait(3)
+    await world.wait(31)  # on PostgreSQL, the dead server's lease must lapse
 
     assert (words(outside.modal), issue.artifacts()[0]["comment"], len(world.dispatches)) == ("Approved.", "Go", 1)
 
