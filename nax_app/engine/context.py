@@ -69,6 +69,7 @@ class Engine:
         self.ledger = Ledger(options.github_url, options.public_url, options.read_lag)
         self.new_work = asyncio.Event()
         self.crowd = Crowd()
+        self.gap_since: datetime | None = None  # since when sweeps have had to leave missed deliveries out
         self.installations: dict[int, InstallationClient] = {}
         # By repository and user id: whether they had access when last asked. It rations lookups and grants nothing.
         self.had_access: LRUCache[tuple[int, int], bool] = LRUCache(10_000)

@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 import structlog
-from sqlalchemy import Connection, exc
+from sqlalchemy import Connection
 
 from nax_app.engine import installations, issue_events, jobs, slack_clicks, timeouts
 from nax_app.engine.context import Engine, Later, StepAside
@@ -11,6 +11,7 @@ from nax_app.engine.intake import INSTALLATION_EVENTS
 from nax_app.github.errors import Unavailable, Uninstalled
 from nax_app.github.payloads import Webhook
 from nax_app.store import deliveries, repos, threads
+from nax_app.store.database import DATABASE_TROUBLE
 from nax_app.store.deliveries import Delivery
 from nax_app.store.leases import Lease
 from nax_app.store.threads import Post
@@ -20,7 +21,6 @@ log = structlog.get_logger()
 
 _TRIES_IN_TURN = 3
 _SET_ASIDE_FOR = timedelta(hours=1)
-_DATABASE_TROUBLE = (exc.TimeoutError, exc.OperationalError, ConnectionError)  # busy or away: no fault of the delivery
 
 
 async def work_through(engine: Engine, lease: Lease) -> None:
@@ -46,7 +46,7 @@ async def _take_turn(engine: Engine, delivery: Delivery) -> None:
     except Uninstalled:
         assert hook
         await installations.sync(engine, hook)
-    except (Later, Unavailable, *_DATABASE_TROUBLE):
+    except (Later, Unavailable, *DATABASE_TROUBLE):
         raise  # the lane waits, so that an "approve" never overtakes a "stop"
     except Exception:
         await engine.db.write(deliveries.count_error, delivery.guid)

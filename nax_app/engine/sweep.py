@@ -10,10 +10,11 @@ from pydantic import ValidationError
 
 from nax_app.engine.context import Engine
 from nax_app.engine.intake import Intake, could_matter
-from nax_app.github.errors import Ambiguous, GitHubError, Rejected
+from nax_app.github.errors import Ambiguous, GitHubError, Rejected, Unavailable
 from nax_app.github.hook_log import Attempt, HookLog
 from nax_app.github.payloads import Webhook
 from nax_app.store import missed
+from nax_app.store.database import DATABASE_TROUBLE
 from nax_app.store.missed import Missed, Progress
 
 log = structlog.get_logger()
@@ -23,19 +24,26 @@ _AT_ONCE = 20
 
 
 async def sweep_past(engine: Engine, moment: datetime) -> None:
-    """Afterwards, every delivery that failed before `moment` is stored, if GitHub gives it out."""
+    """Stores every delivery that failed before `moment`. If GitHub keeps one back, `engine.gap_since` is set."""
     async with engine.locks[NAME]:
         progress = await engine.db.read(missed.progress)
-        if progress.swept_until and progress.swept_until > moment:
-            return
-        hooks = HookLog(engine.app)
-        try:
-            if progress.began_at:  # the last sweep was cut short
-                progress = await _finish(engine, hooks, progress)
-            await _finish(engine, hooks, await _read_page(engine, hooks, replace(progress, began_at=engine.now())))
-        except Rejected as error:
-            log.warning("the log of deliveries cannot be read", cause=str(error))
-            await engine.db.write(missed.set_progress, Progress(progress.swept_until))  # the cursor may be the cause
+        is_read = (progress.swept_until and progress.swept_until > moment) or await _sweep(engine, progress)
+        is_whole = is_read and not await engine.db.read(missed.any_to_fetch, moment)
+        engine.gap_since = None if is_whole else engine.gap_since or engine.now()
+
+
+async def _sweep(engine: Engine, progress: Progress) -> bool:
+    """False if GitHub refuses to show its log."""
+    hooks = HookLog(engine.app)
+    try:
+        if progress.began_at:  # the last sweep was cut short
+            progress = await _finish(engine, hooks, progress)
+        await _finish(engine, hooks, await _read_page(engine, hooks, replace(progress, began_at=engine.now())))
+    except Rejected as error:
+        log.warning("the log of deliveries cannot be read", cause=str(error))
+        await engine.db.write(missed.set_progress, Progress(progress.swept_until))  # the cursor may be the cause
+        return False
+    return True
 
 
 async def _finish(engine: Engine, hooks: HookLog, progress: Progress) -> Progress:
@@ -56,9 +64,9 @@ async def _read_page(engine: Engine, hooks: HookLog, progress: Progress) -> Prog
     attempts, cursor = await hooks.page(progress.cursor, since)
     attempts = [attempt for attempt in attempts if could_matter(attempt.event, attempt.action or "")]
     failed = [attempt for attempt in attempts if not attempt.arrived]
-    doubted = {attempt.guid for attempt in failed}
+    failed_guids = {attempt.guid for attempt in failed}
     # The try that a redelivery makes up for may be on a page that is still to come.
-    arrived = [attempt for attempt in attempts if attempt.arrived and (attempt.redelivery or attempt.guid in doubted)]
+    arrived = [each for each in attempts if each.arrived and (each.redelivery or each.guid in failed_guids)]
     progress = replace(progress, cursor=cursor)
     await engine.db.write(missed.note_page, _noted(failed), _noted(arrived), progress)
     return progress
@@ -73,16 +81,20 @@ async def _recover(engine: Engine, hooks: HookLog, batch: list[Missed]) -> None:
     fetched = await asyncio.gather(*(_fetch(hooks, delivery) for delivery in batch), return_exceptions=True)
     settled, recovered, failure = [], [], None
     for delivery, hook in zip(batch, fetched, strict=True):
-        if isinstance(hook, Ambiguous):
+        try:
+            if isinstance(hook, BaseException):
+                raise hook
+            if hook and await Intake(engine).accept(delivery.guid, delivery.event, hook):
+                log.info("missed delivery recovered", delivery=delivery.guid, github_event=delivery.event)
+                recovered.append(delivery)
+            settled.append(delivery.guid)
+        except Ambiguous:
             log.warning("a missed delivery cannot be fetched", delivery=delivery.guid)
-            continue
-        if isinstance(hook, BaseException):
-            failure = hook
+        except (Unavailable, *DATABASE_TROUBLE) as error:  # those behind it would fare no better
+            failure = error
             break
-        if hook and await Intake(engine).accept(delivery.guid, delivery.event, hook):
-            log.info("missed delivery recovered", delivery=delivery.guid, github_event=delivery.event)
-            recovered.append(delivery)
-        settled.append(delivery.guid)
+        except Exception:
+            log.exception("a missed delivery cannot be stored", delivery=delivery.guid)
     await engine.db.write(missed.settle, settled)
     await asyncio.gather(*(_redeliver(hooks, delivery) for delivery in recovered))
     if failure:

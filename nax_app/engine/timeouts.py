@@ -1,7 +1,7 @@
 """Fires a run's due timers. They share the issue's lane, so every comment that has arrived counts first."""
 
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
 
@@ -17,6 +17,9 @@ from nax_app.store import deliveries, repos, runs
 from nax_app.store.repos import Repo
 from nax_app.store.runs import Conflict, Saved
 
+_NEXT_TRY = timedelta(seconds=30)
+_WAIT_FOR_A_GAP = timedelta(hours=1)
+
 
 async def fire(engine: Engine, lane: str) -> None:
     saved = await engine.db.read(_due, engine, lane)
@@ -28,11 +31,13 @@ async def fire(engine: Engine, lane: str) -> None:
     try:
         await restoring.ensure_current(engine, repo)
         if timers.moves_on(saved.run, now):
-            await sweep.sweep_past(engine, now - engine.options.read_lag)  # a missed label or close counts too
+            await _take_missed_deliveries(engine, now)
+            if await engine.db.read(_due, engine, lane) is None:
+                return  # one was for this issue, and it goes before the comments that came after it
             await _read_new_comments(engine, repo, saved.run)
             found = Facts(head=await facts.head_of_pull(engine.api(repo), saved.run))
     except (StepAside, Unavailable) as held:  # only the timer waits; the issue's commands go on
-        until = held.until if isinstance(held, StepAside) else held.retry_at or now + timedelta(seconds=30)
+        until = held.until if isinstance(held, StepAside) else held.retry_at or now + _NEXT_TRY
         await engine.db.write(runs.postpone_timer, saved, until)
         return
     ask_number = len(saved.run.visits)
@@ -45,6 +50,13 @@ async def fire(engine: Engine, lane: str) -> None:
 def _due(conn: Connection, engine: Engine, lane: str) -> Saved | None:
     saved = runs.with_timer(conn, lane, engine.now())
     return None if saved and deliveries.next_in(conn, lane, engine.now()) else saved
+
+
+async def _take_missed_deliveries(engine: Engine, now: datetime) -> None:
+    """A label or a close leaves no comment to read, and any delivery that GitHub keeps back could be one."""
+    await sweep.sweep_past(engine, now - engine.options.read_lag)
+    if engine.gap_since and now < engine.gap_since + _WAIT_FOR_A_GAP:
+        raise StepAside(now + _NEXT_TRY)
 
 
 async def _read_new_comments(engine: Engine, repo: Repo, run: Run) -> None:

@@ -104,14 +104,16 @@ class Worker:
 
     def _due_now(self, conn: Connection, busy: set[tuple[str, str]]) -> list[tuple[str, str]]:
         in_hand = Counter(duty for duty, _ in busy)
+        # In a flood every kind of work still gets a turn, however slow the work in hand is.
+        of_each_kind = 1 if self._engine.crowd.is_at_the_door else None
         wanted: list[tuple[str, str]] = []
         for name, duty in self._duties.items():
-            at_once = 1 if self._engine.crowd.is_at_the_door else duty.at_once
-            if (room := at_once - in_hand[name]) > 0:
-                keys = dict.fromkeys(
-                    key for due in self._due[name] for key in conn.scalars(due, {"now": self._engine.now()})
-                )
-                wanted += [(name, key) for key in keys if (name, key) not in busy][:room]
+            if (room := duty.at_once - in_hand[name]) > 0:
+                found: list[tuple[str, str]] = []
+                for due in self._due[name]:
+                    keys = conn.scalars(due, {"now": self._engine.now()})
+                    found += [(name, key) for key in keys if (name, key) not in busy][:of_each_kind]
+                wanted += list(dict.fromkeys(found))[:room]
         return wanted
 
     async def _work(self, lease: Lease) -> None:

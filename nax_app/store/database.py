@@ -4,11 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Concatenate, ParamSpec, TypeVar
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, exc
 
 P = ParamSpec("P")
 T = TypeVar("T")
 Work = Callable[[Connection], T]
+
+DATABASE_TROUBLE = (exc.TimeoutError, exc.OperationalError, ConnectionError)  # busy or away: no fault of the work
 
 
 class Database(ABC):

@@ -52,7 +52,8 @@ def finish(conn: Connection, guid: str) -> None:
 
 
 def postpone(conn: Connection, guid: str, until: datetime) -> None:
-    conn.execute(update(deliveries).where(deliveries.c.guid == guid).values(due_at=until))
+    is_waiting = deliveries.c.due_at.is_not(None)  # a replica that took the lane over may have finished it
+    conn.execute(update(deliveries).where(deliveries.c.guid == guid, is_waiting).values(due_at=until))
 
 
 def count_error(conn: Connection, guid: str) -> None:

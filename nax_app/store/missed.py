@@ -7,6 +7,8 @@ from sqlalchemy import Connection, exists, select, tuple_, update
 
 from nax_app.store.tables import deliveries, missed, sweep, upsert
 
+_IS_TO_FETCH = missed.c.wanted.is_not(None) & ~exists().where(deliveries.c.guid == missed.c.guid)
+
 
 @dataclass(frozen=True)
 class Missed:
@@ -47,10 +49,12 @@ def note_page(conn: Connection, failed: list[Missed], arrived: list[Missed], rea
 
 def to_fetch(conn: Connection) -> list[Missed]:
     """Oldest first."""
-    stored = exists().where(deliveries.c.guid == missed.c.guid)
-    wanted = select(*(missed.c[name] for name in Missed.__dataclass_fields__))
-    wanted = wanted.where(missed.c.wanted.is_not(None), ~stored).order_by(missed.c.delivered_at, missed.c.attempt_id)
-    return [Missed(*row) for row in conn.execute(wanted)]
+    wanted = select(*(missed.c[name] for name in Missed.__dataclass_fields__)).where(_IS_TO_FETCH)
+    return [Missed(*row) for row in conn.execute(wanted.order_by(missed.c.delivered_at, missed.c.attempt_id))]
+
+
+def any_to_fetch(conn: Connection, before: datetime) -> bool:
+    return bool(conn.scalar(select(exists().where(_IS_TO_FETCH, missed.c.delivered_at <= before))))
 
 
 def settle(conn: Connection, guids: list[str]) -> None:

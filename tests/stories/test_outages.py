@@ -1,11 +1,15 @@
 """The App is down, its database fails, or one piece of work is broken. The rest goes on, and nothing is lost."""
 
+import asyncio
+from contextlib import ExitStack
+
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import exc, func, select
 from world import Thread
 
 from nax_app.engine import commands
+from nax_app.engine.intake import Intake
 from nax_app.sandbox import Fault
 from nax_app.store.tables import deliveries
 
@@ -47,6 +51,28 @@ async def test_a_missed_delivery_that_cannot_be_fetched_holds_up_no_other(world)
     await world.wait(600, steps=3)
     assert (await unlucky.status(), await other.status()) == ("awaiting_human", "running")
     world.github.heal()
+    await world.wait(60)
+
+    assert await unlucky.status() == "running"
+
+
+async def test_a_missed_delivery_that_always_raises_holds_up_no_other_and_is_kept(world, monkeypatch):
+    world.expects_errors = True
+    unlucky, other = await world.waiting(), await world.waiting()
+    accept = Intake.accept
+
+    async def buggy(intake, guid, event, hook):
+        if hook.thread and hook.thread.number == unlucky.number:
+            raise ZeroDivisionError
+        return await accept(intake, guid, event, hook)
+
+    monkeypatch.setattr(Intake, "accept", buggy)
+    world.github.webhooks.dropping = True
+    unlucky.type("/nax approve")
+    await other.say("/nax approve")
+    await world.wait(60)
+    assert (await unlucky.status(), await other.status()) == ("awaiting_human", "running")
+    monkeypatch.undo()
     await world.wait(60)
 
     assert await unlucky.status() == "running"
@@ -162,6 +188,30 @@ async def test_a_delivery_that_always_raises_holds_up_no_other_and_is_kept(world
     monkeypatch.undo()
     await world.wait(3600)
     assert "is running" in issue.reply_to(poison)
+
+
+async def test_in_a_flood_one_slow_command_holds_up_no_other(world, monkeypatch):
+    slow, other = await world.waiting(), await world.waiting()
+    carry_out, begun, dispatched = commands.carry_out, asyncio.Event(), asyncio.Event()
+    world.github.on_dispatch = lambda _: dispatched.set()
+
+    async def slow_for_status(engine, message):
+        if message.content.verb == "status":
+            begun.set()
+            await dispatched.wait()
+        await carry_out(engine, message)
+
+    monkeypatch.setattr(commands, "carry_out", slow_for_status)
+    question = slow.type("/nax status")
+    await asyncio.wait_for(begun.wait(), 20)
+    with ExitStack() as flood:
+        for _ in range(32):
+            flood.enter_context(world.server.services.engine.crowd)
+        other.type("/nax approve")
+        await asyncio.wait_for(dispatched.wait(), 20)
+    await world.settle()
+
+    assert (len(world.dispatches), bool(slow.reply_to(question))) == (1, True)
 
 
 async def test_a_busy_database_does_not_set_a_command_aside(world, monkeypatch):

@@ -93,6 +93,34 @@ async def test_a_timeout_waits_while_the_comments_cannot_be_read(world):
     assert len(world.dispatches) == 1
 
 
+async def test_a_missed_stop_label_goes_before_the_later_comments_that_a_timeout_reads(world):
+    await world.restart(sweep_seconds=2 * HOUR)
+    issue = await world.waiting(gated("{timeout: 1h, onTimeout: continue}"))
+
+    world.github.webhooks.dropping = True
+    await issue.label("nax:stop")
+    await issue.say("/nax approve", by="noor")
+    await world.wait(PAST_THE_DEADLINE)
+
+    assert (await issue.status(), world.dispatches) == ("stopped", [])
+
+
+@pytest.mark.parametrize(("minutes", "sent"), [(30, 0), (90, 1)])
+async def test_a_timeout_waits_an_hour_for_a_missed_delivery_that_github_keeps_back(world, minutes, sent):
+    issue = await world.waiting(gated("{timeout: 1h, onTimeout: continue}"))
+    await world.wait(HOUR - 10)
+
+    world.github.webhooks.dropping = True
+    await issue.label("nax:stop")
+    world.github.fail("GET", r"/deliveries/\d+$", Fault.ERROR_BEFORE, times=None)
+    await world.wait(minutes * 60, steps=6)
+    assert len(world.dispatches) == sent
+    world.github.heal()
+    await world.wait(60)
+
+    assert await issue.status() == "stopped"
+
+
 async def test_a_timeout_does_not_wave_through_a_commit_that_no_card_showed(world):
     pull = await world.waiting(gated("{timeout: 1h, onTimeout: continue}"), on=world.pull())
 
