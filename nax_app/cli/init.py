@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from nax_app.cli import git
 from nax_app.cli.console import fail
 
 if TYPE_CHECKING:
@@ -83,7 +84,7 @@ def init(
     if name not in TEMPLATES:
         fail(f"There is no template {name!r}. {suggest(name, TEMPLATES)}", _USAGE)
     chosen, root = TEMPLATES[name], Path.cwd()
-    if _git(root, "rev-parse", "--show-prefix"):
+    if git.ask(root, "rev-parse", "--show-prefix"):
         typer.echo("This is not the top of its repository, and GitHub reads `.github` only there.", err=True)
     branch = _default_branch(root)
     try:
@@ -106,24 +107,11 @@ def _ask_which() -> str:
     return {str(number): name for number, name in enumerate(TEMPLATES, 1)}.get(typed, typed)
 
 
-def _git(root: Path, *arguments: str) -> str:
-    """What it prints. Nothing without git, or outside a repository."""
-    import subprocess
-
-    try:
-        done = subprocess.run(
-            ["git", *arguments], cwd=root, capture_output=True, text=True, errors="replace", check=False
-        )
-    except FileNotFoundError:
-        return ""
-    return done.stdout.strip()
-
-
 def _default_branch(root: Path) -> str:
-    remote = _git(root, "symbolic-ref", "--quiet", "refs/remotes/origin/HEAD")
+    remote = git.ask(root, "symbolic-ref", "--quiet", "refs/remotes/origin/HEAD")
     if found := re.fullmatch(r"refs/remotes/origin/([A-Za-z][\w./-]*)", remote, re.ASCII):
         return found[1]
-    local = _git(root, "branch", "--format=%(refname:short)").split() or [_git(root, "branch", "--show-current")]
+    local = git.ask(root, "branch", "--format=%(refname:short)").split() or [git.ask(root, "branch", "--show-current")]
     return "master" if "master" in local and "main" not in local else "main"
 
 

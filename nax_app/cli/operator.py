@@ -1,7 +1,6 @@
 """`nax-app respond --operator`: answering from the server's host."""
 
-import getpass
-
+from nax_app.cli import git
 from nax_app.cli.console import fail, show_markdown
 from nax_app.cli.host import with_services
 from nax_app.core import commands
@@ -25,7 +24,7 @@ def respond(run_or_ask_id: str, reply: str) -> None:
         if command is None or command.verb == "status":
             question = run.open_ask.question if run.open_ask else None
             return paragraphs(quote(question.text, 20_000) if question else None, replies.status(run, links)), True
-        decision = await operator.respond(services.engine, run_or_ask_id, command, getpass.getuser())
+        decision = await operator.respond(services.engine, run_or_ask_id, command, git.account())
         return replies.for_decision(decision, links) or replies.status(decision.run, links), not decision.refusal
 
     try:

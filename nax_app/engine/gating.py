@@ -85,9 +85,7 @@ async def start(engine: Engine, job: JobIdentity, repository: Repository, reques
 async def _installed(engine: Engine, repository: Repository) -> Repo:
     known = await engine.db.read(repos.find, repository.id)
     installation_id = (
-        known.installation_id
-        if known and known.active
-        else await installations.installation_of(engine, repository.full_name)
+        known.installation_id if known and known.active else await engine.app.installation_id_on(repository.full_name)
     )
     if installation_id is None:
         raise Refusal(Reason.NOT_INSTALLED)

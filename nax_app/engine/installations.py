@@ -1,32 +1,19 @@
-"""Keeps the list of repositories in step with GitHub, and gives each new one its labels."""
+"""Keeps the list of repositories in step with GitHub."""
 
 from dataclasses import replace
-from datetime import timedelta
 
 import structlog
 from sqlalchemy import Connection
 
-from nax_app.core import labels
 from nax_app.core.events import Cancel
 from nax_app.engine import restoring
-from nax_app.engine.context import Engine, Later
-from nax_app.github import issues
-from nax_app.github.errors import Rejected, Uninstalled
+from nax_app.engine.context import Engine
+from nax_app.github.errors import Uninstalled
 from nax_app.github.payloads import Webhook
 from nax_app.store import repos, runs
-from nax_app.store.leases import Lease
 from nax_app.store.repos import Repo
 
 log = structlog.get_logger()
-
-_LABELS = {
-    labels.WAITING: ("fbca04", "A nax run is waiting for a person"),
-    labels.FAILED: ("d73a4a", "A nax run has failed: comment /nax retry or /nax stop"),
-    labels.APPROVE: ("0e8a16", "Add this label to approve"),
-    labels.STOP: ("6e7781", "Add this label to stop the run"),
-}
-# 120 labels an hour: a quarter of the content that GitHub lets an installation create.
-_BETWEEN_REPOS = timedelta(minutes=2)
 
 
 async def repo_of(engine: Engine, hook: Webhook) -> Repo | None:
@@ -48,19 +35,8 @@ async def confirmed(engine: Engine, claimed: Repo) -> Repo:
     return repo
 
 
-async def installation_of(engine: Engine, full_name: str) -> int | None:
-    owner, _, name = full_name.partition("/")
-    try:
-        reply = await engine.app.request("GET", "/repos/{owner}/{name}/installation", owner=owner, name=name)
-    except Rejected as error:
-        if error.gone:
-            return None
-        raise
-    return int(reply.json()["id"])
-
-
 async def named(engine: Engine, full_name: str) -> Repo | None:
-    installation_id = await installation_of(engine, full_name)
+    installation_id = await engine.app.installation_id_on(full_name)
     found = await _repos_now(engine, installation_id) if installation_id else []
     return next((repo for repo in found if repo.full_name.lower() == full_name.lower()), None)
 
@@ -103,19 +79,6 @@ async def sync_installation(engine: Engine, installation_id: int) -> None:
             await engine.api(known[repo_id]).fresh_name()  # a page of the list may have slipped
         except Uninstalled:
             await engine.db.write(_remove, engine, known[repo_id])
-
-
-async def create_labels(engine: Engine, lease: Lease) -> None:
-    waiting = await engine.db.read(repos.next_needing_labels, int(lease.key), engine.now())
-    for repo in waiting[:1]:
-        try:
-            for name, (color, description) in _LABELS.items():
-                await issues.define_label(engine.api(repo).for_cosmetics(), name, color, description)
-        except (Rejected, Uninstalled) as error:  # no harm: GitHub makes a label when it is first used
-            log.warning("labels not created", repo=repo.full_name, cause=str(error))
-        await engine.db.write(repos.labels_made, repo.id)
-    if len(waiting) > 1:
-        raise Later(engine.now() + _BETWEEN_REPOS)
 
 
 def _remove(conn: Connection, engine: Engine, repo: Repo) -> None:

@@ -13,7 +13,7 @@ from nax_app.engine.context import Engine
 from nax_app.github import contents, state_branch
 from nax_app.github.errors import Rejected
 from nax_app.github.repo import RepoClient
-from nax_app.github.state_branch import HeadMoved
+from nax_app.github.state_branch import BranchMoved
 from nax_app.store import leases, repos, runs
 from nax_app.store.leases import Lease
 from nax_app.store.repos import Repo
@@ -41,7 +41,7 @@ async def commit(
     try:
         try:
             head = await _write(api, branch, head, changes)
-        except (HeadMoved, Rejected):  # a refusal may be about a marker that someone has removed
+        except (BranchMoved, Rejected):  # a refusal may be about a marker that someone has removed
             head = await _write_after_looking(engine, api, branch, changes)
     except Rejected as refused:
         cause = (
@@ -80,7 +80,7 @@ async def _change(engine: Engine, run: Run) -> _Change:
 
 async def _write(api: RepoClient, branch: str, head: str | None, changes: list[_Change]) -> str:
     if head is None:
-        raise HeadMoved("The branch has not been seen yet")
+        raise BranchMoved("The branch has not been seen yet")
     files: dict[str, bytes] = {}
     deletions = []
     for change in changes:
@@ -106,7 +106,7 @@ async def _write_after_looking(engine: Engine, api: RepoClient, branch: str, cha
             return None
         if found and any(record.is_ahead_of(run, found, key) for key in engine.options.record_keys):
             await engine.db.write(repos.doubt, engine.now(), api.id)
-            raise HeadMoved(f"The state branch knows more of {run.id} than the database does")
+            raise BranchMoved(f"The state branch knows more of {run.id} than the database does")
         if run.recorded and record.entries_in(found) < run.recorded:  # the branch was rewound or deleted
             change = await _change(engine, run.model_copy(update={"recorded": 0}))
         has_marker = run.finished and await contents.read(api, record.marker_of(run.id), head) is not None

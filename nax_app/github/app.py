@@ -47,12 +47,23 @@ class AppClient:
     async def request(self, method: str, template: str, data: Any = None, **variables: Any) -> Reply:
         return await self.send(method, self.transport.url(template, **variables), data)
 
+    async def find(self, template: str, **variables: Any) -> Reply | None:
+        try:
+            return await self.request("GET", template, **variables)
+        except Rejected as error:
+            if error.gone:
+                return None
+            raise
+
     async def installation_ids(self) -> list[int]:
-        found: list[int] = []
+        return [installation["id"] for installation in await self.installations()]
+
+    async def installations(self) -> list[Any]:
+        found: list[Any] = []
         url: str | None = self.transport.url("/app/installations?per_page=100")
         while url:
             reply = await self.send("GET", url)
-            found += (installation["id"] for installation in reply.json())
+            found += reply.json()
             url = reply.next_page
         return found
 
@@ -63,14 +74,14 @@ class AppClient:
             self.known_identity = Identity(app["slug"], Account.model_validate(app["owner"]))
         return self.known_identity
 
+    async def installation_id_on(self, full_name: str) -> int | None:
+        owner, _, name = full_name.partition("/")
+        found = await self.find("/repos/{owner}/{name}/installation", owner=owner, name=name)
+        return int(found.json()["id"]) if found else None
+
     async def installation(self, installation_id: int) -> Installation | None:
-        try:
-            reply = await self.request("GET", "/app/installations/{id}", id=installation_id)
-        except Rejected as error:
-            if error.gone:
-                return None
-            raise
-        return Installation.model_validate(reply.json())
+        found = await self.find("/app/installations/{id}", id=installation_id)
+        return Installation.model_validate(found.json()) if found else None
 
     async def send(self, method: str, url: str, data: Any = None) -> Reply:
         # Tokens are limited by installation, so a limit met there must not pause the others.

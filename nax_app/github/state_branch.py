@@ -17,7 +17,7 @@ Editing it approves nothing and starts nothing.
 """
 
 
-class HeadMoved(Unavailable):
+class BranchMoved(Unavailable):
     """The branch is not where it was left, or no longer exists."""
 
 
@@ -43,7 +43,7 @@ async def commit(
         if error.type == "NOT_FOUND":  # the branch was deleted, or the repository renamed
             await api.fresh_name()
         if error.type in ("STALE_DATA", "NOT_FOUND") or "expected branch to point to" in str(error).lower():
-            raise HeadMoved(str(error)) from None
+            raise BranchMoved(str(error)) from None
         raise
 
 
@@ -64,6 +64,6 @@ async def find_or_create(api: RepoClient, branch: str) -> str:
                 advice = f"Git cannot hold both `{parent}` and `{branch}`: rename the branch `{parent}`."
                 raise Rejected(error.status, advice) from None
         if "already exists" in str(error):
-            raise HeadMoved(str(error)) from None
+            raise BranchMoved(str(error)) from None
         raise
     return head

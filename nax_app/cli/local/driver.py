@@ -2,7 +2,8 @@
 
 from datetime import UTC, datetime
 
-from nax_app.cli.local import git, notifying, screen, supervising
+from nax_app.cli import git
+from nax_app.cli.local import notifying, screen, supervising
 from nax_app.cli.local.records import Records
 from nax_app.core import events, machine
 from nax_app.core.flows.flow import WorkflowStep

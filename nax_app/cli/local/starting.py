@@ -6,7 +6,8 @@ from pathlib import Path
 
 import typer
 
-from nax_app.cli.local import git, screen, sources
+from nax_app.cli import git
+from nax_app.cli.local import screen, sources
 from nax_app.cli.local.driver import Driver, now
 from nax_app.cli.local.errors import FAILED, USAGE, LocalError
 from nax_app.cli.local.records import Records

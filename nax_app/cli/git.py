@@ -1,4 +1,4 @@
-"""What git knows of the working directory. A local run works without git too."""
+"""Who is at the keyboard, and what git knows of the working directory. Every command works without git too."""
 
 import getpass
 import os
@@ -9,21 +9,22 @@ from nax_app.core.people import Person
 
 
 def user(root: Path) -> Person:
-    return Person(id=0, login=_ask(root, "config", "user.name") or _ask(root, "config", "user.email") or _account())
+    return Person(id=0, login=ask(root, "config", "user.name") or ask(root, "config", "user.email") or account())
 
 
 def head(root: Path) -> str:
-    return _ask(root, "rev-parse", "--verify", "--quiet", "HEAD")
+    return ask(root, "rev-parse", "--verify", "--quiet", "HEAD")
 
 
-def _account() -> str:
+def account() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # a container may run under an id that has no name
         return f"uid {os.getuid()}"
 
 
-def _ask(root: Path, *arguments: str) -> str:
+def ask(root: Path, *arguments: str) -> str:
+    """What git prints. Nothing without git, or outside a repository."""
     try:
         done = subprocess.run(
             ["git", *arguments], cwd=root, capture_output=True, encoding="utf-8", errors="replace", check=False
