@@ -1,10 +1,11 @@
-"""Servers to compare with, each run as its own process: `python -m bench.speed.baselines NAME`."""
+"""Servers to compare with, each run as its own process: `python -m bench.speed.baselines NAME[+uvloop]`."""
 
 import base64
 import os
 import sys
 
 import aiohttp
+import uvloop
 from aiohttp import web
 from gidgethub import routing, sansio
 from gidgethub.aiohttp import GitHubAPI
@@ -66,6 +67,6 @@ async def _application(name: str) -> web.Application:
 
 
 if __name__ == "__main__":
-    web.run_app(
-        _application(sys.argv[1]), host="127.0.0.1", port=int(os.environ["NAX_PORT"]), access_log=None, print=None
-    )
+    chosen, _, on_uvloop = sys.argv[1].partition("+uv")
+    loop, port = uvloop.new_event_loop() if on_uvloop else None, int(os.environ["NAX_PORT"])
+    web.run_app(_application(chosen), host="127.0.0.1", port=port, access_log=None, print=None, loop=loop)

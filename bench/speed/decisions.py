@@ -14,7 +14,7 @@ from bench.harness import scratch_database
 from bench.speed import baselines
 from bench.speed.results import Result, at_most
 from bench.speed.scene import Scene, scene, until
-from nax_app.sandbox import Issue
+from nax_app.sandbox import Issue, Request
 
 ROUND_TRIP = 0.1
 _SAMPLES = 15
@@ -53,12 +53,9 @@ async def latency() -> AsyncIterator[Result]:
             plain = await median_decision(stage, issues[:7], "/plain approve")
     beside = f"{ours * 1000:.0f} ms; floor {floor * 1000:.0f} ms; a plain gidgethub handler {plain / floor:.2f}×"
     yield at_most("Comment to dispatch, token in hand", ours / floor, 1.15, "×", beside)
+    less_a_trip = without_token - floor / 3
     yield at_most(
-        "… with no token, to a floor of four trips",
-        without_token / (floor * 4 / 3),
-        1.15,
-        "×",
-        f"{without_token * 1000:.0f} ms",
+        "… with no token, less its one trip", less_a_trip / floor, 1.15, "×", f"{without_token * 1000:.0f} ms"
     )
 
 
@@ -78,37 +75,43 @@ async def _floor(stage: Scene) -> float:
 
 
 async def requests() -> AsyncIterator[Result]:
-    async with scene() as stage:
-        issue, _ = await stage.waiting(2)
+    async with scene(settings={"NAX_SWEEP_SECONDS": "4"}) as stage:
+        issue, _ = await stage.waiting(2, "timed")
         made = stage.github.requests
 
         before = len(made)
         await asyncio.sleep(10)
-        while_waiting = sum("/repos/" in request.path or request.path == "/graphql" for request in made[before:])
+        while_waiting = len(_apart_from_sweeps(made[before:]))
+        sweeps = len(made[before:]) - while_waiting
 
         before = len(made)
         await stage.seconds_to_dispatch([issue])
+        await until(lambda: not issue.assignees)
         await stage.quiet()
-        decision = [request for request in made[before:] if not request.path.startswith("/app/hook")]
+        decision = _apart_from_sweeps(made[before:])
 
         before = len(made)
         stage.repos[0].workflow_runs[-1].finish("success")
         await asyncio.sleep(1)
         await stage.quiet()
-        ending = made[before:]
+        ending = _apart_from_sweeps(made[before:])
 
         before = len(made)
         await stage.waiting(1)
-        start = made[before:]
+        start = _apart_from_sweeps(made[before:])
     writes, content = (sum(getattr(request, kind) for request in decision) for kind in ("is_write", "creates_content"))
     yield at_most(
         "GitHub requests for a decision", len(decision), 9, beside=f"{writes} write, of which {content} create content"
     )
     for name, counted in (("a start", start), ("the end of a run", ending)):
         yield Result(f"… for {name}", str(len(counted)), beside=f"{sum(request.is_write for request in counted)} write")
-    yield at_most(
-        "… for a waiting run, in 10 s", while_waiting, 0, beside="manual-approval polls every 10 s, on a runner"
-    )
+    beside = f"through {sweeps} sweeps; manual-approval polls every 10 s, on a runner"
+    yield at_most("… for waiting runs with a timeout, in 10 s", while_waiting, 0, beside=beside)
+
+
+def _apart_from_sweeps(made: list[Request]) -> list[Request]:
+    """The App's log is read once a sweep whatever waits, and from no installation's quota."""
+    return [request for request in made if not request.path.startswith("/app/hook")]
 
 
 async def burst() -> AsyncIterator[Result]:
@@ -121,8 +124,11 @@ async def burst() -> AsyncIterator[Result]:
             commits = len(stage.repos[0].commits("nax/workflows")) - commits
             await stage.quiet()
             at_once = stage.github.most_concurrent_requests
-        kind = "with ${ticket}" if flow == "ticketed" else "with no ticket, all for one workflow"
-        yield at_most(f"100 approvals at once, {kind}", seconds, 5, " s")
+        if flow == "ticketed":
+            yield at_most("100 approvals at once, with ${ticket}", seconds, 5, " s")
+        else:
+            why = f"such dispatches go one at a time, which takes at least {len(issues) * ROUND_TRIP:.0f} s"
+            yield at_most("100 approvals at once, with no ticket, for one workflow", seconds, 5, " s", why)
         yield at_most("… commits", commits, 10)
         yield at_most("… requests at once", at_once, 100)
 

@@ -10,10 +10,11 @@ from contextlib import closing
 from pathlib import Path
 from statistics import median
 
-from bench.speed.results import Result, at_least
+from bench.speed.results import Result, at_least, at_most
 from bench.speed.scene import Scene, scene
 
 _BYTES, _SECONDS, _ROUNDS, _DISTINCT = 12 * 1024, 4, 3, 500
+_BASELINES = ("does-nothing", "does-nothing+uvloop", "bare")
 
 # Each request has a GUID of its own, so each is a new row. Like GitHub's, they are of version 1: time comes first.
 _SCRIPT = """
@@ -39,25 +40,43 @@ async def intake() -> AsyncIterator[Result]:
         ("… with no command", "Looks fine.", 1.3),
     ):
         rounds = [await _round(text) for _ in range(_ROUNDS)]
-        ours, idle, bare = (median(rates) for rates in zip(*rounds, strict=True))
-        ratio = median(mine / theirs for mine, theirs, _ in rounds)
-        yield at_least(
-            measure, ratio, target, "×", f"{ours:,.0f}/s; doing nothing {idle:,.0f}/s; bare aiohttp {bare / idle:.1f}×"
+        rate = {name: median(rates[name] for rates in rounds) for name in rounds[0]}
+        ratio = {name: median(rates[name] / rates["does-nothing"] for rates in rounds) for name in rounds[0]}
+        beside = (
+            f"{rate['ours']:,.0f}/s; doing nothing {rate['does-nothing']:,.0f}/s, "
+            f"on uvloop {ratio['does-nothing+uvloop']:.2f}×; bare aiohttp {ratio['bare']:.1f}×"
         )
+        yield at_least(measure, ratio["ours"], target, "×", beside)
+    acknowledged, lost = await _killed_in_a_flood()
+    yield at_most("… lost to kill -9 in the flood", lost, 0, beside=f"of {acknowledged:,} acknowledged")
 
 
-async def _round(text: str) -> tuple[float, float, float]:
+async def _round(text: str) -> dict[str, float]:
     async with scene() as stage:
         await stage.waiting(1)
         deliveries = await _write_deliveries(stage, text)
-        ours, answered = await _wrk(stage, stage.server.url, deliveries)
+        rates = {"ours": await _rate(stage, stage.server.url, deliveries)}
         await stage.server.kill()
-        with closing(sqlite3.connect(stage.folder / "data" / "nax.db")) as db:
-            [stored] = db.execute("SELECT count(*) FROM deliveries").fetchone()
-        if text.startswith("/nax") and stored < answered:
-            raise RuntimeError(f"{answered} deliveries were acknowledged, and {stored} are on disk after kill -9")
-        async with stage.baseline("does-nothing") as idle, stage.baseline("bare") as bare:
-            return ours, (await _wrk(stage, idle.url, deliveries))[0], (await _wrk(stage, bare.url, deliveries))[0]
+        for name in _BASELINES:
+            async with stage.baseline(name) as other:
+                rates[name] = await _rate(stage, other.url, deliveries)
+        return rates
+
+
+async def _killed_in_a_flood() -> tuple[int, int]:
+    async with scene() as stage:
+        await stage.waiting(1)
+        deliveries, before = await _write_deliveries(stage, "/nax status"), _stored(stage)
+        flood = asyncio.create_task(_wrk(stage, stage.server.url, deliveries))
+        await asyncio.sleep(_SECONDS / 2)
+        await stage.server.kill()
+        acknowledged = int(re.search(r"(\d+) requests in", await flood)[1])
+        return acknowledged, max(acknowledged - (_stored(stage) - before), 0)
+
+
+def _stored(stage: Scene) -> int:
+    with closing(sqlite3.connect(stage.folder / "data" / "nax.db")) as db:
+        return db.execute("SELECT count(*) FROM deliveries").fetchone()[0]
 
 
 async def _write_deliveries(stage: Scene, text: str) -> Path:
@@ -78,13 +97,17 @@ async def _write_deliveries(stage: Scene, text: str) -> Path:
     return path
 
 
-async def _wrk(stage: Scene, url: str, deliveries: Path) -> tuple[float, int]:
+async def _rate(stage: Scene, url: str, deliveries: Path) -> float:
+    report = await _wrk(stage, url, deliveries)
+    found = re.search(r"Requests/sec:\s*([\d.]+)", report)
+    if found is None or "Non-2xx" in report or "Socket errors" in report:
+        raise RuntimeError(f"wrk did not get a 2xx for everything:\n{report}")
+    return float(found[1])
+
+
+async def _wrk(stage: Scene, url: str, deliveries: Path) -> str:
     script = stage.folder / "wrk.lua"
     script.write_text(_SCRIPT)
     command = ("env", f"DELIVERIES={deliveries}", "wrk", "-t1", "-c32", f"-d{_SECONDS}s", "-s", str(script), url)
     process = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
-    report = (await process.communicate())[0].decode()
-    found = re.search(r"(\d+) requests in.*Requests/sec:\s*([\d.]+)", report, re.DOTALL)
-    if found is None or "Non-2xx" in report or "Socket errors" in report:
-        raise RuntimeError(f"wrk did not get a 2xx for everything:\n{report}")
-    return float(found[2]), int(found[1])
+    return (await process.communicate())[0].decode()

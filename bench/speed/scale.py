@@ -73,6 +73,8 @@ def _copy_a_waiting_run(database: Path, copies: int) -> None:
         [run_id] = db.execute("SELECT id FROM runs LIMIT 1").fetchone()
         for statement in statements:
             db.execute(f"{numbers} {statement}", {"copies": copies, "run": run_id})
+            if (made := db.execute("SELECT changes()").fetchone()[0]) != copies:
+                raise RuntimeError(f"{made} rows instead of {copies} came from: {statement}")
 
 
 async def _first_inbox_page(stage: Scene) -> float:
@@ -90,11 +92,16 @@ async def _first_inbox_page(stage: Scene) -> float:
 
 
 async def imports() -> AsyncIterator[Result]:
-    for arguments in (["--help"], ["work", "--server", "none", "--ticket", "none"]):
+    for arguments, own in (
+        (["--help"], "nax_app.cli.main"),
+        (["work", "--server", "none", "--ticket", "none"], "nax_app.runner"),
+    ):
         command = (sys.executable, "-X", "importtime", "-m", "nax_app", *arguments)
         process = await asyncio.create_subprocess_exec(
             *command, stdout=asyncio.subprocess.DEVNULL, stderr=asyncio.subprocess.PIPE
         )
         loaded = {line.rpartition("|")[2].strip() for line in (await process.communicate())[1].decode().splitlines()}
+        if own not in loaded:
+            raise RuntimeError(f"`nax-app {arguments[0]}` ended before it had loaded {own}")
         heavy = sorted(loaded & _SERVER_STACK)
         yield at_most(f"Server libraries loaded by `nax-app {arguments[0]}`", len(heavy), 0, beside=", ".join(heavy))

@@ -4,7 +4,7 @@ import asyncio
 import sys
 import tempfile
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +23,9 @@ _FILES = {
     ".github/workflows/deploy.yml": "on: {workflow_dispatch: {inputs: {sha: {}, ticket: {}}}}\njobs: {}\n",
     ".github/nax-flows/plain/flow.yml": _GATE.replace("INPUTS", '{sha: "${run.sha}"}'),
     ".github/nax-flows/ticketed/flow.yml": _GATE.replace("INPUTS", '{ticket: "${ticket}"}'),
+    ".github/nax-flows/timed/flow.yml": _GATE.replace("INPUTS", "{}").replace(
+        "type: human", "type: human\n    approval: {timeout: 1h, onTimeout: stop}"
+    ),
 }
 _QUIET_SECONDS = 0.4
 
@@ -93,7 +96,9 @@ class Scene:
 
 
 @asynccontextmanager
-async def scene(repos: int = 1, replicas: int = 1, database_url: str | None = None) -> AsyncIterator[Scene]:
+async def scene(
+    repos: int = 1, replicas: int = 1, database_url: str | None = None, settings: Mapping[str, str] | None = None
+) -> AsyncIterator[Scene]:
     with tempfile.TemporaryDirectory(prefix="nax-bench-") as folder:
         async with Sandbox() as github:
             github.quota = 10**7
@@ -102,10 +107,10 @@ async def scene(repos: int = 1, replicas: int = 1, database_url: str | None = No
             for repo in made:
                 repo.grant("mia", "write")
                 repo.grant("noor", "write")
-            sign_in = {"NAX_CLIENT_ID": app.client_id, "NAX_CLIENT_SECRET": app.client_secret}
+            given = {"NAX_CLIENT_ID": app.client_id, "NAX_CLIENT_SECRET": app.client_secret, **(settings or {})}
             async with Cluster(
-                github, app, Path(folder), replicas=replicas, database_url=database_url, settings=sign_in
+                github, app, Path(folder), replicas=replicas, database_url=database_url, settings=given
             ) as cluster:
-                if replicas == 1:  # the proxy is for replicas, and is no part of what is measured
+                if database_url is None:  # the proxy is for replicas, and SQLite has none
                     app.webhook_url = f"{cluster.servers[0].url}/webhook"
                 yield Scene(github, app, github.install("acme", made), made, cluster, Path(folder))
