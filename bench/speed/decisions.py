@@ -20,11 +20,10 @@ ROUND_TRIP = 0.1
 _SAMPLES = 15
 
 
-async def median_decision(stage: Scene, issues: list[Issue], text: str = "/nax approve", pause: float = 0) -> float:
+async def median_decision(stage: Scene, issues: list[Issue], text: str = "/nax approve") -> float:
     times = []
     for issue in issues:
         await stage.quiet()
-        await asyncio.sleep(pause)
         times.append(await stage.seconds_to_dispatch([issue], text))
     return median(times)
 
@@ -36,18 +35,7 @@ async def latency() -> AsyncIterator[Result]:
         stage.github.delay = ROUND_TRIP
         floor = await _floor(stage)
         ours = await median_decision(stage, issues[:_SAMPLES])
-
-        # The App renews a token five minutes early, so each of these decisions finds none in hand.
-        stage.github.token_lifetime = timedelta(minutes=5, seconds=3)
-        stage.github.expire_tokens()
-        await stage.seconds_to_dispatch(issues[-1:])
-        before = len(stage.github.requests)
-        without_token = await median_decision(stage, issues[_SAMPLES:-1], pause=3)
-        minted = sum(request.path.endswith("/access_tokens") for request in stage.github.requests[before:])
-        if minted != len(issues[_SAMPLES:-1]):
-            raise RuntimeError(f"Each decision was to need one token, and {minted} were made")
-
-        stage.github.token_lifetime = timedelta(hours=1)
+        without_token = await _median_without_a_token(stage, issues[_SAMPLES:])
         async with stage.baseline("plain") as handler:
             stage.app.webhook_url = f"{handler.url}/webhook"
             plain = await median_decision(stage, issues[:7], "/plain approve")
@@ -57,6 +45,24 @@ async def latency() -> AsyncIterator[Result]:
     yield at_most(
         "… with no token, less its one trip", less_a_trip / floor, 1.15, "×", f"{without_token * 1000:.0f} ms"
     )
+
+
+async def _median_without_a_token(stage: Scene, issues: list[Issue]) -> float:
+    """The App renews a token five minutes early, so one that lasts little longer is soon of no use to it."""
+    github, times = stage.github, []
+    github.token_lifetime = timedelta(minutes=5, seconds=3)
+    github.expire_tokens()
+    await stage.seconds_to_dispatch(issues[:1])
+    for issue in issues[1:]:
+        await stage.quiet()
+        await asyncio.sleep(3)
+        before = len(github.requests)
+        seconds = await stage.seconds_to_dispatch([issue])
+        # Other work may have fetched a token meanwhile, and then the sample does not count.
+        if github.requests[before].path.endswith("/access_tokens"):
+            times.append(seconds)
+    github.token_lifetime = timedelta(hours=1)
+    return median(times)
 
 
 async def _floor(stage: Scene) -> float:
