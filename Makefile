@@ -34,7 +34,7 @@ test: $(INSTALLED)
 
 # The address may leave out all but the host, as pg_virtualenv sets PGPORT, PGUSER and PGPASSWORD.
 with_postgresql = if [ -z "$$TEST_DATABASE_URL" ] && command -v pg_virtualenv >/dev/null; then \
-	TEST_DATABASE_URL=postgresql://localhost/postgres pg_virtualenv -t -o fsync=on $(1); else $(1); fi
+	TEST_DATABASE_URL=postgresql://localhost/postgres pg_virtualenv -t -o fsync=on -o log_min_messages=panic $(1); else $(1); fi
 
 # Options go in CHAOS and BENCH, such as CHAOS="--decisions 100 --break resend" or BENCH="--only intake".
 chaos: $(INSTALLED)
