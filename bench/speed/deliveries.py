@@ -13,7 +13,7 @@ from statistics import median
 from bench.speed.results import Result, at_least, at_most
 from bench.speed.scene import Scene, scene
 
-_BYTES, _SECONDS, _ROUNDS, _DISTINCT = 12 * 1024, 4, 3, 500
+_BYTES, _SECONDS, _ROUNDS, _DISTINCT = 12 * 1024, 3, 5, 500
 _BASELINES = ("does-nothing", "does-nothing+uvloop", "bare")
 
 # Each request has a GUID of its own, so each is a new row. Like GitHub's, they are of version 1: time comes first.

@@ -19,7 +19,9 @@ _COMMAND = re.compile(rf"[\s{_INVISIBLE}]*[/／]nax(?:[\s{_INVISIBLE}]+|$)(\S*)\
 _SECOND_COMMAND = re.compile(r"(?:(?:or|and|then) )?/nax\s", re.IGNORECASE)
 _DRESSED_UP = re.compile(r"\s*(`{1,2}|\*{1,2}|_{1,2})/nax\s[^`*]*\1\.?\s*", re.IGNORECASE)
 _FENCE = re.compile(r" {0,3}(`{3,}(?=[^`]*$)|~{3,})")
-_BARE_APPROVAL = re.compile(r"(lgtm|approved?|looks good( to me)?|ship it)[\s.!👍🏻-🏿]*")
+_APPROVING = "lgtm|approved?|looks good( to me)?|ship it"
+_BARE_APPROVAL = re.compile(rf"({_APPROVING})[\s.!👍🏻-🏿]*")
+_WORTH_READING = re.compile(f"/nax|{_APPROVING}")  # most comments have neither, and need not be taken apart
 _GITHUB_ADDRESS = r"(?:notifications@github\.com|\*{3}@\*{3}\.\*{3})"  # GitHub masks addresses in mailed replies
 _DATE = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),|.{0,30}(?:20[0-9]{2}|[0-9]:[0-9]{2}))"
 # Where a mail client's own text starts. It is matched against a line and the one below it.
@@ -58,6 +60,8 @@ class _Line:
 
 def parse(body: str) -> Command | Refusal | None:
     """The command, or why a near miss is not one, or None for an ordinary comment."""
+    if not _WORTH_READING.search(fold(body)):
+        return None
     lines = list(_lines(body.replace("\r\n", "\n").replace("\r", "\n")))
     start = next((index for index, line in enumerate(lines) if line.speaks or line.fenced), None)
     if start is None:

@@ -3,7 +3,7 @@
 from nax_app.core import commands, labels
 from nax_app.core.spelling import fold
 from nax_app.engine.context import Engine
-from nax_app.github.payloads import Webhook
+from nax_app.github.payloads import Glance, Marker, Webhook
 from nax_app.store import deliveries
 from nax_app.store.batching import Batcher
 from nax_app.store.deliveries import Delivery
@@ -24,6 +24,18 @@ EVENTS = {
 
 def could_matter(event: str, action: str) -> bool:
     return action in EVENTS.get(event, ())
+
+
+def read(event: str, payload: bytes) -> Webhook | None:
+    """None if it plainly does not matter, like most comments. Raises `ValueError` if it is not a payload."""
+    if event not in EVENTS:
+        Marker.model_validate_json(payload)
+        return None
+    if event == "issue_comment" and b"/nax" not in payload:  # a likely command is not worth reading twice
+        glance = Glance.model_validate_json(payload)
+        if glance.action == "created" and glance.comment and commands.parse(glance.comment.body) is None:
+            return None
+    return Webhook.model_validate_json(payload)
 
 
 class Intake:

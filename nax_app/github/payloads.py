@@ -109,6 +109,17 @@ class WorkflowRun(BaseModel):
         return self.path.partition("@")[0].removeprefix(".github/workflows/")
 
 
+class CommentText(BaseModel):
+    body: str = ""
+
+
+class Glance(BaseModel):
+    """Enough of a comment's webhook to pass it over, at half the cost of `Webhook`."""
+
+    action: str = ""
+    comment: CommentText | None = None
+
+
 class Webhook(BaseModel):
     action: str = ""
     installation: Installation | None = None

@@ -2,9 +2,10 @@
 
 from typing import TypeVar
 
+import structlog
 from aiohttp import web
-from aiohttp.typedefs import Handler
 from pydantic import BaseModel, ValidationError
+from sqlalchemy.exc import SQLAlchemyError
 
 from nax_app.core.refusals import Reason, Refusal
 from nax_app.engine.inbox import Inactive, NotFound
@@ -13,6 +14,8 @@ from nax_app.github.users import SignInFailed
 from nax_app.text import refusals
 from nax_app.text.api_models import ErrorBody, ErrorDetail
 from nax_app.text.markdown import plain_text
+
+log = structlog.get_logger()
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -94,9 +97,18 @@ def as_api_error(error: Exception) -> ApiError:
     return ApiError(503, "GITHUB_UNAVAILABLE", f"{error}. Nothing was changed: try again.")
 
 
-@web.middleware
-async def as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
-    try:
-        return await handler(request)
-    except EXPECTED as error:
-        return as_api_error(error).response()
+def with_errors_as_json(route: web.AbstractRouteDef) -> web.RouteDef:
+    """Not a middleware, because aiohttp's chain of those slows every webhook."""
+    assert isinstance(route, web.RouteDef)
+    handler = route.handler
+
+    async def handle(request: web.Request) -> web.StreamResponse:
+        try:
+            return await handler(request)
+        except EXPECTED as error:
+            return as_api_error(error).response()
+        except (SQLAlchemyError, OSError) as error:
+            log.error("the database is unavailable", cause=str(error))
+            return ApiError(503, "DATABASE_UNAVAILABLE", "The database is unavailable. Try again.").response()
+
+    return web.route(route.method, route.path, handle, **route.kwargs)

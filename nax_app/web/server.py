@@ -1,14 +1,14 @@
 """The server: its routes, and starting and stopping it."""
 
 import asyncio
+import gc
 import signal
 from collections.abc import Callable
 from datetime import datetime
+from pathlib import Path
 
 import structlog
 from aiohttp import web
-from aiohttp.typedefs import Handler
-from sqlalchemy.exc import SQLAlchemyError
 
 from nax_app.core import limits
 from nax_app.web import api, health, inbox, metrics, problems, setup, signin, slack, webhook
@@ -18,18 +18,18 @@ from nax_app.web.settings import Settings
 log = structlog.get_logger()
 
 _GRACE_SECONDS = 8  # container runtimes kill after ten
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000  # the default of 700 is passed by a handful of requests in hand
 
 
 class Server:
     def __init__(self, settings: Settings, now: Callable[[], datetime] = system_clock) -> None:
         self.services = Services(settings, now)
-        app = web.Application(
-            client_max_size=limits.WEBHOOK_BYTES, middlewares=[_unavailable_without_a_database, problems.as_json]
-        )
+        app = web.Application(client_max_size=limits.WEBHOOK_BYTES)
         app[SERVICES] = self.services
-        self._setup = setup.add_to(app)
-        for module in (webhook, health, metrics, api, slack, signin, inbox):
-            app.add_routes(module.routes)
+        self._setup = setup.Setup()
+        for part in (webhook, health, metrics, api, slack, signin, inbox, self._setup):
+            app.add_routes(map(problems.with_errors_as_json, part.routes))
+        app.router.add_static("/static", Path(__file__).parent / "static")
         # No access log: addresses can hold the setup token. Bodies are signed as sent, so they are never inflated.
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, auto_decompress=False)
 
@@ -61,18 +61,11 @@ async def serve(settings: Settings, announce: Callable[[str], None]) -> None:
         asyncio.get_running_loop().add_signal_handler(signal_number, stopping.set)
     server = Server(settings)
     await server.start()
+    gc.freeze()  # what is loaded by now stays for good, so the collector need not walk it again
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     log.info("listening", host=settings.host, port=settings.port, public_url=settings.address)
     if link := server.setup_link:
         announce(f"nax-app has no GitHub App yet. To create one, open:\n\n    {link}\n")
     await stopping.wait()
     await server.stop()
     log.info("stopped")
-
-
-@web.middleware
-async def _unavailable_without_a_database(request: web.Request, handler: Handler) -> web.StreamResponse:
-    try:
-        return await handler(request)
-    except (SQLAlchemyError, OSError) as error:
-        log.error("the database is unavailable", cause=str(error))
-        return problems.ApiError(503, "DATABASE_UNAVAILABLE", "The database is unavailable. Try again.").response()

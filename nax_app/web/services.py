@@ -73,7 +73,7 @@ SERVICES = web.AppKey("services", Services)
 
 
 def services_of(request: web.Request) -> Services:
-    services = request.config_dict[SERVICES]
+    services = request.app[SERVICES]
     if not services.configured:
         raise ApiError(503, "NOT_SET_UP", "nax-app has no credentials yet. Open the /setup link in its log.")
     return services

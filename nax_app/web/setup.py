@@ -41,6 +41,7 @@ class Setup:
     def __init__(self) -> None:
         self.token = secrets.token_urlsafe(24)
         self._state = secrets.token_urlsafe(24)  # goes through GitHub and back, so it is not the token
+        self.routes = [web.get("/setup", self.begin), web.get("/setup/callback", self.finish)]
 
     async def begin(self, request: web.Request) -> web.Response:
         settings = self._services(request, "token", self.token).settings
@@ -99,10 +100,3 @@ class Setup:
                 text="Open the whole /setup link that `nax-app serve` printed when it last started.\n"
             )
         return services
-
-
-def add_to(app: web.Application) -> Setup:
-    setup = Setup()
-    app.add_routes([web.get("/setup", setup.begin), web.get("/setup/callback", setup.finish)])
-    app.router.add_static("/static", Path(__file__).parent / "static")
-    return setup

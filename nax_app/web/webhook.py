@@ -7,8 +7,7 @@ from aiohttp import web
 from gidgethub import ValidationFailure, sansio
 
 from nax_app.core import limits
-from nax_app.engine.intake import EVENTS
-from nax_app.github.payloads import Marker, Webhook
+from nax_app.engine import intake
 from nax_app.web.services import services_of
 
 log = structlog.get_logger()
@@ -35,10 +34,9 @@ async def receive(request: web.Request) -> web.Response:
         return web.Response(status=400, text="X-GitHub-Event and X-GitHub-Delivery are required.\n")
     try:
         is_form = request.content_type == "application/x-www-form-urlencoded"
-        payload = parse_qs(body.decode())["payload"][0] if is_form else body
-        hook = (Webhook if event in EVENTS else Marker).model_validate_json(payload)
+        hook = intake.read(event, parse_qs(body.decode())["payload"][0].encode() if is_form else body)
     except (ValueError, KeyError):
         return web.Response(status=400, text="The body is not a GitHub webhook payload.\n")
 
-    stored = isinstance(hook, Webhook) and await services.intake.accept(guid, event, hook)
+    stored = hook is not None and await services.intake.accept(guid, event, hook)
     return web.Response(status=202 if stored else 204)

@@ -34,7 +34,7 @@ def _signed_in(handler: Callable[[web.Request, Inbox], Awaitable[web.Response]])
 
     @wraps(handler)
     async def handle(request: web.Request) -> web.Response:
-        if not request.config_dict[SERVICES].configured:
+        if not request.app[SERVICES].configured:
             text = "This server has no GitHub App yet. Whoever runs it can open the /setup link in its log."
             return page("message.html", 503, title="Not set up yet", text=text)
         try:
