@@ -105,14 +105,16 @@ async def requests() -> AsyncIterator[Result]:
         before = len(made)
         await stage.waiting(1)
         start = _apart_from_sweeps(made[before:])
-    writes, content = (sum(getattr(request, kind) for request in decision) for kind in ("is_write", "creates_content"))
-    yield at_most(
-        "GitHub requests for a decision", len(decision), 9, beside=f"{writes} write, of which {content} create content"
-    )
+    yield at_most("GitHub requests for a decision", len(decision), 9, beside=_writes_among(decision))
     for name, counted in (("a start", start), ("the end of a run", ending)):
-        yield Result(f"… for {name}", str(len(counted)), beside=f"{sum(request.is_write for request in counted)} write")
+        yield Result(f"… for {name}", str(len(counted)), beside=_writes_among(counted))
     beside = f"through {sweeps} sweeps; manual-approval polls every 10 s, on a runner"
     yield at_most("… for waiting runs with a timeout, in 10 s", while_waiting, 0, beside=beside)
+
+
+def _writes_among(made: list[Request]) -> str:
+    writes, content = (sum(getattr(request, kind) for request in made) for kind in ("is_write", "creates_content"))
+    return f"{writes} write, of which {content} create content"
 
 
 def _apart_from_sweeps(made: list[Request]) -> list[Request]:

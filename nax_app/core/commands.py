@@ -21,7 +21,7 @@ _DRESSED_UP = re.compile(r"\s*(`{1,2}|\*{1,2}|_{1,2})/nax\s[^`*]*\1\.?\s*", re.I
 _FENCE = re.compile(r" {0,3}(`{3,}(?=[^`]*$)|~{3,})")
 _APPROVING = "lgtm|approved?|looks good( to me)?|ship it"
 _BARE_APPROVAL = re.compile(rf"({_APPROVING})[\s.!👍🏻-🏿]*")
-_WORTH_READING = re.compile(f"/nax|{_APPROVING}")  # most comments have neither, and need not be taken apart
+_TELLTALE = re.compile(f"/nax|{_APPROVING}")
 _GITHUB_ADDRESS = r"(?:notifications@github\.com|\*{3}@\*{3}\.\*{3})"  # GitHub masks addresses in mailed replies
 _DATE = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),|.{0,30}(?:20[0-9]{2}|[0-9]:[0-9]{2}))"
 # Where a mail client's own text starts. It is matched against a line and the one below it.
@@ -58,10 +58,13 @@ class _Line:
         return self.speaks and _COMMAND.match(self.text) is not None
 
 
+def may_be_in(body: str) -> bool:
+    """A quick look. If it is False, `parse` would find nothing."""
+    return _TELLTALE.search(fold(body)) is not None
+
+
 def parse(body: str) -> Command | Refusal | None:
     """The command, or why a near miss is not one, or None for an ordinary comment."""
-    if not _WORTH_READING.search(fold(body)):
-        return None
     lines = list(_lines(body.replace("\r\n", "\n").replace("\r", "\n")))
     start = next((index for index, line in enumerate(lines) if line.speaks or line.fenced), None)
     if start is None:

@@ -31,9 +31,9 @@ def read(event: str, payload: bytes) -> Webhook | None:
     if event not in EVENTS:
         Marker.model_validate_json(payload)
         return None
-    if event == "issue_comment" and b"/nax" not in payload:  # a likely command is not worth reading twice
+    if event == "issue_comment":
         glance = Glance.model_validate_json(payload)
-        if glance.action == "created" and glance.comment and commands.parse(glance.comment.body) is None:
+        if glance.action == "created" and glance.comment and not commands.may_be_in(glance.comment.body):
             return None
     return Webhook.model_validate_json(payload)
 

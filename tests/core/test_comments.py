@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nax_app.core import answers, limits
-from nax_app.core.commands import VERBS, Command, parse, parse_reply
+from nax_app.core.commands import VERBS, Command, may_be_in, parse, parse_reply
 from nax_app.core.events import Answer
 from nax_app.core.flows.approval import Approval
 from nax_app.core.refusals import Reason, Refusal
@@ -382,6 +382,16 @@ def test_any_comment_is_answered_refused_or_ignored(verb, text):
         except Refusal:
             continue
         assert answer.action in answers.offered_actions(ask)
+
+
+@seeded
+@given(
+    st.sampled_from(["", "/NAX ", "／nax\u3000", "`/nax stop`", "Ship it", "ＬＧＴＭ", "looks good", "Approve"]),
+    comments,
+)
+def test_the_quick_look_passes_over_nothing_that_gets_an_answer(opening, text):
+    for body in (opening, opening + text):
+        assert may_be_in(body) or parse(body) is None
 
 
 @seeded
