@@ -4,11 +4,15 @@ import getpass
 import os
 import subprocess
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from nax_app.core.people import Person
+if TYPE_CHECKING:
+    from nax_app.core.people import Person
 
 
-def user(root: Path) -> Person:
+def user(root: Path) -> "Person":
+    from nax_app.core.people import Person  # it loads pydantic, which `--help` does without
+
     return Person(id=0, login=ask(root, "config", "user.name") or ask(root, "config", "user.email") or account())
 
 
