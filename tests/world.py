@@ -1,9 +1,12 @@
 """The stage for stories: the real server and database, the sandbox, and a repository with people in it."""
 
 import asyncio
+import itertools
 import json
+import os
 import socket
 import textwrap
+from contextlib import suppress
 
 import aiohttp
 import structlog
@@ -50,10 +53,16 @@ steps:
 """
 
 
+# A port that the system hands out could go to any connection while a server is down. Each test process has its own.
+_FIRST_PORT = 12000 + 100 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_PORTS = itertools.cycle(range(_FIRST_PORT, _FIRST_PORT + 100))
+
+
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    for port in itertools.islice(_PORTS, 100):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise OSError(f"No port is free in the hundred from {_FIRST_PORT}")
 
 
 class World:

@@ -216,14 +216,16 @@ async def test_a_board_keeps_the_earlier_status_through_a_lost_answer(world):
     board.items[issue.id] = "Todo"
 
     def spoil_the_move():
-        if "addProjectV2ItemById" in world.github.requests[-1].body["query"]:
-            world.github.fail("POST", "/graphql$", Fault.ERROR_AFTER)
+        if any("addProjectV2ItemById" in str(request.body) for request in world.github.requests):
+            world.github.fail("POST", "/graphql$", Fault.ERROR_AFTER, times=None)  # the commit may come in between
         else:
             world.github.before("POST", "/graphql$", spoil_the_move)
 
     world.github.before("POST", "/graphql$", spoil_the_move)
     await world.waiting(gated(), settings=f"notify: {{onWait: {{{BOARD}}}}}", on=issue)
     assert "502" in (await unsent(world, issue))[0]["error"]
+    assert board.items == {issue.id: "Needs review"}
+    world.github.heal()
     await world.wait(10)
     await issue.say("/nax approve")
 
