@@ -50,7 +50,8 @@ async def test_the_promises_hold_on_three_postgresql_replicas(postgresql):
 
 
 async def test_a_round_fails_without_a_safeguard():
-    status, report = await chaos("--database", "sqlite", "--decisions", "1", "--break", "dispatch-first")
+    # A fault can hold any one early dispatch back until after its commit, so there are many.
+    status, report = await chaos("--database", "sqlite", "--decisions", "14", "--break", "dispatch-first")
 
     assert status == 1
     assert report["breaches"]["dispatches before their record"]
