@@ -14,7 +14,7 @@ from nax_app.core.run import Run, run_id_in
 from nax_app.core.visits import ActionsRun, Ask, Job
 from nax_app.engine.context import CLOCK_SKEW, Engine, StepAside
 from nax_app.github import actions, issues
-from nax_app.github.errors import Ambiguous, Rejected, Unavailable
+from nax_app.github.errors import Ambiguous, Rejected, Unavailable, unless_gone
 from nax_app.github.payloads import WorkflowRun
 from nax_app.store import dispatches, leases
 from nax_app.store.leases import Lease, LeaseLost
@@ -99,12 +99,7 @@ class Desk:
     async def _look(self, run: Run, job: Job, ticket: str) -> list[events.Event]:
         engine = self._engine
         assert job.intent_at
-        try:
-            listed = await actions.runs_since(self._api, job.workflow, job.intent_at - CLOCK_SKEW)
-        except Rejected as error:
-            if not error.gone:
-                raise
-            listed = []
+        listed = await unless_gone(actions.runs_since(self._api, job.workflow, job.intent_at - CLOCK_SKEW)) or []
         app_login = (await engine.app.identity(fresh=True)).login
         ref = job.ref.removeprefix("refs/heads/").removeprefix("refs/tags/")
         alike = [

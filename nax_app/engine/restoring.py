@@ -16,7 +16,7 @@ from nax_app.core.visits import Card
 from nax_app.engine.archive import Archive, configured_branch
 from nax_app.engine.context import Engine, Later
 from nax_app.github import issues
-from nax_app.github.errors import Rejected, Uninstalled
+from nax_app.github.errors import Rejected, Uninstalled, unless_gone
 from nax_app.github.payloads import Comment
 from nax_app.github.repo import RepoClient
 from nax_app.store import asks, deliveries, repos, runs, threads
@@ -114,12 +114,7 @@ async def _restore_run(engine: Engine, api: RepoClient, archive: Archive, run_id
 
 async def _own_comments(engine: Engine, api: RepoClient, run: Run) -> list[Comment]:
     app_login = (await engine.app.identity()).login
-    try:
-        comments = await issues.comments(api, run.origin.issue)
-    except Rejected as error:
-        if error.gone:
-            return []
-        raise
+    comments = await unless_gone(issues.comments(api, run.origin.issue)) or []
     return [comment for comment in comments if comment.user and comment.user.login == app_login]
 
 

@@ -8,7 +8,7 @@ import jwt
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
-from nax_app.github.errors import Rejected, Unavailable
+from nax_app.github.errors import Rejected, Unavailable, unless_gone
 from nax_app.github.payloads import Account, Installation
 from nax_app.github.transport import RateLimited, Reply, Transport
 
@@ -48,12 +48,7 @@ class AppClient:
         return await self.send(method, self.transport.url(template, **variables), data)
 
     async def find(self, template: str, **variables: Any) -> Reply | None:
-        try:
-            return await self.request("GET", template, **variables)
-        except Rejected as error:
-            if error.gone:
-                return None
-            raise
+        return await unless_gone(self.request("GET", template, **variables))
 
     async def installation_ids(self) -> list[int]:
         return [installation["id"] for installation in await self.installations()]
@@ -74,9 +69,12 @@ class AppClient:
             self.known_identity = Identity(app["slug"], Account.model_validate(app["owner"]))
         return self.known_identity
 
-    async def installation_id_on(self, full_name: str) -> int | None:
+    async def installation_on(self, full_name: str) -> Reply | None:
         owner, _, name = full_name.partition("/")
-        found = await self.find("/repos/{owner}/{name}/installation", owner=owner, name=name)
+        return await self.find("/repos/{owner}/{name}/installation", owner=owner, name=name)
+
+    async def installation_id_on(self, full_name: str) -> int | None:
+        found = await self.installation_on(full_name)
         return int(found.json()["id"]) if found else None
 
     async def installation(self, installation_id: int) -> Installation | None:

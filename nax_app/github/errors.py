@@ -1,6 +1,10 @@
 """The ways a request fails, sorted by what the caller may conclude."""
 
+from collections.abc import Awaitable
 from datetime import datetime
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 class GitHubError(Exception):
@@ -34,3 +38,13 @@ class Rejected(GitHubError):
     def gone(self) -> bool:
         """Deleted, or for an issue transferred."""
         return self.status in (301, 307, 404, 410)
+
+
+async def unless_gone(request: Awaitable[T]) -> T | None:
+    """None for what is not there."""
+    try:
+        return await request
+    except Rejected as error:
+        if error.gone:
+            return None
+        raise

@@ -63,6 +63,5 @@ async def installations(app: AppClient) -> list[Installed]:
 
 
 async def installation_on(app: AppClient, full_name: str) -> Installed | None:
-    owner, _, name = full_name.partition("/")
-    reply = await app.find("/repos/{owner}/{name}/installation", owner=owner, name=name)
+    reply = await app.installation_on(full_name)
     return Installed.model_validate(reply.json()) if reply else None

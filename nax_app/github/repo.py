@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from nax_app.github.errors import Ambiguous, Rejected, Unavailable
+from nax_app.github.errors import Ambiguous, Rejected, Unavailable, unless_gone
 from nax_app.github.installation import InstallationClient
 from nax_app.github.transport import JSON, Reply
 
@@ -54,13 +54,7 @@ class RepoClient:
         return (await self.request("GET", template, **variables)).json()
 
     async def find(self, template: str, **variables: Any) -> Reply | None:
-        """None for what is not there."""
-        try:
-            return await self.request("GET", template, **variables)
-        except Rejected as error:
-            if error.gone:
-                return None
-            raise
+        return await unless_gone(self.request("GET", template, **variables))
 
     async def pages(self, template: str, **variables: Any) -> AsyncIterator[Any]:
         reply = await self.request("GET", template, **variables)
