@@ -4,15 +4,11 @@ import getpass
 import os
 import subprocess
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from nax_app.core.people import Person
+from nax_app.core.people import Person
 
 
-def user(root: Path) -> "Person":
-    from nax_app.core.people import Person  # it loads pydantic, which `--help` does without
-
+def user(root: Path) -> Person:
     return Person(id=0, login=ask(root, "config", "user.name") or ask(root, "config", "user.email") or account())
 
 

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from nax_app.cli import git
 from nax_app.cli.console import fail
 
 if TYPE_CHECKING:
@@ -76,6 +75,7 @@ def init(
     ] = PLACEHOLDER,
 ) -> None:
     """Write a working flow, its settings and its workflows here. Nothing is overwritten."""
+    from nax_app.cli import git
     from nax_app.core.spelling import suggest
 
     if not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)+@[\w./+-]+", action, re.ASCII):
@@ -108,6 +108,8 @@ def _ask_which() -> str:
 
 
 def _default_branch(root: Path) -> str:
+    from nax_app.cli import git
+
     remote = git.ask(root, "symbolic-ref", "--quiet", "refs/remotes/origin/HEAD")
     if found := re.fullmatch(r"refs/remotes/origin/([A-Za-z][\w./-]*)", remote, re.ASCII):
         return found[1]
