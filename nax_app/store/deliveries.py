@@ -1,16 +1,18 @@
 """Webhook deliveries that wait to be handled, and receipts for the commands that were."""
 
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
-from itertools import chain
-from typing import NamedTuple
 
 from sqlalchemy import Connection, Select, TextClause, bindparam, select, text, update
 
 from nax_app.store.tables import Moment, deliveries, receipts, upsert
 
+_ARRIVING = ("guid", "lane", "event", "payload", "received_at")
 
-class Delivery(NamedTuple):
+
+@dataclass(frozen=True)
+class Delivery:
     guid: str
     lane: str
     event: str
@@ -21,18 +23,17 @@ class Delivery(NamedTuple):
 
 def add(conn: Connection, arrived: list[Delivery]) -> None:
     """A redelivery has the same GUID, and is passed over."""
-    insert, names = _insert_of(len(arrived))
-    conn.execute(insert, dict(zip(names, chain.from_iterable(arrived), strict=True)))
+    values = {f"{name}{row}": getattr(delivery, name) for row, delivery in enumerate(arrived) for name in _ARRIVING}
+    conn.execute(_insert_of(len(arrived)), values)
 
 
 @cache
-def _insert_of(count: int) -> tuple[TextClause, list[str]]:
+def _insert_of(count: int) -> TextClause:
     """One statement for all rows. SQLite's driver gives up the GIL at each step, and gets it back slowly under load."""
-    rows = (", ".join(f":{name}{row}" for name in (*Delivery._fields, "received_at")) for row in range(count))
-    values = ", ".join(f"({row})" for row in rows)
-    insert = f"INSERT INTO deliveries ({', '.join(Delivery._fields)}, due_at) VALUES {values} ON CONFLICT DO NOTHING"
-    moments = (bindparam(f"received_at{row}", type_=Moment) for row in range(count))
-    return text(insert).bindparams(*moments), [f"{name}{row}" for row in range(count) for name in Delivery._fields]
+    rows = (", ".join(f":{name}{row}" for name in (*_ARRIVING, "received_at")) for row in range(count))
+    values = ", ".join(f"({row}, 0)" for row in rows)
+    insert = f"INSERT INTO deliveries ({', '.join(_ARRIVING)}, due_at, errors) VALUES {values} ON CONFLICT DO NOTHING"
+    return text(insert).bindparams(*(bindparam(f"received_at{row}", type_=Moment) for row in range(count)))
 
 
 def due_lanes(now: object) -> Select[str]:
@@ -40,7 +41,7 @@ def due_lanes(now: object) -> Select[str]:
 
 
 def next_in(conn: Connection, lane: str, now: datetime) -> list[Delivery]:
-    columns = (deliveries.c[name] for name in Delivery._fields)
+    columns = (deliveries.c[name] for name in Delivery.__dataclass_fields__)
     due = select(*columns).where(deliveries.c.lane == lane, deliveries.c.due_at <= now)
     return [Delivery(*row) for row in conn.execute(due.order_by(deliveries.c.due_at, deliveries.c.seq).limit(20))]
 
