@@ -67,6 +67,6 @@ async def _application(name: str) -> web.Application:
 
 
 if __name__ == "__main__":
-    chosen, _, on_uvloop = sys.argv[1].partition("+uv")
-    loop, port = uvloop.new_event_loop() if on_uvloop else None, int(os.environ["NAX_PORT"])
+    chosen, port = sys.argv[1].removesuffix("+uvloop"), int(os.environ["NAX_PORT"])
+    loop = uvloop.new_event_loop() if sys.argv[1].endswith("+uvloop") else None
     web.run_app(_application(chosen), host="127.0.0.1", port=port, access_log=None, print=None, loop=loop)
