@@ -1,9 +1,10 @@
 """The stage for stories: the real server and database, the sandbox, and a repository with people in it."""
 
 import asyncio
+import atexit
+import functools
 import itertools
 import json
-import os
 import socket
 import textwrap
 from contextlib import suppress
@@ -53,16 +54,25 @@ steps:
 """
 
 
-# A port that the system hands out could go to any connection while a server is down. Each test process has its own.
-_FIRST_PORT = 12000 + 100 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
-_PORTS = itertools.cycle(range(_FIRST_PORT, _FIRST_PORT + 100))
+@functools.cache
+def _claim_ports():
+    """A hundred ports that no other test process on this machine uses.
+
+    A port that the system hands out could go to any connection while a server is down. So each process holds the first
+    port of a block as its lock, until it exits, and gives the others to its servers.
+    """
+    for first in range(14000, 32000, 100):
+        with suppress(OSError):
+            atexit.register(socket.create_server(("127.0.0.1", first)).close)
+            return itertools.cycle(range(first + 1, first + 100))
+    raise OSError("Other processes hold every block of test ports")
 
 
 def free_port():
-    for port in itertools.islice(_PORTS, 100):
+    for port in itertools.islice(_claim_ports(), 99):
         with suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return port
-    raise OSError(f"No port is free in the hundred from {_FIRST_PORT}")
+    raise OSError("No port is free in the block that this process holds")
 
 
 class World:
