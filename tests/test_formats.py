@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 from world import STATE_BRANCH
 
 from nax_app.cli.main import app
-from nax_app.core import record
+from nax_app.core.state import record
 from nax_app.sandbox.model.issues import Comment
 from nax_app.store import migrations, runs, tables
 from nax_app.store.opening import open_database

@@ -18,11 +18,12 @@ from alembic.migration import MigrationContext
 from sqlalchemy import create_engine
 
 from nax_app.core.flows.schemas import flow_schema, settings_schema
-from nax_app.engine.duties import DUTIES
+from nax_app.engine.tasks import DUTIES
 from nax_app.store import migrations
 from nax_app.store.tables import metadata
 from nax_app.text.usage import COMMANDS
-from nax_app.web import api, health, inbox, metrics, signin, slack, webhook
+from nax_app.web import inbox, monitoring, signin, slack, webhook
+from nax_app.web.api.routes import routes as api_routes
 from nax_app.web.settings import CREDENTIALS_FILE, Settings, SettingsError, load_settings
 
 ROOT = Path(__file__).parents[1]
@@ -191,9 +192,9 @@ def prose_of(path):
 
 
 def test_the_manual_lists_every_route():
-    paths = {route.path for module in (webhook, health, metrics, slack, signin, inbox) for route in module.routes}
+    paths = {route.path for module in (webhook, monitoring, slack, signin, inbox) for route in module.routes}
     assert paths - {code.rpartition(" ")[2] for code in code_in("settings.md")} == set()
-    calls = {f"{route.method} {route.path}".replace("/api/v1", "") for route in api.routes}
+    calls = {f"{route.method} {route.path}".replace("/api/v1", "") for route in api_routes}
     assert calls - {code.replace("/api/v1", "") for code in code_in("api.md")} == set()
 
 

@@ -12,7 +12,7 @@ from contextlib import suppress
 import aiohttp
 import structlog
 
-from nax_app.core.run import Run
+from nax_app.core.state.run import Run
 from nax_app.sandbox import Sandbox
 from nax_app.store import runs
 from nax_app.store.opening import open_database

@@ -9,7 +9,7 @@ from typing import Any
 from bench.chaos.people import Conversation
 from nax_app.sandbox.model.actions import WorkflowRun
 from nax_app.sandbox.model.repos import Repo
-from nax_app.text.seals import STILL_WAITING
+from nax_app.text.signatures import STILL_WAITING
 
 _BRANCH, _RUNS, _ACTIVE = "nax/workflows", ".nax/workflows", ".nax/active"
 

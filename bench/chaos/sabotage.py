@@ -5,8 +5,10 @@ from contextlib import suppress
 from unittest.mock import AsyncMock, patch
 
 from nax_app.cli.main import app
-from nax_app.core import dispatch, events
-from nax_app.engine import display, jobs, reconciler, recording, sweep
+from nax_app.core.rules import dispatch, events
+from nax_app.engine.records import commit
+from nax_app.engine.sync import comments, jobs, reconciler
+from nax_app.engine.webhooks import missed
 from nax_app.github import issues
 from nax_app.github.errors import Unavailable
 
@@ -22,22 +24,22 @@ def _resend():
 
 def _dispatch_first():
     """Dispatches before it commits."""
-    next_move, commit = dispatch.next_move, recording.commit
+    next_move, commit_runs = dispatch.next_move, commit.commit_runs
 
     def as_if_recorded(run, job):
         return next_move(run.model_copy(update={"recorded": len(run.log)}), job)
 
     async def commit_late(engine, repo, lease, branch, head, unrecorded):
         await reconciler._advance_jobs(engine, repo, lease, unrecorded)
-        return await commit(engine, repo, lease, branch, head, unrecorded)
+        return await commit_runs(engine, repo, lease, branch, head, unrecorded)
 
     patch.object(dispatch, "next_move", as_if_recorded).start()
-    patch.object(recording, "commit", commit_late).start()
+    patch.object(commit, "commit_runs", commit_late).start()
 
 
 def _no_sweep():
     """Never fetches missed webhooks."""
-    patch.object(sweep, "sweep_past", AsyncMock()).start()
+    patch.object(missed, "sweep_past", AsyncMock()).start()
 
 
 def _hope_for_labels():
@@ -53,7 +55,7 @@ def _hope_for_labels():
 
 def _repost():
     """Posts a doubtful comment again without looking for it."""
-    patch.object(display._Display, "_posted_earlier", AsyncMock(return_value=None)).start()
+    patch.object(comments._Display, "_posted_earlier", AsyncMock(return_value=None)).start()
 
 
 BREAKS = {

@@ -5,7 +5,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from nax_app.core.people import Person
+from nax_app.core.state.values import Person
 
 
 def user(root: Path) -> Person:

@@ -5,8 +5,8 @@ from nax_app.cli.console import fail, show_markdown
 from nax_app.cli.host import with_services
 from nax_app.core import commands
 from nax_app.core.refusals import Refusal
-from nax_app.engine import operator
-from nax_app.engine.ledger import UnknownRun
+from nax_app.engine.requests import operator
+from nax_app.engine.saving import UnknownRun
 from nax_app.text import refusals, replies
 from nax_app.text.markdown import paragraphs, plain_text, quote
 from nax_app.web.services import Services

@@ -11,9 +11,10 @@ from rich.text import Text
 
 from nax_app.cli.console import fail
 from nax_app.cli.host import repo_named, with_services
-from nax_app.engine import auditing, installations, restoring
-from nax_app.engine.archive import Archive, configured_branch
-from nax_app.engine.auditing import Line
+from nax_app.engine import installations
+from nax_app.engine.records import read
+from nax_app.engine.records.read import Archive, Line, configured_branch
+from nax_app.engine.records.restore import restore_repo
 from nax_app.text.markdown import clip, printable
 from nax_app.web.services import Services
 
@@ -22,7 +23,7 @@ def restore(name: str | None) -> None:
     async def act(services: Services) -> bool:
         engine, all_held = services.engine, True
         for repo in [await repo_named(services, name)] if name else await installations.all_repos(engine):
-            findings = await restoring.restore(engine, repo, thorough=True)
+            findings = await restore_repo(engine, repo, thorough=True)
             print(f"{repo.full_name}: {len(findings)} unfinished on the state branch")
             for finding in findings:
                 print(printable(f"  {finding.run_id}: {finding.outcome} ({finding.detail})"))
@@ -42,7 +43,7 @@ def audit(name: str, branch: str | None, run_id: str | None, shape: str) -> None
             fail(f"{name} has no branch {wanted}.", 2)
         if run_id and run_id not in await archive.folders():
             fail(f"{wanted} has no run {run_id}.", 2)
-        return await auditing.audit(archive, run_id)
+        return await read.audit(archive, run_id)
 
     lines = with_services(act)
     {"table": _as_table, "json": _as_json, "csv": _as_csv}[shape](lines)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 from urllib.parse import urlsplit
 
-from nax_app.core.flows.survey import Survey
+from nax_app.core.flows.repo_check import Survey
 
 _LEVELS = {"read": 1, "write": 2, "admin": 3}
 _CAUSE_OF_STATUS = {

@@ -1,6 +1,7 @@
 """What every part of the engine works with."""
 
 import asyncio
+import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -10,19 +11,42 @@ from cachetools import LRUCache
 from prometheus_client import Histogram
 from sqlalchemy import Connection
 
-from nax_app.core.events import Event
-from nax_app.core.machine import Decision
-from nax_app.engine.crowd import Crowd
-from nax_app.engine.ledger import Ledger
+from nax_app.core.rules.events import Event
+from nax_app.core.rules.machine import Decision
+from nax_app.engine.saving import Ledger
 from nax_app.github.app import AppClient
 from nax_app.github.installation import InstallationClient
 from nax_app.github.payloads import Account
 from nax_app.github.repo import RepoClient
-from nax_app.notify.outlets import Outlets
+from nax_app.notify.factory import Outlets
 from nax_app.store import leases
 from nax_app.store.database import Database
 from nax_app.store.leases import Lease
 from nax_app.store.repos import Repo
+
+_A_CROWD = 8
+LULL_SECONDS = 0.05
+
+
+class Crowd:
+    """Each delivery is inside it, by `with`, while it waits to be stored."""
+
+    def __init__(self) -> None:
+        self._waiting = 0
+        self._gone_at = 0.0
+
+    def __enter__(self) -> None:
+        self._waiting += 1
+
+    def __exit__(self, *error: object) -> None:
+        if self._waiting >= _A_CROWD:
+            self._gone_at = time.monotonic() + LULL_SECONDS
+        self._waiting -= 1
+
+    @property
+    def is_at_the_door(self) -> bool:
+        return self._waiting >= _A_CROWD or time.monotonic() < self._gone_at
+
 
 # How far GitHub's clock may be behind ours without one of its timestamps looking too old.
 CLOCK_SKEW = timedelta(seconds=10)

@@ -5,9 +5,9 @@ from dataclasses import replace
 import structlog
 from sqlalchemy import Connection
 
-from nax_app.core.events import Cancel
-from nax_app.engine import restoring
+from nax_app.core.rules.events import Cancel
 from nax_app.engine.context import Engine
+from nax_app.engine.records import restore
 from nax_app.github.errors import Uninstalled
 from nax_app.github.payloads import Webhook
 from nax_app.store import repos, runs
@@ -31,7 +31,7 @@ async def confirmed(engine: Engine, claimed: Repo) -> Repo:
     if repo is None or repo != claimed:
         repo = replace(claimed, full_name=await engine.api(claimed).fresh_name())
         await engine.db.write(repos.save, [repo], engine.now())
-    await restoring.ensure_current(engine, repo)
+    await restore.ensure_current(engine, repo)
     return repo
 
 

@@ -12,8 +12,7 @@ from typing import Any
 import structlog
 from sqlalchemy import Connection, Select, bindparam
 
-from nax_app.engine.context import Engine, Later
-from nax_app.engine.crowd import LULL_SECONDS
+from nax_app.engine.context import LULL_SECONDS, Engine, Later
 from nax_app.github.errors import Unavailable
 from nax_app.store import leases
 from nax_app.store.leases import Lease, LeaseLost

@@ -4,8 +4,8 @@ import asyncio
 from typing import Any
 
 from nax_app.core.flows.approval import Approval
-from nax_app.core.people import Access, Person, Role
-from nax_app.core.visits import Survey
+from nax_app.core.state.values import Access, Person, Role
+from nax_app.core.state.visits import Survey
 from nax_app.github.errors import Rejected
 from nax_app.github.payloads import User
 from nax_app.github.repo import RepoClient

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from nax_app.core.visits import ActionsRun, Job
+from nax_app.core.state.visits import ActionsRun, Job
 from nax_app.github.errors import Rejected
 from nax_app.github.payloads import WorkflowRun
 from nax_app.github.repo import RepoClient

@@ -7,9 +7,9 @@ from typing import Any
 
 import jwt
 
-from nax_app.core.events import JobIdentity
-from nax_app.core.people import Person
-from nax_app.core.visits import ActionsRun
+from nax_app.core.rules.events import JobIdentity
+from nax_app.core.state.values import Person
+from nax_app.core.state.visits import ActionsRun
 from nax_app.github.errors import GitHubError, Unavailable
 from nax_app.github.payloads import Account, Repository
 from nax_app.github.transport import Transport

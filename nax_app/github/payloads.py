@@ -4,7 +4,7 @@ from datetime import datetime
 
 from pydantic import AwareDatetime, BaseModel
 
-from nax_app.core.people import Person
+from nax_app.core.state.values import Person
 
 
 class User(BaseModel):

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel
 from yarl import URL
 
-from nax_app.core.people import Person, Role
+from nax_app.core.state.values import Person, Role
 from nax_app.github.errors import GitHubError, Rejected
 from nax_app.github.payloads import User
 from nax_app.github.transport import Reply, Transport

@@ -1,13 +1,16 @@
-"""Posts the notification as JSON, signed as Standard Webhooks when there is a secret."""
+"""The channels that post JSON to an address: a plain webhook, and Discord's."""
 
+import json
+import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
 import aiohttp
 from standardwebhooks import Webhook as Signer
 
-from nax_app.core.flows.notify import WebhookChannel
+from nax_app.core.flows.notify import DiscordChannel, WebhookChannel
 from nax_app.notify.channel import ChannelError, Earlier, address_in, post
+from nax_app.text.markdown import clip, printable
 from nax_app.text.notifications import Notification
 
 DEFAULT_SECRET = "NAX_NOTIFY_WEBHOOK_SECRET"
@@ -31,3 +34,39 @@ class Webhook:
         if self._signer:
             headers["webhook-signature"] = self._signer.sign(told.id, sent_at, body)
         await post(self._session, self._url, body, headers)
+
+
+_COLORS = {"step.resolved": 0x1F883D, "run.failed": 0xCF222E}
+_WAITING = 0xD4A72C
+
+
+class Discord:
+    def __init__(self, target: DiscordChannel, environ: Mapping[str, str], session: aiohttp.ClientSession) -> None:
+        url = address_in(environ, target.url_env)
+        # A copied address names no version, and so gets an old one whose Retry-After is in milliseconds.
+        url = url.with_path(url.path.replace("/api/webhooks/", "/api/v10/webhooks/"), keep_query=True)
+        # Without `wait`, Discord answers before it knows whether the message was accepted.
+        self._session, self._url = session, url.update_query(wait="true")
+
+    async def send(self, told: Notification, earlier: Earlier) -> None:
+        issue, run = told.issue, told.run
+        fields = {
+            "Issue": issue and _escaped(f"{issue.repository}#{issue.number} {issue.title}", 500),
+            "Run": run and (f"[{_escaped(run.id, 200)}]({run.url})" if run.url else _escaped(run.id, 200)),
+        }
+        embed = {
+            "title": _escaped(told.headline, 256),
+            "color": _COLORS.get(told.type, _WAITING),
+            "timestamp": told.timestamp.isoformat(),
+            "fields": [{"name": name, "value": value, "inline": True} for name, value in fields.items() if value],
+            **({"description": _escaped(told.detail, 4000)} if told.detail else {}),
+            **({"url": issue.url} if issue else {}),
+        }
+        await post(self._session, self._url, json.dumps({"embeds": [embed], "allowed_mentions": {"parse": []}}), {})
+
+
+def _escaped(text: str, limit: int) -> str:
+    escaped = re.sub(r"[\\*_~`|<>\[\]#@-]", r"\\\g<0>", printable(text))
+    # Discord counts in UTF-16 units, of which an emoji takes two.
+    fitting = escaped.encode("utf-16-le")[: 2 * limit].decode("utf-16-le", errors="ignore")
+    return escaped if fitting == escaped else clip(fitting, len(fitting) - 1)

@@ -13,7 +13,7 @@ from typing import TextIO
 from pydantic import ValidationError
 
 from nax_app.core import limits
-from nax_app.core.work import AskFile, Turn, TurnOutcome, Work
+from nax_app.core.job_protocol import AskFile, Turn, TurnOutcome, Work
 from nax_app.text.markdown import printable
 
 Log = Callable[[str], None]

@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from nax_app.core import limits
-from nax_app.core.work import Claimed, Started, StartRequest
+from nax_app.core.job_protocol import Claimed, Started, StartRequest
 from nax_app.runner import actions
 from nax_app.runner.client import JobError, ServerClient
 from nax_app.runner.job import CLAIM_PATIENCE_SECONDS

@@ -4,7 +4,7 @@ import asyncio
 import os
 from pathlib import Path
 
-from nax_app.core.work import Claimed, JobReport, Receipt, TurnOutcome, Work
+from nax_app.core.job_protocol import Claimed, JobReport, Receipt, TurnOutcome, Work
 from nax_app.runner import actions
 from nax_app.runner.agents import run_agents
 from nax_app.runner.client import JobError, ServerClient

@@ -7,11 +7,11 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Select, delete, exists, func, insert, or_, select
 
-from nax_app.core import timers
-from nax_app.core.audience import Viewer, audience_of, user_name
-from nax_app.core.people import Role
-from nax_app.core.run import Run
-from nax_app.core.visits import Ask
+from nax_app.core.rules import timers
+from nax_app.core.rules.policy import Viewer, audience_of, user_name
+from nax_app.core.state.run import Run
+from nax_app.core.state.values import Role
+from nax_app.core.state.visits import Ask
 from nax_app.store.tables import ask_people, asks, upsert
 from nax_app.text.api_models import StepFilter
 

@@ -5,8 +5,8 @@ from datetime import datetime
 
 from sqlalchemy import Connection, select
 
-from nax_app.core.run import Run
-from nax_app.core.visits import Job
+from nax_app.core.state.run import Run
+from nax_app.core.state.visits import Job
 from nax_app.store.tables import dispatches, upsert
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, LargeBinary, Select, Text, cast, func, insert, select, update
 from sqlalchemy.exc import IntegrityError
 
-from nax_app.core.run import Run
+from nax_app.core.state.run import Run
 from nax_app.store.repos import Repo
 from nax_app.store.repos import get as get_repo
 from nax_app.store.tables import lane_of, repos, runs, texts, upsert

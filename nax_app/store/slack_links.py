@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection, delete, func, select, update
 
-from nax_app.core.people import Person
+from nax_app.core.state.values import Person
 from nax_app.store.tables import slack_links, upsert
 
 

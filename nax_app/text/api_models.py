@@ -8,8 +8,8 @@ from pydantic import ConfigDict, Field, JsonValue, ValidationInfo, field_validat
 from nax_app.core.flows.approval import FormField, Mode
 from nax_app.core.forms import FieldValue
 from nax_app.core.model import Model
-from nax_app.core.origin import Via
-from nax_app.core.visits import Action, AskStatus, Subject
+from nax_app.core.state.values import Via
+from nax_app.core.state.visits import Action, AskStatus, Subject
 
 Kind = Literal["APPROVAL", "DECISION", "INPUT", "REVIEW", "CHECKLIST", "QUESTION"]
 StepStatus = Literal["PENDING", "RESOLVED", "TIMED_OUT", "CANCELLED"]

@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 
-from nax_app.core import policy, record, results, timers
 from nax_app.core.flows.approval import CONTINUE, PAUSE, STOP
 from nax_app.core.flows.flow import HumanStep
-from nax_app.core.run import Run, Status
-from nax_app.core.texts import Shown
-from nax_app.core.visits import Ask, Job
+from nax_app.core.rules import policy, timers
+from nax_app.core.state import record, results
+from nax_app.core.state.run import Run, Status
+from nax_app.core.state.values import Shown
+from nax_app.core.state.visits import Ask, Job
 from nax_app.text import outcomes, usage
 from nax_app.text.links import Links
 from nax_app.text.markdown import ELLIPSIS, code, fenced, inert, inline, listed, mentions, moment, paragraphs, quote
-from nax_app.text.seals import STILL_WAITING
+from nax_app.text.signatures import STILL_WAITING
 
 ROOM = 64_000  # GitHub takes 65,536 characters, the seal included
 _FOLDED_ABOVE = 4000

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from nax_app.core import record
-from nax_app.core.run import Run
-from nax_app.core.visits import Ask
+from nax_app.core.state import record
+from nax_app.core.state.run import Run
+from nax_app.core.state.visits import Ask
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,12 @@
 
 import shlex
 
-from nax_app.core import record, timers
 from nax_app.core.flows.flow import WorkflowStep
 from nax_app.core.refusals import Refusal
-from nax_app.core.run import Entry, Run, Status
-from nax_app.core.visits import Ask, Job
+from nax_app.core.rules import timers
+from nax_app.core.state import record
+from nax_app.core.state.run import Entry, Run, Status
+from nax_app.core.state.visits import Ask, Job
 from nax_app.text import outcomes, refusals, usage
 from nax_app.text.markdown import moment, plain_text
 

@@ -1,15 +1,18 @@
-"""Comments that nobody asked for: failures, reminders, results and endings."""
+"""What the App writes about a run besides its cards: comments, new issues and pull requests, and job summaries."""
 
 from collections.abc import Mapping
 
-from nax_app.core import announcements, results
 from nax_app.core.flows.flow import AgentStep
-from nax_app.core.run import Entry, Run
-from nax_app.core.texts import Shown
-from nax_app.core.visits import Ask, Job
-from nax_app.text import cards, outcomes
+from nax_app.core.rules import announcements
+from nax_app.core.rules.events import Facts, Published
+from nax_app.core.rules.machine import decide
+from nax_app.core.state import results
+from nax_app.core.state.run import Entry, Run, Status
+from nax_app.core.state.values import Shown
+from nax_app.core.state.visits import Ask, Job
+from nax_app.text import cards, outcomes, usage
 from nax_app.text.links import Links
-from nax_app.text.markdown import code, inline, mentions, paragraphs, quote
+from nax_app.text.markdown import clip, code, fenced, inline, mentions, paragraphs, printable, quote
 
 WORTH_A_NOTICE = frozenset(
     ("failed", "completed", "cancelled", "job-ended", "published", "reminded", "overdue", "escalated", "decided")
@@ -66,3 +69,59 @@ def _about_the_wait(run: Run, entry: Entry, ask: Ask, links: Links) -> str | Non
         case _:
             return None
     return " ".join([*mentions(people), said])
+
+
+def issue_title(run: Run) -> str:
+    return clip(" ".join(printable(f"{run.flow.name}: {run.origin.key or run.sha[:7]}").split()), 200)
+
+
+def issue_body(run: Run) -> str:
+    origin = run.origin
+    return (
+        f"[A run of {code(origin.source_workflow or '')}]({origin.source_url}) by @{origin.starter.login} "
+        f"started the flow **{inline(run.flow.name)}**. This issue is closed when the flow ends."
+    )
+
+
+def pull_title(run: Run) -> str:
+    return clip(f"{run.flow.name}: {run.origin.title}", 200)
+
+
+def pull_body(run: Run, links: Links) -> str:
+    # No "Closes": a merge would then close the issue, and cancel a run that still has a gate to pass.
+    return (
+        f"An agent made these changes in the flow **{inline(run.flow.name)}**, for {links.issue(run.origin.issue)}."
+        f"\n\nIts results and every decision are in [the record of run {code(run.id)}]({links.recorded(run, 'steps')})."
+    )
+
+
+def summary(run: Run, links: Links) -> str:
+    issue = f"[issue {run.origin.issue}]({links.issue(run.origin.issue)})"
+    if run.status == Status.FAILED:
+        return paragraphs("## Failed", outcomes.where_it_stands(run, links), f"The run is on {issue}.")
+    ask = run.open_ask or _gate_after_publishing(run)
+    if ask is None:
+        return paragraphs("## Done", outcomes.where_it_stands(run, links), f"Follow it on {issue}.")
+    if run.source.settings.hitl.enabled:
+        how = f"Answer on {issue}, by starting a comment with a command."
+    else:
+        how = paragraphs(
+            f"`hitl.enabled` is off, so {issue} shows nothing and takes no answer. On the server's host, run",
+            fenced(f'nax-app respond --operator {run.id} "<command>"'),
+            "with one of these commands:",
+        )
+    return paragraphs(
+        "## Waiting for human",
+        f"**{inline(outcomes.title_of(run, ask))}**, in run {code(run.id)}",
+        quote(ask.question.text, 5000) if ask.question else None,
+        how,
+        usage.how_to_answer(ask),
+    )
+
+
+def _gate_after_publishing(run: Run) -> Ask | None:
+    """The job ends a moment before its pull request is opened, and with it the gate that comes next."""
+    job = run.open_job
+    if job is None or not job.pushed:
+        return None
+    return decide(run, Published(run.id_of(job), pull=0), Facts(), job.opened_at).run.open_ask

@@ -2,11 +2,11 @@
 
 from datetime import datetime
 
-from nax_app.core import answers
-from nax_app.core.announcements import OCCASIONS, Occasion
 from nax_app.core.model import Model
-from nax_app.core.run import Entry, Run, Status
-from nax_app.core.visits import Action, Artifact, Ask
+from nax_app.core.rules import answers
+from nax_app.core.rules.announcements import OCCASIONS, Occasion
+from nax_app.core.state.run import Entry, Run, Status
+from nax_app.core.state.visits import Action, Artifact, Ask
 from nax_app.text import outcomes, views
 from nax_app.text.api_models import Choice, Kind
 from nax_app.text.markdown import plain_text

@@ -1,9 +1,9 @@
 """One-line accounts of where an ask or a run stands, shared by cards, replies and notices."""
 
-from nax_app.core import results
 from nax_app.core.flows.flow import AgentStep
-from nax_app.core.run import Run, Status
-from nax_app.core.visits import Ask, Response
+from nax_app.core.state import results
+from nax_app.core.state.run import Run, Status
+from nax_app.core.state.visits import Ask, Response
 from nax_app.text.links import Links
 from nax_app.text.markdown import code, inline, listed, paragraphs, quote
 

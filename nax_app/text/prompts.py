@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 
-from nax_app.core import results
-from nax_app.core.flows.durations import span
 from nax_app.core.flows.flow import Agent, AgentStep, StepInput
-from nax_app.core.run import Run
-from nax_app.core.visits import Ask, Job
-from nax_app.core.work import Turn, Work
+from nax_app.core.flows.names import span
+from nax_app.core.job_protocol import Turn, Work
+from nax_app.core.state import results
+from nax_app.core.state.run import Run
+from nax_app.core.state.visits import Ask, Job
 from nax_app.text import outcomes
 from nax_app.text.markdown import clip, fenced, paragraphs
 

@@ -2,8 +2,8 @@
 
 from nax_app.core import limits
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.run import Run
-from nax_app.core.visits import Ask
+from nax_app.core.state.run import Run
+from nax_app.core.state.visits import Ask
 from nax_app.text import outcomes, usage
 from nax_app.text.markdown import clip, code, fenced, inline, listed, moment, paragraphs
 

@@ -1,7 +1,7 @@
 """What the App says back to a command that it carried out."""
 
-from nax_app.core.machine import Decision
-from nax_app.core.run import Run
+from nax_app.core.rules.machine import Decision
+from nax_app.core.state.run import Run
 from nax_app.text import outcomes, refusals, usage
 from nax_app.text.links import Links
 from nax_app.text.markdown import code, listed, paragraphs

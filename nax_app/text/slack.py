@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nax_app.core.visits import Action
+from nax_app.core.state.visits import Action
 from nax_app.text.markdown import clip, printable
 from nax_app.text.notifications import AboutStep, Notification
 

@@ -1,10 +1,10 @@
 """The commands, as people are told to type them."""
 
-from nax_app.core import answers
 from nax_app.core.commands import Verb
 from nax_app.core.flows.approval import STOP, FormField, Option
-from nax_app.core.results import as_text
-from nax_app.core.visits import Ask
+from nax_app.core.rules import answers
+from nax_app.core.state.results import as_text
+from nax_app.core.state.visits import Ask
 from nax_app.text.markdown import code, fenced, inline, listed, paragraphs
 
 COMMANDS: dict[Verb, tuple[str, str]] = {

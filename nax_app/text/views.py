@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
-from nax_app.core import answers, policy, record, results, timers
-from nax_app.core.audience import Viewer, audience_of
-from nax_app.core.events import Facts, Sender
 from nax_app.core.flows.approval import Mode
-from nax_app.core.people import Access, Role
-from nax_app.core.run import Run, Status
-from nax_app.core.texts import Shown
-from nax_app.core.visits import Ask, Job
+from nax_app.core.rules import answers, policy, timers
+from nax_app.core.rules.events import Facts, Sender
+from nax_app.core.rules.policy import Viewer, audience_of
+from nax_app.core.state import record, results
+from nax_app.core.state.run import Run, Status
+from nax_app.core.state.values import Access, Role, Shown
+from nax_app.core.state.visits import Ask, Job
 from nax_app.text import api_models as api
 from nax_app.text import outcomes
 from nax_app.text.links import Links

@@ -11,7 +11,9 @@ import structlog
 from aiohttp import web
 
 from nax_app.core import limits
-from nax_app.web import api, health, inbox, metrics, problems, setup, signin, slack, webhook
+from nax_app.web import inbox, monitoring, setup, signin, slack, webhook
+from nax_app.web.api import errors
+from nax_app.web.api import routes as api_routes
 from nax_app.web.services import SERVICES, Services, system_clock
 from nax_app.web.settings import Settings
 
@@ -27,8 +29,8 @@ class Server:
         app = web.Application(client_max_size=limits.WEBHOOK_BYTES)
         app[SERVICES] = self.services
         self._setup = setup.Setup()
-        for part in (webhook, health, metrics, api, slack, signin, inbox, self._setup):
-            app.add_routes(map(problems.with_errors_as_json, part.routes))
+        for part in (webhook, monitoring, api_routes, slack, signin, inbox, self._setup):
+            app.add_routes(map(errors.with_errors_as_json, part.routes))
         app.router.add_static("/static", Path(__file__).parent / "static")
         # No access log: addresses can hold the setup token. Bodies are signed as sent, so they are never inflated.
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, auto_decompress=False)

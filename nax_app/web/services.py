@@ -5,20 +5,20 @@ from datetime import UTC, datetime, timedelta
 
 from aiohttp import web
 
-from nax_app.engine import chores
-from nax_app.engine.accounts import Accounts
+from nax_app.engine import tasks
 from nax_app.engine.context import Engine
-from nax_app.engine.duties import DUTIES
-from nax_app.engine.intake import Intake
+from nax_app.engine.requests.accounts import Accounts
+from nax_app.engine.tasks import DUTIES
+from nax_app.engine.webhooks.intake import Intake
 from nax_app.engine.worker import Worker
 from nax_app.github.app import AppClient
 from nax_app.github.oidc import JobTokens
 from nax_app.github.transport import Transport
 from nax_app.github.users import UserClient
-from nax_app.notify.outlets import new_session
+from nax_app.notify.factory import new_session
 from nax_app.store import migrations
 from nax_app.store.opening import open_database
-from nax_app.web.problems import ApiError
+from nax_app.web.api.errors import ApiError
 from nax_app.web.settings import Settings
 
 
@@ -58,7 +58,7 @@ class Services:
         self.configured = True
 
     async def start_working(self) -> None:
-        await self.db.write(chores.schedule_for_start, self.now())
+        await self.db.write(tasks.schedule_for_start, self.now())
         await self.worker.start()
 
     async def close(self, grace_seconds: float = 0) -> None:

@@ -14,7 +14,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from nax_app.engine.context import Options
 from nax_app.github.app import read_private_key
-from nax_app.notify.outlets import SLACK_API_URL, Outlets
+from nax_app.notify.factory import SLACK_API_URL, Outlets
 from nax_app.store.opening import checked_url
 
 CREDENTIALS_FILE = "credentials.json"

@@ -8,12 +8,12 @@ from urllib.parse import quote, unquote
 
 from aiohttp import web
 
-from nax_app.engine.accounts import SESSION_LENGTH, SESSION_PREFIX
-from nax_app.engine.inbox import Inbox
+from nax_app.engine.requests.accounts import SESSION_LENGTH, SESSION_PREFIX
+from nax_app.engine.requests.inbox import Inbox
 from nax_app.github.errors import GitHubError
 from nax_app.github.users import SignInFailed
+from nax_app.web.api.errors import ApiError
 from nax_app.web.pages import page
-from nax_app.web.problems import ApiError
 from nax_app.web.services import accounts_of, services_of
 
 routes = web.RouteTableDef()

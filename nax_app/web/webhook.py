@@ -7,7 +7,7 @@ from aiohttp import web
 from gidgethub import ValidationFailure, sansio
 
 from nax_app.core import limits
-from nax_app.engine import intake
+from nax_app.engine.webhooks import intake
 from nax_app.web.services import services_of
 
 log = structlog.get_logger()

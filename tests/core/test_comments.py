@@ -6,12 +6,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nax_app.core import answers, limits
+from nax_app.core import limits
 from nax_app.core.commands import VERBS, Command, may_be_in, parse, parse_reply
-from nax_app.core.events import Answer
 from nax_app.core.flows.approval import Approval
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.visits import Ask, Question, Subject
+from nax_app.core.rules import answers
+from nax_app.core.rules.events import Answer
+from nax_app.core.state.visits import Ask, Question, Subject
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 

@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nax_app.core import limits
-from nax_app.core.flows.durations import span
 from nax_app.core.flows.flow import Agent, Flow, HumanStep
 from nax_app.core.flows.loading import load_flow, load_prompt, load_settings
+from nax_app.core.flows.names import span
 from nax_app.core.flows.problems import InvalidFile
 from nax_app.core.flows.references import substitute
 

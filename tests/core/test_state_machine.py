@@ -10,14 +10,13 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
 
-from nax_app.core import dispatch, events, lifecycle, machine, record
 from nax_app.core.commands import parse
 from nax_app.core.flows.loading import load_flow, load_settings
-from nax_app.core.origin import Origin, Pull, Source
-from nax_app.core.people import Access, Person, Role
-from nax_app.core.run import Run, Status
-from nax_app.core.texts import Text
-from nax_app.core.visits import ActionsRun, Card, Question, Survey
+from nax_app.core.rules import dispatch, events, lifecycle, machine
+from nax_app.core.state import record
+from nax_app.core.state.run import Run, Status
+from nax_app.core.state.values import Access, Origin, Person, Pull, Role, Source, Text
+from nax_app.core.state.visits import ActionsRun, Card, Question, Survey
 
 ROLES = {
     "mia": Role.ADMIN,

@@ -3,7 +3,7 @@
 import pytest
 from world import gated
 
-from nax_app.engine.strangers import REQUESTS_AN_HOUR
+from nax_app.engine.requests.lookup_limits import REQUESTS_AN_HOUR
 
 TWO_GATES = """
 steps:

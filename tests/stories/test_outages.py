@@ -8,8 +8,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import exc, func, select
 from world import Thread
 
-from nax_app.engine import commands
-from nax_app.engine.intake import Intake
+from nax_app.engine.requests import commands
+from nax_app.engine.webhooks.intake import Intake
 from nax_app.sandbox import Fault
 from nax_app.store.tables import deliveries
 

@@ -5,19 +5,19 @@ from pathlib import Path
 import typer
 
 from nax_app.cli.local import errors, sources
-from nax_app.core.flows.survey import survey
-from nax_app.text import findings, graphs
+from nax_app.core.flows.repo_check import survey
+from nax_app.text import reports
 
 
 def validate(root: Path) -> None:
     with errors.explained():
         found = survey(sources.Disk(root))
-    for line in findings.survey_lines(found, root):
+    for line in reports.survey_lines(found, root):
         print(line, flush=True)
-    typer.echo(findings.survey_summary(found), err=True)
+    typer.echo(reports.survey_summary(found), err=True)
     raise typer.Exit(errors.FAILED if found.errors else 0)
 
 
 def graph(name: str) -> None:
     with errors.explained():
-        print(graphs.mermaid(sources.load(Path.cwd(), name).flow))
+        print(reports.mermaid(sources.load(Path.cwd(), name).flow))

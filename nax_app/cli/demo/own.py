@@ -11,7 +11,7 @@ from nax_app.cli.demo.stage import Stage, set_stage
 from nax_app.cli.local.errors import explained
 from nax_app.cli.local.sources import Project
 from nax_app.core.flows.flow import Flow, HumanStep, WorkflowStep
-from nax_app.core.run import Run, Status
+from nax_app.core.state.run import Run, Status
 from nax_app.store import runs
 from nax_app.store.tables import lane_of
 from nax_app.web import logs

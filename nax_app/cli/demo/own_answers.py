@@ -1,7 +1,7 @@
 """Who answers the gates of someone's own flows in the demo, and with what."""
 
 from nax_app.core.flows.approval import Approval, FormField
-from nax_app.core.visits import Ask
+from nax_app.core.state.visits import Ask
 from nax_app.sandbox import Repo
 
 _SAMPLES = {"text": "demo", "number": "1", "boolean": "yes"}

@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 from nax_app.cli import git
 from nax_app.cli.local import notifying, screen, supervising
 from nax_app.cli.local.records import Records
-from nax_app.core import events, machine
 from nax_app.core.flows.flow import WorkflowStep
-from nax_app.core.machine import Decision
-from nax_app.core.run import Run
+from nax_app.core.rules import events, machine
+from nax_app.core.rules.machine import Decision
+from nax_app.core.state.run import Run
 from nax_app.notify import desktop
 from nax_app.text import local, prompts
 from nax_app.text.markdown import printable

@@ -9,9 +9,9 @@ import typer
 from nax_app.cli.local import screen
 from nax_app.cli.local.errors import LocalError
 from nax_app.cli.local.records import Records
-from nax_app.core import record, results
-from nax_app.core.run import Run
-from nax_app.core.visits import Ask, Job
+from nax_app.core.state import record, results
+from nax_app.core.state.run import Run
+from nax_app.core.state.visits import Ask, Job
 from nax_app.text import local
 from nax_app.text.markdown import moment
 

@@ -4,9 +4,9 @@ import asyncio
 import os
 
 from nax_app.cli.local import screen
-from nax_app.core import announcements
 from nax_app.core.flows.notify import DiscordChannel, WebhookChannel
-from nax_app.core.machine import Decision
+from nax_app.core.rules import announcements
+from nax_app.core.rules.machine import Decision
 from nax_app.text.notifications import Notification, notification_for
 
 _Message = tuple[str, WebhookChannel | DiscordChannel, Notification]
@@ -26,7 +26,7 @@ def announce(decision: Decision) -> None:
 
 async def _send(messages: list[_Message]) -> None:
     from nax_app.notify.channel import ChannelError, Earlier
-    from nax_app.notify.outlets import Outlets, new_session
+    from nax_app.notify.factory import Outlets, new_session
 
     async with new_session() as session:
         for channel, target, told in messages:

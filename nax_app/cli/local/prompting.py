@@ -6,13 +6,14 @@ from typing import TypeVar
 from rich.console import Console
 
 from nax_app.cli.local import screen
-from nax_app.core import answers, forms
+from nax_app.core import forms
 from nax_app.core.commands import Command, Verb
-from nax_app.core.events import Answer
 from nax_app.core.flows.approval import FormField
 from nax_app.core.refusals import Refusal
-from nax_app.core.results import as_text
-from nax_app.core.visits import Ask
+from nax_app.core.rules import answers
+from nax_app.core.rules.events import Answer
+from nax_app.core.state.results import as_text
+from nax_app.core.state.visits import Ask
 from nax_app.text import local, usage
 from nax_app.text.markdown import listed
 

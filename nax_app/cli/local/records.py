@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from nax_app.cli.local.errors import NOT_FOUND, LocalError
-from nax_app.core import record
-from nax_app.core.run import Run
 from nax_app.core.spelling import closest
+from nax_app.core.state import record
+from nax_app.core.state.run import Run
 
 _NO_KEY = b""  # whoever can change these files could read any key kept beside them
 _GLANCE_SECONDS = 0.1

@@ -11,10 +11,11 @@ from nax_app.cli.local.driver import Driver
 from nax_app.cli.local.errors import FAILED, NEEDS_AN_ANSWER, NOT_FOUND, USAGE, LocalError
 from nax_app.cli.local.records import Records
 from nax_app.cli.local.sources import Project
-from nax_app.core import answers, commands
+from nax_app.core import commands
 from nax_app.core.commands import Command
-from nax_app.core.events import Respond, Retry, Stop, Tick
 from nax_app.core.refusals import Reason, Refusal
+from nax_app.core.rules import answers
+from nax_app.core.rules.events import Respond, Retry, Stop, Tick
 from nax_app.text import local
 
 

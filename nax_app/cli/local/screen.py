@@ -8,10 +8,11 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from nax_app.core import answers, record, results
 from nax_app.core.flows.flow import HumanStep
-from nax_app.core.run import Run, Status
-from nax_app.core.visits import Ask
+from nax_app.core.rules import answers
+from nax_app.core.state import record, results
+from nax_app.core.state.run import Run, Status
+from nax_app.core.state.visits import Ask
 from nax_app.text import local, outcomes, usage
 from nax_app.text.markdown import printable
 

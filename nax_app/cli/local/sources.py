@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Self
 
 from nax_app.core import limits
-from nax_app.core.flows import layout, loading
+from nax_app.core.flows import loading
 from nax_app.core.flows.flow import Flow
 from nax_app.core.flows.problems import InvalidFile
+from nax_app.core.flows.repo_check import flow_folders_in
 from nax_app.core.flows.settings import SETTINGS_PATH, RepoSettings
-from nax_app.core.flows.survey import flow_folders_in
-from nax_app.core.origin import Source
 from nax_app.core.refusals import Reason, Refusal
+from nax_app.core.state.values import Source
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Project:
         return flow_folders_in(self.files, self.settings)
 
     def source(self, folder: str) -> Source:
-        path = layout.flow_file(folder, self.files.entries(folder))
+        path = loading.flow_file(folder, self.files.entries(folder))
         return self.source_with(folder, loading.load_flow(path, self.files.read(path) or b"", self.settings))
 
     def source_with(self, folder: str, flow: Flow) -> Source:
@@ -57,6 +57,6 @@ def load(root: Path, name: str) -> Source:
     """The flow that someone asked for. Raises a refusal."""
     try:
         project = Project.at(root)
-        return project.source(layout.folder_named(name, project.folders()))
+        return project.source(loading.folder_named(name, project.folders()))
     except InvalidFile as invalid:
         raise Refusal(Reason.INVALID_FLOW, problems=invalid.problems) from None

@@ -11,11 +11,11 @@ from nax_app.cli.local import screen, sources
 from nax_app.cli.local.driver import Driver, now
 from nax_app.cli.local.errors import FAILED, USAGE, LocalError
 from nax_app.cli.local.records import Records
-from nax_app.core import lifecycle
 from nax_app.core.flows.names import ID_PATTERN
-from nax_app.core.machine import Decision
-from nax_app.core.origin import Origin
 from nax_app.core.refusals import Refusal
+from nax_app.core.rules import lifecycle
+from nax_app.core.rules.machine import Decision
+from nax_app.core.state.values import Origin
 from nax_app.text import local
 
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from nax_app.cli.local.errors import LocalError
-from nax_app.core.work import JobReport, Work
+from nax_app.core.job_protocol import JobReport, Work
 from nax_app.runner.agents import Log, run_agents
 
 

@@ -10,10 +10,11 @@ from nax_app.cli.local import errors
 from nax_app.cli.local.sources import Project as Folder
 from nax_app.core.flows.notify import DiscordChannel, Project, SlackChannel, Target
 from nax_app.core.flows.settings import RepoSettings
-from nax_app.core.origin import Source
-from nax_app.engine import notifier, sources
+from nax_app.core.state.values import Source
+from nax_app.engine import flow_loading
+from nax_app.engine.sync import notifier
 from nax_app.notify.channel import Channel, ChannelError, Earlier
-from nax_app.notify.outlets import new_session
+from nax_app.notify.factory import new_session
 from nax_app.text import notifications
 from nax_app.text.markdown import printable
 from nax_app.web.services import Services, system_clock
@@ -23,7 +24,7 @@ from nax_app.web.settings import load_settings
 def send(repo_name: str | None) -> None:
     async def from_github(services: Services) -> int:
         api = services.engine.api(await repo_named(services, repo_name or ""))
-        checkout = await sources.check_out(api) or fail(f"{repo_name} is empty.")
+        checkout = await flow_loading.check_out(api) or fail(f"{repo_name} is empty.")
         flows = [await checkout.source(folder) for folder in (await checkout.folders()).values()]
         return await _try_each(
             checkout.settings, flows, lambda target: notifier.channel_for(services.engine, api, target)

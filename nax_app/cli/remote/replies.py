@@ -1,7 +1,7 @@
 """The replies to suggest for a step. The server says which actions it takes, and is the one to read them."""
 
 from nax_app.cli.remote.wording import literal, one_line
-from nax_app.core.visits import Action
+from nax_app.core.state.visits import Action
 from nax_app.text import api_models as api
 
 

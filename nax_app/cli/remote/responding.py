@@ -7,7 +7,7 @@ from nax_app.cli.remote.client import Client
 from nax_app.cli.remote.errors import CONFLICT, INVALID, RemoteError, print_json
 from nax_app.core import commands
 from nax_app.core.refusals import Refusal
-from nax_app.core.run import run_id_in
+from nax_app.core.state.run import run_id_in
 from nax_app.text import api_models as api
 from nax_app.text import refusals
 from nax_app.text.markdown import plain_text

@@ -6,10 +6,10 @@ from nax_app.cli.local.screen import framed, rows, say
 from nax_app.cli.remote import replies, wording
 from nax_app.cli.remote.client import Client
 from nax_app.cli.remote.errors import print_json
-from nax_app.core.answers import are_numbered
 from nax_app.core.flows.approval import FormField
-from nax_app.core.results import as_text
-from nax_app.core.run import run_id_in
+from nax_app.core.rules.answers import are_numbered
+from nax_app.core.state.results import as_text
+from nax_app.core.state.run import run_id_in
 from nax_app.text import api_models as api
 from nax_app.text import usage
 from nax_app.text.markdown import listed, moment

@@ -3,8 +3,8 @@
 import re
 import shlex
 
-from nax_app.core.results import as_text
-from nax_app.core.run import run_id_in
+from nax_app.core.state.results import as_text
+from nax_app.core.state.run import run_id_in
 from nax_app.text import api_models as api
 from nax_app.text.markdown import clip, moment
 

@@ -4,8 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from nax_app.core.flows.durations import Duration
-from nax_app.core.flows.names import Id, LoginOrTeam, as_a_list
+from nax_app.core.flows.names import Duration, Id, LoginOrTeam, as_a_list
 from nax_app.core.model import Spec
 
 Mode = Literal["approve", "approve-or-edit", "choose", "checklist", "input", "review"]

@@ -7,8 +7,7 @@ from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from nax_app.core import limits
 from nax_app.core.flows.approval import Approval, OneLine
-from nax_app.core.flows.durations import Duration
-from nax_app.core.flows.names import Id, Ref, RepoPath, Starter, WorkflowFile, as_a_list
+from nax_app.core.flows.names import Duration, Id, Ref, RepoPath, Starter, WorkflowFile, as_a_list
 from nax_app.core.flows.notify import Notify
 from nax_app.core.model import Spec, Value
 

@@ -1,17 +1,18 @@
-"""From a file's bytes to a checked flow, with the repository's defaults filled in."""
+"""Finds a flow among a repository's files, and loads it with the repository's defaults filled in."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import islice
 from pathlib import PurePosixPath
 
 from nax_app.core.flows import checks, nax
 from nax_app.core.flows.documents import Document, read_document, read_text
 from nax_app.core.flows.flow import AgentStep, Defaults, Flow, HumanStep, Lineup, Step
-from nax_app.core.flows.problems import MOST_PROBLEMS, InvalidFile, Location
-from nax_app.core.flows.settings import SETTINGS_PATH, RepoSettings
-from nax_app.core.flows.shapes import validate
-from nax_app.core.spelling import suggest
+from nax_app.core.flows.problems import MOST_PROBLEMS, InvalidFile, Location, Problem
+from nax_app.core.flows.settings import FLOW_FILE_NAMES, SETTINGS_PATH, RepoSettings
+from nax_app.core.flows.validation import validate
+from nax_app.core.refusals import Reason, Refusal
+from nax_app.core.spelling import closest, fold, suggest
 
 _FRONT_MATTER = re.compile(r"\A---[ \t]*\n(?:[\w-]+:.*\n(?:.*\n)*?)?---[ \t]*(?:\n|\Z)")
 # What is asked and where it leads depend on the step, so they cannot be repository-wide defaults.
@@ -119,3 +120,23 @@ def _followed_up(step: AgentStep, earlier: list[Step]) -> list[Lineup]:
     lineups = {other.id: other.agents for other in earlier if isinstance(other, AgentStep)}
     sources = [wanted.step for wanted in step.input if wanted.step in lineups]
     return lineups[sources[0]] if step.submit == "follow-up" and sources else []
+
+
+def flow_folders(subfolders: Mapping[str, Iterable[str]]) -> dict[str, str]:
+    """Each flow's folder by name, given what is in each of `flowsDirs`. The first to have a name wins."""
+    return {name: f"{parent}/{name}" for parent, names in reversed(list(subfolders.items())) for name in names}
+
+
+def folder_named(name: str, folders: Mapping[str, str]) -> str:
+    folder = folders.get(name) or next((path for known, path in folders.items() if fold(known) == fold(name)), None)
+    if folder is None:
+        raise Refusal(Reason.UNKNOWN_FLOW, typed=name, flows=sorted(folders), suggestion=closest(name, folders))
+    return folder
+
+
+def flow_file(folder: str, names: Iterable[str]) -> str:
+    found = [name for name in names if name in FLOW_FILE_NAMES]
+    if len(found) != 1:
+        advice = f"The folder needs exactly one of {', '.join(FLOW_FILE_NAMES)}, and has {len(found)}."
+        raise InvalidFile(Problem(folder, 1, advice))
+    return f"{folder}/{found[0]}"

@@ -1,10 +1,11 @@
-"""Strings that end up in paths, URLs and mentions, and so are held to a narrow shape."""
+"""The narrow kinds of text in a flow: names that end up in paths, URLs and mentions, and lengths of time."""
 
 import re
+from datetime import timedelta
 from pathlib import PurePosixPath
 from typing import Annotated
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, WithJsonSchema
 
 
 def _shaped(pattern: str, advice: str) -> AfterValidator:
@@ -58,3 +59,38 @@ Starter = Annotated[
 def as_a_list(value: object) -> object:
     """One name may be written without brackets."""
     return [value] if isinstance(value, str) else value
+
+
+_UNITS = {
+    "seconds": "s|secs?|seconds?",
+    "minutes": "m|mins?|minutes?",
+    "hours": "h|hrs?|hours?",
+    "days": "d|days?",
+    "weeks": "w|weeks?",
+}
+_DURATION = re.compile(r"([0-9]{1,7}(?:\.[0-9]+)?)\s*([A-Za-z]+)")
+_LONGEST = timedelta(days=3650)
+
+
+def span(text: str) -> timedelta:
+    # A capital M could be months, so it is not read as minutes.
+    if (match := _DURATION.fullmatch(text.strip())) and match[2] != "M":
+        for unit, spellings in _UNITS.items():
+            if re.fullmatch(spellings, match[2].lower()):
+                length = timedelta(**{unit: float(match[1])})
+                if timedelta(seconds=1) <= length <= _LONGEST:
+                    return length
+                raise ValueError(f"`{text}` must be between one second and ten years.")
+    raise ValueError(f"`{text}` is not a length of time. Write a number and a unit: `30m`, `1.5h` or `7d`.")
+
+
+def _checked(text: str) -> str:
+    span(text)
+    return text
+
+
+Duration = Annotated[
+    str,
+    AfterValidator(_checked),
+    WithJsonSchema({"type": "string", "pattern": f"^{_DURATION.pattern}$", "examples": ["30m", "24h", "7d"]}),
+]

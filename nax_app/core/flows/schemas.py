@@ -7,9 +7,61 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema
 
 from nax_app.core.flows.flow import Flow
-from nax_app.core.flows.hints import HINTS
 from nax_app.core.flows.loading import DEFAULTABLE
 from nax_app.core.flows.settings import RepoSettings
+
+HINTS = {
+    "Flow.id": "By default, the name of the flow's folder.",
+    "disabled": "A disabled flow cannot be started.",
+    "startedBy": "The workflows that alone may start this flow, such as `plan.yml` or `plan.yml@main`.",
+    "defaults": "For the steps that do not set these themselves.",
+    "steps": "They run in order, unless a route says otherwise.",
+    "id": "Names the step in routes and references.",
+    "title": "Shown to people, in place of the id.",
+    "HumanStep.description": "Shown on the card, under the title.",
+    "after": "Earlier steps that this one depends on.",
+    "next": "Where to go afterwards: a step's id, `stop` or `end`.",
+    "input": "Other steps whose results this one is given.",
+    "notify": "Where people are told. The nearest setting wins, one channel at a time.",
+    "prompt": "The prompt's file, relative to the flow's folder.",
+    "agents": "Names from `agents` in .github/nax.yml. They run side by side.",
+    "publish": "Open a pull request with the agent's changes.",
+    "AgentStep.action": "Post the result on the run's issue.",
+    "AgentStep.timeout": "How long the agents may run.",
+    "instructions": "Tells the approver what to do. It may hold references, such as ${run.sha}.",
+    "approval": "What is asked, of whom, by when, and where each answer leads.",
+    "workflow": "A file in .github/workflows that has `workflow_dispatch`.",
+    "ref": "The branch or tag to run it on. By default, the default branch.",
+    "inputs": "The workflow's inputs. Pass ${run.sha} or ${ticket}, so that it acts on what was approved.",
+    "mode": "How the step is answered.",
+    "Approval.options": "The choices of mode `choose`. The option `stop` stops the run.",
+    "multiple": "Whether several options may be chosen.",
+    "Approval.required": "The items of mode `checklist`.",
+    "fields": "The form of mode `input`.",
+    "approvers": "Logins and `org/team`. Without it, anyone who has `permission` may answer.",
+    "permission": "The access that answering takes, when there are no `approvers`.",
+    "preventSelfApproval": "Exclude whoever started the run, and a pull request's author.",
+    "count": "How many must approve: a number, or `all` of the approvers.",
+    "timeout": "How long to wait. By default, without end.",
+    "onTimeout": "`pause` (overdue, and still answerable), `stop`, `end`, `continue` or a step's id.",
+    "remindEvery": "How often to remind while waiting.",
+    "escalate": "Tell more people after a while. It gives them no vote.",
+    "Escalation.after": "How long after the step became answerable.",
+    "onApprove": "Where approving leads: a step's id, `stop` or `end`.",
+    "onSubmit": "Where submitting leads: a step's id, `stop` or `end`.",
+    "onReject": "Where rejecting leads: a step's id, `stop` or `end`.",
+    "onRequestChanges": "Where a request for changes leads. Without it, none can be made.",
+    "urlEnv": "The server's variable that holds the address. It starts with NAX_NOTIFY_.",
+    "secretEnv": "The server's variable that holds the signing secret. It starts with NAX_NOTIFY_.",
+    "hitl": "With `enabled: false`, runs wait in silence, for the server's operator.",
+    "flowsDirs": "The folders that hold a folder for each flow. The first to have a name wins.",
+    "stateBranch": "The branch that decisions are committed to.",
+    "RepoSettings.workflow": "The file in .github/workflows that runs agent steps.",
+    "RepoSettings.agents": "Each agent's command line, by name. It reads the prompt on standard input.",
+    "allowForks": "Whether runs may start on pull requests from forks.",
+    "RepoSettings.approval": "Defaults for every human step.",
+}
+
 
 Schema = dict[str, Any]
 

@@ -9,7 +9,7 @@ from pydantic import JsonValue, ValidationError
 from nax_app.core import forms, limits
 from nax_app.core.flows.approval import FormField
 from nax_app.text.api_models import ErrorDetail, HumanStep, StepResponse
-from nax_app.web.problems import ApiError, invalid
+from nax_app.web.api.errors import ApiError, invalid
 
 # The shared wording of these tells people which comment to write.
 _REWORDED = {

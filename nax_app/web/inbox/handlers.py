@@ -10,13 +10,14 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from yarl import URL
 
-from nax_app.engine.inbox import BADGE_LIMIT, Inbox, NotFound
+from nax_app.engine.requests.inbox import BADGE_LIMIT, Inbox, NotFound
 from nax_app.text.api_models import HumanStep
-from nax_app.web import problems, signin
+from nax_app.web import signin
+from nax_app.web.api import errors
+from nax_app.web.api.errors import ApiError
 from nax_app.web.inbox.drafts import Draft
 from nax_app.web.inbox.listing import PAGE_SIZE, Listing
 from nax_app.web.pages import page
-from nax_app.web.problems import ApiError
 from nax_app.web.services import SERVICES
 
 routes = web.RouteTableDef()
@@ -39,8 +40,8 @@ def _signed_in(handler: Callable[[web.Request, Inbox], Awaitable[web.Response]])
             return page("message.html", 503, title="Not set up yet", text=text)
         try:
             return await handler(request, await signin.inbox_of(request))
-        except problems.EXPECTED as error:
-            return await _failure(request, problems.as_api_error(error))
+        except errors.EXPECTED as error:
+            return await _failure(request, errors.as_api_error(error))
 
     return handle
 
@@ -123,8 +124,8 @@ async def _attempt(draft: Draft, deed: Awaitable[None]) -> int:
     """The status to answer with. A refusal is noted on the draft."""
     try:
         await deed
-    except problems.EXPECTED as error:
-        refusal = problems.as_api_error(error)
+    except errors.EXPECTED as error:
+        refusal = errors.as_api_error(error)
         if refusal.status in (401, 404):
             raise
         draft.refuse(refusal)

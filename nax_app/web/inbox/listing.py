@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 from pydantic import BaseModel, Field, ValidationError
 
 from nax_app.text.api_models import StepFilter
-from nax_app.web.problems import invalid
+from nax_app.web.api.errors import invalid
 
 PAGE_SIZE = 20
 

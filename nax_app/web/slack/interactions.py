@@ -11,12 +11,12 @@ import structlog
 from aiohttp import web
 from pydantic import BaseModel
 
-from nax_app.core.people import Person
-from nax_app.core.run import Run, run_id_in
-from nax_app.core.visits import Ask
-from nax_app.engine import slack_clicks
+from nax_app.core.state.run import Run, run_id_in
+from nax_app.core.state.values import Person
+from nax_app.core.state.visits import Ask
 from nax_app.engine.context import Engine
-from nax_app.engine.slack_clicks import Click, Outcome
+from nax_app.engine.requests import slack_clicks
+from nax_app.engine.requests.slack_clicks import Click, Outcome
 from nax_app.notify import slack
 from nax_app.notify.channel import ChannelError
 from nax_app.store import runs, slack_links
@@ -115,7 +115,7 @@ class _Interaction:
         if action in ("select", "answer") and position in options:
             click = self._click(person, button.value, action, channel, value=options[position])
             # There is no modal to show the outcome in, so it is whispered when it is known.
-            await slack_clicks.submit(self.engine, run, click, self.guid, seconds=0)
+            await slack_clicks.store_click(self.engine, run, click, self.guid, seconds=0)
         elif slack_text.has_modal(action):
             why_not = await slack_clicks.why_not(self.engine, run, repo, button.value, person, _SECONDS_FOR_GITHUB)
             click = self._click(person, button.value, action, channel)
@@ -140,7 +140,7 @@ class _Interaction:
         click = self._click(
             person, claims["ask"], claims["action"], claims["channel"], note=view.typed, view_id=view.id
         )
-        return _shown(await slack_clicks.submit(self.engine, found[0], click, self.guid, _SECONDS_FOR_AN_OUTCOME))
+        return _shown(await slack_clicks.store_click(self.engine, found[0], click, self.guid, _SECONDS_FOR_AN_OUTCOME))
 
     async def _find(self, ask_id: str) -> tuple[Run, Repo, Ask] | None:
         run_id = run_id_in(ask_id)

@@ -10,7 +10,7 @@ from datetime import timedelta
 from aiohttp import web
 from sqlalchemy import Connection
 
-from nax_app.core.people import Person
+from nax_app.core.state.values import Person
 from nax_app.github.users import SignInFailed
 from nax_app.store import deliveries, slack_links
 from nax_app.web import signin

@@ -1,0 +1,170 @@
+"""Checks all of a repository's flows, and the files that they name, for what would otherwise fail in mid-run."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from nax_app.core.flows import loading, routes
+from nax_app.core.flows.documents import Document, read_document
+from nax_app.core.flows.flow import AgentStep, Flow, WorkflowStep
+from nax_app.core.flows.notify import Target
+from nax_app.core.flows.problems import InvalidFile, Location, Problem
+from nax_app.core.flows.settings import SETTINGS_PATH, RepoSettings
+from nax_app.core.flows.workflows import WORKFLOWS_FOLDER, Workflow, read_workflow
+from nax_app.core.spelling import closest
+
+
+class Files(Protocol):
+    """A repository's files, by their paths from its top."""
+
+    def read(self, path: str) -> bytes | None: ...
+
+    def entries(self, folder: str) -> dict[str, bool]:
+        """By name, whether each is a folder."""
+
+
+@dataclass
+class Survey:
+    settings: RepoSettings | None = None  # None if they are broken, and then no flow can be read
+    names: list[str] = field(default_factory=list)
+    flows: list[Flow] = field(default_factory=list)  # those that load
+    errors: set[Problem] = field(default_factory=set)
+    warnings: set[Problem] = field(default_factory=set)
+
+    @property
+    def targets(self) -> list[Target]:
+        blocks = (part.notify for flow in self.flows if not flow.disabled for part in (flow, *flow.steps))
+        return list(dict.fromkeys(target for notify in blocks for target in notify.all_targets))
+
+    @contextmanager
+    def collecting(self) -> Iterator[None]:
+        try:
+            yield
+        except InvalidFile as invalid:
+            self.errors.update(invalid.problems)
+
+
+def survey(files: Files) -> Survey:
+    found = Survey()
+    with found.collecting():
+        found.settings = loading.load_settings(files.read(SETTINGS_PATH))
+    if not (settings := found.settings):
+        return found
+    folders = flow_folders_in(files, settings)
+    found.names = sorted(folders)
+    if not folders:
+        home = settings.flows_dirs[0]
+        found.errors.add(Problem(home, 1, f"There is no flow. Add `{home}/<name>/flow.yml`, or run `nax-app init`."))
+    for folder in folders.values():
+        with found.collecting():
+            path = loading.flow_file(folder, files.entries(folder))
+            content = files.read(path) or b""
+            flow = loading.load_flow(path, content, settings)
+            found.flows.append(flow)
+            if not flow.disabled:
+                _Needs(files, settings, folder, read_document(path, content), found).check(flow)
+    return found
+
+
+def flow_folders_in(files: Files, settings: RepoSettings) -> dict[str, str]:
+    listings = {parent: files.entries(parent) for parent in settings.flows_dirs}
+    return loading.flow_folders({parent: filter(entries.get, entries) for parent, entries in listings.items()})
+
+
+@dataclass(frozen=True)
+class _Needs:
+    """What one flow needs outside its own file."""
+
+    files: Files
+    settings: RepoSettings
+    folder: str
+    document: Document
+    found: Survey
+
+    def check(self, flow: Flow) -> None:
+        for index, starter in enumerate(flow.started_by or ()):
+            name, _, branch = starter.partition("@")
+            if message := self._absence_of(name):
+                self._report(("startedBy", index), message, for_sure=not branch)
+                continue
+            text = (self.files.read(f"{WORKFLOWS_FOLDER}/{name}") or b"").decode(errors="replace")
+            for key in sorted(flow.run_inputs):
+                if not re.search(rf"\b{key}\s*=", text):
+                    message = f"The flow reads `${{run.inputs.{key}}}`, which `{name}` does not appear to pass."
+                    self._report(("startedBy", index), message, for_sure=False)
+        gated = routes.after_a_gate(flow)
+        for index, step in enumerate(flow.steps):
+            with self.found.collecting():
+                if isinstance(step, AgentStep):
+                    self._check_agent_step(("steps", index), step)
+                elif isinstance(step, WorkflowStep):
+                    self._check_workflow_step(("steps", index), step, step.id in gated)
+        first = next((index for index, step in enumerate(flow.steps) if isinstance(step, AgentStep)), None)
+        if first is not None:
+            self._check_agents_workflow(("steps", first))
+
+    def _check_agent_step(self, at: Location, step: AgentStep) -> None:
+        for name in {agent.name for agent in step.roster} - self.settings.agents.keys():
+            meant = closest(name, self.settings.agents)
+            advice = f"Did you mean `{meant}`?" if meant else f"Add its command line to `agents` in `{SETTINGS_PATH}`."
+            # An agent that the step does not name itself is reported once, where it is named.
+            named_at = next(
+                (place for place in ((*at, "agents"), ("defaults", "agents")) if place in self.document.lines), at
+            )
+            self._report(named_at, f"The agent `{name}` is unknown. {advice}")
+        path = f"{self.folder}/{step.prompt}"
+        if (content := self.files.read(path)) is None:
+            self._report((*at, "prompt"), f"The prompt `{path}` is missing. Add it.")
+        else:
+            loading.load_prompt(path, content)
+
+    def _check_agents_workflow(self, at: Location) -> None:
+        name = self.settings.workflow
+        if self._absence_of(name):
+            advice = f"Add it with `nax-app init`, or set `workflow` in `{SETTINGS_PATH}`."
+            self._report(at, f"Agent steps run in `{WORKFLOWS_FOLDER}/{name}`, which is missing. {advice}")
+            return
+        for _, message in self._workflow(name).misfits({"ticket": "${ticket}"}):
+            self._report(at, f"Agent steps are dispatched with `ticket` alone. {message}")
+
+    def _check_workflow_step(self, at: Location, step: WorkflowStep, is_gated: bool) -> None:
+        if is_gated and not (step.uses("run.sha") or step.uses("ticket")):
+            message = (
+                f"`{step.id}` follows a gate and gets neither `${{run.sha}}` nor `${{ticket}}`, "
+                "so it may act on a commit that nobody approved. Pass one under `inputs`."
+            )
+            self._report((*at, "workflow"), message, for_sure=False)
+        if absence := self._absence_of(step.workflow):
+            self._report((*at, "workflow"), absence)
+            return
+        workflow = self._workflow(step.workflow)
+        for inner, message in workflow.misfits(step.inputs):
+            # GitHub reads the inputs from the copy on `ref`, which is not at hand.
+            caveat = f" The copy on `{step.ref}` may differ." if step.ref else ""
+            self._report((*at, *inner), message + caveat, for_sure=not step.ref)
+        if step.uses("ticket") and workflow.seems_to_verify and not workflow.can_get_a_token:
+            message = f"`{step.workflow}` cannot verify its ticket without the permission `id-token: write`. Add it."
+            self._report((*at, "workflow"), message, for_sure=False)
+        if step.uses("ticket") and not workflow.seems_to_verify:
+            message = (
+                f"`{step.workflow}` gets `${{ticket}}` and does not appear to verify it. The App may then start it "
+                "more than once, and fails the step. Run `nax-app verify` there first, or pass `${run.sha}` instead."
+            )
+            self._report((*at, "inputs"), message, for_sure=False)
+
+    def _absence_of(self, workflow: str) -> str | None:
+        if workflow in (present := self.files.entries(WORKFLOWS_FOLDER)):
+            return None
+        meant = closest(workflow.rpartition(".")[0], (name.rpartition(".")[0] for name in present))
+        similar = next((name for name in present if name.rpartition(".")[0] == meant), None)
+        return f"There is no `{WORKFLOWS_FOLDER}/{workflow}`. " + (
+            f"Did you mean `{similar}`?" if similar else "Add it."
+        )
+
+    def _workflow(self, name: str) -> Workflow:
+        return read_workflow(name, self.files.read(f"{WORKFLOWS_FOLDER}/{name}") or b"")
+
+    def _report(self, at: Location, message: str, *, for_sure: bool = True) -> None:
+        (self.found.errors if for_sure else self.found.warnings).add(self.document.problem(at, message))

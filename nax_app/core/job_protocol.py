@@ -1,0 +1,111 @@
+"""What the server and a job say to each other. A local run passes the same objects to itself."""
+
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field, field_validator
+
+from nax_app.core import limits
+from nax_app.core.flows.names import FileName, Id
+from nax_app.core.model import Model
+from nax_app.core.rules.events import JobIdentity, Report
+from nax_app.core.state.values import Text
+from nax_app.core.state.visits import Artifact, Question
+
+
+class Turn(Model):
+    """One agent's part in a step."""
+
+    agent: str
+    command: str
+    prompt: str
+    model: str | None = None
+    effort: str | None = None
+    session: str | None = None
+
+
+class Work(Model):
+    run_id: str
+    step_id: str
+    issue: int
+    sha: str
+    time_limit_seconds: float
+    turns: list[Turn]
+    publish_to: str | None = None  # the branch
+    commit_message: str = ""
+
+
+class Claimed(Model):
+    """What a ticket is good for. `work` is set for an agent step."""
+
+    run_id: str
+    sha: str
+    source_run_id: int | None
+    inputs: dict[str, str]
+    answer: Artifact | None
+    work: Work | None = None
+
+
+class AskFile(Model):
+    """What an agent writes to `NAX_ASK_FILE`."""
+
+    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
+
+    question: Annotated[str, Field(min_length=1, max_length=limits.NOTE_CHARACTERS)]
+    options: Annotated[list[Annotated[str, Field(min_length=1, max_length=200)]], Field(max_length=20)] | None = None
+    session: Annotated[str, Field(max_length=1000, pattern=r"^[^\x00]*$")] | None = None
+
+
+class TurnOutcome(Model):
+    agent: str
+    status: Literal["succeeded", "failed", "needs_human"]
+    result: str = ""
+    ask: AskFile | None = None
+    error: str = ""
+
+
+class JobReport(Model):
+    turns: list[TurnOutcome]
+    pushed: Annotated[str, Field(pattern=r"^[0-9a-f]{40}([0-9a-f]{24})?$")] | None = None
+
+    def as_event(self, ticket: str, identity: JobIdentity | None) -> tuple[Report, dict[str, str]]:
+        """The event, and the results' texts by digest."""
+        results, questions, failures, texts = {}, [], {}, {}
+        for turn in self.turns:
+            if turn.status == "succeeded":
+                results[turn.agent] = text = Text.of(turn.result)
+                texts[text.digest] = turn.result
+            elif turn.status == "needs_human" and (ask := turn.ask):
+                options = [" ".join(option.split()) for option in ask.options or ()]
+                questions.append(Question(agent=turn.agent, text=ask.question, options=options, session=ask.session))
+            else:
+                failures[turn.agent] = turn.error[:2000] or "It failed without saying why."
+        return Report(ticket, identity, results, tuple(questions), failures, self.pushed), texts
+
+
+class Receipt(Model):
+    step_failed: bool
+    summary: str
+
+
+class StartRequest(Model):
+    flow: Annotated[str, Field(max_length=200)]
+    issue: Annotated[int, Field(ge=1, lt=2**31)] | None = None
+    inputs: Annotated[dict[Id, Annotated[str, Field(max_length=2000)]], Field(max_length=limits.WORKFLOW_INPUTS)] = {}
+    attachments: Annotated[dict[FileName, str], Field(max_length=limits.ATTACHMENTS)] = {}
+    key: Annotated[str, Field(max_length=200, pattern=r"^[^\x00-\x1f]+$")] | None = None
+
+    @field_validator("attachments")
+    @classmethod
+    def _are_text(cls, attachments: dict[str, str]) -> dict[str, str]:
+        for name, text in attachments.items():
+            if "\x00" in text:
+                raise ValueError(f"{name} is binary. Attach a text form of it, and upload the file as an artifact.")
+            if len(text.encode()) > limits.RESULT_BYTES:
+                raise ValueError(f"{name} is over the limit of {limits.RESULT_BYTES >> 20} MB. Attach a summary of it.")
+        return attachments
+
+
+class Started(Receipt):
+    run_id: str
+    issue: int
+    url: str

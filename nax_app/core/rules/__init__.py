@@ -1,0 +1,1 @@
+"""How a run changes. `machine.decide` is the way in."""

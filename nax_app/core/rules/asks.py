@@ -1,0 +1,193 @@
+"""The rules for answering an ask: when, by whom, and what follows."""
+
+from datetime import datetime
+
+from nax_app.core.flows.approval import PAUSE, STOP
+from nax_app.core.refusals import Reason, Refusal
+from nax_app.core.rules import answers, policy, steps, timers
+from nax_app.core.rules.events import Answer, Delegate, Facts, Respond, Sender
+from nax_app.core.spelling import fold
+from nax_app.core.state.run import Run, Status
+from nax_app.core.state.visits import Ask, AskStatus, Delegation, Response
+
+PUSHED = "The pull request has a new commit."
+CARD_EDITED = "Someone edited or deleted the card."
+
+
+def respond(run: Run, event: Respond, facts: Facts, now: datetime) -> Refusal | None:
+    """Returns a refusal only where the run changed all the same; every other refusal is raised."""
+    sender = event.sender
+    ask = answerable_ask(run, sender, event.ask_id)
+    _require_seat(run, ask, sender, facts)
+    if refusal := _replace_if_stale(run, ask, facts, now):
+        return refusal
+    answer = answers.understand(event.answer, ask)
+    if answer.action == "approve":
+        _vote(run, ask, sender, answer, facts, now)
+        return None
+    ask.responses.append(response_from(sender, answer))
+    match answer.action:
+        case "check":
+            items = enumerate(ask.approval.required or (), start=1)
+            ask.checked = sorted({*ask.checked, *(number for number, item in items if item in answer.value)})
+            run.note("checked", now, ask, by=sender.person, via=sender.via)
+        case "select":
+            _choose(run, ask, sender, answer, now)
+        case "submit":
+            steps.close_ask(run, ask, "approved", now, sender, comment=answer.note, values=answer.value)
+            steps.leave(run, ask, now, ask.approval.on_submit, sender)
+        case "answer":
+            steps.close_ask(run, ask, "approved", now, sender, comment=answer.note)
+            resume_agents(run, ask, now)
+        case "reject":
+            steps.close_ask(run, ask, "rejected", now, sender, comment=answer.note)
+            steps.leave(run, ask, now, ask.approval.on_reject, sender)
+        case "request_changes":
+            steps.close_ask(run, ask, "changes-requested", now, sender, comment=answer.note)
+            steps.leave(run, ask, now, ask.approval.on_request_changes, sender)
+    return None
+
+
+def delegate(run: Run, event: Delegate, facts: Facts, now: datetime) -> None:
+    giver = event.sender.person
+    ask = answerable_ask(run, event.sender, None)
+    _require_seat(run, ask, event.sender, facts)
+    if why := policy.why_not_delegate(run, ask, giver, event.taker, facts):
+        raise Refusal(Reason.CANNOT_DELEGATE, login=event.login, why=why)
+    assert event.taker
+    ask.delegations.append(Delegation(giver=giver, taker=event.taker))
+    run.note("delegated", now, ask, by=giver, via=event.sender.via, detail=event.taker.login)
+
+
+def answerable_ask(run: Run, sender: Sender, ask_id: str | None) -> Ask:
+    """The open ask, if it is the one that the sender was looking at."""
+    ask = run.open_ask
+    meant = run.visit(ask_id) if ask_id else _last_shown_before(run, sender.at) if sender.on_the_issue else ask
+    if isinstance(meant, Ask) and meant.artifact:
+        raise Refusal(Reason.ALREADY_RESOLVED, ask=meant)
+    if run.finished:
+        raise Refusal(Reason.RUN_FINISHED)
+    if run.status == Status.FAILED:
+        raise Refusal(Reason.RUN_FAILED)
+    if ask is None:
+        raise Refusal(Reason.NOT_WAITING)
+    if meant is not ask:
+        raise Refusal(Reason.TOO_EARLY)
+    deadline = timers.deadline(ask)
+    if deadline and sender.at > deadline and ask.approval.on_timeout != PAUSE:
+        raise Refusal(Reason.TOO_LATE, deadline=deadline)
+    return ask
+
+
+def replace(run: Run, ask: Ask, because: str, now: datetime) -> None:
+    steps.cancel_ask(run, ask, because, now)
+    steps.reopen_ask(run, ask, now)
+
+
+def follow_head(run: Run, head: str, now: datetime) -> bool:
+    """Notes the pull request's head, and says whether that ended the open ask."""
+    assert run.pull
+    moved, run.pull.head = run.pull.head != head, head
+    origin, ask = run.origin, run.open_ask
+    # What a job attached was made from the old commit, so no card may show it beside the new one.
+    from_a_job = origin.source_run_id and (origin.attachments or origin.inputs) and not run.pull.published
+    if moved and from_a_job and not run.is_let_through:
+        steps.cancel(run, f"{PUSHED} Run the workflow that started this again.", now)
+        return True
+    if ask is None or ask.question or ask.subject.sha == head:
+        return False
+    replace(run, ask, PUSHED, now)
+    return True
+
+
+def resume_agents(run: Run, ask: Ask, now: datetime) -> None:
+    """Puts the job's next question, or with none left runs the unfinished agents again."""
+    job = run.jobs[-1]
+    answered = {
+        later.question.agent
+        for later in run.asks
+        if later.number > job.number and later.question and later.artifact and later.artifact.approved_by
+    }
+    if waiting := [question for question in job.questions if question.agent not in answered]:
+        steps.open_question(run, job, waiting[0], now)
+    else:
+        steps.open_visit(run, ask.step_id, ask.round, now)
+
+
+def response_from(sender: Sender, answer: Answer) -> Response:
+    return Response(
+        action=answer.action,
+        by=sender.person.login,
+        user_id=sender.person.id,
+        at=sender.at,
+        via=sender.via,
+        url=sender.url,
+        comment=answer.note,
+        value=answer.value,
+    )
+
+
+def _last_shown_before(run: Run, moment: datetime) -> Ask | None:
+    # Strictly before, so that a double "approve" never opens the next gate.
+    return next((ask for ask in reversed(run.asks) if ask.card and ask.card.created_at < moment), None)
+
+
+def _require_seat(run: Run, ask: Ask, sender: Sender, facts: Facts) -> None:
+    if not sender.trusted and (refusal := policy.why_not_seated(run, ask, sender.person, facts)):
+        raise refusal
+
+
+def _replace_if_stale(run: Run, ask: Ask, facts: Facts, now: datetime) -> Refusal | None:
+    if run.pull and facts.head and follow_head(run, facts.head, now):
+        return Refusal(Reason.SUBJECT_CHANGED)
+    if not facts.card_intact:
+        replace(run, ask, CARD_EDITED, now)
+        return Refusal(Reason.CARD_EDITED)
+    return None
+
+
+def _vote(run: Run, ask: Ask, sender: Sender, answer: Answer, facts: Facts, now: datetime) -> None:
+    items = ask.approval.required or []
+    if missing := [number for number in range(1, len(items) + 1) if number not in ask.checked]:
+        raise Refusal(Reason.CHECKLIST_INCOMPLETE, missing=missing)
+    if policy.has_voted(ask, sender.person):
+        raise Refusal(Reason.ALREADY_VOTED)
+    recount = policy.next_vote_recounts(ask)
+    ask.responses.append(response_from(sender, answer))
+    if recount and not sender.trusted:
+        _drop_void_votes(run, ask, facts, now)
+    if not sender.trusted and len(ask.votes) < ask.approval.votes_needed:
+        run.note("voted", now, ask, by=sender.person, via=sender.via)
+        return
+    ticked = dict.fromkeys(items, True) or None
+    steps.close_ask(run, ask, "approved", now, sender, comment=_joined_notes(ask.votes), values=ticked)
+    steps.leave(run, ask, now, ask.approval.on_approve, sender)
+
+
+def _drop_void_votes(run: Run, ask: Ask, facts: Facts, now: datetime) -> None:
+    """Keeps the votes, oldest first, of those who still have a seat that no other vote fills."""
+    *earlier, newest = ask.votes
+    kept: list[Response] = []
+    for vote in earlier:
+        seated = policy.why_not_seated(run, ask, vote.person, facts) is None
+        if seated and policy.seats_filled(ask, [*kept, vote], facts) > len(kept):
+            kept.append(vote)
+        else:
+            ask.responses.remove(vote)
+            run.note("vote-dropped", now, ask, by=vote.person)
+    if policy.seats_filled(ask, [*kept, newest], facts) == len(kept):
+        raise Refusal(Reason.SEAT_TAKEN)
+
+
+def _joined_notes(votes: list[Response]) -> str | None:
+    if len(votes) == 1:
+        return votes[0].comment
+    return "\n\n".join(f"{vote.by}: {vote.comment}" for vote in votes if vote.comment) or None
+
+
+def _choose(run: Run, ask: Ask, sender: Sender, answer: Answer, now: datetime) -> None:
+    first = next(option for option in ask.approval.options or () if option.value in answer.value)
+    stops = fold(first.value) == STOP
+    status: AskStatus = "stopped" if stops else "approved"
+    steps.close_ask(run, ask, status, now, sender, comment=answer.note, selected_option=",".join(answer.value))
+    steps.leave(run, ask, now, STOP if stops else first.next or ask.approval.on_approve, sender)

@@ -1,0 +1,172 @@
+"""The rules for starting a job exactly once, although GitHub's dispatch has no idempotency key.
+
+A job that claims a ticket is sent until it is claimed, as the claim turns duplicates away. Any other
+job is sent once; when GitHub's answer is unclear, its Actions run is looked for, and a person decides.
+"""
+
+from datetime import datetime, timedelta
+from enum import Enum, auto
+
+from nax_app.core.flows.flow import AgentStep
+from nax_app.core.refusals import Reason, Refusal
+from nax_app.core.rules import steps
+from nax_app.core.rules.events import CheckLater, Dispatched, JobEnded, JobFailed, NotFound, NotSent
+from nax_app.core.state.run import Run, Status
+from nax_app.core.state.visits import Job
+
+_UNCLAIMED_SENDS = 3
+_TIME_TO_CLAIM = timedelta(minutes=30)
+_TO_CLAIM = "Its log says why; it needs `id-token: write`, the server's address and the nax-app action."
+
+
+class Move(Enum):
+    SEND = auto()
+    LOOK = auto()
+    POLL = auto()
+    PUBLISH = auto()
+    CANCEL = auto()
+
+
+def next_move(run: Run, job: Job) -> Move | None:
+    """What the reconciler should do about a job when its `check_at` comes."""
+    if job.check_at is None:
+        return None
+    if job.unconfirmed:
+        return Move.LOOK
+    if job.outcome == "cancelled":
+        return Move.CANCEL
+    if job.pushed:
+        return Move.PUBLISH
+    if job.actions_run:
+        return Move.POLL
+    return Move.SEND if run.status == Status.RUNNING and not run.unrecorded else None
+
+
+def needs_commit(run: Run) -> bool:
+    return run.unrecorded and not run.parked_silently and not run.record_failure
+
+
+def next_due(run: Run, now: datetime) -> datetime | None:
+    if needs_commit(run):
+        return now
+    return min((job.check_at for job in run.jobs if job.check_at and next_move(run, job)), default=None)
+
+
+def is_urgent(run: Run) -> bool:
+    """A commit or a first dispatch is about to happen, and will change what the card says."""
+    job = run.open_job
+    return needs_commit(run) or (job is not None and not job.sends and next_move(run, job) == Move.SEND)
+
+
+def sending(run: Run, job: Job, now: datetime) -> None:
+    if next_move(run, job) != Move.SEND:
+        raise Refusal(Reason.TICKET_VOID)
+    if job.unnamed_sends >= (_UNCLAIMED_SENDS if isinstance(run.step_of(job), AgentStep) else 1):
+        fail_job(run, job, f"`{job.workflow}` was started, but has not claimed its ticket. {_TO_CLAIM}", now)
+        return
+    job.intent_at = now
+    job.sends += 1
+    job.check_at = now + (
+        min(timedelta(seconds=5 * 2 ** min(job.sends, 8)), timedelta(minutes=5)) if job.claims else timedelta(seconds=1)
+    )
+
+
+def sent_unnamed(job: Job, now: datetime) -> None:
+    """A job that claims names itself by claiming. Any other stays unconfirmed, and is looked for."""
+    if job.claims and not job.claimed and job.outcome is None:
+        job.unnamed_sends += 1
+        job.check_at = now + _TIME_TO_CLAIM
+
+
+def not_sent(job: Job, event: NotSent) -> None:
+    if job.actions_run is None:
+        job.intent_at = None
+        job.check_at = None if job.outcome else event.retry_at
+
+
+def dispatched(run: Run, job: Job, event: Dispatched, now: datetime) -> None:
+    if job.claimed:  # the job was quicker than GitHub's answer
+        return
+    if job.actions_run and job.actions_run.id == event.actions_run.id:  # another replica has adopted it
+        return
+    if job.outcome == "failed" and job.unconfirmed:  # it stays in doubt, so that a retry adopts it and sends nothing
+        return
+    job.actions_run, job.intent_at, job.last_look = event.actions_run, None, False
+    run.note("dispatched", now, job, detail=event.actions_run.url)
+    if job.outcome == "cancelled":
+        job.check_at = now
+    elif job.outcome is None:
+        job.check_at = next_poll(job, now)
+
+
+def not_found(run: Run, job: Job, event: NotFound, now: datetime) -> None:
+    if job.intent_at is None:
+        return
+    waited = now - job.intent_at
+    if waited < event.settle:
+        job.check_at = min(now + max(waited / 2, timedelta(seconds=1)), job.intent_at + event.settle)
+    elif job.outcome:
+        job.check_at = None
+    elif job.last_look:
+        job.intent_at, job.last_look, job.check_at = None, False, now
+    else:
+        cause = (
+            f"GitHub did not confirm the dispatch, so `{job.workflow}` may have started. "
+            "A retry looks for it once more, and sends it again only if it is not there."
+        )
+        fail_job(run, job, cause, now)
+
+
+def check_later(job: Job, event: CheckLater, now: datetime) -> None:
+    if job.check_at:
+        job.check_at = event.at or next_poll(job, now)
+
+
+def failed(run: Run, job: Job, event: JobFailed, now: datetime) -> None:
+    job.intent_at = None
+    if job.outcome:
+        job.check_at = None
+    else:
+        fail_job(run, job, event.cause, now)
+
+
+def ended(run: Run, job: Job, event: JobEnded, now: datetime) -> None:
+    if job.actions_run is None or job.actions_run.id != event.actions_run_id:
+        return
+    if job.outcome:
+        job.check_at = None
+    elif job.reported:
+        return
+    elif job.claims and not job.claimed:
+        _ended_unclaimed(run, job, event.conclusion, now)
+    elif isinstance(run.step_of(job), AgentStep):
+        fail_job(run, job, f"The job ended ({event.conclusion}) without reporting a result.", now)
+    elif event.conclusion == "success":
+        succeed(run, job, now)
+    else:
+        fail_job(run, job, f"`{job.workflow}` ended with `{event.conclusion}`.", now)
+
+
+def succeed(run: Run, job: Job, now: datetime) -> None:
+    job.outcome, job.check_at = "succeeded", None
+    run.note("job-ended", now, job, detail=job.outcome)
+    steps.leave(run, job, now)
+
+
+def fail_job(run: Run, job: Job, cause: str, now: datetime) -> None:
+    job.outcome, job.check_at = "failed", None
+    run.note("job-ended", now, job, detail=job.outcome)
+    steps.fail(run, cause, now, job.step_id)
+
+
+def next_poll(job: Job, now: datetime) -> datetime:
+    """Polling only covers for a lost webhook, so it slows down as the job goes on."""
+    return now + min(max((now - job.opened_at) / 4, timedelta(seconds=30)), timedelta(minutes=5))
+
+
+def _ended_unclaimed(run: Run, job: Job, conclusion: str, now: datetime) -> None:
+    # An agent does nothing without its claim. A user's workflow may have, so it is never sent again.
+    if isinstance(run.step_of(job), AgentStep) and job.sends < _UNCLAIMED_SENDS:
+        job.actions_run, job.check_at = None, now + timedelta(seconds=15 * job.sends)
+    else:
+        fail_job(run, job, f"`{job.workflow}` ended ({conclusion}) without claiming its ticket. {_TO_CLAIM}", now)

@@ -1,0 +1,225 @@
+"""Everything that can happen to a run, and the facts that the rules may need to judge it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any
+
+from nax_app.core.commands import Command
+from nax_app.core.state.run import Run
+from nax_app.core.state.values import Access, Person, Source, Text, Via
+from nax_app.core.state.visits import Action, ActionsRun, Card, Question, Survey
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What GitHub said just now. Anyone who is missing from `access` has none."""
+
+    access: Mapping[int, Access] = field(default_factory=dict)
+    head: str | None = None
+    card_intact: bool = True
+
+    def of(self, person: Person) -> Access:
+        return self.access.get(person.id, Access())
+
+
+@dataclass(frozen=True)
+class Sender:
+    person: Person
+    via: Via
+    at: datetime  # for a comment or a label, by GitHub's clock
+    url: str | None = None
+
+    @property
+    def on_the_issue(self) -> bool:
+        return self.via in ("comment", "label")
+
+    @property
+    def trusted(self) -> bool:
+        """At the keyboard of the machine that holds the run, where no policy could hold them back."""
+        return self.via in ("local", "operator")
+
+
+@dataclass(frozen=True)
+class Answer:
+    action: Action
+    value: Any = None
+    note: str | None = None
+
+
+# What people do
+
+
+@dataclass(frozen=True)
+class Respond:
+    sender: Sender
+    answer: Answer | Command
+    ask_id: str | None = None  # a comment names no ask; its timestamp picks one
+
+
+@dataclass(frozen=True)
+class Delegate:
+    sender: Sender
+    login: str
+    taker: Person | None  # None when there is no such user
+
+
+@dataclass(frozen=True)
+class Stop:
+    sender: Sender
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Retry:
+    sender: Sender
+    current: Source | None = None  # the default branch today, to mend a missing prompt or agent from
+    with_same_key: Sequence[Run] = ()
+
+
+@dataclass(frozen=True)
+class IssueClosed:
+    sender: Sender
+
+
+# What happens around a run
+
+
+@dataclass(frozen=True)
+class Cancel:
+    because: str
+    unless_let_through: bool = False
+
+
+@dataclass(frozen=True)
+class HeadMoved:
+    pull: int
+    head: str
+
+
+@dataclass(frozen=True)
+class CardEdited:
+    comment_id: int
+
+
+@dataclass(frozen=True)
+class Surveyed:
+    ask_id: str
+    survey: Survey
+
+
+@dataclass(frozen=True)
+class CardShown:
+    ask_id: str
+    card: Card
+
+
+@dataclass(frozen=True)
+class Tick:
+    """Time has passed."""
+
+
+@dataclass(frozen=True)
+class Recorded:
+    entries: int
+    commit: str | None = None
+
+
+@dataclass(frozen=True)
+class RecordRefused:
+    cause: str
+
+
+# What happens to a job
+
+
+@dataclass(frozen=True)
+class JobEvent:
+    ticket: str
+
+
+@dataclass(frozen=True)
+class Sending(JobEvent):
+    """Saved before the dispatch is sent, so that a crash leaves a trace."""
+
+
+@dataclass(frozen=True)
+class NotSent(JobEvent):
+    """GitHub certainly did not start it."""
+
+    retry_at: datetime
+
+
+@dataclass(frozen=True)
+class Dispatched(JobEvent):
+    actions_run: ActionsRun
+
+
+@dataclass(frozen=True)
+class SentUnnamed(JobEvent):
+    """GitHub took the dispatch, but did not name the Actions run."""
+
+
+@dataclass(frozen=True)
+class NotFound(JobEvent):
+    """A look at the Actions runs did not show the unconfirmed dispatch."""
+
+    settle: timedelta
+
+
+@dataclass(frozen=True)
+class CheckLater(JobEvent):
+    at: datetime | None = None  # by default, later the longer the job has run
+
+
+@dataclass(frozen=True)
+class JobFailed(JobEvent):
+    cause: str
+
+
+@dataclass(frozen=True)
+class JobEnded(JobEvent):
+    actions_run_id: int
+    conclusion: str
+
+
+@dataclass(frozen=True)
+class JobIdentity:
+    """What a job's OIDC token proves."""
+
+    repo_id: int
+    workflow_path: str
+    ref: str
+    event_name: str
+    actor: Person
+    run: ActionsRun
+    attempt: int
+    sha: str
+
+
+@dataclass(frozen=True)
+class Claim(JobEvent):
+    identity: JobIdentity
+    app_login: str
+
+
+@dataclass(frozen=True)
+class Report(JobEvent):
+    """Each agent of the job stands in one of `results`, `questions` and `failures`."""
+
+    identity: JobIdentity | None  # None in a local run
+    results: Mapping[str, Text] = field(default_factory=dict)
+    questions: tuple[Question, ...] = ()
+    failures: Mapping[str, str] = field(default_factory=dict)
+    pushed: str | None = None
+
+
+@dataclass(frozen=True)
+class Published(JobEvent):
+    pull: int
+
+
+Event = (
+    Respond | Delegate | Stop | Retry | IssueClosed | Cancel | HeadMoved | CardEdited | Surveyed | CardShown
+    | Tick | Recorded | RecordRefused | JobEvent
+)  # fmt: skip

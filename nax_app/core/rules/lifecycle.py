@@ -1,0 +1,161 @@
+"""The rules for a run as a whole: starting, stopping, retrying and cancelling."""
+
+import hashlib
+from collections.abc import Sequence
+from datetime import datetime
+
+from nax_app.core import limits
+from nax_app.core.refusals import Reason, Refusal
+from nax_app.core.rules import answers, asks, policy, steps
+from nax_app.core.rules.events import Answer, Facts, IssueClosed, RecordRefused, Retry, Sender, Stop
+from nax_app.core.state.run import Failure, Run, Status
+from nax_app.core.state.values import Origin, Pull, Source
+from nax_app.core.state.visits import Ask
+
+
+def run_id(flow_id: str, repo_id: int, starting_event: str) -> str:
+    """The same event always gives the same id, so a replayed start repeats nothing."""
+    return f"{flow_id}-{hashlib.sha256(f'{repo_id}:{starting_event}'.encode()).hexdigest()[:12]}"
+
+
+def start(id_: str, origin: Origin, source: Source, sha: str, pull: Pull | None, now: datetime) -> Run | Refusal:
+    """Expects the starter's access to have been checked, before any file was read on their behalf."""
+    if source.flow.disabled:
+        return Refusal(Reason.FLOW_DISABLED, flow=source.flow.id)
+    if not _may_start(source.flow.started_by, origin):
+        return Refusal(Reason.NOT_STARTED_BY, workflows=source.flow.started_by)
+    from_fork = origin.source_is_fork or (pull is not None and pull.from_fork)
+    if from_fork and source.flow.passes_on_the_commit and not source.settings.allow_forks:
+        return Refusal(Reason.FORK)
+    try:
+        answers.check_length(origin.context)
+    except Refusal as refusal:
+        return refusal
+    run = Run(id=id_, origin=origin, source=source, sha=sha, pull=pull)
+    run.note("started", now, by=origin.starter, via=origin.via)
+    steps.enter(run, source.flow.steps[0].id, now)
+    return run
+
+
+def superseded_by(run: Run, with_same_key: list[Run]) -> list[Run]:
+    """The runs that `run` replaces. Raises a refusal if it is itself the older one."""
+    _require_newest(run, with_same_key)
+    return [other for other in with_same_key if not (other.finished or other.is_let_through) and other.id != run.id]
+
+
+def stop(run: Run, event: Stop, facts: Facts, now: datetime) -> None:
+    sender = event.sender
+    if not policy.may_stop(run, sender, facts):
+        raise Refusal(Reason.NO_ACCESS, permission="write")
+    if run.finished:
+        raise Refusal(Reason.RUN_FINISHED)
+    _require_sent_since(sender, run.origin.at)
+    # A stop is never refused for its wording.
+    reason = (event.reason or "").strip()[: limits.NOTE_CHARACTERS] or None
+    if ask := run.open_ask:
+        ask.responses.append(asks.response_from(sender, Answer("stop", note=reason)))
+        steps.close_ask(run, ask, "stopped", now, sender, comment=reason)
+    steps.finish(run, "stopped", now, sender, reason)
+
+
+def retry(run: Run, event: Retry, facts: Facts, now: datetime) -> None:
+    policy.require_write(event.sender, facts)
+    failure = run.failure or run.record_failure
+    if failure is None:
+        raise Refusal(Reason.RUN_FINISHED if run.finished else Reason.NOT_FAILED)
+    # Otherwise a doubled or replayed "retry" could send a dispatch that nobody has looked at.
+    _require_sent_since(event.sender, failure.at.replace(microsecond=0))
+    if run.failure:
+        _require_newest(run, event.with_same_key)
+    step_failure, run.failure, run.record_failure = run.failure, None, None
+    run.note("retried", now, by=event.sender.person, via=event.sender.via)
+    if (ask := run.open_ask) and ask.answerable_since:  # nobody could answer it while the run was on hold
+        ask.answerable_since, ask.overdue = now, False
+    if event.current:
+        run.source = _mended(run.source, event.current)
+    if step_failure and step_failure.step_id:
+        _try_step_again(run, step_failure.step_id, step_failure.entering, now)
+
+
+def close(run: Run, event: IssueClosed, facts: Facts, now: datetime) -> None:
+    """Closing the issue cancels a waiting run, but not one that has been let through."""
+    sender = event.sender
+    waiting = run.status == Status.AWAITING_HUMAN and run.origin.at <= sender.at
+    if waiting and policy.may_stop(run, sender, facts):
+        steps.cancel(run, "The issue was closed.", now, sender)
+
+
+def record_refused(run: Run, event: RecordRefused, now: datetime) -> None:
+    run.record_failure = Failure(cause=event.cause, at=now)
+    run.note("failed", now, detail=event.cause)
+
+
+def restored(run: Run, now: datetime, *, still_waiting: bool) -> Run:
+    """The state branch may trail what was dispatched, so only a run that was waiting goes on."""
+    run = run.model_copy(deep=True)
+    run.recorded = len(run.log)
+    if run.finished:
+        return run
+    run.note("restored", now)
+    if run.status == Status.AWAITING_HUMAN and still_waiting:
+        return run
+    cause = (
+        "This run was restored from the state branch, which may not show all that was started. "
+        "Look at the repository's Actions runs before you retry."
+    )
+    if job := run.open_job:
+        job.outcome, job.check_at = "failed", None
+    elif ask := run.open_ask:
+        steps.cancel_ask(run, ask, "The run was restored from an earlier record.", now)
+    for job in run.jobs:
+        job.intent_at = None  # which Actions runs already have an owner was lost with the database
+    earlier = run.failure
+    step_id = earlier.step_id if earlier and earlier.step_id else run.visits[-1].step_id
+    steps.fail(run, cause, now, step_id, entering=bool(earlier and earlier.entering))
+    return run
+
+
+def _require_newest(run: Run, with_same_key: Sequence[Run]) -> None:
+    if any((other.origin.source_run_id or 0) > (run.origin.source_run_id or 0) for other in with_same_key):
+        raise Refusal(Reason.SUPERSEDED)
+
+
+def _may_start(started_by: list[str] | None, origin: Origin) -> bool:
+    branch = (origin.source_ref or "").removeprefix("refs/heads/")
+    names = {origin.source_workflow, f"{origin.source_workflow}@{branch}"}
+    return started_by is None or origin.via == "local" or not names.isdisjoint(started_by)
+
+
+def _require_sent_since(sender: Sender, moment: datetime) -> None:
+    if sender.on_the_issue and sender.at < moment:
+        raise Refusal(Reason.OUTDATED_COMMAND)
+
+
+def _mended(source: Source, current: Source) -> Source:
+    """Takes today's tools. The flow, its policy and the prompts it already had stay as they were."""
+    tools = {
+        "agents": source.settings.agents | current.settings.agents,
+        "workflow": current.settings.workflow,
+    }
+    return source.model_copy(
+        update={
+            "default_branch": current.default_branch,
+            "settings": source.settings.model_copy(update=tools),
+            "prompts": current.prompts | source.prompts,
+        }
+    )
+
+
+def _try_step_again(run: Run, step_id: str, entering: bool, now: datetime) -> None:
+    if entering:
+        steps.enter(run, step_id, now)
+        return
+    last = run.visits[-1]
+    if isinstance(last, Ask):
+        steps.reopen_ask(run, last, now)
+    elif last.unconfirmed:
+        last.outcome, last.last_look, last.check_at = None, True, now
+    elif last.pushed:  # the agent's work is on its branch; only the pull request is missing
+        last.outcome, last.check_at = None, now
+    else:
+        steps.open_visit(run, step_id, last.round, now)

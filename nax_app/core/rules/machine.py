@@ -1,0 +1,121 @@
+"""The one way a run changes: (run, event, facts, now) gives a new run or a refusal."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from nax_app.core.commands import Command
+from nax_app.core.refusals import Reason, Refusal
+from nax_app.core.rules import answers, asks, dispatch, events, lifecycle, steps, tickets, timers
+from nax_app.core.rules.events import Event, Facts
+from nax_app.core.state.run import Entry, Run
+from nax_app.core.state.visits import Ask, Job
+
+
+@dataclass(frozen=True)
+class Decision:
+    before: Run | None
+    run: Run
+    # A refusal leaves the run as it was, except that an answer to a stale ask also replaces that ask.
+    refusal: Refusal | None = None
+
+    @property
+    def changed(self) -> bool:
+        return self.run != self.before
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [entry for _, entry in self.numbered_entries]
+
+    @property
+    def numbered_entries(self) -> list[tuple[int, Entry]]:
+        """What it added to the run's log, with each entry's position there."""
+        start = len(self.before.log) if self.before else 0
+        return list(enumerate(self.run.log[start:], start))
+
+
+def decide(run: Run, event: Event, facts: Facts, now: datetime) -> Decision:
+    draft = run.model_copy(deep=True)
+    try:
+        return Decision(run, draft, _apply(draft, event, facts, now))
+    except Refusal as refusal:
+        return Decision(run, run, refusal)
+
+
+def _apply(run: Run, event: Event, facts: Facts, now: datetime) -> Refusal | None:
+    match event:
+        case events.Respond() if answers.action_of(event.answer) == "stop":
+            if event.ask_id and isinstance(ask := run.visit(event.ask_id), Ask) and ask.artifact:
+                raise Refusal(Reason.ALREADY_RESOLVED, ask=ask)
+            reason = event.answer.text if isinstance(event.answer, Command) else event.answer.note
+            lifecycle.stop(run, events.Stop(event.sender, reason), facts, now)
+        case events.Respond():
+            return asks.respond(run, event, facts, now)
+        case events.Delegate():
+            asks.delegate(run, event, facts, now)
+        case events.Stop():
+            lifecycle.stop(run, event, facts, now)
+        case events.Retry():
+            lifecycle.retry(run, event, facts, now)
+        case events.IssueClosed():
+            lifecycle.close(run, event, facts, now)
+        case events.JobEvent():
+            _apply_to_job(run, event, now)
+        case _:
+            _observe(run, event, facts, now)
+    return None
+
+
+def _observe(run: Run, event: Event, facts: Facts, now: datetime) -> None:
+    """News from outside, which is never refused."""
+    ask = run.open_ask
+    match event:
+        case events.Cancel() if not (event.unless_let_through and run.is_let_through):
+            steps.cancel(run, event.because, now)
+        case events.HeadMoved() if run.pull and run.pull.number == event.pull and not run.finished:
+            asks.follow_head(run, event.head, now)
+        case events.CardEdited() if ask and ask.card and ask.card.comment_id == event.comment_id:
+            asks.replace(run, ask, asks.CARD_EDITED, now)
+        case events.Surveyed() if ask and run.id_of(ask) == event.ask_id:
+            ask.survey = ask.survey or event.survey
+        case events.CardShown() if isinstance(shown := run.visit(event.ask_id), Ask) and not shown.card:
+            shown.card = event.card
+            shown.answerable_since = shown.answerable_since or event.card.created_at
+        case events.Tick():
+            # A timeout must not wave through a commit that no card has shown.
+            if not (run.pull and facts.head and asks.follow_head(run, facts.head, now)):
+                timers.tick(run, now)
+        case events.Recorded() if event.entries >= run.recorded:
+            run.recorded = event.entries
+            if event.commit:
+                run.commits.setdefault(event.entries, event.commit)
+        case events.RecordRefused():
+            lifecycle.record_refused(run, event, now)
+
+
+def _apply_to_job(run: Run, event: events.JobEvent, now: datetime) -> None:
+    job = run.visit(event.ticket)
+    if not isinstance(job, Job):
+        raise Refusal(Reason.TICKET_VOID)
+    match event:
+        case events.Sending():
+            dispatch.sending(run, job, now)
+        case events.NotSent():
+            dispatch.not_sent(job, event)
+        case events.Dispatched():
+            dispatch.dispatched(run, job, event, now)
+        case events.SentUnnamed():
+            dispatch.sent_unnamed(job, now)
+        case events.NotFound():
+            dispatch.not_found(run, job, event, now)
+        case events.CheckLater():
+            dispatch.check_later(job, event, now)
+        case events.JobFailed():
+            dispatch.failed(run, job, event, now)
+        case events.JobEnded():
+            dispatch.ended(run, job, event, now)
+        case events.Claim():
+            tickets.claim(run, job, event, now)
+        case events.Report():
+            tickets.report(run, job, event, now)
+        case events.Published():
+            tickets.published(run, job, event, now)

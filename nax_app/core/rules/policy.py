@@ -1,0 +1,203 @@
+"""Who may answer an ask, and when enough of them have.
+
+A seat is the right to one vote. Each eligible person holds one and may hand it to a delegate. With
+`count: all`, every entry of `approvers` must be filled by a different holder: a team is one entry.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from nax_app.core.refusals import Reason, Refusal
+from nax_app.core.rules.events import Facts, Sender
+from nax_app.core.state.run import Run, Status
+from nax_app.core.state.values import Access, Person, Role
+from nax_app.core.state.visits import Ask, Response, Survey
+
+
+def require_write(sender: Sender, facts: Facts) -> None:
+    if not sender.trusted and facts.of(sender.person).role < Role.WRITE:
+        raise Refusal(Reason.NO_ACCESS, permission="write")
+
+
+def why_job_may_not_start(sender: Sender, facts: Facts) -> Refusal | None:
+    if facts.of(sender.person).role >= Role.WRITE:
+        return None
+    return Refusal(Reason.ACTOR_HAS_NO_ACCESS, login=sender.person.login)
+
+
+def may_stop(run: Run, sender: Sender, facts: Facts) -> bool:
+    if sender.trusted or facts.of(sender.person).role >= Role.WRITE:
+        return True
+    return run.open_ask is not None and _is_eligible(run.open_ask, sender.person, facts.of(sender.person))
+
+
+def has_a_say(run: Run | None, person: Person, facts: Facts) -> bool:
+    """Whether they can write to the repository, or are an approver of the run's latest ask."""
+    latest = run.asks[-1:] if run else []
+    access = facts.of(person)
+    return access.role >= Role.WRITE or any(_is_eligible(ask, person, access) for ask in latest)
+
+
+def why_not_seated(run: Run, ask: Ask, person: Person, facts: Facts) -> Refusal | None:
+    holder = _holder_of_seat(ask, person)
+    for delegation in ask.delegations:
+        if delegation.giver.id == person.id:
+            return Refusal(Reason.SEAT_GIVEN_AWAY, taker=delegation.taker.login)
+    if holder.id != person.id and facts.of(person).role < Role.WRITE:
+        return Refusal(Reason.NO_ACCESS, permission="write")
+    if not _is_eligible(ask, holder, facts.of(holder)):
+        if ask.approval.approvers:
+            return Refusal(Reason.NOT_AN_APPROVER, approvers=ask.approval.approvers)
+        return Refusal(Reason.NO_ACCESS, permission=ask.approval.permission)
+    if _is_their_own(run, ask, person):
+        return Refusal(Reason.SELF_APPROVAL)
+    return None
+
+
+def why_not_delegate(run: Run, ask: Ask, giver: Person, taker: Person | None, facts: Facts) -> str | None:
+    """Expects the giver to be seated."""
+    if _holder_of_seat(ask, giver).id != giver.id:
+        return "A delegate cannot hand the seat on."
+    if has_voted(ask, giver):
+        return "You have already voted."
+    if taker is None or facts.of(taker).role < Role.WRITE:
+        return "A delegate needs write access to this repository."
+    if _is_their_own(run, ask, taker):
+        return "They started this run or wrote the pull request, and this step forbids self-approval."
+    involved = {person.id for delegation in ask.delegations for person in (delegation.giver, delegation.taker)}
+    if taker.id in involved or has_voted(ask, taker) or _is_eligible(ask, taker, facts.of(taker)):
+        return "They already have a seat of their own, and nobody holds two."
+    return None
+
+
+def has_voted(ask: Ask, person: Person) -> bool:
+    return any(vote.user_id == person.id for vote in ask.votes)
+
+
+def next_vote_recounts(ask: Ask) -> bool:
+    """Earlier voters are checked again when a vote may decide, or may compete for a team's seat."""
+    approval = ask.approval
+    return len(ask.votes) + 1 >= approval.votes_needed or (approval.count == "all" and bool(approval.named_teams))
+
+
+def people_to_check(ask: Ask, sender: Person) -> list[Person]:
+    """Whose access the rules will ask about."""
+    voters = [sender, *(vote.person for vote in ask.votes if next_vote_recounts(ask))]
+    everyone = [*voters, *(_holder_of_seat(ask, voter) for voter in voters)]
+    return list({person.id: person for person in reversed(everyone)}.values())
+
+
+def seats_filled(ask: Ask, votes: list[Response], facts: Facts) -> int:
+    if ask.approval.count != "all":
+        return len(votes)
+    holders = [_holder_of_seat(ask, vote.person) for vote in votes]
+    return _largest_matching([_entries_for(ask, holder, facts.of(holder)) for holder in holders])
+
+
+def obstacles(run: Run, ask: Ask) -> list[str]:
+    """Why the quorum may be out of reach. They are only reported: the bar stays where it is."""
+    approval, survey = ask.approval, ask.survey
+    if survey is None:
+        return []
+    found, seats = [], 0
+    for login in approval.named_users:
+        user_id = survey.user_ids.get(login.lower())
+        if user_id is None:
+            found.append(f"`{login}` is not a user who can read this repository.")
+        else:
+            seats += not _is_their_own(run, ask, Person(id=user_id, login=login))
+    for team in approval.named_teams:
+        size = survey.team_sizes.get(team.lower())
+        if size is None:
+            found.append(f"The team `{team}` does not exist, or the App cannot see it.")
+        else:
+            seats += min(size, 1) if approval.count == "all" else size
+    if seats < approval.votes_needed:
+        found.append(f"The quorum cannot be reached: it takes {approval.votes_needed}, and only {seats} can approve.")
+    return found
+
+
+def _holder_of_seat(ask: Ask, person: Person) -> Person:
+    return next((given.giver for given in ask.delegations if given.taker.id == person.id), person)
+
+
+def _is_eligible(ask: Ask, person: Person, access: Access) -> bool:
+    if ask.approval.approvers:
+        return access.role >= Role.READ and bool(_entries_for(ask, person, access))
+    return access.role >= Role[ask.approval.permission.upper()]
+
+
+def _entries_for(ask: Ask, person: Person, access: Access) -> list[str]:
+    """The entries of `approvers` that name this person. A login means whoever had it when the ask opened."""
+    user_ids = (ask.survey or Survey()).user_ids
+    return [
+        entry
+        for entry in map(str.lower, ask.approval.approvers or ())
+        if entry in access.teams
+        or (user_ids[entry] == person.id if entry in user_ids else entry == person.login.lower())
+    ]
+
+
+def _is_their_own(run: Run, ask: Ask, person: Person) -> bool:
+    return ask.approval.prevent_self_approval and any(author.id == person.id for author in run.origin.authors)
+
+
+def _largest_matching(entries_by_voter: list[list[str]]) -> int:
+    """How many voters can each be given an entry of their own, moving earlier ones where that helps."""
+    voter_in: dict[str, int] = {}
+
+    def place(voter: int, tried: set[str]) -> bool:
+        for entry in entries_by_voter[voter]:
+            if entry not in tried:
+                tried.add(entry)
+                if entry not in voter_in or place(voter_in[entry], tried):
+                    voter_in[entry] = voter
+                    return True
+        return False
+
+    return sum(place(voter, set()) for voter in range(len(entries_by_voter)))
+
+
+@dataclass(frozen=True)
+class Viewer:
+    """Someone who is signed in, with their access as it was at most a minute ago."""
+
+    person: Person
+    roles: Mapping[int, Role]  # by repository id
+    teams: frozenset[str] = frozenset()
+
+    @property
+    def names(self) -> frozenset[str]:
+        return frozenset((user_name(self.person.id), f"login:{self.person.login.lower()}", *self.teams))
+
+
+@dataclass(frozen=True)
+class Audience:
+    least_role: Role | None = None  # where a role is enough
+    seated: frozenset[str] = frozenset()
+    barred: frozenset[str] = frozenset()  # they have voted, delegated, or may not approve their own work
+
+    def includes(self, viewer: Viewer, repo_id: int) -> bool:
+        role = viewer.roles.get(repo_id, Role.NONE)
+        has_seat = bool(self.seated & viewer.names) or (self.least_role is not None and role >= self.least_role)
+        return has_seat and not self.barred & viewer.names
+
+
+def user_name(user_id: int) -> str:
+    return f"user:{user_id}"
+
+
+def audience_of(run: Run, ask: Ask) -> Audience:
+    if ask.artifact or run.status != Status.AWAITING_HUMAN:
+        return Audience()
+    approval, user_ids = ask.approval, (ask.survey or Survey()).user_ids
+    logins = map(str.lower, approval.named_users)
+    seated = {
+        *(user_name(user_ids[login]) if login in user_ids else f"login:{login}" for login in logins),
+        *map(str.lower, approval.named_teams),
+        *(user_name(given.taker.id) for given in ask.delegations),
+    }
+    authors = run.origin.authors if approval.prevent_self_approval else []
+    barred = [*(vote.person for vote in ask.votes), *(given.giver for given in ask.delegations), *authors]
+    least_role = None if approval.approvers else Role[approval.permission.upper()]
+    return Audience(least_role, frozenset(seated), frozenset(user_name(person.id) for person in barred))

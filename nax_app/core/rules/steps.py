@@ -1,0 +1,197 @@
+"""Moves a run from step to step. These functions change the draft that `machine.decide` gave them."""
+
+import json
+from datetime import datetime
+from typing import Any
+
+from nax_app.core import limits
+from nax_app.core.flows.approval import END, STOP, Approval
+from nax_app.core.flows.flow import AgentStep, HumanStep, WorkflowStep
+from nax_app.core.rules.events import Sender
+from nax_app.core.state import results
+from nax_app.core.state.run import Ending, Failure, Run
+from nax_app.core.state.values import digest_of
+from nax_app.core.state.visits import Artifact, Ask, AskStatus, Job, Question, Subject, Visit
+
+
+def leave(run: Run, visit: Visit, now: datetime, target: str | None = None, sender: Sender | None = None) -> None:
+    """Goes to `target`, else to the step's `next`, else to the next step in the file."""
+    target = target or run.step_of(visit).next or run.flow.after(visit.step_id) or END
+    if target == END:
+        finish(run, "completed", now)
+    elif target == STOP:
+        finish(run, "stopped", now, sender)
+    else:
+        enter(run, target, now)
+
+
+def enter(run: Run, step_id: str, now: datetime) -> None:
+    rounds = max((visit.round for visit in run.visits if visit.step_id == step_id), default=0)
+    if rounds >= limits.VISITS_PER_STEP:
+        cause = f"The flow came to `{step_id}` {limits.VISITS_PER_STEP} times, which is the limit."
+        fail(run, cause, now, step_id, entering=True)
+    else:
+        open_visit(run, step_id, rounds + 1, now)
+
+
+def open_visit(run: Run, step_id: str, round_: int, now: datetime) -> None:
+    """Opens a step, or opens it again within the same round."""
+    step = run.flow.step(step_id)
+    place: dict[str, Any] = {
+        "number": len(run.visits) + 1,
+        "step_id": step_id,
+        "round": round_,
+        "opened_at": now,
+    }
+    try:
+        if isinstance(step, HumanStep):
+            _open_gate(run, step, place)
+        elif isinstance(step, WorkflowStep):
+            _queue_workflow(run, step, place)
+        else:
+            _queue_agents(run, step, place)
+    except results.Unresolved as error:
+        fail(run, str(error), now, step_id, entering=True)
+
+
+def open_question(run: Run, asked_in: Visit, question: Question, now: datetime) -> None:
+    # A question does not move the run's commit: whoever answers it has not been asked to approve one.
+    ask = Ask(
+        number=len(run.visits) + 1,
+        step_id=asked_in.step_id,
+        round=asked_in.round,
+        opened_at=now,
+        approval=Approval(),
+        question=question,
+        subject=_subject(run, question.text, question.options),
+    )
+    _add_ask(run, ask)
+
+
+def reopen_ask(run: Run, ask: Ask, now: datetime) -> None:
+    if ask.question:
+        open_question(run, ask, ask.question, now)
+    else:
+        open_visit(run, ask.step_id, ask.round, now)
+
+
+def close_ask(
+    run: Run, ask: Ask, status: AskStatus, now: datetime, sender: Sender | None = None, **answered: Any
+) -> None:
+    passed = sender if status == "approved" else None
+    ask.closed_at = now
+    ask.artifact = Artifact(
+        run_id=run.id,
+        step_id=ask.step_id,
+        status=status,
+        approved_by=passed.person.login if passed else None,
+        approved_at=passed.at if passed else None,
+        subject=ask.subject,
+        responses=list(ask.responses),
+        **answered,
+    )
+    if sender:
+        run.note("decided", now, ask, by=sender.person, via=sender.via, detail=status)
+    else:
+        run.note("decided", now, ask, detail=status)
+
+
+def cancel_ask(run: Run, ask: Ask, because: str, now: datetime) -> None:
+    ask.cancelled_because = because
+    close_ask(run, ask, "cancelled", now)
+
+
+def cancel(run: Run, because: str, now: datetime, sender: Sender | None = None) -> None:
+    if run.finished:
+        return
+    if ask := run.open_ask:
+        cancel_ask(run, ask, because, now)
+    finish(run, "cancelled", now, sender, because)
+
+
+def fail(run: Run, cause: str, now: datetime, step_id: str, *, entering: bool = False) -> None:
+    run.failure = Failure(cause=cause, at=now, step_id=step_id, entering=entering)
+    run.note("failed", now, None if entering else run.visits[-1], detail=cause)
+
+
+def finish(run: Run, ending: Ending, now: datetime, sender: Sender | None = None, why: str | None = None) -> None:
+    job = run.jobs[-1] if run.jobs else None
+    if job and (job.outcome is None or job.unconfirmed):
+        job.outcome = "cancelled"
+        # What has started, or may have, is still to be found and cancelled.
+        job.check_at = now if job.actions_run or job.unconfirmed else None
+    run.ending = ending
+    run.failure = run.record_failure = None
+    run.note(ending, now, by=sender.person if sender else None, via=sender.via if sender else "app", detail=why)
+
+
+def _open_gate(run: Run, step: HumanStep, place: dict[str, Any]) -> None:
+    if run.pull:
+        run.sha = run.pull.head
+    instructions = step.instructions and results.fill(step.instructions, run)
+    shown = results.shown_by(run, step)
+    decisions = [results.latest_decision(run, wanted.step) for wanted in step.input]
+    subject = _subject(
+        run,
+        [step.description, instructions, run.origin.context, run.origin.inputs],
+        step.approval.model_dump(mode="json", include={"mode", "options", "required", "fields"}),
+        [[item.title, item.text.digest] for item in shown],
+        [ask.artifact.model_dump(mode="json") for ask in decisions if ask and ask.artifact],
+    )
+    _add_ask(run, Ask(**place, approval=step.approval, subject=subject, instructions=instructions, shown=shown))
+
+
+def _add_ask(run: Run, ask: Ask) -> None:
+    if run.is_local or not run.source.settings.hitl.enabled:  # there is no card to wait for
+        ask.answerable_since = ask.opened_at
+    run.visits.append(ask)
+    run.note("asked", ask.opened_at, ask)
+
+
+def _subject(run: Run, *content: Any) -> Subject:
+    return Subject(sha=run.sha, digest=digest_of(json.dumps(content, sort_keys=True).encode()))
+
+
+def _queue_workflow(run: Run, step: WorkflowStep, place: dict[str, Any]) -> None:
+    ticket = run.id_of(Visit(**place))
+    inputs = {key: results.fill(template, run, ticket) for key, template in step.inputs.items()}
+    ref = step.ref or run.source.default_branch
+    _add_job(
+        run,
+        Job(**place, workflow=step.workflow, ref=ref, sha=run.sha, inputs=inputs, claims=step.uses("ticket")),
+    )
+
+
+def _queue_agents(run: Run, step: AgentStep, place: dict[str, Any]) -> None:
+    settings = run.source.settings
+    same_round = [job for job in run.jobs if (job.step_id, job.round) == (step.id, place["round"])]
+    # Changes that did not reach a pull request are gone with their runner, so that agent runs again.
+    finished = {agent for job in same_round for agent in job.results if not step.publish}
+    job = Job(
+        **place,
+        workflow=settings.workflow,
+        ref=run.source.default_branch,
+        sha=run.sha,
+        inputs={"ticket": run.id_of(Visit(**place))},
+        claims=True,
+        agents=[agent.key for agent in step.roster if agent.key not in finished],
+    )
+    _add_job(run, job)
+    if cause := _missing_tool(run, step):
+        job.outcome, job.check_at = "failed", None
+        fail(run, cause, job.opened_at, step.id)
+
+
+def _missing_tool(run: Run, step: AgentStep) -> str | None:
+    if step.prompt not in run.source.prompts:
+        return f"The prompt `{run.source.folder}/{step.prompt}` is missing. Add it."
+    for agent in step.roster:
+        if agent.name not in run.source.settings.agents:
+            return f"The agent `{agent.name}` is unknown. Add its command line to `agents` in `.github/nax.yml`."
+    return None
+
+
+def _add_job(run: Run, job: Job) -> None:
+    job.check_at = job.opened_at
+    run.visits.append(job)
+    run.note("queued", job.opened_at, job)

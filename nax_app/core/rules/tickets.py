@@ -1,0 +1,108 @@
+"""The rules for a job's side of a step: claiming its ticket and reporting what its agents did."""
+
+from datetime import datetime
+
+from nax_app.core import limits
+from nax_app.core.flows.flow import AgentStep
+from nax_app.core.refusals import Reason, Refusal
+from nax_app.core.rules import dispatch, steps
+from nax_app.core.rules.events import Claim, JobIdentity, Published, Report
+from nax_app.core.state.run import Run, Status
+from nax_app.core.state.values import Pull
+from nax_app.core.state.visits import Job
+
+
+def claim(run: Run, job: Job, event: Claim, now: datetime) -> None:
+    identity = event.identity
+    if wrong := _wrong_claim(run, job, event):
+        raise Refusal(Reason.WRONG_JOB, why=wrong)
+    if job.claimed and not _is_claimer(run, job, identity):
+        raise Refusal(Reason.TICKET_TAKEN)
+    if job is not run.open_job or run.status != Status.RUNNING or not job.claims or not job.sends or job.reported:
+        raise Refusal(Reason.TICKET_VOID)
+    if not job.claimed:
+        job.claimed, job.actions_run, job.intent_at = True, identity.run, None
+        job.check_at = dispatch.next_poll(job, now)
+        run.note("claimed", now, job, via="job", detail=identity.run.url)
+
+
+def report(run: Run, job: Job, event: Report, now: datetime) -> None:
+    step = run.step_of(job)
+    if not run.is_local and not (event.identity and job.claimed and _is_claimer(run, job, event.identity)):
+        raise Refusal(Reason.WRONG_JOB, why="only the job that claimed the ticket may report")
+    if job.reported:  # the answer to the first report was lost
+        return
+    if job is not run.open_job or not isinstance(step, AgentStep):
+        raise Refusal(Reason.TICKET_VOID)
+    job.reported = True
+    failures = _take_turns(job, event)
+    if not failures and not job.questions and step.publish and not run.is_local and not event.pushed:
+        failures = (
+            [] if run.pull and run.pull.published else ["The agent changed no file, so there is nothing to publish."]
+        )
+    if failures:
+        dispatch.fail_job(run, job, "\n".join(failures), now)
+    elif job.questions:
+        job.outcome, job.check_at = "needs_human", None
+        run.note("job-ended", now, job, detail=job.outcome)
+        steps.open_question(run, job, job.questions[0], now)
+    elif step.publish and event.pushed:
+        job.pushed, job.check_at = event.pushed, now
+    else:
+        dispatch.succeed(run, job, now)
+    if not step.publish or job.outcome == "succeeded":
+        _consume_answers(run, job)
+
+
+def published(run: Run, job: Job, event: Published, now: datetime) -> None:
+    if job is run.open_job and job.pushed:
+        run.sha = job.pushed
+        run.pull = Pull(number=event.pull, head=job.pushed, published=True)
+        run.note("published", now, job, detail=str(event.pull))
+        _consume_answers(run, job)
+        dispatch.succeed(run, job, now)
+
+
+def _wrong_claim(run: Run, job: Job, event: Claim) -> str | None:
+    identity = event.identity
+    if identity.repo_id != run.origin.repo_id:
+        return "the ticket belongs to another repository"
+    if identity.workflow_path != f".github/workflows/{job.workflow}":
+        return f"the ticket is for the workflow {job.workflow}"
+    if identity.ref not in (job.ref, f"refs/heads/{job.ref}", f"refs/tags/{job.ref}"):
+        return f"the ticket is for the ref {job.ref}"
+    if identity.event_name != "workflow_dispatch" or identity.actor.login != event.app_login:
+        return "the App did not dispatch this job"
+    if identity.attempt != 1:
+        return "a re-run gets no work; comment /nax retry on the issue"
+    return None
+
+
+def _is_claimer(run: Run, job: Job, identity: JobIdentity) -> bool:
+    claimer = (run.origin.repo_id, job.actions_run.id if job.actions_run else None, 1)
+    return claimer == (identity.repo_id, identity.run.id, identity.attempt)
+
+
+def _take_turns(job: Job, event: Report) -> list[str]:
+    """Keeps each agent's result or question, and returns why the others failed."""
+    questions = {question.agent: question for question in event.questions}
+    failures = []
+    for agent in job.agents:
+        result = event.results.get(agent)
+        if agent in event.failures:
+            failures.append(f"`{agent}`: {event.failures[agent]}")
+        elif agent in questions:
+            job.questions.append(questions[agent])
+        elif result is None:
+            failures.append(f"`{agent}`: The job reported nothing for it.")
+        elif result.size > limits.RESULT_BYTES:
+            failures.append(f"`{agent}`: Its result is over the limit of {limits.RESULT_BYTES >> 20} MB.")
+        else:
+            job.results[agent] = result
+    return failures
+
+
+def _consume_answers(run: Run, job: Job) -> None:
+    for ask in run.asks:
+        if ask.step_id == job.step_id and ask.question and ask.question.agent in job.results and ask.artifact:
+            ask.consumed = ask.artifact.status == "approved"

@@ -1,0 +1,72 @@
+"""An ask's timeout, reminders and escalation. They are due times worked out from the run, not queued jobs."""
+
+from datetime import datetime
+
+from nax_app.core.flows.approval import CONTINUE, PAUSE
+from nax_app.core.flows.names import span
+from nax_app.core.rules import steps
+from nax_app.core.state.run import Run, Status
+from nax_app.core.state.visits import Ask
+
+
+def deadline(ask: Ask) -> datetime | None:
+    return _after(ask.answerable_since, ask.approval.timeout)
+
+
+def next_due(run: Run) -> datetime | None:
+    ask = _ticking(run)
+    return (
+        min(filter(None, (_timeout_due(ask), _reminder_due(ask), _escalation_due(ask))), default=None) if ask else None
+    )
+
+
+def moves_on(run: Run, now: datetime) -> bool:
+    """Whether a tick now would end the open ask."""
+    ask = _ticking(run)
+    return ask is not None and _has_come(deadline(ask), now) and ask.approval.on_timeout != PAUSE
+
+
+def tick(run: Run, now: datetime) -> None:
+    ask = _ticking(run)
+    if ask is None:
+        return
+    if moves_on(run, now):
+        approval = ask.approval
+        steps.close_ask(run, ask, "timed-out", now)
+        onward = approval.on_approve or approval.on_submit
+        steps.leave(run, ask, now, onward if approval.on_timeout == CONTINUE else approval.on_timeout)
+        return
+    if _has_come(_timeout_due(ask), now):
+        ask.overdue = True
+        run.note("overdue", now, ask)
+    if _has_come(_escalation_due(ask), now):
+        ask.escalated = True
+        run.note("escalated", now, ask)
+    if _has_come(_reminder_due(ask), now):
+        ask.reminded_at = now  # so an outage ends in one reminder, not one for each that it missed
+        run.note("reminded", now, ask)
+
+
+def _ticking(run: Run) -> Ask | None:
+    return run.open_ask if run.status == Status.AWAITING_HUMAN else None
+
+
+def _timeout_due(ask: Ask) -> datetime | None:
+    return None if ask.overdue else deadline(ask)
+
+
+def _reminder_due(ask: Ask) -> datetime | None:
+    return _after(ask.reminded_at or ask.answerable_since, ask.approval.remind_every)
+
+
+def _escalation_due(ask: Ask) -> datetime | None:
+    escalate = ask.approval.escalate
+    return _after(ask.answerable_since, escalate.after) if escalate and not ask.escalated else None
+
+
+def _after(start: datetime | None, duration: str | None) -> datetime | None:
+    return start + span(duration) if start and duration else None
+
+
+def _has_come(due: datetime | None, now: datetime) -> bool:
+    return due is not None and due <= now

@@ -1,0 +1,152 @@
+"""The record's format: a run as files, on the state branch or in a working directory."""
+
+import hmac
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from nax_app.core.state.results import result_path
+from nax_app.core.state.run import Entry, Run
+from nax_app.core.state.values import Text, digest_of
+from nax_app.core.state.visits import SCHEMA_VERSION, Ask
+
+RUNS_FOLDER = ".nax/workflows"
+ACTIVE_FOLDER = ".nax/active"
+RUN_FILE = "run.json"
+EVENTS_FILE = "events.jsonl"
+
+
+class BadRecord(Exception):
+    """The files are not a record that this App wrote for this repository."""
+
+
+def folder_of(run_id: str) -> str:
+    return f"{RUNS_FOLDER}/{run_id}"
+
+
+def run_file_of(run_id: str) -> str:
+    return f"{folder_of(run_id)}/{RUN_FILE}"
+
+
+def marker_of(run_id: str) -> str:
+    return f"{ACTIVE_FOLDER}/{run_id}"
+
+
+def was_active(run: Run) -> bool:
+    """Whether the run's last commit left its marker on the state branch."""
+    endings = ("completed", "stopped", "cancelled")
+    return run.recorded > 0 and not any(entry.what in endings for entry in run.log[: run.recorded])
+
+
+def artifact_path(ask: Ask) -> str:
+    return f"{ask.folder}/human.json"
+
+
+def long_texts(run: Run, since: int = 0) -> dict[str, Text]:
+    """The results and attachments that came with `run.log[since:]`, by path in the run's folder."""
+    ended = {entry.visit for entry in run.log[since:] if entry.what == "job-ended"}
+    attached = {f"attachments/{name}": text for name, text in run.origin.attachments.items() if not since}
+    return attached | {
+        result_path(job, agent): text for job in run.jobs if job.number in ended for agent, text in job.results.items()
+    }
+
+
+def write(run: Run, texts: Mapping[str, str], key: bytes) -> dict[str, bytes]:
+    """The files that the record still lacks, by path in the run's folder. `texts` is keyed by digest.
+
+    `run.json` comes last, so that a writer who goes in order never leaves it naming a missing file.
+    """
+    events = _lines(run.log)
+    artifacts = {artifact_path(ask): _json(ask.artifact.model_dump(mode="json")) for ask in run.asks if ask.artifact}
+    digests = {path: digest_of(content) for path, content in {EVENTS_FILE: events, **artifacts}.items()}
+    digests |= {path: text.digest for path, text in long_texts(run).items()}
+    state = run.model_dump(mode="json", exclude={"log", "recorded", "commits"}, exclude_none=True)
+    content = {
+        "schemaVersion": SCHEMA_VERSION,
+        "status": run.status.value,
+        "entries": len(run.log),
+        **state,
+        "files": digests,
+    }
+
+    decided = {entry.visit for entry in run.log[run.recorded :] if entry.what == "decided"}
+    return {
+        **{artifact_path(ask): artifacts[artifact_path(ask)] for ask in run.asks if ask.number in decided},
+        **{path: texts[text.digest].encode() for path, text in long_texts(run, run.recorded).items()},
+        EVENTS_FILE: events,
+        RUN_FILE: _json(content | {"mac": _mac(content, run.origin.repo_id, key)}),
+    }
+
+
+def is_authentic(run_json: bytes, repo_id: int, key: bytes) -> bool:
+    try:
+        return bool(_verified(run_json, repo_id, key))
+    except BadRecord:
+        return False
+
+
+def is_ahead_of(run: Run, run_json: bytes, key: bytes) -> bool:
+    """Whether this is the App's own record of `run`, with history that `run` lacks."""
+    if not is_authentic(run_json, run.origin.repo_id, key):
+        return False
+    content = json.loads(run_json)
+    shared_history = digest_of(_lines(run.log[: content["entries"]])) == content["files"][EVENTS_FILE]
+    return content["id"] == run.id and content["entries"] > run.recorded and not shared_history
+
+
+def entries_in(run_json: bytes | None) -> int:
+    """How far a record claims to go, unverified."""
+    try:
+        return int(_verified(run_json or b"", 0, None)["entries"])
+    except (BadRecord, KeyError, TypeError, ValueError):
+        return 0
+
+
+def listed_files(run_json: bytes, repo_id: int, key: bytes | None) -> dict[str, str]:
+    """The other files of a record, with their digests. A local run has no key to check."""
+    files: dict[str, str] = _verified(run_json, repo_id, key)["files"]
+    return files
+
+
+def read(files: Mapping[str, bytes], repo_id: int, key: bytes | None) -> tuple[Run, dict[str, str]]:
+    """The run in `files`, and its long texts by digest."""
+    content = _verified(files[RUN_FILE], repo_id, key)
+    # A local run that was killed while saving may have more events than its `run.json` knows.
+    lines = files.get(EVENTS_FILE, b"").splitlines(keepends=True)[: content["entries"]]
+    for path, digest in content["files"].items():
+        found = b"".join(lines) if path == EVENTS_FILE and key is None else files.get(path)
+        if found is None or digest_of(found) != digest:
+            raise BadRecord(f"{path} is missing or was changed")
+    try:
+        run = Run.model_validate({**content, "log": [json.loads(line) for line in lines], "recorded": len(lines)})
+    except ValidationError as error:
+        raise BadRecord(f"{RUN_FILE} is not a run ({error.error_count()} errors)") from None
+    return run, {text.digest: files[path].decode() for path, text in long_texts(run).items()}
+
+
+def _verified(run_json: bytes, repo_id: int, key: bytes | None) -> dict[str, Any]:
+    try:
+        content: dict[str, Any] = json.loads(run_json)
+        mac = str(content.pop("mac"))
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        raise BadRecord(f"{RUN_FILE} is not a record") from None
+    if key is not None and not hmac.compare_digest(ascii(mac), ascii(_mac(content, repo_id, key))):
+        raise BadRecord("its MAC does not hold: it was changed, is from another repository, or has another key")
+    if content.get("schemaVersion") != SCHEMA_VERSION:
+        raise BadRecord(f"it has format {content.get('schemaVersion')}; upgrade nax-app to read it")
+    return content
+
+
+def _mac(content: dict[str, Any], repo_id: int, key: bytes) -> str:
+    canonical = json.dumps(["record", repo_id, content], sort_keys=True, separators=(",", ":"))
+    return hmac.new(key, canonical.encode(), "sha256").hexdigest()
+
+
+def _json(content: dict[str, Any]) -> bytes:
+    return (json.dumps(content, indent=2, ensure_ascii=False) + "\n").encode()
+
+
+def _lines(log: list[Entry]) -> bytes:
+    return "".join(entry.model_dump_json(exclude_none=True) + "\n" for entry in log).encode()

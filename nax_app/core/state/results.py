@@ -1,0 +1,117 @@
+"""What earlier steps produced, as later steps read it."""
+
+import json
+
+from nax_app.core.flows.flow import HumanStep
+from nax_app.core.flows.references import substitute
+from nax_app.core.forms import FieldValue
+from nax_app.core.state.run import Run
+from nax_app.core.state.values import Shown
+from nax_app.core.state.visits import Artifact, Ask, Job
+
+
+class Unresolved(Exception):
+    """A reference has no value in this run."""
+
+
+def agent_results(run: Run, step_id: str) -> dict[str, Shown]:
+    """By agent, from the latest round of the step that produced any."""
+    jobs = [job for job in run.jobs if job.step_id == step_id and job.results]
+    return {
+        agent: Shown(title=f"{run.step_of(job).name} ({agent})", path=result_path(job, agent), text=text)
+        for job in jobs
+        if job.round == jobs[-1].round
+        for agent, text in job.results.items()
+    }
+
+
+def result_path(job: Job, agent: str) -> str:
+    return f"{job.folder}/{agent}.md"
+
+
+def latest_decision(run: Run, step_id: str) -> Ask | None:
+    """The last visit to a human step that ended in something other than its own replacement."""
+    for ask in reversed(run.asks):
+        if ask.step_id == step_id and not ask.question and ask.artifact and ask.artifact.status != "cancelled":
+            return ask
+    return None
+
+
+def decisions_shown_by(run: Run, ask: Ask) -> list[Ask]:
+    step = run.step_of(ask)
+    so_far = run.model_copy(update={"visits": run.visits[: ask.number - 1]})
+    wanted = step.input if isinstance(step, HumanStep) else []
+    return list(filter(None, (latest_decision(so_far, source.step) for source in wanted)))
+
+
+def passed_on_note(ask: Ask) -> str | None:
+    """Mode `approve` records the note of an approval, but hands it to no step."""
+    assert ask.artifact
+    withheld = ask.approval.mode == "approve" and ask.artifact.status in ("approved", "timed-out")
+    return None if withheld else ask.artifact.comment
+
+
+def answer_for_a_job(run: Run) -> Artifact | None:
+    """How the last gate ended, less any note that is not to be passed on."""
+    ask = next((ask for ask in reversed(run.asks) if not ask.question), None)
+    if ask is None or ask.artifact is None or passed_on_note(ask):
+        return ask.artifact if ask else None
+    silent = [response.model_copy(update={"comment": None}) for response in ask.responses]
+    return ask.artifact.model_copy(update={"comment": None, "responses": silent})
+
+
+def last_approved_sha(run: Run, before: Ask) -> str | None:
+    for ask in reversed(run.asks):
+        if ask.number < before.number and not ask.question and ask.artifact and ask.artifact.approved_by:
+            return ask.subject.sha
+    return None
+
+
+def shown_by(run: Run, step: HumanStep) -> list[Shown]:
+    attached = [
+        Shown(title=name, path=f"attachments/{name}", text=text) for name, text in run.origin.attachments.items()
+    ]
+    return [
+        *attached,
+        *(shown for wanted in step.input for shown in agent_results(run, wanted.step).values()),
+    ]
+
+
+def fill(template: str, run: Run, ticket: str = "") -> str:
+    return substitute(template, lambda name: ticket if name == "ticket" else _value_of(name, run))
+
+
+def as_text(value: FieldValue) -> str:
+    if isinstance(value, list):
+        return ",".join(value)
+    return value or "" if value is None or isinstance(value, str) else json.dumps(value)
+
+
+def _value_of(name: str, run: Run) -> str:
+    match name.split("."):
+        case ["run", "id"]:
+            return run.id
+        case ["run", "issue"]:
+            return str(run.origin.issue or "")
+        case ["run", "sha"]:
+            return run.sha
+        case ["run", "sourceRunId"] if run.origin.source_run_id:
+            return str(run.origin.source_run_id)
+        case ["run", "inputs", key] if key in run.origin.inputs:
+            return run.origin.inputs[key]
+        case ["steps", step_id, *path]:
+            return _from_decision(name, latest_decision(run, step_id), path)
+    raise Unresolved(f"`${{{name}}}` has no value: it is set only by a job that starts the run with it.")
+
+
+def _from_decision(name: str, ask: Ask | None, path: list[str]) -> str:
+    if ask is None or ask.artifact is None:
+        raise Unresolved(f"`${{{name}}}` refers to a step that has not run.")
+    match path:
+        case ["selectedOption"]:
+            return as_text(ask.artifact.selected_option)
+        case ["approvedBy"]:
+            return as_text(ask.artifact.approved_by)
+        case ["comment"]:
+            return as_text(passed_on_note(ask))
+    return as_text((ask.artifact.values or {}).get(path[-1]))

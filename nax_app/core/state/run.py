@@ -1,0 +1,162 @@
+"""The state of one run. It is stored as JSON, so a new field here or in its parts needs a default."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from nax_app.core.flows.flow import Flow, Step
+from nax_app.core.model import Model, Value
+from nax_app.core.state.values import Origin, Person, Pull, Source, Text, Via
+from nax_app.core.state.visits import Ask, Job, Visit
+
+Ending = Literal["completed", "stopped", "cancelled"]
+Happening = Literal[
+    "started", "asked", "voted", "vote-dropped", "checked", "delegated", "decided", "overdue", "reminded",
+    "escalated", "queued", "dispatched", "claimed", "job-ended", "published", "failed", "retried", "restored",
+    "completed", "stopped", "cancelled",
+]  # fmt: skip
+# These ride along with the next commit, as nothing depends on their being on the state branch.
+_MINOR: tuple[Happening, ...] = ("dispatched", "claimed", "overdue", "reminded", "escalated")
+
+
+class Status(StrEnum):
+    RUNNING = "running"
+    AWAITING_HUMAN = "awaiting_human"
+    FAILED = "failed"
+    COMPLETED = "completed"
+    STOPPED = "stopped"
+    CANCELLED = "cancelled"
+
+
+class Entry(Value):
+    """One line of the run's history."""
+
+    at: datetime
+    what: Happening
+    via: Via = "app"
+    by: Person | None = None
+    visit: int | None = None
+    detail: str | None = None
+
+
+class Failure(Value):
+    cause: str
+    at: datetime
+    step_id: str | None = None
+    entering: bool = False  # it failed before a visit was opened
+
+
+class Run(Model):
+    id: str
+    origin: Origin
+    source: Source
+    sha: str
+    pull: Pull | None = None
+    visits: list[Annotated[Ask | Job, Field(discriminator="kind")]] = []
+    ending: Ending | None = None
+    failure: Failure | None = None
+    record_failure: Failure | None = None
+    log: list[Entry] = []
+    recorded: int = 0  # how many log entries are on the state branch
+    commits: dict[int, str] = {}  # by how many log entries each brought the state branch to
+
+    @property
+    def flow(self) -> Flow:
+        return self.source.flow
+
+    @property
+    def status(self) -> Status:
+        # A run is not complete while the state branch refuses its last decision.
+        if self.ending not in ("stopped", "cancelled") and (self.failure or self.record_failure):
+            return Status.FAILED
+        if self.ending:
+            return Status(self.ending)
+        return Status.AWAITING_HUMAN if self.open_ask else Status.RUNNING
+
+    @property
+    def finished(self) -> bool:
+        return self.ending is not None and self.status != Status.FAILED
+
+    @property
+    def is_let_through(self) -> bool:
+        """It is carrying out what a gate has passed."""
+        return self.status == Status.RUNNING and any(ask.artifact and not ask.question for ask in self.asks)
+
+    @property
+    def holds_its_issue(self) -> bool:
+        return not self.finished or (self.ending == "completed" and self.unrecorded)
+
+    @property
+    def is_local(self) -> bool:
+        return self.origin.via == "local"
+
+    @property
+    def parked_silently(self) -> bool:
+        return not self.source.settings.hitl.enabled and self.status == Status.AWAITING_HUMAN
+
+    @property
+    def unrecorded(self) -> bool:
+        return any(entry.what not in _MINOR for entry in self.log[self.recorded :])
+
+    @property
+    def asks(self) -> list[Ask]:
+        return [visit for visit in self.visits if isinstance(visit, Ask)]
+
+    @property
+    def jobs(self) -> list[Job]:
+        return [visit for visit in self.visits if isinstance(visit, Job)]
+
+    @property
+    def texts(self) -> list[Text]:
+        return [*self.origin.attachments.values(), *(text for job in self.jobs for text in job.results.values())]
+
+    @property
+    def open_ask(self) -> Ask | None:
+        last = self.visits[-1] if self.visits else None
+        return last if isinstance(last, Ask) and last.artifact is None else None
+
+    @property
+    def open_job(self) -> Job | None:
+        last = self.visits[-1] if self.visits else None
+        return last if isinstance(last, Job) and last.outcome is None else None
+
+    @property
+    def branch(self) -> str:
+        """Where a step that publishes pushes."""
+        return f"nax/runs/{self.id}"
+
+    def step_of(self, visit: Visit) -> Step:
+        return self.flow.step(visit.step_id)
+
+    def id_of(self, visit: Visit) -> str:
+        """An ask's id, or a job's ticket."""
+        return f"{self.id}.{visit.number}"
+
+    def visit(self, visit_id: str) -> Ask | Job | None:
+        return next((visit for visit in self.visits if self.id_of(visit) == visit_id), None)
+
+    def commit_with(self, what: Happening, visit: Visit) -> str | None:
+        """The first commit that recorded this about the visit."""
+        for count, entry in enumerate(self.log, start=1):
+            if (entry.what, entry.visit) == (what, visit.number):
+                return next((sha for entries, sha in sorted(self.commits.items()) if entries >= count), None)
+        return None
+
+    def note(
+        self,
+        what: Happening,
+        at: datetime,
+        visit: Visit | None = None,
+        *,
+        by: Person | None = None,
+        via: Via = "app",
+        detail: str | None = None,
+    ) -> None:
+        number = visit.number if visit else None
+        self.log.append(Entry(at=at, what=what, via=via, by=by, visit=number, detail=detail))
+
+
+def run_id_in(visit_id: str) -> str:
+    return visit_id.rpartition(".")[0]

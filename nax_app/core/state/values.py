@@ -1,0 +1,113 @@
+"""The small values that a run holds: people, long texts, where it came from and what it was started with."""
+
+import hashlib
+from dataclasses import dataclass
+from datetime import datetime
+from enum import IntEnum
+from typing import Literal, Self
+
+from nax_app.core.flows.flow import Flow
+from nax_app.core.flows.settings import RepoSettings
+from nax_app.core.model import Model, Value
+
+
+class Person(Value):
+    id: int  # what identifies a person; logins change
+    login: str
+
+
+class Role(IntEnum):
+    NONE = 0
+    READ = 1
+    TRIAGE = 2
+    WRITE = 3
+    MAINTAIN = 4
+    ADMIN = 5
+
+
+@dataclass(frozen=True)
+class Access:
+    role: Role = Role.NONE
+    teams: frozenset[str] = frozenset()  # of the teams that the ask names, in lower case
+
+
+def digest_of(content: bytes) -> str:
+    return f"sha256:{hashlib.sha256(content).hexdigest()}"
+
+
+class Text(Value):
+    """Stands for a long text, such as an agent's result, that is stored beside the run under its digest."""
+
+    digest: str
+    size: int
+
+    @classmethod
+    def of(cls, text: str) -> Self:
+        content = text.encode()
+        return cls(digest=digest_of(content), size=len(content))
+
+
+class Shown(Value):
+    """A text that an ask puts before people."""
+
+    title: str
+    path: str  # within the run's folder in the record
+    text: Text
+
+    @property
+    def is_markdown(self) -> bool:
+        """Anything else is shown to the letter: as Markdown, a plan's `+` and `-` would be the same bullet."""
+        return self.path.lower().endswith((".md", ".markdown"))
+
+
+Via = Literal["comment", "label", "api", "inbox", "slack", "operator", "local", "job", "github", "app"]
+
+
+class Origin(Value):
+    """Where a run came from. A local run has no repository id and no issue."""
+
+    starter: Person
+    at: datetime
+    via: Via
+    repo_id: int = 0
+    issue: int = 0
+    title: str = ""
+    body: str = ""
+    context: str = ""
+    pull_author: Person | None = None
+    pull_branch: str | None = None
+    inputs: dict[str, str] = {}
+    attachments: dict[str, Text] = {}
+    # Set when an Actions job started it.
+    source_run_id: int | None = None
+    source_url: str | None = None
+    source_workflow: str | None = None
+    source_ref: str | None = None
+    source_is_fork: bool = False
+    key: str | None = None
+    source_author: Person | None = None  # of the pull request that the job ran on
+    opened_issue: bool = False
+
+    @property
+    def authors(self) -> list[Person]:
+        """Those for whom an approval would be self-approval."""
+        return list(filter(None, (self.starter, self.pull_author, self.source_author)))
+
+
+class Source(Value):
+    """The run's own copy of what the default branch said when it started."""
+
+    folder: str
+    default_branch: str
+    flow: Flow
+    settings: RepoSettings
+    prompts: dict[str, str] = {}
+
+
+class Pull(Model):
+    """The pull request whose head the run's asks are bound to."""
+
+    number: int
+    head: str
+    from_fork: bool = False
+    published: bool = False  # the run opened it

@@ -1,0 +1,154 @@
+"""A run's visits to its steps: asks of people, and jobs in Actions."""
+
+from datetime import datetime
+from typing import Literal
+
+from nax_app.core.flows.approval import Approval
+from nax_app.core.forms import FieldValue
+from nax_app.core.model import Model, Value
+from nax_app.core.state.values import Person, Shown, Text, Via
+
+SCHEMA_VERSION = 1
+
+
+Action = Literal["approve", "select", "check", "submit", "answer", "reject", "request_changes", "stop"]
+
+
+AskStatus = Literal["approved", "stopped", "rejected", "changes-requested", "timed-out", "cancelled"]
+
+
+class Subject(Value):
+    sha: str
+    digest: str
+
+
+class Response(Value):
+    action: Action
+    by: str
+    user_id: int
+    at: datetime
+    via: Via
+    url: str | None = None
+    comment: str | None = None
+    value: FieldValue | dict[str, FieldValue] = None
+
+    @property
+    def person(self) -> Person:
+        return Person(id=self.user_id, login=self.by)
+
+
+class Artifact(Value):
+    """How an ask ended: the content of `human.json`."""
+
+    schema_version: int = SCHEMA_VERSION
+    run_id: str
+    step_id: str
+    status: AskStatus
+    approved_by: str | None = None
+    approved_at: datetime | None = None
+    comment: str | None = None
+    selected_option: str | None = None
+    values: dict[str, FieldValue] | None = None
+    subject: Subject
+    responses: list[Response] = []
+
+
+class Card(Value):
+    comment_id: int
+    created_at: datetime
+
+
+class Delegation(Value):
+    giver: Person
+    taker: Person
+
+
+class Question(Value):
+    agent: str
+    text: str
+    options: list[str] = []
+    session: str | None = None
+
+
+class Survey(Value):
+    """What GitHub said of an ask's `approvers` when it opened. Names are in lower case."""
+
+    user_ids: dict[str, int] = {}  # only those who can read the repository
+    team_sizes: dict[str, int] = {}  # only the teams that exist
+
+
+class Visit(Model):
+    number: int
+    step_id: str
+    round: int  # how often the flow has come to this step; retries and replaced asks share a round
+    opened_at: datetime
+
+    @property
+    def folder(self) -> str:
+        return f"steps/{self.number:02}-{self.step_id}"
+
+
+class Ask(Visit):
+    kind: Literal["ask"] = "ask"
+    approval: Approval
+    subject: Subject
+    instructions: str | None = None
+    shown: list[Shown] = []
+    question: Question | None = None
+
+    survey: Survey | None = None
+    card: Card | None = None
+    answerable_since: datetime | None = None
+
+    responses: list[Response] = []
+    checked: list[int] = []
+    delegations: list[Delegation] = []
+
+    overdue: bool = False
+    reminded_at: datetime | None = None
+    escalated: bool = False
+
+    artifact: Artifact | None = None
+    closed_at: datetime | None = None
+    cancelled_because: str | None = None
+    consumed: bool = False  # the agent that asked has finished a turn with the answer
+
+    @property
+    def votes(self) -> list[Response]:
+        return [response for response in self.responses if response.action == "approve"]
+
+
+class ActionsRun(Value):
+    id: int
+    url: str
+
+
+class Job(Visit):
+    """One attempt at an agent step or a workflow step."""
+
+    kind: Literal["job"] = "job"
+    workflow: str
+    ref: str
+    sha: str
+    inputs: dict[str, str]
+    claims: bool  # the job claims its ticket, so a duplicate of it does no harm
+    agents: list[str] = []  # the keys of those that have yet to finish
+
+    check_at: datetime | None = None  # when the reconciler next looks at it
+    sends: int = 0
+    unnamed_sends: int = 0  # those that GitHub took without saying which run it started
+    intent_at: datetime | None = None  # set from just before a send until its fate is known
+    last_look: bool = False
+    actions_run: ActionsRun | None = None
+    claimed: bool = False
+
+    reported: bool = False
+    results: dict[str, Text] = {}
+    questions: list[Question] = []
+    pushed: str | None = None
+    outcome: Literal["succeeded", "failed", "needs_human", "cancelled"] | None = None
+
+    @property
+    def unconfirmed(self) -> bool:
+        """It may have started, and only a look at the list of Actions runs can tell."""
+        return self.intent_at is not None and not self.claims

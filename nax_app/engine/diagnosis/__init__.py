@@ -1,1 +1,0 @@
-"""Gathers what `nax-app doctor` judges. It only reads, from the database and from GitHub."""

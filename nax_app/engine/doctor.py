@@ -1,0 +1,197 @@
+"""Gathers what `nax-app doctor` reports about the database, the App and a repository. It only reads."""
+
+import asyncio
+from collections.abc import AsyncIterator, Coroutine
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from nax_app.core import health
+from nax_app.core.flows.notify import Project, Target
+from nax_app.core.flows.repo_check import survey
+from nax_app.core.health import Finding, Grants
+from nax_app.engine.context import Engine
+from nax_app.engine.records import read
+from nax_app.engine.records.read import Archive
+from nax_app.engine.sync import notifier
+from nax_app.github import contents, projects, registration
+from nax_app.github.app import KeyRefused
+from nax_app.github.errors import GitHubError
+from nax_app.github.registration import Installed, Registration
+from nax_app.github.repo import RepoClient
+from nax_app.store.migrations.standing import Standing, standing
+from nax_app.store.opening import open_database
+
+_FINDINGS: dict[Standing, Finding] = {
+    "current": Finding("ok", "Database", "It opens, and has this version's tables."),
+    "empty": Finding(
+        "warning",
+        "Database",
+        "It is empty, so no server has run with these settings.",
+        "Start `nax-app serve`. If it runs already, use its NAX_DATA_DIR and NAX_DATABASE_URL here.",
+    ),
+    "older": Finding(
+        "warning", "Database", "An older nax-app wrote it.", "Restart `nax-app serve`, which upgrades it."
+    ),
+    "newer": Finding("problem", "Database", "A newer nax-app wrote it.", "Upgrade nax-app."),
+}
+
+
+async def check_database(address: str) -> Finding:
+    try:
+        db = open_database(address)
+        try:
+            return _FINDINGS[await db.read(standing)]
+        finally:
+            await db.close()
+    except Exception as error:  # while connecting, each driver raises errors of its own
+        cause = str(getattr(error, "orig", error)) or type(error).__name__
+        return Finding(
+            "problem", "Database", f"It cannot be opened: {cause}.", "Check NAX_DATABASE_URL and NAX_DATA_DIR."
+        )
+
+
+@dataclass(frozen=True)
+class Expected:
+    grants: Grants
+    client_id: str | None
+    has_client_secret: bool
+
+
+async def check_app(engine: Engine, expected: Expected, repo_name: str | None) -> AsyncIterator[Finding]:
+    try:
+        app = await registration.read(engine.app)
+        page = app.settings_page(engine.options.github_url)
+        yield Finding("ok", "Credentials", f"GitHub knows them as the App `{app.slug}` of {app.owner.login}.")
+        yield health.of_grants(app.grants, expected.grants, page)
+        yield health.of_webhook(await registration.webhook_url(engine.app), engine.options.public_url, page)
+        attempts = await registration.newest_attempts(engine.app)
+        yield health.of_deliveries([(attempt.guid, attempt.status_code or 0) for attempt in attempts], page)
+        yield health.of_sign_in(expected.client_id, expected.has_client_secret, app.client_id, page)
+        async for finding in _installations(engine, app, expected.grants, repo_name):
+            yield finding
+    except KeyRefused as error:
+        fix = "Check that NAX_APP_ID and the private key are of the same App, and that this host's clock is right."
+        yield Finding("problem", "Credentials", f"{str(error).rstrip('.')}.", fix)
+    except GitHubError as error:
+        fix = "Mend any problem above, check NAX_GITHUB_API_URL and the network, and try again."
+        yield Finding("problem", "GitHub", f"{str(error).rstrip('.')}. The remaining checks were not made.", fix)
+
+
+async def _installations(
+    engine: Engine, app: Registration, wanted: Grants, repo_name: str | None
+) -> AsyncIterator[Finding]:
+    if repo_name:
+        found = [each] if (each := await registration.installation_on(engine.app, repo_name)) else []
+    else:
+        found = await registration.installations(engine.app)
+    if not found:
+        what = f"The App is not installed {f'on {repo_name}, or there is no such repository' if repo_name else 'yet'}."
+        yield Finding("problem", "Installation", what, f"Install it at {app.html_url}/installations/new.")
+    served = [installed for installed in found if await engine.serves_for_sure(installed.account)]
+    for installed in found:
+        owner = installed.account.login
+        if installed not in served:  # beside one that works, it may be a stranger's
+            fix = f"To serve it, add {owner} to NAX_ALLOWED_OWNERS. If that is unset, add {app.owner.login} too."
+            yield Finding(
+                "warning" if served else "problem", "Installation", f"The server ignores the owner {owner}.", fix
+            )
+        elif installed.suspended_at:
+            yield Finding(
+                "problem", "Installation", f"It is suspended on {owner}.", f"Unsuspend it at {installed.html_url}."
+            )
+        else:
+            yield _of_acceptance(installed, app, wanted)
+            if repo_name:
+                async for finding in _check_repository(engine, installed.id, repo_name):
+                    yield finding
+
+
+def _of_acceptance(installed: Installed, app: Registration, wanted: Grants) -> Finding:
+    owner = installed.account
+    if lacking := installed.grants.lacking(app.grants.to_accept(wanted, is_organization=owner.is_organization)):
+        what = f"{owner.login} has not accepted {', '.join(lacking)}."
+        return Finding("problem", "Installation", what, f"Review the request at {installed.html_url}.")
+    return Finding("ok", "Installation", f"It is active on {owner.login}.")
+
+
+T = TypeVar("T")
+
+_MOST_RECORDS = 50  # each takes several requests of the quota that the server lives on
+
+
+async def _check_repository(engine: Engine, installation_id: int, name: str) -> AsyncIterator[Finding]:
+    installation = engine.installation(installation_id)
+    repo = next((each for each in await installation.repositories() if each.full_name.lower() == name.lower()), None)
+    if repo is None:
+        yield Finding("problem", "Repository", f"The installation does not list {name}.", "Use its current name.")
+        return
+    if repo.archived:
+        yield Finding("problem", "Repository", f"{name} is archived, so nothing runs in it.", "Unarchive it.")
+    api = RepoClient(installation, repo.id)
+    branch = await contents.default_branch(api)
+    if (commit := await contents.head_of(api, branch)) is None:
+        yield Finding("problem", "Repository", f"{name} is empty.", "Run `nax-app init` in a clone, and push.")
+        return
+    found = await asyncio.to_thread(survey, _Commit(api, commit))
+    for finding in (*health.of_flows(found, branch), *await _of_channels(engine, api, found.targets)):
+        yield finding
+    if found.settings:
+        for finding in await _of_state_branch(engine, api, found.settings.state_branch, name):
+            yield finding
+
+
+async def _of_channels(engine: Engine, api: RepoClient, targets: list[Target]) -> list[Finding]:
+    fix = "Set it in the server's environment and restart the server, or remove the channel from `notify`."
+    missing = dict.fromkeys(filter(None, map(engine.outlets.what_is_missing, targets)))
+    findings = [Finding("problem", "Channels", what, fix) for what in missing]
+    if any(isinstance(target, Project) for target in targets) and not await projects.may_write(api):
+        findings.append(Finding("problem", "Channels", notifier.NO_PERMISSION))
+    if targets and not findings:
+        return [Finding("ok", "Channels", "They are set up. `nax-app notify test` sends to each.")]
+    return findings
+
+
+async def _of_state_branch(engine: Engine, api: RepoClient, branch: str, repo_name: str) -> list[Finding]:
+    area = "State branch"
+    archive = await Archive.open(api, branch, engine.options.record_keys)
+    if archive is None:
+        parts = branch.split("/")
+        for parent in ("/".join(parts[:length]) for length in range(1, len(parts))):
+            if await contents.head_of(api, parent):
+                fix = f"Rename the branch `{parent}`, or set `stateBranch` in `.github/nax.yml`."
+                return [Finding("problem", area, f"Git cannot hold both `{parent}` and `{branch}`.", fix)]
+        return [Finding("ok", area, f"`{branch}` is not there yet. The first run creates it.")]
+    runs, active = await archive.folders(), set(await archive.active_ids())
+    chosen = sorted(runs, key=lambda run_id: run_id not in active)[:_MOST_RECORDS]
+    bad = [line for run_id in chosen for line in await read.audit(archive, run_id) if line.problem]
+    fix = (
+        "If the record key or the webhook secret has changed, add the old record key to NAX_EARLIER_RECORD_KEYS. "
+        f"Otherwise, find the edit in the history of `{branch}`, and revert it."
+    )
+    rest = f" `nax-app audit {repo_name}` checks them all." if len(chosen) < len(runs) else ""
+    return [
+        Finding("problem", area, f"The record of {line.run} does not hold: {line.problem}.", fix) for line in bad
+    ] or [Finding("ok", area, f"The records on `{branch}` hold: {len(chosen)} of {len(runs)} checked.{rest}")]
+
+
+class _Commit:
+    """A commit's files, for the survey's thread. The requests are made on the event loop."""
+
+    def __init__(self, api: RepoClient, commit: str) -> None:
+        self._api, self._commit, self._loop = api, commit, asyncio.get_running_loop()
+        self._files: dict[str, bytes | None] = {}
+        self._folders: dict[str, dict[str, bool]] = {}
+
+    def read(self, path: str) -> bytes | None:
+        if path not in self._files:
+            self._files[path] = self._wait_for(contents.read(self._api, path, self._commit))
+        return self._files[path]
+
+    def entries(self, folder: str) -> dict[str, bool]:
+        if folder not in self._folders:
+            listing = self._wait_for(contents.entries(self._api, folder, self._commit))
+            self._folders[folder] = {entry["name"]: entry["type"] == "dir" for entry in listing}
+        return self._folders[folder]
+
+    def _wait_for(self, request: Coroutine[Any, Any, T]) -> T:
+        return asyncio.run_coroutine_threadsafe(request, self._loop).result()

@@ -1,0 +1,149 @@
+"""Reads and audits the records on a state branch. Anyone with push access can edit it, so each MAC is verified."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import Self
+
+from nax_app.core.flows import loading
+from nax_app.core.flows.problems import InvalidFile
+from nax_app.core.flows.settings import SETTINGS_PATH, RepoSettings
+from nax_app.core.state import record
+from nax_app.core.state.record import BadRecord
+from nax_app.core.state.run import Run
+from nax_app.github import contents
+from nax_app.github.repo import RepoClient
+
+
+async def configured_branch(api: RepoClient) -> str:
+    try:
+        settings = await asyncio.to_thread(loading.load_settings, await contents.read(api, SETTINGS_PATH, None))
+    except InvalidFile:
+        settings = RepoSettings()
+    return settings.state_branch
+
+
+@dataclass(frozen=True)
+class Archive:
+    """A state branch at one commit."""
+
+    api: RepoClient
+    head: str
+    keys: tuple[bytes, ...]
+
+    @classmethod
+    async def open(cls, api: RepoClient, branch: str, keys: tuple[bytes, ...]) -> Self | None:
+        head = await contents.head_of(api, branch)
+        return cls(api, head, keys) if head else None
+
+    async def active_ids(self) -> list[str]:
+        return list(await contents.tree(self.api, record.ACTIVE_FOLDER, self.head))
+
+    async def folders(self, commit: str | None = None) -> dict[str, str]:
+        """By run id, a hash that changes when anything in the run's folder does."""
+        return await contents.tree(self.api, record.RUNS_FOLDER, commit or self.head)
+
+    async def run_file(self, run_id: str) -> bytes:
+        content = await contents.read(self.api, record.run_file_of(run_id), self.head)
+        if content is None:
+            raise BadRecord(f"{record.RUN_FILE} is missing")
+        return content
+
+    def key_of(self, run_file: bytes) -> bytes:
+        """The key that vouches for it, or else the current one, with which reading it will say what is wrong."""
+        return next((key for key in self.keys if record.is_authentic(run_file, self.api.id, key)), self.keys[0])
+
+    async def read(self, run_id: str, run_file: bytes) -> tuple[Run, dict[str, str]]:
+        """The run, and its long texts by digest. Raises `BadRecord`."""
+        key = self.key_of(run_file)
+        paths = list(record.listed_files(run_file, self.api.id, key))
+        folder = record.folder_of(run_id)
+        found = await asyncio.gather(*(contents.read(self.api, f"{folder}/{path}", self.head) for path in paths))
+        files = {path: content for path, content in zip(paths, found, strict=True) if content is not None}
+        run, texts = record.read(files | {record.RUN_FILE: run_file}, self.api.id, key)
+        if run.id != run_id:
+            raise BadRecord(f"it is a copy of the run {run.id}")
+        return run, texts
+
+
+@dataclass(frozen=True)
+class Line:
+    """One response, one ask that ended without any, or one record that does not hold."""
+
+    run: str
+    issue: str = ""
+    step: str = ""
+    status: str = ""
+    action: str = ""
+    by: str = ""
+    at: str = ""
+    via: str = ""
+    option: str = ""
+    comment: str = ""
+    commit: str = ""
+    problem: str = ""
+
+
+async def audit(archive: Archive, only: str | None = None) -> list[Line]:
+    lines: list[Line] = []
+    for run_id in await archive.folders():
+        if only in (None, run_id):
+            try:
+                lines += _decisions(await _checked(archive, run_id))
+            except BadRecord as bad:
+                lines.append(Line(run_id, problem=str(bad)))
+    return sorted(lines, key=lambda line: line.at)
+
+
+async def _checked(archive: Archive, run_id: str) -> Run:
+    run_file = await archive.run_file(run_id)
+    run, _ = await archive.read(run_id, run_file)
+    vouched_for = {record.RUN_FILE, *record.listed_files(run_file, archive.api.id, archive.key_of(run_file))}
+    present = await contents.tree(archive.api, record.folder_of(run_id), archive.head, files_below=True)
+    if strays := sorted(present.keys() - vouched_for):
+        raise BadRecord(f"{strays[0]} is not part of it")
+    return run
+
+
+def _decisions(run: Run) -> list[Line]:
+    lines = []
+    for ask in run.asks:
+        artifact = ask.artifact
+        about = {
+            "issue": str(run.origin.issue),
+            "step": ask.step_id,
+            "status": artifact.status if artifact else "waiting",
+            "option": (artifact.selected_option if artifact else None) or "",
+            "commit": ask.subject.sha,
+        }
+        for response in ask.responses:
+            said = {
+                "action": response.action,
+                "by": response.by,
+                "via": response.via,
+                "comment": response.comment or "",
+            }
+            lines.append(Line(run.id, at=response.at.isoformat(timespec="seconds"), **about, **said))
+        if artifact and ask.closed_at and artifact.status in ("timed-out", "cancelled"):
+            at = ask.closed_at.isoformat(timespec="seconds")
+            lines.append(Line(run.id, at=at, via="app", comment=ask.cancelled_because or "", **about))
+    for entry in run.log:
+        if entry.what in ("started", "retried", "delegated") or (
+            entry.what == "stopped" and entry.by and not _stopped_at_an_ask(run)
+        ):
+            by, at = entry.by.login if entry.by else "", entry.at.isoformat(timespec="seconds")
+            lines.append(
+                Line(
+                    run.id,
+                    str(run.origin.issue),
+                    action=entry.what,
+                    by=by,
+                    at=at,
+                    via=entry.via,
+                    comment=entry.detail or "",
+                )
+            )
+    return lines
+
+
+def _stopped_at_an_ask(run: Run) -> bool:
+    return bool(run.asks) and run.visits[-1] is run.asks[-1]

@@ -1,0 +1,151 @@
+"""Rebuilds from the state branch the runs that the database lacks or trails. It never starts anything."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Literal
+
+import structlog
+from sqlalchemy import Connection
+
+from nax_app.core import labels
+from nax_app.core.rules import lifecycle
+from nax_app.core.rules.events import CardShown, Facts
+from nax_app.core.rules.machine import Decision, decide
+from nax_app.core.state import record
+from nax_app.core.state.record import BadRecord
+from nax_app.core.state.run import Run
+from nax_app.core.state.visits import Card
+from nax_app.engine.context import Engine, Later
+from nax_app.engine.records.read import Archive, configured_branch
+from nax_app.github import issues
+from nax_app.github.errors import Rejected, Uninstalled, unless_gone
+from nax_app.github.payloads import Comment
+from nax_app.github.repo import RepoClient
+from nax_app.store import asks, deliveries, repos, runs, threads
+from nax_app.store.leases import Lease
+from nax_app.store.repos import Repo
+from nax_app.store.runs import Conflict, Saved
+from nax_app.store.tables import lane_of
+from nax_app.text import signatures
+
+log = structlog.get_logger()
+
+_BETWEEN_REPOS = timedelta(seconds=5)
+
+
+@dataclass(frozen=True)
+class Finding:
+    run_id: str
+    outcome: Literal["restored", "up to date", "refused"]
+    detail: str
+
+
+async def ensure_current(engine: Engine, repo: Repo) -> None:
+    """Comes before any work in a repository, so that none is done on a database that trails."""
+    if not repo.in_doubt:
+        return
+    async with engine.locks[f"restore:{repo.id}"]:
+        if doubted_at := await engine.db.read(repos.doubted_at, repo.id):
+            await restore_repo(engine, repo)
+            await engine.db.write(repos.trust, repo.id, doubted_at)
+
+
+async def check_next(engine: Engine, lease: Lease) -> None:
+    """Gets to the quiet repositories too, whose timers would otherwise wait for a webhook."""
+    waiting = await engine.db.read(repos.next_in_doubt, int(lease.key), engine.now())
+    for repo in waiting[:1]:
+        try:
+            await ensure_current(engine, repo)
+        except (Rejected, Uninstalled) as error:  # to the back of the line
+            log.warning("the state branch cannot be read", repo=repo.full_name, cause=str(error))
+            await engine.db.write(repos.doubt, engine.now() + timedelta(hours=1), repo.id)
+    if len(waiting) > 1:
+        raise Later(engine.now() + _BETWEEN_REPOS)
+
+
+async def restore_repo(engine: Engine, repo: Repo, *, thorough: bool = False) -> list[Finding]:
+    """Unless `thorough`, it looks only at what has changed since the App's last commit that it knows of."""
+    api = engine.api(repo)
+    remembered = await engine.db.read(repos.heads, repo.id)
+    branches = set(remembered) if remembered and not thorough else {*remembered, await configured_branch(api)}
+    findings: list[Finding] = []
+    for branch in branches:
+        archive = await Archive.open(api, branch, engine.options.record_keys)
+        known_head = None if thorough else remembered.get(branch)
+        if archive and archive.head != known_head:
+            for run_id in await _worth_reading(engine, archive, known_head):
+                findings.append(await _restore_run(engine, api, archive, run_id))
+    for finding in findings:
+        if finding.outcome != "up to date":
+            log.warning(f"run {finding.outcome}", repo=repo.full_name, run=finding.run_id, detail=finding.detail)
+    engine.new_work.set()
+    return findings
+
+
+async def _worth_reading(engine: Engine, archive: Archive, known_head: str | None) -> list[str]:
+    """The database's own runs come first: one that has ended on the branch frees its issue for another."""
+    unfinished = await engine.db.read(runs.unfinished_ids, archive.api.id)
+    before = await archive.folders(known_head) if known_head else {}
+    changed = {run_id for run_id, content in (await archive.folders()).items() if before.get(run_id) != content}
+    return [run_id for run_id in dict.fromkeys([*unfinished, *await archive.active_ids()]) if run_id in changed]
+
+
+async def _restore_run(engine: Engine, api: RepoClient, archive: Archive, run_id: str) -> Finding:
+    try:
+        run_file = await archive.run_file(run_id)
+        key = archive.key_of(run_file)
+        record.listed_files(run_file, api.id, key)
+        saved = await engine.db.read(runs.find, run_id)
+        if saved and not record.is_ahead_of(saved.run, run_file, key):
+            return Finding(run_id, "up to date", saved.run.status)
+        recorded, texts = await archive.read(run_id, run_file)
+    except BadRecord as bad:
+        return Finding(run_id, "refused", str(bad))
+    recorded.commits = {len(recorded.log): archive.head}
+    own_comments = await _own_comments(engine, api, recorded)
+    # As if nothing of it had been recorded before, so that it is saved and shown even when nothing else changes.
+    decision = Decision(recorded.model_copy(update={"recorded": 0}), _brought_back(engine, recorded, own_comments))
+    try:
+        await engine.db.write(_save, engine, decision, saved, texts, own_comments)
+    except Conflict:
+        if await engine.db.read(runs.find, run_id) != saved:  # another replica has been here meanwhile
+            return await _restore_run(engine, api, archive, run_id)
+        return Finding(run_id, "refused", f"issue {recorded.origin.issue} has another unfinished run")
+    return Finding(run_id, "restored", decision.run.status)
+
+
+async def _own_comments(engine: Engine, api: RepoClient, run: Run) -> list[Comment]:
+    app_login = (await engine.app.identity()).login
+    comments = await unless_gone(issues.comments(api, run.origin.issue)) or []
+    return [comment for comment in comments if comment.user and comment.user.login == app_login]
+
+
+def _brought_back(engine: Engine, run: Run, own_comments: list[Comment]) -> Run:
+    """A record can be rewound to before its answer. The card then gives it away, as it shows the outcome."""
+    now, ask = engine.now(), run.open_ask
+    name = signatures.card_name(run.id_of(ask)) if ask else None
+    card = next((comment for comment in own_comments if name and signatures.is_named(comment.body, name)), None)
+    if ask and card:
+        shown = CardShown(run.id_of(ask), Card(comment_id=card.id, created_at=card.created_at))
+        run = decide(run, shown, Facts(), now).run
+    return lifecycle.restored(run, now, still_waiting=card is None or signatures.STILL_WAITING in card.body)
+
+
+def _save(
+    conn: Connection,
+    engine: Engine,
+    decision: Decision,
+    saved: Saved | None,
+    texts: dict[str, str],
+    own_comments: list[Comment],
+) -> None:
+    origin = decision.run.origin
+    engine.ledger.save(conn, decision, saved.version if saved else None, engine.now(), texts)
+    asks.forget(conn, saved.run if saved else decision.run)
+    asks.index(conn, decision.run, None)
+    # A command that has a reply has counted, and must not count again if it is redelivered.
+    for answered in filter(None, (signatures.answered_by(comment.body) for comment in own_comments)):
+        deliveries.add_receipt(conn, answered)
+    thread = threads.get(conn, lane_of(origin.repo_id, origin.issue))
+    thread.marks.labels |= dict.fromkeys((labels.WAITING, labels.FAILED), "unsure")
+    threads.save_marks(conn, thread.lane, thread.marks)

@@ -1,0 +1,58 @@
+"""Hands a job the work that its ticket stands for, and takes its report."""
+
+from sqlalchemy import Connection
+
+from nax_app.core.flows.flow import AgentStep
+from nax_app.core.job_protocol import Claimed, JobReport, Receipt
+from nax_app.core.refusals import Reason, Refusal
+from nax_app.core.rules.events import Claim, Event, JobIdentity
+from nax_app.core.state import results
+from nax_app.core.state.run import Run, run_id_in
+from nax_app.core.state.visits import Job
+from nax_app.engine.context import Engine
+from nax_app.engine.saving import UnknownRun
+from nax_app.store import repos, runs
+from nax_app.text import notices, prompts
+
+
+async def claim(engine: Engine, ticket: str, identity: JobIdentity) -> Claimed:
+    """Raises a refusal."""
+    app_login = (await engine.app.identity()).login
+    if identity.actor.login != app_login and identity.actor.login.endswith("[bot]"):
+        app_login = (await engine.app.identity(fresh=True)).login
+    run, job = await _apply(engine, ticket, Claim(ticket, identity, app_login))
+    work = None
+    if isinstance(run.step_of(job), AgentStep):
+        texts = await engine.db.read(runs.load_texts, run.id, prompts.digests_needed(run, job))
+        work = prompts.work_for(run, job, texts)
+    answer = results.answer_for_a_job(run)
+    return Claimed(
+        run_id=run.id,
+        sha=job.sha,
+        source_run_id=run.origin.source_run_id,
+        inputs=run.origin.inputs,
+        answer=answer,
+        work=work,
+    )
+
+
+async def report(engine: Engine, ticket: str, identity: JobIdentity, reported: JobReport) -> Receipt:
+    """Raises a refusal."""
+    run, job = await _apply(engine, ticket, *reported.as_event(ticket, identity))
+    return Receipt(step_failed=job.outcome == "failed", summary=await engine.db.read(summary_of, engine, run))
+
+
+def summary_of(conn: Connection, engine: Engine, run: Run) -> str:
+    return notices.summary(run, engine.ledger.links(repos.get(conn, run.origin.repo_id)))
+
+
+async def _apply(engine: Engine, ticket: str, event: Event, texts: dict[str, str] | None = None) -> tuple[Run, Job]:
+    try:
+        decision = await engine.apply(run_id_in(ticket) if ticket.isprintable() else "", event, texts=texts)
+    except UnknownRun:
+        raise Refusal(Reason.WRONG_JOB, why="there is no such ticket") from None
+    if decision.refusal:
+        raise decision.refusal
+    job = decision.run.visit(ticket)
+    assert isinstance(job, Job)
+    return decision.run, job

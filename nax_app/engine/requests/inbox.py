@@ -1,0 +1,169 @@
+"""What waits on a signed-in person, and their answers. A run that they cannot read does not exist for them."""
+
+import asyncio
+from dataclasses import dataclass
+
+from sqlalchemy import Connection
+
+from nax_app.core import commands
+from nax_app.core.refusals import Reason, Refusal
+from nax_app.core.rules import answers
+from nax_app.core.rules.events import Answer, Respond, Retry, Sender, Stop
+from nax_app.core.rules.machine import Decision
+from nax_app.core.rules.policy import Viewer
+from nax_app.core.state.run import Run, run_id_in
+from nax_app.core.state.values import Role, Text, Via
+from nax_app.core.state.visits import Ask
+from nax_app.engine.context import Engine, StepAside
+from nax_app.engine.records import restore
+from nax_app.engine.requests import submit
+from nax_app.engine.requests.accounts import Account, Accounts
+from nax_app.engine.requests.lookup_limits import Visitor
+from nax_app.github.errors import Unavailable
+from nax_app.store import asks, deliveries, notifications, runs
+from nax_app.store.repos import Repo
+from nax_app.store.tables import lane_of
+from nax_app.text import api_models as api
+from nax_app.text import replies, views
+from nax_app.text.markdown import plain_text
+from nax_app.text.views import RunView
+
+BADGE_LIMIT = 100
+_LOOKS_AT_THE_LANE = 20
+_ROOM_IN_A_LIST, _ROOM_ALONE = 2000, 200_000  # characters of each long text
+
+
+class NotFound(Exception):
+    pass
+
+
+class Inactive(Exception):
+    """The run can be read, but the App cannot work in its repository."""
+
+
+@dataclass(frozen=True)
+class Inbox:
+    """The methods that act raise the core's refusals."""
+
+    engine: Engine
+    accounts: Accounts
+    account: Account
+    via: Via
+
+    async def steps(self, wanted: api.StepFilter, count_to: int | None = None) -> api.StepList:
+        """A total that stops at `count_to` costs the same however many steps there are."""
+        return await self.engine.db.read(self._page, await self.accounts.viewer(self.account), wanted, count_to)
+
+    async def waiting_count(self) -> int:
+        """Counts no further than `BADGE_LIMIT`."""
+        viewer = await self.accounts.viewer(self.account)
+        return await self.engine.db.read(
+            asks.count, viewer, api.StepFilter(actionable=True), self.engine.now(), BADGE_LIMIT
+        )
+
+    async def step(self, step_id: str) -> api.HumanStep:
+        run, repo, viewer = await self._readable(run_id_in(step_id))
+        ask = _ask(run, step_id)
+        shown = [shown.text for shown in ask.shown]
+        return (await self.engine.db.read(self._view, run, repo, viewer, shown, _ROOM_ALONE)).step(ask)
+
+    async def run(self, run_id: str) -> api.RunDetail:
+        run, repo, viewer = await self._readable(run_id)
+        detail = (await self.engine.db.read(self._view, run, repo, viewer, run.texts, _ROOM_ALONE)).detail()
+        detail.unsent_notifications = [
+            api.UnsentNotification(
+                channel=one.channel, type=one.occasion, tries=one.tries, error=one.error, next_try_at=one.due_at
+            )
+            for one in await self.engine.db.read(notifications.of_run, run_id)
+            if one.error
+        ]
+        return detail
+
+    async def respond(self, step_id: str, given: api.StepResponse) -> api.Accepted:
+        run, repo, viewer = await self._readable(run_id_in(step_id), fresh=True)
+        _ask(run, step_id)
+        answer = Answer(given.action, given.value, given.comment) if given.action else _typed(given.reply or "")
+        decision = await self._act(run, repo, viewer, Respond(self._sender(), answer, step_id))
+        # Sending the same approval twice is harmless, and says how things stand.
+        if decision.refusal and decision.refusal.reason != Reason.ALREADY_VOTED:
+            raise decision.refusal
+        said = replies.for_decision(decision, self.engine.ledger.links(repo)) or ""
+        return api.Accepted(id=step_id, status=views.status_of(_ask(decision.run, step_id)), message=plain_text(said))
+
+    async def stop(self, run_id: str, reason: str | None) -> api.RunDetail:
+        return await self._act_on_run(run_id, Stop(self._sender(), reason))
+
+    async def retry(self, run_id: str) -> api.RunDetail:
+        return await self._act_on_run(run_id, Retry(self._sender()))
+
+    async def _act_on_run(self, run_id: str, deed: Stop | Retry) -> api.RunDetail:
+        if refusal := (await self._act(*await self._readable(run_id, fresh=True), deed)).refusal:
+            raise refusal
+        return await self.run(run_id)
+
+    async def _act(self, run: Run, repo: Repo, viewer: Viewer, deed: submit.Deed) -> Decision:
+        engine = self.engine
+        if not repo.active:
+            raise Inactive
+        if viewer.roles[repo.id] < Role.WRITE and not viewer.teams:  # on a public repository, that is anyone
+            try:
+                await Visitor(engine, repo, viewer.person, looks_like_insider=False).pay_for_lookup(run)
+            except StepAside as aside:
+                raise Unavailable("Too many people without access have tried this hour", aside.until) from None
+        await restore.ensure_current(engine, repo)
+        if not (isinstance(deed, Stop) or (isinstance(deed, Respond) and answers.action_of(deed.answer) == "stop")):
+            await self._wait_for_earlier_commands(run)
+        return await submit.act(engine, repo, run.id, deed)
+
+    async def _wait_for_earlier_commands(self, run: Run) -> None:
+        """An approval must not overtake a rejection that the issue has already been sent."""
+        lane, arrived_at = lane_of(run.origin.repo_id, run.origin.issue), self.engine.now()
+        for _ in range(_LOOKS_AT_THE_LANE):
+            if not await self.engine.db.read(deliveries.next_in, lane, arrived_at):
+                return
+            await asyncio.sleep(0.1)
+        raise Unavailable("An earlier command on the issue is still being carried out")
+
+    def _sender(self) -> Sender:
+        return Sender(self.account.person, self.via, self.engine.now())
+
+    async def _readable(self, run_id: str, *, fresh: bool = False) -> tuple[Run, Repo, Viewer]:
+        found = await self.engine.db.read(runs.with_repos, [run_id]) if run_id.isprintable() else {}
+        if run_id in found:
+            run, repo = found[run_id]
+            if viewer := await self.accounts.viewer_in(self.account, repo, fresh=fresh):
+                return run, repo, viewer
+        raise NotFound
+
+    def _page(self, conn: Connection, viewer: Viewer, wanted: api.StepFilter, count_to: int | None) -> api.StepList:
+        now = self.engine.now()
+        step_ids = asks.page(conn, viewer, wanted, now)
+        found = runs.with_repos(conn, [run_id_in(step_id) for step_id in step_ids])
+        steps = []
+        for step_id in step_ids:
+            run, repo = found[run_id_in(step_id)]
+            ask = _ask(run, step_id)
+            shown = [shown.text for shown in ask.shown]
+            steps.append(self._view(conn, run, repo, viewer, shown, _ROOM_IN_A_LIST).step(ask))
+        if not wanted.wants_total:
+            return api.StepList(data=steps, meta=None)
+        total = asks.count(conn, viewer, wanted, now, count_to)
+        return api.StepList(data=steps, meta=api.Meta(limit=wanted.page_size, offset=wanted.offset or 0, total=total))
+
+    def _view(self, conn: Connection, run: Run, repo: Repo, viewer: Viewer, texts: list[Text], room: int) -> RunView:
+        loaded = runs.load_texts(conn, run.id, (text.digest for text in texts), room)
+        return RunView(run, repo.full_name, self.engine.ledger.links(repo), viewer, loaded, room, self.engine.now())
+
+
+def _typed(reply: str) -> commands.Command:
+    command = commands.parse_reply(reply)
+    if isinstance(command, Refusal) or command.verb not in answers.ACTION_OF_VERB:
+        raise Refusal(Reason.INVALID_ACTION)
+    return command
+
+
+def _ask(run: Run, step_id: str) -> Ask:
+    ask = run.visit(step_id)
+    if not isinstance(ask, Ask):
+        raise NotFound
+    return ask

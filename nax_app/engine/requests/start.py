@@ -1,0 +1,210 @@
+"""Starts a run, for a command on an issue or for an Actions job."""
+
+import secrets
+from datetime import timedelta
+
+from sqlalchemy import Connection
+
+from nax_app.core.commands import Command
+from nax_app.core.job_protocol import Started, StartRequest
+from nax_app.core.refusals import Reason, Refusal
+from nax_app.core.rules import lifecycle, policy
+from nax_app.core.rules.events import Cancel, Facts, JobIdentity, Sender
+from nax_app.core.rules.machine import Decision
+from nax_app.core.state import record
+from nax_app.core.state.run import Run, Status
+from nax_app.core.state.values import Origin, Pull, Source, Text, digest_of
+from nax_app.engine import flow_loading, installations
+from nax_app.engine.context import CLOCK_SKEW, Engine, Later
+from nax_app.engine.requests import submit
+from nax_app.engine.requests.messages import Message
+from nax_app.github import contents, issues
+from nax_app.github.errors import Ambiguous, GitHubError, Rejected, Unavailable
+from nax_app.github.payloads import Issue, Repository
+from nax_app.github.repo import RepoClient
+from nax_app.store import repos, runs, threads
+from nax_app.store.repos import Repo
+from nax_app.store.runs import Conflict
+from nax_app.store.tables import lane_of
+from nax_app.store.threads import Post
+from nax_app.text import notices, signatures
+
+
+async def from_issue(
+    engine: Engine, message: Message, command: Command, latest: Run | None, found: Facts
+) -> Decision | Refusal | None:
+    """None when this very command has started a run before."""
+    api, sender = engine.api(message.repo), message.sender
+    name, context = command.split()
+    try:
+        policy.require_write(sender, found)
+        _require_free(engine, latest)
+        source, commit = await flow_loading.load(api, name)
+    except Refusal as refusal:
+        return refusal
+    run_id = lifecycle.run_id(source.flow.id, message.repo.id, message.name)
+    if await is_on_record(api, source, run_id):
+        return None
+    origin = Origin(starter=sender.person, at=sender.at, via=sender.via, repo_id=message.repo.id, context=context)
+    origin, pull = await place_on(api, origin, message.issue)
+    started = lifecycle.start(run_id, origin, source, pull.head if pull else commit, pull, engine.now())
+    return started if isinstance(started, Refusal) else Decision(None, started)
+
+
+def _require_free(engine: Engine, latest: Run | None) -> None:
+    if latest and not latest.finished:
+        raise Refusal(Reason.ALREADY_RUNNING)
+    if latest and latest.holds_its_issue:  # complete, and about to be recorded
+        raise Later(engine.now() + timedelta(seconds=1))
+
+
+async def is_on_record(api: RepoClient, source: Source, run_id: str) -> bool:
+    """The state branch remembers a start that a lost database has forgotten."""
+    return await contents.read(api, record.run_file_of(run_id), source.settings.state_branch) is not None
+
+
+async def place_on(api: RepoClient, origin: Origin, issue: Issue) -> tuple[Origin, Pull | None]:
+    place: dict[str, object] = {"issue": issue.number, "title": issue.title, "body": issue.body or ""}
+    if not issue.is_pull:
+        return origin.model_copy(update=place), None
+    pull = await issues.pull(api, issue.number)
+    from_fork = pull.is_from_fork_of(api.id)
+    place |= {"pull_author": pull.user and pull.user.person, "pull_branch": None if from_fork else pull.head.ref}
+    return origin.model_copy(update=place), Pull(number=pull.number, head=pull.head.sha, from_fork=from_fork)
+
+
+async def start(engine: Engine, job: JobIdentity, repository: Repository, request: StartRequest) -> Started:
+    """Raises a refusal. The same request from the same job is the same run."""
+    repo = await _installed(engine, repository)
+    api, sender = engine.api(repo), Sender(job.actor, "job", engine.now())
+    if refusal := policy.why_job_may_not_start(sender, await submit.about_people(api, None, sender)):
+        raise refusal
+    source, _ = await flow_loading.load(api, request.flow)
+    event = f"job:{job.run.id}:{job.attempt}:{digest_of(request.model_dump_json().encode())}"
+    run_id = lifecycle.run_id(source.flow.id, repo.id, event)
+    if saved := await engine.db.read(runs.find, run_id):
+        return _receipt(engine, repo, saved.run)
+    if await is_on_record(api, source, run_id):
+        raise Refusal(Reason.RUN_FINISHED)
+
+    jobs_pull = await issues.pull(api, int(job.ref.split("/")[2])) if job.ref.startswith("refs/pull/") else None
+    attachments = {name: Text.of(text) for name, text in request.attachments.items()}
+    origin = Origin(
+        starter=job.actor,
+        at=sender.at.replace(microsecond=0),  # it is compared with GitHub's timestamps
+        via="job",
+        repo_id=repo.id,
+        inputs=request.inputs,
+        attachments=attachments,
+        source_run_id=job.run.id,
+        source_workflow=job.workflow_path.removeprefix(".github/workflows/"),
+        source_ref=job.ref,
+        source_url=job.run.url,
+        source_is_fork=jobs_pull is not None and jobs_pull.is_from_fork_of(repo.id),
+        source_author=jobs_pull.user.person if jobs_pull and jobs_pull.user else None,
+        key=request.key,
+        opened_issue=request.issue is None,
+    )
+
+    def begin(origin: Origin, pull: Pull | None) -> Run:
+        started = lifecycle.start(run_id, origin, source, pull.head if pull else job.sha, pull, engine.now())
+        if isinstance(started, Refusal):
+            raise started
+        return started
+
+    trial = begin(origin, None)  # whatever can be refused is, before an issue is opened for it
+    await engine.db.read(_superseded, trial)
+    issue = await issues.find(api, request.issue) if request.issue else await _open_issue(engine, api, trial)
+    if issue is None:
+        raise Refusal(Reason.NO_ISSUE, why=f"There is no issue {request.issue} here")
+    run = begin(*await place_on(api, origin, issue))
+    if await _built_an_older_head(api, job, run):
+        raise Refusal(Reason.PULL_MOVED)
+    texts = {attachments[name].digest: text for name, text in request.attachments.items()}
+    try:
+        run = await engine.db.write(_save, engine, run, texts)
+    except Conflict:
+        raise Unavailable("Another run was starting at the same moment") from None
+    engine.new_work.set()
+    return _receipt(engine, repo, run)
+
+
+async def _installed(engine: Engine, repository: Repository) -> Repo:
+    known = await engine.db.read(repos.find, repository.id)
+    installation_id = (
+        known.installation_id if known and known.active else await engine.app.installation_id_on(repository.full_name)
+    )
+    if installation_id is None:
+        raise Refusal(Reason.NOT_INSTALLED)
+    return await installations.confirmed(engine, Repo(repository.id, installation_id, repository.full_name))
+
+
+async def _built_an_older_head(api: RepoClient, job: JobIdentity, run: Run) -> bool:
+    """Only a job that ran on the pull request or its branch shows which commit it built."""
+    if run.pull is None or job.sha == run.pull.head:
+        return False
+    if job.ref == f"refs/pull/{run.pull.number}/merge":
+        return run.pull.head not in await contents.parents(api, job.sha)
+    return job.ref == f"refs/heads/{run.origin.pull_branch}"
+
+
+def _superseded(conn: Connection, run: Run) -> list[Run]:
+    return lifecycle.superseded_by(run, runs.with_same_key(conn, run))
+
+
+def _save(conn: Connection, engine: Engine, run: Run, texts: dict[str, str]) -> Run:
+    now = engine.now()
+    repos.lock(conn, run.origin.repo_id)  # or two starts with one key could each miss the other
+    if saved := runs.find(conn, run.id):
+        return saved.run
+    for older in _superseded(conn, run):
+        engine.ledger.apply(
+            conn, older.id, Cancel(f"A newer run, {run.id}, has the same key.", unless_let_through=True), now
+        )
+    latest = runs.latest_in(conn, lane_of(run.origin.repo_id, run.origin.issue))
+    if latest and not latest.run.finished:
+        raise Refusal(Reason.ISSUE_TAKEN, issue=run.origin.issue)
+    engine.ledger.save(conn, Decision(None, run), None, now, texts)
+    threads.remove_posts(conn, [_opening_name(run)])
+    return run
+
+
+async def _open_issue(engine: Engine, api: RepoClient, run: Run) -> Issue:
+    """As with comments, the attempt is saved first, and whoever comes after a lost answer looks before opening."""
+    name, now = _opening_name(run), engine.now()
+    mine = Post(name, "issue", secrets.token_hex(8), tried_at=now)
+
+    def take_turn(conn: Connection) -> Post:
+        threads.add_post(conn, name, mine)
+        return threads.posts_in(conn, name)[0]
+
+    first = await engine.db.write(take_turn)
+    if first != mine and first.tried_at:
+        app_login = (await engine.app.identity(fresh=True)).login
+        for issue in await issues.opened_by(api, app_login, since=first.tried_at - 6 * CLOCK_SKEW):
+            if signatures.is_named(issue.body or "", name):
+                return issue
+        if now < first.tried_at + engine.options.read_lag:
+            raise Unavailable("The run's issue may have been opened, and is not listed yet")
+        await engine.db.write(threads.save_post, name, mine)
+    try:
+        body = signatures.seal(name, notices.issue_body(run), engine.options.record_key)
+        return await issues.open_issue(api, notices.issue_title(run), body)
+    except GitHubError as error:
+        if not isinstance(error, Ambiguous):
+            await engine.db.write(threads.remove_posts, [name])
+        if isinstance(error, Rejected):
+            raise Refusal(Reason.NO_ISSUE, why=f"GitHub would not open an issue ({error})") from None
+        raise
+
+
+def _opening_name(run: Run) -> str:
+    return f"issue:{run.id}"
+
+
+def _receipt(engine: Engine, repo: Repo, run: Run) -> Started:
+    links, issue = engine.ledger.links(repo), run.origin.issue
+    failed = run.status == Status.FAILED
+    return Started(
+        run_id=run.id, issue=issue, url=links.issue(issue), step_failed=failed, summary=notices.summary(run, links)
+    )

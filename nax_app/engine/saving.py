@@ -1,0 +1,122 @@
+"""Saves a decision: the run, its due times and the notices that it causes, in the caller's transaction."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from sqlalchemy import Connection
+
+from nax_app.core.rules import announcements, dispatch, timers
+from nax_app.core.rules.events import Event, Facts
+from nax_app.core.rules.machine import Decision, decide
+from nax_app.core.state.run import Run
+from nax_app.store import asks, dispatches, notifications, repos, runs, threads
+from nax_app.store.notifications import Outgoing
+from nax_app.store.repos import Repo
+from nax_app.store.tables import lane_of
+from nax_app.store.threads import Post
+from nax_app.text import cards, notices
+from nax_app.text.links import Links
+from nax_app.text.notifications import AboutIssue, notification_for
+
+# The issue waits this long for a commit and a dispatch, so that one edit of the card can link to both.
+_CARD_WAITS = timedelta(seconds=2)
+
+
+class UnknownRun(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Ledger:
+    github_url: str
+    public_url: str
+    read_lag: timedelta
+
+    def links(self, repo: Repo) -> Links:
+        return Links(f"{self.github_url}/{repo.full_name}")
+
+    def apply(
+        self, conn: Connection, run_id: str, event: Event, now: datetime, texts: Mapping[str, str] | None = None
+    ) -> Decision:
+        saved = runs.find(conn, run_id, lock=True)
+        if saved is None:
+            raise UnknownRun(run_id)
+        decision = decide(saved.run, event, Facts(), now)
+        self.save(conn, decision, saved.version, now, texts)
+        return decision
+
+    def save(
+        self,
+        conn: Connection,
+        decision: Decision,
+        version: int | None,
+        now: datetime,
+        texts: Mapping[str, str] | None = None,
+    ) -> None:
+        """Raises `Conflict` if the run is no longer at `version`."""
+        run, before = decision.run, decision.before
+        if not decision.changed:
+            return
+        runs.save(conn, run, version, dispatch.next_due(run, now), self._timer_due(run))
+        if texts:
+            kept = {text.digest for text in run.texts}
+            runs.add_texts(conn, run.id, {digest: texts[digest] for digest in kept & texts.keys()})
+        dispatches.index(conn, run, before)
+        asks.index(conn, run, before)
+        self._queue_notices(conn, decision)
+        self._queue_notifications(conn, decision, now)
+        if run.origin.opened_issue and before and before.holds_its_issue and not run.holds_its_issue:
+            reason = "completed" if run.ending == "completed" else "not_planned"
+            threads.add_post(
+                conn, lane_of(run.origin.repo_id, run.origin.issue), Post(f"close:{run.id}", "close", reason)
+            )
+        if before is None or decision.entries or run.recorded != before.recorded:
+            self.wake_issue(conn, run, now)
+
+    def wake_issue(self, conn: Connection, run: Run, now: datetime) -> None:
+        at = now + _CARD_WAITS if dispatch.is_urgent(run) else now
+        threads.wake(conn, run.origin.repo_id, run.origin.issue, at)
+
+    def _timer_due(self, run: Run) -> datetime | None:
+        due = timers.next_due(run)
+        # A timeout that moves the run on first reads the issue, where a last-second answer may not be listed yet.
+        return due + self.read_lag if due and timers.moves_on(run, due) else due
+
+    def _queue_notices(self, conn: Connection, decision: Decision) -> None:
+        run = decision.run
+        for position, entry in decision.numbered_entries:
+            if entry.what not in notices.WORTH_A_NOTICE or (run.parked_silently and entry.what != "job-ended"):
+                continue
+            digests = (shown.text.digest for shown in notices.results_to_post(run, entry))
+            texts = runs.load_texts(conn, run.id, digests, cards.ROOM)
+            if body := notices.for_entry(run, entry, texts, self.links(repos.get(conn, run.origin.repo_id))):
+                lane = lane_of(run.origin.repo_id, run.origin.issue)
+                threads.add_post(conn, lane, Post(f"notice:{run.id}:{position}", "comment", body))
+
+    def _queue_notifications(self, conn: Connection, decision: Decision, now: datetime) -> None:
+        run = decision.run
+        for position, entry in decision.numbered_entries:
+            if not (listeners := announcements.listeners(run, entry)):
+                continue
+            repo, number = repos.get(conn, run.origin.repo_id), run.origin.issue
+            issue = AboutIssue(
+                repository=repo.full_name, number=number, title=run.origin.title, url=self.links(repo).issue(number)
+            )
+            told = notification_for(run, position, issue, f"{self.public_url}/runs/{run.id}")
+            for channel, target, amends in listeners:
+                outgoing = Outgoing(
+                    id=f"{told.id}:{channel}:{'amend' if amends else 'new'}",
+                    line=f"{run.id}:{channel}",
+                    channel=channel,
+                    run_id=run.id,
+                    repo_id=repo.id,
+                    ask_id=told.step.id if told.step else None,
+                    occasion=told.type,
+                    amends=amends,
+                    target=target.model_dump_json(),
+                    content=told.model_dump_json(),
+                    created_at=now,
+                    due_at=now,
+                )
+                notifications.add(conn, outgoing)

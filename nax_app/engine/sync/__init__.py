@@ -1,0 +1,1 @@
+"""Makes GitHub and the notification channels match each run."""

@@ -1,0 +1,173 @@
+"""Sends, finds, follows and cancels the Actions runs of a repository's jobs, as `core.dispatch` directs."""
+
+import asyncio
+from collections import defaultdict
+from contextlib import nullcontext
+from datetime import datetime, timedelta
+
+import structlog
+from sqlalchemy import Connection
+
+from nax_app.core.rules import dispatch, events
+from nax_app.core.rules.dispatch import Move
+from nax_app.core.state.run import Run, run_id_in
+from nax_app.core.state.visits import ActionsRun, Ask, Job
+from nax_app.engine.context import CLOCK_SKEW, Engine, StepAside
+from nax_app.github import actions, issues
+from nax_app.github.errors import Ambiguous, Rejected, Unavailable, unless_gone
+from nax_app.github.payloads import WorkflowRun
+from nax_app.store import dispatches, leases
+from nax_app.store.leases import Lease, LeaseLost
+from nax_app.store.repos import Repo
+from nax_app.text import notices
+
+log = structlog.get_logger()
+
+_SOON = timedelta(seconds=1)
+_AFTER_A_FAULT = timedelta(seconds=5)
+_KEEP_CANCELLING = timedelta(minutes=5)
+
+
+class Desk:
+    """One turn of the reconciler at one repository's jobs."""
+
+    def __init__(self, engine: Engine, repo: Repo, lease: Lease) -> None:
+        self._engine, self._repo, self._lease = engine, repo, lease
+        self._api = engine.api(repo)
+        self._workflows: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def advance(self, run: Run, job: Job) -> None:
+        move, ticket = dispatch.next_move(run, job), run.id_of(job)
+        if move is None:
+            return
+        moves = {
+            Move.SEND: self._send,
+            Move.LOOK: self._look,
+            Move.POLL: self._poll,
+            Move.PUBLISH: self._publish,
+            Move.CANCEL: self._cancel,
+        }
+        # Without a claim, a workflow's runs can be told apart only if one at a time is in doubt.
+        one_at_a_time = not job.claims and move in (Move.SEND, Move.LOOK)
+        async with self._workflows[job.workflow] if one_at_a_time else nullcontext():
+            try:
+                news = await moves[move](run, job, ticket)
+            except Unavailable as error:
+                log.warning("GitHub is unavailable", ticket=ticket, cause=str(error))
+                news = [events.CheckLater(ticket, error.retry_at or self._engine.now() + _AFTER_A_FAULT)]
+            except LeaseLost:
+                raise
+            except Exception:
+                log.exception("job step failed", ticket=ticket, move=move.name)
+                news = [events.CheckLater(ticket)]
+            # What GitHub said stays true under a lost lease, and dropping it would only leave a dispatch in doubt.
+            if news:
+                await self._engine.apply(run.id, *news)
+
+    async def _send(self, run: Run, job: Job, ticket: str) -> list[events.Event]:
+        engine = self._engine
+        await self._api.name()  # a token in hand first, so that failing to get one leaves nothing in doubt
+        intent_at = await engine.db.write(self._record_intent, run.id, job, ticket)
+        if intent_at is None:
+            return []
+        try:
+            # A worker that stalls here must not send after another has given the dispatch up for lost.
+            started = await actions.dispatch(self._api, job, send_by=intent_at + engine.options.settle / 4)
+        except Ambiguous as error:
+            log.warning("dispatch in doubt", ticket=ticket, cause=str(error))
+            return []
+        except Unavailable as error:
+            return [events.NotSent(ticket, error.retry_at or engine.now() + _AFTER_A_FAULT)]
+        except Rejected as error:
+            advice = f"It needs `workflow_dispatch` and each input, on the default branch and on `{job.ref}`."
+            return [events.JobFailed(ticket, f"GitHub would not start `{job.workflow}`: {error}\n{advice}")]
+        log.info("dispatched", ticket=ticket, workflow=job.workflow, actions_run=started and started.id)
+        gate = run.visits[job.number - 2] if job.number > 1 else None
+        if isinstance(gate, Ask) and gate.artifact and gate.artifact.approved_at and job.sends == 0:
+            engine.answer_to_dispatch.observe(max((engine.now() - gate.artifact.approved_at).total_seconds(), 0))
+        return [events.Dispatched(ticket, started) if started else events.SentUnnamed(ticket)]
+
+    def _record_intent(self, conn: Connection, run_id: str, job: Job, ticket: str) -> datetime | None:
+        leases.require(conn, self._lease)
+        ledger, now = self._engine.ledger, self._engine.now()
+        if not job.claims and any(other.looking for other in dispatches.in_doubt(conn, self._repo.id, job.workflow)):
+            ledger.apply(conn, run_id, events.CheckLater(ticket, now + _SOON), now)
+            return None
+        decision = ledger.apply(conn, run_id, events.Sending(ticket), now)
+        return None if decision.refusal or decision.run.failure else now
+
+    async def _look(self, run: Run, job: Job, ticket: str) -> list[events.Event]:
+        engine = self._engine
+        assert job.intent_at
+        listed = await unless_gone(actions.runs_since(self._api, job.workflow, job.intent_at - CLOCK_SKEW)) or []
+        app_login = (await engine.app.identity(fresh=True)).login
+        ref = job.ref.removeprefix("refs/heads/").removeprefix("refs/tags/")
+        alike = [
+            found
+            for found in listed
+            if found.actor
+            and (found.actor.login, found.event, found.head_branch) == (app_login, "workflow_dispatch", ref)
+        ]
+        found = await engine.db.read(self._first_unowned, job, alike)
+        if found is None:
+            return [events.NotFound(ticket, engine.options.settle)]
+        log.info("dispatch adopted", ticket=ticket, actions_run=found.id)
+        return [events.Dispatched(ticket, ActionsRun(id=found.id, url=found.html_url)), *_ending(ticket, found)]
+
+    def _first_unowned(self, conn: Connection, job: Job, alike: list[WorkflowRun]) -> WorkflowRun | None:
+        assert job.intent_at
+        owned = dispatches.owners(conn, [found.id for found in alike])
+        # On a retry's last look, whatever started after a later doubtful send may be that one's.
+        others = dispatches.in_doubt(conn, self._repo.id, job.workflow)
+        later = [other.intent_at.replace(microsecond=0) for other in others if other.intent_at > job.intent_at]
+        unowned = (found for found in alike if found.id not in owned)
+        return next((found for found in unowned if all(found.created_at < moment for moment in later)), None)
+
+    async def _poll(self, run: Run, job: Job, ticket: str) -> list[events.Event]:
+        assert job.actions_run
+        found = await actions.find(self._api, job.actions_run.id)
+        if found is None:
+            return [events.CheckLater(ticket), events.JobEnded(ticket, job.actions_run.id, "deleted")]
+        return [events.CheckLater(ticket), *_ending(ticket, found)]
+
+    async def _publish(self, run: Run, job: Job, ticket: str) -> list[events.Event]:
+        base = run.origin.pull_branch or run.source.default_branch
+        body = notices.pull_body(run, self._engine.ledger.links(self._repo))
+        try:
+            return [
+                events.Published(
+                    ticket, await issues.open_pull(self._api, run.branch, base, notices.pull_title(run), body)
+                )
+            ]
+        except Rejected as error:
+            if "already exists" in str(error):  # ours, from a request whose answer was lost, and not listed yet
+                raise Unavailable(str(error)) from None
+            return [events.JobFailed(ticket, f"GitHub would not open the pull request from `{run.branch}`: {error}")]
+
+    async def _cancel(self, run: Run, job: Job, ticket: str) -> list[events.Event]:
+        assert job.actions_run
+        try:
+            now = self._engine.now()
+            if not await actions.cancel(self._api, job.actions_run.id) and now < run.log[-1].at + _KEEP_CANCELLING:
+                return [events.CheckLater(ticket, now + _AFTER_A_FAULT)]
+        except Rejected as error:
+            log.warning("Actions run not cancelled", ticket=ticket, cause=str(error))
+        return [events.JobEnded(ticket, job.actions_run.id, "cancelled")]
+
+
+async def actions_run_ended(engine: Engine, repo: Repo, ended: WorkflowRun, received_at: datetime) -> None:
+    def find(conn: Connection) -> tuple[str | None, bool]:
+        return dispatches.owners(conn, [ended.id]).get(ended.id), bool(
+            dispatches.in_doubt(conn, repo.id, ended.workflow)
+        )
+
+    ticket, any_in_doubt = await engine.db.read(find)
+    if ticket and (news := _ending(ticket, ended)):
+        await engine.apply(run_id_in(ticket), *news)
+    elif any_in_doubt and engine.now() < received_at + _AFTER_A_FAULT:
+        # A quick run can end before its id is saved. Past this, polling finds it.
+        raise StepAside(engine.now() + _SOON)
+
+
+def _ending(ticket: str, found: WorkflowRun) -> list[events.Event]:
+    return [events.JobEnded(ticket, found.id, found.conclusion or "unknown")] if found.status == "completed" else []

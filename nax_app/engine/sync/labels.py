@@ -1,0 +1,133 @@
+"""Puts a run's labels and assignees on its issue, and creates the App's labels in each new repository."""
+
+from datetime import timedelta
+
+import structlog
+from sqlalchemy import Connection
+
+from nax_app.core import labels
+from nax_app.core.flows.notify import GitHubChannel
+from nax_app.core.rules import announcements
+from nax_app.core.state.run import Run, Status
+from nax_app.engine.context import Engine, Later
+from nax_app.github import issues
+from nax_app.github.errors import Rejected, Uninstalled
+from nax_app.github.repo import RepoClient
+from nax_app.store import leases, repos, threads
+from nax_app.store.leases import Lease, LeaseLost
+from nax_app.store.threads import Marks, Ownership, Post, Thread
+
+log = structlog.get_logger()
+
+_MOST_ASSIGNEES = 10
+
+
+async def update(
+    engine: Engine, api: RepoClient, lease: Lease, thread: Thread, run: Run | None, doubted: list[Post]
+) -> None:
+    def save(conn: Connection, marks: Marks) -> None:
+        leases.require(conn, lease)
+        threads.save_marks(conn, thread.lane, marks)
+
+    wanted_labels, wanted_assignees = _wanted(run)
+    marks = thread.marks.model_copy(deep=True)
+    for post in doubted:
+        (marks.labels if post.kind == "relabel" else marks.assignees)[post.content] = "unsure"
+    await _notice_theirs(api, thread.issue, marks, wanted_labels, wanted_assignees)
+    add_labels, drop_labels = _plan(marks.labels, wanted_labels)
+    assign, unassign = _plan(marks.assignees, wanted_assignees)
+    if marks != thread.marks:
+        await engine.db.write(save, marks.model_copy(deep=True))
+    if not (add_labels or drop_labels or assign or unassign):
+        return
+    try:
+        for label in drop_labels:
+            await issues.remove_label(api, thread.issue, label)
+            del marks.labels[label]
+        if add_labels:
+            await issues.add_labels(api, thread.issue, add_labels)
+            marks.labels |= dict.fromkeys(add_labels, "ours")
+        if unassign:
+            await issues.unassign(api, thread.issue, unassign)
+            marks.assignees = {login: state for login, state in marks.assignees.items() if login not in unassign}
+        if assign:
+            assigned = await issues.assign(api, thread.issue, assign)
+            marks.assignees |= {login: "ours" if login in assigned else "theirs" for login in assign}
+    finally:
+        try:
+            await engine.db.write(save, marks)
+        except LeaseLost:
+            await engine.db.write(_doubt, engine, lease, thread, add_labels + drop_labels, assign + unassign)
+            raise
+
+
+def _doubt(
+    conn: Connection, engine: Engine, lease: Lease, thread: Thread, touched: list[str], people: list[str]
+) -> None:
+    """This worker stalled, and may have undone its successor's work. Whoever comes next checks all it touched."""
+    for label in touched:
+        threads.add_post(conn, thread.lane, Post(f"relabel:{lease.token}:{thread.lane}:{label}", "relabel", label))
+    for login in people:
+        threads.add_post(conn, thread.lane, Post(f"reassign:{lease.token}:{thread.lane}:{login}", "reassign", login))
+    threads.wake(conn, thread.repo_id, thread.issue, engine.now())
+
+
+def _wanted(run: Run | None) -> tuple[list[str], list[str]]:
+    if run and run.status == Status.FAILED:
+        failed = next(entry for entry in reversed(run.log) if entry.what == "failed")
+        told = announcements.settings_for(run, failed).on_failure.github or GitHubChannel()
+        return [labels.FAILED, *told.labels], [login.lower() for login in told.assign[:_MOST_ASSIGNEES]]
+    ask = run.open_ask if run else None
+    if run is None or ask is None:
+        return [], []
+    github = run.step_of(ask).notify.on_wait.github
+    takers = [given.taker.login for given in ask.delegations]
+    people = [*(github.assign if github else ()), *takers, *ask.approval.named_users]
+    wanted_labels = dict.fromkeys([labels.WAITING, *(github.labels if github else ())])
+    return list(wanted_labels), list(dict.fromkeys(map(str.lower, people)))[:_MOST_ASSIGNEES]
+
+
+async def _notice_theirs(
+    api: RepoClient, number: int, marks: Marks, wanted_labels: list[str], people: list[str]
+) -> None:
+    """What is on the issue before the App would add it is a person's, and stays when the run moves on."""
+    new_labels = [label for label in wanted_labels if label not in marks.labels and not label.startswith("nax:")]
+    new_people = [login for login in people if login not in marks.assignees]
+    if (new_labels or new_people) and (issue := await issues.find(api, number)):
+        present = {label.name.lower() for label in issue.labels}
+        assigned = {user.login.lower() for user in issue.assignees or ()}
+        marks.labels |= {label: "theirs" for label in new_labels if label.lower() in present}
+        marks.assignees |= {login: "theirs" for login in new_people if login in assigned}
+
+
+def _plan(known: dict[str, Ownership], wanted: list[str]) -> tuple[list[str], list[str]]:
+    """What to add and what to remove. Both are marked as unsure in `known`."""
+    for name in [name for name, state in known.items() if state == "theirs" and name not in wanted]:
+        del known[name]
+    add = [name for name in wanted if known.get(name, "unsure") == "unsure"]
+    remove = [name for name in known if name not in wanted]
+    known.update(dict.fromkeys(add + remove, "unsure"))
+    return add, remove
+
+
+_LABELS = {
+    labels.WAITING: ("fbca04", "A nax run is waiting for a person"),
+    labels.FAILED: ("d73a4a", "A nax run has failed: comment /nax retry or /nax stop"),
+    labels.APPROVE: ("0e8a16", "Add this label to approve"),
+    labels.STOP: ("6e7781", "Add this label to stop the run"),
+}
+# 120 labels an hour: a quarter of the content that GitHub lets an installation create.
+_BETWEEN_REPOS = timedelta(minutes=2)
+
+
+async def create(engine: Engine, lease: Lease) -> None:
+    waiting = await engine.db.read(repos.next_needing_labels, int(lease.key), engine.now())
+    for repo in waiting[:1]:
+        try:
+            for name, (color, description) in _LABELS.items():
+                await issues.define_label(engine.api(repo).for_cosmetics(), name, color, description)
+        except (Rejected, Uninstalled) as error:  # no harm: GitHub makes a label when it is first used
+            log.warning("labels not created", repo=repo.full_name, cause=str(error))
+        await engine.db.write(repos.labels_made, repo.id)
+    if len(waiting) > 1:
+        raise Later(engine.now() + _BETWEEN_REPOS)

@@ -1,0 +1,52 @@
+"""Makes a repository match its runs: first the record, then the jobs. The issue follows in `display`."""
+
+import asyncio
+
+from sqlalchemy import Connection
+
+from nax_app.core.rules import dispatch
+from nax_app.core.state.run import Run
+from nax_app.engine.context import Engine
+from nax_app.engine.records import commit, restore
+from nax_app.engine.sync import jobs
+from nax_app.store import repos, runs
+from nax_app.store.leases import Lease
+from nax_app.store.repos import Repo
+
+_RUNS_AT_ONCE = 100
+
+
+async def reconcile(engine: Engine, lease: Lease) -> None:
+    repo, heads, due = await engine.db.read(_load, engine, int(lease.key))
+    if repo.in_doubt:
+        await restore.ensure_current(engine, repo)
+        return  # what is still due comes round again, as it is now
+    current = {run.id: run for run in due}
+    try:
+        for branch in {run.source.settings.state_branch for run in due}:
+            unrecorded = [
+                run for run in due if dispatch.needs_commit(run) and run.source.settings.state_branch == branch
+            ]
+            recorded = await commit.commit_runs(engine, repo, lease, branch, heads.get(branch), unrecorded)
+            current |= {run.id: run for run in recorded}
+    except Exception:
+        # What is already on record need not wait for what is not, and the core lets nothing else be sent.
+        await _advance_jobs(engine, repo, lease, list(current.values()))
+        raise
+    await _advance_jobs(engine, repo, lease, list(current.values()))
+
+
+def _load(conn: Connection, engine: Engine, repo_id: int) -> tuple[Repo, dict[str, str], list[Run]]:
+    return (
+        repos.get(conn, repo_id),
+        repos.heads(conn, repo_id),
+        runs.with_work(conn, repo_id, engine.now(), _RUNS_AT_ONCE),
+    )
+
+
+async def _advance_jobs(engine: Engine, repo: Repo, lease: Lease, due: list[Run]) -> None:
+    desk, now = jobs.Desk(engine, repo, lease), engine.now()
+    turns = (desk.advance(run, job) for run in due for job in run.jobs if job.check_at and job.check_at <= now)
+    for outcome in await asyncio.gather(*turns, return_exceptions=True):
+        if isinstance(outcome, BaseException):
+            raise outcome

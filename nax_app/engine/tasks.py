@@ -1,0 +1,61 @@
+"""All the work that the server does by itself: the list of its tasks, and those that run on a timer."""
+
+from datetime import datetime, timedelta
+
+from sqlalchemy import Connection
+
+from nax_app.engine import installations
+from nax_app.engine.context import Engine
+from nax_app.engine.records import restore
+from nax_app.engine.sync import comments, labels, notifier, reconciler
+from nax_app.engine.webhooks import missed, queues
+from nax_app.engine.worker import Duty
+from nax_app.store import chores, deliveries, notifications, repos, runs, threads
+from nax_app.store import chores as chore_times
+from nax_app.store.leases import Lease
+
+# GitHub can redeliver for three days, and Enterprise Server for seven.
+_KEEP_DELIVERIES = timedelta(days=8)
+
+
+async def _sweep(engine: Engine) -> timedelta:
+    await missed.sweep_past(engine, engine.now())
+    return engine.options.sweep_every
+
+
+async def _prune(engine: Engine) -> timedelta:
+    more = await engine.db.write(chores.prune, engine.now(), _KEEP_DELIVERIES)
+    return timedelta(seconds=1) if more else timedelta(hours=1)
+
+
+async def _discover(engine: Engine) -> timedelta:
+    """Finds the installations that the database lacks, as a new or lost one lacks them all."""
+    known = await engine.db.read(repos.installation_ids)
+    for installation_id in set(await engine.app.installation_ids()) - known:
+        await installations.sync_installation(engine, installation_id)
+    return timedelta(days=1)
+
+
+_CHORES = {missed.NAME: _sweep, "prune": _prune, "discover": _discover}
+
+
+def schedule_for_start(conn: Connection, now: datetime) -> None:
+    for name in _CHORES:
+        chores.make_due(conn, name, now)
+    repos.doubt(conn, now)  # the database may be a backup that was put back
+
+
+async def perform(engine: Engine, lease: Lease) -> None:
+    pause = await _CHORES[lease.key](engine)
+    await engine.db.write(chores.make_due, lease.key, engine.now() + pause)
+
+
+DUTIES = [
+    Duty("repo", [runs.repos_with_work], reconciler.reconcile),
+    Duty("lane", [deliveries.due_lanes, runs.lanes_with_timers], queues.work_through),
+    Duty("issue", [threads.due_lanes], comments.update),
+    Duty("notify", [notifications.due_lines], notifier.send_line, at_once=50),
+    Duty("labels", [repos.needing_labels], labels.create, at_once=10),
+    Duty("restore", [repos.in_doubt], restore.check_next, at_once=10),
+    Duty("chore", [chore_times.due], perform),
+]

@@ -1,0 +1,1 @@
+"""Incoming webhooks: storing them, handling them in order, and fetching those that never arrived."""

@@ -1,0 +1,145 @@
+"""Works through one queue: its deliveries in the order that they came, then the timers of its run."""
+
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+import structlog
+from sqlalchemy import Connection
+
+from nax_app.core.rules import timers
+from nax_app.core.rules.events import Cancel, Facts, Tick
+from nax_app.core.rules.machine import decide
+from nax_app.core.state.run import Run
+from nax_app.engine import installations
+from nax_app.engine.context import CLOCK_SKEW, Engine, Later, StepAside
+from nax_app.engine.records import restore
+from nax_app.engine.requests import commands, slack_clicks, submit
+from nax_app.engine.sync import jobs
+from nax_app.engine.webhooks import issue_events, missed
+from nax_app.engine.webhooks.intake import INSTALLATION_EVENTS
+from nax_app.github import issues
+from nax_app.github.errors import Unavailable, Uninstalled
+from nax_app.github.payloads import Webhook
+from nax_app.store import deliveries, repos, runs, threads
+from nax_app.store.database import DATABASE_TROUBLE
+from nax_app.store.deliveries import Delivery
+from nax_app.store.leases import Lease
+from nax_app.store.repos import Repo
+from nax_app.store.runs import Conflict, Saved
+from nax_app.store.threads import Post
+from nax_app.text import replies
+
+log = structlog.get_logger()
+
+
+_TRIES_IN_TURN = 3
+_SET_ASIDE_FOR = timedelta(hours=1)
+
+
+async def work_through(engine: Engine, lease: Lease) -> None:
+    for delivery in await engine.db.read(deliveries.next_in, lease.key, engine.now()):
+        with structlog.contextvars.bound_contextvars(delivery=delivery.guid):
+            await _take_turn(engine, delivery)
+        if engine.crowd.is_at_the_door:
+            return
+    await fire(engine, lease.key)
+
+
+async def _take_turn(engine: Engine, delivery: Delivery) -> None:
+    hook = None
+    try:
+        if delivery.event == slack_clicks.EVENT:
+            await slack_clicks.carry_out(engine, delivery)
+        else:
+            hook = Webhook.model_validate_json(delivery.payload)
+            await _handle(engine, delivery, hook)
+    except StepAside as aside:
+        await engine.db.write(deliveries.postpone, delivery.guid, aside.until)
+        return
+    except Uninstalled:
+        assert hook
+        await installations.sync(engine, hook)
+    except (Later, Unavailable, *DATABASE_TROUBLE):
+        raise  # the lane waits, so that an "approve" never overtakes a "stop"
+    except Exception:
+        await engine.db.write(deliveries.count_error, delivery.guid)
+        if delivery.errors + 1 < _TRIES_IN_TURN:
+            raise
+        log.exception("delivery set aside")
+        await engine.db.write(_set_aside, engine, delivery, hook)
+        return
+    await engine.db.write(deliveries.finish, delivery.guid)
+
+
+async def _handle(engine: Engine, delivery: Delivery, hook: Webhook) -> None:
+    if delivery.event in INSTALLATION_EVENTS:
+        await installations.sync(engine, hook)
+    elif repo := await installations.repo_of(engine, hook):
+        if hook.workflow_run:
+            await jobs.actions_run_ended(engine, repo, hook.workflow_run, delivery.received_at)
+        else:
+            await issue_events.handle(engine, repo, delivery, hook)
+
+
+def _set_aside(conn: Connection, engine: Engine, delivery: Delivery, hook: Webhook | None) -> None:
+    deliveries.postpone(conn, delivery.guid, engine.now() + _SET_ASIDE_FOR)
+    is_command = hook and hook.action in ("created", "labeled") and delivery.errors + 1 == _TRIES_IN_TURN
+    if is_command and hook and hook.sender and hook.thread and hook.repository and repos.find(conn, hook.repository.id):
+        apology = replies.to(hook.sender.login, replies.SET_ASIDE)
+        threads.add_post(conn, delivery.lane, Post(f"error:{delivery.guid}", "comment", apology))
+        threads.wake(conn, hook.repository.id, hook.thread.number, engine.now())
+
+
+_NEXT_TRY = timedelta(seconds=30)
+_WAIT_FOR_A_GAP = timedelta(hours=1)
+
+
+async def fire(engine: Engine, lane: str) -> None:
+    saved = await engine.db.read(_due, engine, lane)
+    if saved is None:
+        return
+    repo = await engine.db.read(repos.get, saved.run.origin.repo_id)
+    # One moment for the whole turn: a reminder must not turn into a timeout that has read no comments.
+    now, found = engine.now(), Facts()
+    try:
+        await restore.ensure_current(engine, repo)
+        if timers.moves_on(saved.run, now):
+            await _take_missed_deliveries(engine, now)
+            if await engine.db.read(_due, engine, lane) is None:
+                return  # one was for this issue, and it goes before the comments that came after it
+            await _read_new_comments(engine, repo, saved.run)
+            found = Facts(head=await submit.head_of_pull(engine.api(repo), saved.run))
+    except (StepAside, Unavailable) as held:  # only the timer waits; the issue's commands go on
+        until = held.until if isinstance(held, StepAside) else held.retry_at or now + _NEXT_TRY
+        await engine.db.write(runs.postpone_timer, saved, until)
+        return
+    ask_number = len(saved.run.visits)
+    saved = await engine.db.read(_due, engine, lane)
+    if saved and len(saved.run.visits) == ask_number:
+        with suppress(Conflict):  # if the timer is still due, it comes round again
+            await engine.db.write(engine.ledger.save, decide(saved.run, Tick(), found, now), saved.version, now)
+
+
+def _due(conn: Connection, engine: Engine, lane: str) -> Saved | None:
+    saved = runs.with_timer(conn, lane, engine.now())
+    return None if saved and deliveries.next_in(conn, lane, engine.now()) else saved
+
+
+async def _take_missed_deliveries(engine: Engine, now: datetime) -> None:
+    """A label or a close leaves no comment to read, and any delivery that GitHub keeps back could be one."""
+    await missed.sweep_past(engine, now - engine.options.read_lag)
+    if engine.gap_since and now < engine.gap_since + _WAIT_FOR_A_GAP:
+        raise StepAside(now + _NEXT_TRY)
+
+
+async def _read_new_comments(engine: Engine, repo: Repo, run: Run) -> None:
+    ask, api = run.open_ask, engine.api(repo)
+    if ask is None or ask.card is None:
+        return
+    issue = await issues.find(api, run.origin.issue)
+    if issue is None:
+        await engine.apply(run.id, Cancel("The issue was deleted or transferred."))
+    else:
+        comments = await issues.comments(api, issue.number, since=ask.card.created_at)
+        # Past the deadline too: the core turns a late answer away, but a late "stop" still stops.
+        await commands.catch_up(engine, repo, run, issue, comments, until=engine.now() + CLOCK_SKEW)

@@ -1,0 +1,78 @@
+"""What `validate`, `doctor` and `graph` print."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import PurePath
+
+from nax_app.core.flows.approval import END, STOP
+from nax_app.core.flows.flow import AgentStep, Flow, Step, WorkflowStep
+from nax_app.core.flows.repo_check import Survey
+from nax_app.core.flows.routes import routes_from
+from nax_app.core.health import Finding
+from nax_app.text.markdown import printable
+
+
+def survey_lines(found: Survey, root: PurePath) -> list[str]:
+    """Paths start at `root`, so that a terminal or an editor can open them."""
+    warnings = (replace(warning, message=f"warning: {warning.message}") for warning in found.warnings)
+    problems = sorted([*found.errors, *warnings])
+    return [_one_line(str(replace(problem, file=(root / problem.file).as_posix()))) for problem in problems]
+
+
+def survey_summary(found: Survey) -> str:
+    if found.settings is None:
+        return "The flows are checked once the settings can be read."
+    if not found.names:
+        return "Nothing was checked. Run this in the repository's top folder."
+    errors, warnings = _counted(len(found.errors), "error"), _counted(len(found.warnings), "warning")
+    return f"Checked {_counted(len(found.names), 'flow')}: {errors}, {warnings}."
+
+
+def finding_lines(finding: Finding) -> str:
+    level = finding.level.upper() if finding.level == "problem" else finding.level
+    line = f"{level:<9}{finding.area:<14}{_one_line(finding.what)}"
+    return f"{line}\n{'':<23}Fix: {_one_line(finding.fix)}" if finding.fix else line
+
+
+def findings_summary(findings: Iterable[Finding]) -> str:
+    levels = [finding.level for finding in findings]
+    return f"Found {_counted(levels.count('problem'), 'problem')} and {_counted(levels.count('warning'), 'warning')}."
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number or 'no'} {noun}{'' if number == 1 else 's'}"
+
+
+def _one_line(text: str) -> str:
+    return " ".join(printable(text).splitlines())
+
+
+_COULD_BE_SYNTAX = re.compile(r"[^\w ,.?!/'-]|(?<![^\W_])_|_(?![^\W_])")
+
+
+def mermaid(flow: Flow) -> str:
+    # Nodes are numbered, as Mermaid gives a meaning to ids such as `end`, `class` and `a--b`.
+    nodes = {step.id: f"s{number}" for number, step in enumerate(flow.steps, start=1)} | {STOP: "stopped", END: "done"}
+    routes = [(step, route) for step in flow.steps for route in routes_from(flow, step)]
+    targets = {route.target for _, route in routes}
+    lines = ['started(["start"])', *(nodes[step.id] + _shape(step) for step in flow.steps)]
+    lines += [f'{nodes[ending]}(["{ending}"])' for ending in (END, STOP) if ending in targets]
+    lines.append("started --> s1")
+    for step, route in routes:
+        label = f"|{_label(route.when)}|" if route.when else ""
+        lines.append(f"{nodes[step.id]} {'-.->' if route.is_detour else '-->'}{label} {nodes[route.target]}")
+    return "\n    ".join(["flowchart TD", *lines])
+
+
+def _shape(step: Step) -> str:
+    if isinstance(step, AgentStep):
+        return f"[{_label(step.name, ', '.join(agent.key for agent in step.roster))}]"
+    if isinstance(step, WorkflowStep):
+        return f"[[{_label(step.name, step.workflow)}]]"
+    return "{{" + _label(step.name) + "}}"
+
+
+def _label(*lines: str) -> str:
+    escaped = (_COULD_BE_SYNTAX.sub(lambda match: f"#{ord(match[0])};", printable(line)) for line in lines)
+    return f'"{"<br>".join(escaped)}"'

@@ -1,0 +1,114 @@
+"""The API's errors: a status, a code for programs, and a sentence for people."""
+
+from typing import TypeVar
+
+import structlog
+from aiohttp import web
+from pydantic import BaseModel, ValidationError
+from sqlalchemy.exc import SQLAlchemyError
+
+from nax_app.core.refusals import Reason, Refusal
+from nax_app.engine.requests.inbox import Inactive, NotFound
+from nax_app.github.errors import GitHubError
+from nax_app.github.users import SignInFailed
+from nax_app.text import refusals
+from nax_app.text.api_models import ErrorBody, ErrorDetail
+from nax_app.text.markdown import plain_text
+
+log = structlog.get_logger()
+
+M = TypeVar("M", bound=BaseModel)
+
+_FORBIDDEN = (
+    *(Reason.NO_ACCESS, Reason.NOT_AN_APPROVER, Reason.SELF_APPROVAL, Reason.SEAT_GIVEN_AWAY),
+    *(Reason.WRONG_JOB, Reason.FORK, Reason.NOT_STARTED_BY, Reason.NOT_INSTALLED, Reason.ACTOR_HAS_NO_ACCESS),
+)
+_INVALID = (
+    *(Reason.INVALID_ACTION, Reason.INVALID_VALUE, Reason.REASON_REQUIRED, Reason.NOTE_TOO_LONG),
+    *(Reason.CHECKLIST_INCOMPLETE, Reason.UNKNOWN_FLOW, Reason.INVALID_FLOW, Reason.FLOW_DISABLED, Reason.NO_ISSUE),
+)
+_FIELD_AT_FAULT = {Reason.INVALID_ACTION: "action", Reason.REASON_REQUIRED: "comment", Reason.NOTE_TOO_LONG: "comment"}
+
+
+class ApiError(Exception):
+    def __init__(self, status: int, code: str, message: str, fields: dict[str, str] | None = None) -> None:
+        self.status = status
+        self.detail = ErrorDetail(code=code, message=message, fields=fields or {})
+
+    @classmethod
+    def of(cls, refusal: Refusal) -> "ApiError":
+        reason = refusal.reason
+        status = 403 if reason in _FORBIDDEN else 400 if reason in _INVALID else 409
+        fields = refusal.details["problems"] if reason == Reason.INVALID_VALUE else None
+        if reason in _FIELD_AT_FAULT:
+            fields = {_FIELD_AT_FAULT[reason]: plain_text(refusals.explain(refusal))}
+        code = "RUN_NOT_RUNNING" if reason in (Reason.RUN_FAILED, Reason.RUN_FINISHED) else reason.name
+        return cls(status, code, plain_text(refusals.explain(refusal)), fields)
+
+    def response(self) -> web.Response:
+        return json_response(ErrorBody(error=self.detail), self.status)
+
+
+def json_response(body: BaseModel, status: int = 200) -> web.Response:
+    return web.json_response(text=body.model_dump_json(), status=status, headers={"Cache-Control": "no-store"})
+
+
+def bearer_token(request: web.Request) -> str:
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not token.strip() or not token.isascii():
+        raise ApiError(401, "UNAUTHENTICATED", "Send a token as `Authorization: Bearer <token>`.")
+    return token.strip()
+
+
+async def read_body(request: web.Request, model: type[M]) -> M:
+    try:
+        return model.model_validate_json(await request.read() or b"{}")
+    except web.HTTPRequestEntityTooLarge:
+        raise ApiError(413, "TOO_LARGE", f"The request is over {request.client_max_size >> 20} MB.") from None
+    except ValidationError as error:
+        raise invalid(error) from None
+
+
+def invalid(error: ValidationError) -> ApiError:
+    fields = {".".join(map(str, problem["loc"])): problem["msg"] for problem in error.errors()[:20]}
+    if "" in fields:
+        return ApiError(400, "INVALID_JSON", f"The body must be a JSON object. {fields['']}.")
+    message = " ".join(f"`{name}`: {problem}." for name, problem in fields.items())
+    return ApiError(400, "INVALID_ACTION" if "action" in fields else "INVALID_VALUE", message, fields)
+
+
+EXPECTED = (ApiError, Refusal, NotFound, Inactive, SignInFailed, GitHubError)
+
+
+def as_api_error(error: Exception) -> ApiError:
+    """For one of `EXPECTED`."""
+    match error:
+        case ApiError():
+            return error
+        case Refusal():
+            return ApiError.of(error)
+        case NotFound():
+            return ApiError(404, "NOT_FOUND", "There is no such run or step, or you cannot read its repository.")
+        case Inactive():
+            message = "The repository is archived, or the App is suspended or no longer installed there."
+            return ApiError(409, "REPOSITORY_INACTIVE", message)
+        case SignInFailed():
+            return ApiError(401, "UNAUTHENTICATED", f"{error} Sign in again.")
+    return ApiError(503, "GITHUB_UNAVAILABLE", f"{error}. Nothing was changed: try again.")
+
+
+def with_errors_as_json(route: web.AbstractRouteDef) -> web.RouteDef:
+    """Not a middleware, because aiohttp's chain of those slows every webhook."""
+    assert isinstance(route, web.RouteDef)
+    handler = route.handler
+
+    async def handle(request: web.Request) -> web.StreamResponse:
+        try:
+            return await handler(request)
+        except EXPECTED as error:
+            return as_api_error(error).response()
+        except (SQLAlchemyError, OSError) as error:
+            log.error("the database is unavailable", cause=str(error))
+            return ApiError(503, "DATABASE_UNAVAILABLE", "The database is unavailable. Try again.").response()
+
+    return web.route(route.method, route.path, handle, **route.kwargs)

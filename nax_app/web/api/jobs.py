@@ -1,0 +1,44 @@
+"""The routes that Actions jobs call, with their OIDC token as proof of who they are."""
+
+from aiohttp import web
+
+from nax_app.core import limits
+from nax_app.core.job_protocol import Claimed, JobReport, Receipt, Started, StartRequest
+from nax_app.engine.requests import claims, start
+from nax_app.github.oidc import InvalidToken, VerifiedJob
+from nax_app.web.api.errors import ApiError, bearer_token
+from nax_app.web.api.openapi import Api
+from nax_app.web.services import services_of
+
+
+async def _job(request: web.Request) -> VerifiedJob:
+    services = services_of(request)
+    try:
+        job = await services.job_tokens.verify(bearer_token(request))
+    except InvalidToken as error:
+        raise ApiError(401, "UNAUTHENTICATED", str(error)) from None
+    # Any repository on GitHub can get a token for this address.
+    if not await services.engine.serves_for_sure(job.repository.owner):
+        raise ApiError(403, "WRONG_JOB", "This server does not serve the repository's owner. See NAX_ALLOWED_OWNERS.")
+    return job
+
+
+api = Api(_job, "job")
+
+
+@api.on("POST", "/tickets/{ticket}/claim")
+async def claim_ticket(request: web.Request, caller: VerifiedJob) -> Claimed:
+    """Claim a ticket. Only one Actions run can, and it may repeat the call."""
+    return await claims.claim(services_of(request).engine, request.match_info["ticket"], caller.identity)
+
+
+@api.on("POST", "/tickets/{ticket}/report", body_bytes=25 * limits.RESULT_BYTES)  # twenty agents at their limit
+async def report_on_ticket(request: web.Request, caller: VerifiedJob, body: JobReport) -> Receipt:
+    """Report what the agents of a claimed ticket did."""
+    return await claims.report(services_of(request).engine, request.match_info["ticket"], caller.identity, body)
+
+
+@api.on("POST", "/runs", body_bytes=2 * limits.ATTACHMENTS * limits.RESULT_BYTES)
+async def start_run(request: web.Request, caller: VerifiedJob, body: StartRequest) -> Started:
+    """Start a flow from a job. The same request from the same job is the same run."""
+    return await start.start(services_of(request).engine, caller.identity, caller.repository, body)

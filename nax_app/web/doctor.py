@@ -1,0 +1,47 @@
+"""Examines a server from its settings outward, for as far as each part lets the next be reached."""
+
+from collections.abc import AsyncIterator
+
+from nax_app.core.health import Finding, Grants
+from nax_app.engine import doctor
+from nax_app.web.services import Services
+from nax_app.web.settings import Settings, SettingsError, load_settings
+from nax_app.web.setup import is_reachable, read_manifest
+
+
+async def examine(repo_name: str | None) -> AsyncIterator[Finding]:
+    try:
+        settings = load_settings()
+    except SettingsError as error:
+        for line in str(error).splitlines():
+            yield Finding("problem", "Settings", line, "Correct that in the server's environment.")
+        return
+    yield _of_the_address(settings)
+    yield (of_the_database := await doctor.check_database(settings.database))
+    if not settings.has_credentials:
+        fix = (
+            "Run `nax-app serve` and open the /setup link that it prints. "
+            "If the App exists, run this with the server's NAX_DATA_DIR and other variables."
+        )
+        yield Finding("problem", "Credentials", f"There are none in the environment or in {settings.data_dir}.", fix)
+    elif of_the_database.level == "problem":
+        yield Finding("warning", "GitHub", "The App was not checked.", "Mend the database, and run this again.")
+    else:
+        manifest = read_manifest()
+        grants = Grants(manifest["default_permissions"], manifest["default_events"])
+        expected = doctor.Expected(grants, settings.client_id, bool(settings.client_secret))
+        services = Services(settings)
+        try:
+            services.configure(settings)  # and not `open`, which would upgrade the database
+            async for finding in doctor.check_app(services.engine, expected, repo_name):
+                yield finding
+        finally:
+            await services.close()
+
+
+def _of_the_address(settings: Settings) -> Finding:
+    # An Enterprise Server may well reach a private address.
+    if settings.github_url == "https://github.com" and not is_reachable(settings.address):
+        fix = "Set NAX_PUBLIC_URL to the server's public address. On a laptop, use a tunnel's."
+        return Finding("problem", "Settings", f"GitHub cannot reach {settings.address}.", fix)
+    return Finding("ok", "Settings", "They can be read.")
