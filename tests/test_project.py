@@ -18,7 +18,7 @@ from alembic.migration import MigrationContext
 from sqlalchemy import create_engine
 
 from nax_app.core.flows.schemas import flow_schema, settings_schema
-from nax_app.engine.tasks import DUTIES
+from nax_app.engine.tasks import TASKS
 from nax_app.store import migrations
 from nax_app.store.tables import metadata
 from nax_app.text.usage import COMMANDS
@@ -204,8 +204,8 @@ def test_the_manual_names_every_key_of_flows_and_settings():
     assert keys - set(re.findall(r"\w+", " ".join(code_in("flows.md", "notifications.md")))) == set()
 
 
-def test_the_manual_lists_every_duty():
-    assert {duty.name for duty in DUTIES} <= rows_of("architecture.md", "").keys()
+def test_the_manual_lists_every_task():
+    assert {task.name for task in TASKS} <= rows_of("architecture.md", "").keys()
 
 
 def test_the_readme_lists_every_page():

@@ -16,7 +16,7 @@ from nax_app.core.state.run import Run
 from nax_app.sandbox import Sandbox
 from nax_app.store import runs
 from nax_app.store.opening import open_database
-from nax_app.store.tables import lane_of, metadata
+from nax_app.store.tables import metadata, thread_key
 from nax_app.web.server import Server
 from nax_app.web.settings import Settings
 from nax_app.web.setup import read_manifest
@@ -287,7 +287,7 @@ class Thread:
         return [_visible(comment) for comment in self._from_the_app("notice:")]
 
     async def run(self) -> Run | None:
-        saved = await self.world.db.read(runs.latest_in, lane_of(self.repo.id, self.issue.number))
+        saved = await self.world.db.read(runs.latest_in, thread_key(self.repo.id, self.issue.number))
         return saved and saved.run
 
     async def status(self):

@@ -41,7 +41,7 @@ def audit(conversations: list[Conversation], worked: list[WorkflowRun]) -> dict[
             *_of_the_ending(conversation, runs),
             *_of_the_issue(conversation),
         ):
-            found[breach].append(f"{repo.full_name}#{number} ({conversation.plot.flow}): {detail}")
+            found[breach].append(f"{repo.full_name}#{number} ({conversation.scenario.flow}): {detail}")
     for job in (job for repo in repos for job in repo.workflow_runs):
         then = _artifacts(job.repo, job.branch_heads.get(_BRANCH), job.inputs["run"], job.inputs["gate"])
         if [artifact["status"] for artifact in then] != ["approved"]:
@@ -52,14 +52,14 @@ def audit(conversations: list[Conversation], worked: list[WorkflowRun]) -> dict[
 def _of_decisions(
     conversation: Conversation, runs: list[dict[str, Any]], jobs: list[WorkflowRun]
 ) -> Iterator[tuple[Breach, str]]:
-    repo, plot = conversation.issue.repo, conversation.plot
-    for gate in plot.gates:
+    repo, scenario = conversation.issue.repo, conversation.scenario
+    for gate in scenario.gates:
         recorded = [
             (artifact["status"], sorted(response["by"] for response in artifact["responses"]))
             for run in runs
             for artifact in _artifacts(repo, repo.head(_BRANCH), run["id"], gate.id)
         ]
-        voters = plot.voters_at(gate)
+        voters = scenario.voters_at(gate)
         approvers = [job.inputs["by"] for job in jobs if job.inputs["gate"] == gate.id]
         if recorded != [("approved" if gate.passes else "stopped", sorted(voters))]:
             yield Breach.LOST, f"the record of {gate.id} is {recorded}"
@@ -71,7 +71,7 @@ def _of_decisions(
 
 def _of_the_ending(conversation: Conversation, runs: list[dict[str, Any]]) -> Iterator[tuple[Breach, str]]:
     statuses = [run["status"] for run in runs]
-    if statuses != ["completed" if conversation.plot.gates[-1].passes else "stopped"]:
+    if statuses != ["completed" if conversation.scenario.gates[-1].passes else "stopped"]:
         yield Breach.HANGING, f"its runs are {statuses}"
     elif conversation.issue.repo.read(f"{_ACTIVE}/{runs[0]['id']}", _BRANCH) is not None:
         yield Breach.HANGING, "it is still marked as active"

@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import Callable
 
-from bench.chaos.plots import REVIEW_LABEL, REVIEWER, Plot
+from bench.chaos.scenarios import REVIEW_LABEL, REVIEWER, Scenario
 from nax_app.sandbox.model.issues import Comment
 from nax_app.sandbox.model.repos import Repo
 
@@ -12,10 +12,10 @@ _ENDED = re.compile(r"\*\* (is complete|was stopped)\.")
 
 
 class Conversation:
-    def __init__(self, repo: Repo, plot: Plot, patience: float) -> None:
-        self.plot, self._patience = plot, patience
-        self.issue = repo.open_issue(plot.flow, by=plot.people[0], labels=["release"])
-        if plot.marked_by_a_person:
+    def __init__(self, repo: Repo, scenario: Scenario, patience: float) -> None:
+        self.scenario, self._patience = scenario, patience
+        self.issue = repo.open_issue(scenario.flow, by=scenario.people[0], labels=["release"])
+        if scenario.marked_by_a_person:
             self.issue.add_label(REVIEW_LABEL, by=REVIEWER)
             self.issue.assign(REVIEWER, by=REVIEWER)
         self.own_marks = self.marks
@@ -31,12 +31,12 @@ class Conversation:
 
     async def play(self) -> None:
         """Ends early if the App keeps them waiting for longer than their patience."""
-        self.issue.comment(f"/nax run {self.plot.flow}", by=self.plot.people[0])
+        self.issue.comment(f"/nax run {self.scenario.flow}", by=self.scenario.people[0])
         try:
-            for number, gate in enumerate(self.plot.gates):
+            for number, gate in enumerate(self.scenario.gates):
                 await self._until(lambda number=number: len(self.from_the_app("card:")) > number)
                 await self._read(self.from_the_app("card:")[number])
-                for voter in self.plot.voters_at(gate):
+                for voter in self.scenario.voters_at(gate):
                     self.replies_owed += 1
                     if gate.by_label:
                         self.issue.add_label(f"nax:{gate.verb}", by=voter)
@@ -54,10 +54,10 @@ class Conversation:
                         await self._read(notice)
                         self.retried.append(notice)
                         self.replies_owed += 1
-                        self.issue.comment("/nax retry", by=self.plot.people[0])
+                        self.issue.comment("/nax retry", by=self.scenario.people[0])
                 await asyncio.sleep(0.2)
 
     async def _read(self, comment: Comment) -> None:
         """GitHub's timestamps are whole seconds, and an answer counts only from the second after the card's."""
         left = comment.created_at.timestamp() + 1.05 - self.issue.repo.github.clock.epoch()
-        await asyncio.sleep(max(left, 0) + self.plot.pause)
+        await asyncio.sleep(max(left, 0) + self.scenario.pause)

@@ -1,4 +1,4 @@
-"""One round: sets the stage, plays every plot under havoc, lets the dust settle and has it audited."""
+"""One round: starts the servers, plays every scenario under faults, waits for the App to finish and audits."""
 
 import asyncio
 import random
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench import harness
-from bench.chaos import havoc, plots
+from bench.chaos import faults, scenarios
 from bench.chaos.audit import Breach, audit
 from bench.chaos.people import Conversation
 from bench.chaos.runners import Runners
@@ -49,7 +49,7 @@ async def play(plan: Plan, folder: Path, postgresql_url: str | None) -> Result:
             folder,
             replicas=3 if postgresql_url else 1,
             database_url=database_url,
-            settings=havoc.SETTINGS | {"NAX_ALLOWED_OWNERS": ",".join(_OWNERS)},
+            settings=faults.SETTINGS | {"NAX_ALLOWED_OWNERS": ",".join(_OWNERS)},
             command=(sys.executable, "-m", "bench.chaos.sabotage", plan.broken) if plan.broken else harness.SERVE,
         )
         await stage.enter_async_context(cluster)
@@ -59,8 +59,8 @@ async def play(plan: Plan, folder: Path, postgresql_url: str | None) -> Result:
         repos = _install(github)
 
         started = time.monotonic()
-        trouble = havoc.Havoc(github, cluster.servers, plan.seed)
-        async with trouble.raging():
+        injector = faults.FaultInjector(github, cluster.servers, plan.seed)
+        async with injector.raging():
             conversations = await _converse(plan, repos)
         spoiled = [request.fault is not None for request in github.requests if request.is_api]
         await _let_settle(plan, conversations, runners)
@@ -69,14 +69,14 @@ async def play(plan: Plan, folder: Path, postgresql_url: str | None) -> Result:
 
         holds = [notice for conversation in conversations for notice in conversation.retried]
         figures = {
-            "decisions": sum(len(conversation.plot.gates) for conversation in conversations),
+            "decisions": sum(len(conversation.scenario.gates) for conversation in conversations),
             "runs": len(conversations),
             "runs held for /nax retry": sum(bool(conversation.retried) for conversation in conversations),
             "holds other than a doubtful dispatch": sum("may have started" not in notice.body for notice in holds),
             "steps run": len(runners.worked),
             "duplicate jobs refused their ticket": len(runners.refused),
-            "kills": trouble.signals[signal.SIGKILL],
-            "stalls": trouble.signals[signal.SIGSTOP],
+            "kills": injector.signals[signal.SIGKILL],
+            "stalls": injector.signals[signal.SIGSTOP],
             "API requests": len(spoiled),
             "API faults": sum(spoiled),
             **_webhook_figures(github),
@@ -86,10 +86,10 @@ async def play(plan: Plan, folder: Path, postgresql_url: str | None) -> Result:
 
 
 def _install(github: Sandbox) -> list[Repo]:
-    files = plots.repository_files()
+    files = scenarios.repository_files()
     repos = [github.create_repo(f"{owner}/repo-{n}", files) for n in range(_REPOS_EACH) for owner in _OWNERS]
     for repo in repos:
-        for login in plots.WRITERS:
+        for login in scenarios.WRITERS:
             repo.grant(login, "write")
     for owner in _OWNERS:
         github.install(owner)
@@ -98,7 +98,7 @@ def _install(github: Sandbox) -> list[Repo]:
 
 async def _converse(plan: Plan, repos: list[Repo]) -> list[Conversation]:
     dice = random.Random(plan.seed)
-    to_play = deque((dice.choice(repos), plot) for plot in plots.plots(plan.decisions, dice))
+    to_play = deque((dice.choice(repos), scenario) for scenario in scenarios.draw(plan.decisions, dice))
     conversations: list[Conversation] = []
 
     async def one_after_another() -> None:
@@ -110,7 +110,7 @@ async def _converse(plan: Plan, repos: list[Repo]) -> list[Conversation]:
         async with asyncio.timeout(plan.time_limit):
             await asyncio.gather(*(one_after_another() for _ in range(_ISSUES_AT_ONCE)))
     # Those whose turn never came are audited too, so a round that runs out of time fails.
-    return conversations + [Conversation(repo, plot, plan.patience) for repo, plot in to_play]
+    return conversations + [Conversation(repo, scenario, plan.patience) for repo, scenario in to_play]
 
 
 async def _let_settle(plan: Plan, conversations: list[Conversation], runners: Runners) -> None:
@@ -122,7 +122,7 @@ async def _let_settle(plan: Plan, conversations: list[Conversation], runners: Ru
         if runners.is_idle and not any(found[breach] for breach in mendable):
             break
         await asyncio.sleep(1 + len(conversations) / 200)  # an audit holds up the sandbox
-    await asyncio.sleep(havoc.AFTERMATH_SECONDS)
+    await asyncio.sleep(faults.AFTERMATH_SECONDS)
 
 
 def _webhook_figures(github: Sandbox) -> dict[str, int]:

@@ -16,10 +16,10 @@ from nax_app.github.errors import Unavailable
 def _resend():
     """Sends a doubtful dispatch again instead of looking for its run."""
 
-    async def look(desk, run, job, ticket):
+    async def look(dispatcher, run, job, ticket):
         return [events.NotSent(ticket, job.check_at)]
 
-    patch.object(jobs.Desk, "_look", look).start()
+    patch.object(jobs.JobDispatcher, "_look", look).start()
 
 
 def _dispatch_first():
@@ -39,7 +39,7 @@ def _dispatch_first():
 
 def _no_sweep():
     """Never fetches missed webhooks."""
-    patch.object(missed, "sweep_past", AsyncMock()).start()
+    patch.object(missed, "fetch_missed_until", AsyncMock()).start()
 
 
 def _hope_for_labels():
@@ -55,7 +55,7 @@ def _hope_for_labels():
 
 def _repost():
     """Posts a doubtful comment again without looking for it."""
-    patch.object(comments._Display, "_posted_earlier", AsyncMock(return_value=None)).start()
+    patch.object(comments._IssueUpdate, "_posted_earlier", AsyncMock(return_value=None)).start()
 
 
 BREAKS = {

@@ -20,7 +20,7 @@ def respond(run_or_ask_id: str, reply: str) -> None:
 
     async def act(services: Services) -> tuple[str, bool]:
         run, repo = await services.db.read(operator.find, run_or_ask_id)
-        links = services.engine.ledger.links(repo)
+        links = services.engine.saver.links(repo)
         if command is None or command.verb == "status":
             question = run.open_ask.question if run.open_ask else None
             return paragraphs(quote(question.text, 20_000) if question else None, replies.status(run, links)), True

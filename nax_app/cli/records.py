@@ -13,7 +13,7 @@ from nax_app.cli.console import fail
 from nax_app.cli.host import repo_named, with_services
 from nax_app.engine import installations
 from nax_app.engine.records import read
-from nax_app.engine.records.read import Archive, Line, configured_branch
+from nax_app.engine.records.read import Line, StateBranchReader, configured_branch
 from nax_app.engine.records.restore import restore_repo
 from nax_app.text.markdown import clip, printable
 from nax_app.web.services import Services
@@ -38,12 +38,12 @@ def audit(name: str, branch: str | None, run_id: str | None, shape: str) -> None
     async def act(services: Services) -> list[Line]:
         api = services.engine.api(await repo_named(services, name))
         wanted = branch or await configured_branch(api)
-        archive = await Archive.open(api, wanted, services.engine.options.record_keys)
-        if archive is None:
+        reader = await StateBranchReader.open(api, wanted, services.engine.options.record_keys)
+        if reader is None:
             fail(f"{name} has no branch {wanted}.", 2)
-        if run_id and run_id not in await archive.folders():
+        if run_id and run_id not in await reader.folders():
             fail(f"{wanted} has no run {run_id}.", 2)
-        return await read.audit(archive, run_id)
+        return await read.audit(reader, run_id)
 
     lines = with_services(act)
     {"table": _as_table, "json": _as_json, "csv": _as_csv}[shape](lines)

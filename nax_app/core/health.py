@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 from urllib.parse import urlsplit
 
-from nax_app.core.flows.repo_check import Survey
+from nax_app.core.flows.repo_check import RepoCheck
 
 _LEVELS = {"read": 1, "write": 2, "admin": 3}
 _CAUSE_OF_STATUS = {
@@ -91,7 +91,7 @@ def of_sign_in(client_id: str | None, has_secret: bool, apps_client_id: str | No
     return Finding("ok", "Sign-in", "It is on. Only signing in can test the client secret.")
 
 
-def of_flows(found: Survey, branch: str) -> Iterator[Finding]:
+def of_flows(found: RepoCheck, branch: str) -> Iterator[Finding]:
     """A flow's messages say their own fix."""
     yield from (Finding("problem", "Flows", str(error)) for error in sorted(found.errors))
     yield from (Finding("warning", "Flows", str(warning)) for warning in sorted(found.warnings))

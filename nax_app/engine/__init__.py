@@ -1,6 +1,6 @@
 """The use cases, and the workers that make GitHub match each run.
 
 A comment's way through: `intake` stores it, `lanes` takes it in turn, `commands` and `acting` put it to the core,
-and `ledger` saves the decision. Then `reconciler` has `recording` commit it and `jobs` dispatch, and `display`
+and `saver` saves the decision. Then `reconciler` has `recording` commit it and `jobs` dispatch, and `display`
 updates the issue.
 """

@@ -13,22 +13,22 @@ from sqlalchemy import Connection
 
 from nax_app.core.rules.events import Event
 from nax_app.core.rules.machine import Decision
-from nax_app.engine.saving import Ledger
+from nax_app.engine.saving import RunSaver
 from nax_app.github.app import AppClient
 from nax_app.github.installation import InstallationClient
 from nax_app.github.payloads import Account
 from nax_app.github.repo import RepoClient
-from nax_app.notify.factory import Outlets
+from nax_app.notify.factory import ChannelFactory
 from nax_app.store import leases
 from nax_app.store.database import Database
 from nax_app.store.leases import Lease
 from nax_app.store.repos import Repo
 
-_A_CROWD = 8
+_FLOOD_SIZE = 8
 LULL_SECONDS = 0.05
 
 
-class Crowd:
+class IntakeLoad:
     """Each delivery is inside it, by `with`, while it waits to be stored."""
 
     def __init__(self) -> None:
@@ -39,27 +39,27 @@ class Crowd:
         self._waiting += 1
 
     def __exit__(self, *error: object) -> None:
-        if self._waiting >= _A_CROWD:
+        if self._waiting >= _FLOOD_SIZE:
             self._gone_at = time.monotonic() + LULL_SECONDS
         self._waiting -= 1
 
     @property
-    def is_at_the_door(self) -> bool:
-        return self._waiting >= _A_CROWD or time.monotonic() < self._gone_at
+    def is_high(self) -> bool:
+        return self._waiting >= _FLOOD_SIZE or time.monotonic() < self._gone_at
 
 
 # How far GitHub's clock may be behind ours without one of its timestamps looking too old.
 CLOCK_SKEW = timedelta(seconds=10)
 
 
-class Later(Exception):
+class RetryInOrder(Exception):
     """The work is not done, and nothing behind it may go first."""
 
     def __init__(self, until: datetime) -> None:
         self.until = until
 
 
-class StepAside(Exception):
+class RetryOutOfOrder(Exception):
     """The delivery is not done, and those behind it may go first."""
 
     def __init__(self, until: datetime) -> None:
@@ -87,12 +87,12 @@ class Options:
 
 class Engine:
     def __init__(
-        self, db: Database, app: AppClient, outlets: Outlets, options: Options, now: Callable[[], datetime]
+        self, db: Database, app: AppClient, channels: ChannelFactory, options: Options, now: Callable[[], datetime]
     ) -> None:
-        self.db, self.app, self.outlets, self.options, self.now = db, app, outlets, options, now
-        self.ledger = Ledger(options.github_url, options.public_url, options.read_lag)
+        self.db, self.app, self.channels, self.options, self.now = db, app, channels, options, now
+        self.saver = RunSaver(options.github_url, options.public_url, options.read_lag)
         self.new_work = asyncio.Event()
-        self.crowd = Crowd()
+        self.intake_load = IntakeLoad()
         self.gap_since: datetime | None = None  # since when sweeps have had to leave missed deliveries out
         self.installations: dict[int, InstallationClient] = {}
         # By repository and user id: whether they had access when last asked. It rations lookups and grants nothing.
@@ -133,7 +133,7 @@ class Engine:
         def change(conn: Connection) -> Decision:
             if lease:
                 leases.require(conn, lease)
-            return [self.ledger.apply(conn, run_id, event, self.now(), texts) for event in events][-1]
+            return [self.saver.apply(conn, run_id, event, self.now(), texts) for event in events][-1]
 
         decision = await self.db.write(change)
         self.new_work.set()

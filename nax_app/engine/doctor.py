@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 
 from nax_app.core import health
 from nax_app.core.flows.notify import Project, Target
-from nax_app.core.flows.repo_check import survey
+from nax_app.core.flows.repo_check import check_repo
 from nax_app.core.health import Finding, Grants
 from nax_app.engine.context import Engine
 from nax_app.engine.records import read
-from nax_app.engine.records.read import Archive
+from nax_app.engine.records.read import StateBranchReader
 from nax_app.engine.sync import notifier
 from nax_app.github import contents, projects, registration
 from nax_app.github.app import KeyRefused
@@ -132,7 +132,7 @@ async def _check_repository(engine: Engine, installation_id: int, name: str) -> 
     if (commit := await contents.head_of(api, branch)) is None:
         yield Finding("problem", "Repository", f"{name} is empty.", "Run `nax-app init` in a clone, and push.")
         return
-    found = await asyncio.to_thread(survey, _Commit(api, commit))
+    found = await asyncio.to_thread(check_repo, _Commit(api, commit))
     for finding in (*health.of_flows(found, branch), *await _of_channels(engine, api, found.targets)):
         yield finding
     if found.settings:
@@ -142,7 +142,7 @@ async def _check_repository(engine: Engine, installation_id: int, name: str) -> 
 
 async def _of_channels(engine: Engine, api: RepoClient, targets: list[Target]) -> list[Finding]:
     fix = "Set it in the server's environment and restart the server, or remove the channel from `notify`."
-    missing = dict.fromkeys(filter(None, map(engine.outlets.what_is_missing, targets)))
+    missing = dict.fromkeys(filter(None, map(engine.channels.what_is_missing, targets)))
     findings = [Finding("problem", "Channels", what, fix) for what in missing]
     if any(isinstance(target, Project) for target in targets) and not await projects.may_write(api):
         findings.append(Finding("problem", "Channels", notifier.NO_PERMISSION))
@@ -153,17 +153,17 @@ async def _of_channels(engine: Engine, api: RepoClient, targets: list[Target]) -
 
 async def _of_state_branch(engine: Engine, api: RepoClient, branch: str, repo_name: str) -> list[Finding]:
     area = "State branch"
-    archive = await Archive.open(api, branch, engine.options.record_keys)
-    if archive is None:
+    reader = await StateBranchReader.open(api, branch, engine.options.record_keys)
+    if reader is None:
         parts = branch.split("/")
         for parent in ("/".join(parts[:length]) for length in range(1, len(parts))):
             if await contents.head_of(api, parent):
                 fix = f"Rename the branch `{parent}`, or set `stateBranch` in `.github/nax.yml`."
                 return [Finding("problem", area, f"Git cannot hold both `{parent}` and `{branch}`.", fix)]
         return [Finding("ok", area, f"`{branch}` is not there yet. The first run creates it.")]
-    runs, active = await archive.folders(), set(await archive.active_ids())
+    runs, active = await reader.folders(), set(await reader.active_ids())
     chosen = sorted(runs, key=lambda run_id: run_id not in active)[:_MOST_RECORDS]
-    bad = [line for run_id in chosen for line in await read.audit(archive, run_id) if line.problem]
+    bad = [line for run_id in chosen for line in await read.audit(reader, run_id) if line.problem]
     fix = (
         "If the record key or the webhook secret has changed, add the old record key to NAX_EARLIER_RECORD_KEYS. "
         f"Otherwise, find the edit in the history of `{branch}`, and revert it."
@@ -175,7 +175,7 @@ async def _of_state_branch(engine: Engine, api: RepoClient, branch: str, repo_na
 
 
 class _Commit:
-    """A commit's files, for the survey's thread. The requests are made on the event loop."""
+    """A commit's files, for the thread that runs `check_repo`. The requests are made on the event loop."""
 
     def __init__(self, api: RepoClient, commit: str) -> None:
         self._api, self._commit, self._loop = api, commit, asyncio.get_running_loop()

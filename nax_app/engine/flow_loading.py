@@ -9,7 +9,7 @@ from nax_app.core.flows.flow import Flow
 from nax_app.core.flows.problems import InvalidFile
 from nax_app.core.flows.settings import SETTINGS_PATH, RepoSettings
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.state.values import Source
+from nax_app.core.state.values import FlowSnapshot
 from nax_app.github import contents
 from nax_app.github.repo import RepoClient
 
@@ -29,18 +29,20 @@ class Checkout:
         subfolders = ([entry["name"] for entry in listing if entry["type"] == "dir"] for listing in listings)
         return loading.flow_folders(dict(zip(parents, subfolders, strict=True)))
 
-    async def source(self, folder: str) -> Source:
+    async def source(self, folder: str) -> FlowSnapshot:
         listing = await contents.entries(self.api, folder, self.commit)
         path = loading.flow_file(folder, (entry["name"] for entry in listing))
         require_small(path, next(entry["size"] for entry in listing if path == f"{folder}/{entry['name']}"))
         content = await contents.read(self.api, path, self.commit) or b""
         return await self.source_with(folder, await asyncio.to_thread(loading.load_flow, path, content, self.settings))
 
-    async def source_with(self, folder: str, flow: Flow) -> Source:
+    async def source_with(self, folder: str, flow: Flow) -> FlowSnapshot:
         paths = flow.prompt_paths
         found = await asyncio.gather(*(contents.read(self.api, f"{folder}/{path}", self.commit) for path in paths))
         prompts = loading.load_prompts(folder, dict(zip(paths, found, strict=True)))
-        return Source(folder=folder, default_branch=self.branch, flow=flow, settings=self.settings, prompts=prompts)
+        return FlowSnapshot(
+            folder=folder, default_branch=self.branch, flow=flow, settings=self.settings, prompts=prompts
+        )
 
 
 async def check_out(api: RepoClient) -> Checkout | None:
@@ -53,7 +55,7 @@ async def check_out(api: RepoClient) -> Checkout | None:
     return Checkout(api, branch, commit, settings)
 
 
-async def load(api: RepoClient, name: str) -> tuple[Source, str]:
+async def load(api: RepoClient, name: str) -> tuple[FlowSnapshot, str]:
     """The flow that someone asked for, and the commit that it was read at. Raises a refusal."""
     try:
         checkout = await check_out(api)
@@ -72,7 +74,7 @@ async def flow_names(api: RepoClient) -> list[str] | None:
     return sorted(await checkout.folders()) if checkout else []
 
 
-async def refreshed(api: RepoClient, source: Source) -> Source | None:
+async def refreshed(api: RepoClient, source: FlowSnapshot) -> FlowSnapshot | None:
     """Today's settings and prompts for a run's own flow, unless they are broken."""
     try:
         checkout = await check_out(api)

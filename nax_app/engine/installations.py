@@ -86,4 +86,4 @@ def _remove(conn: Connection, engine: Engine, repo: Repo) -> None:
         return  # it has moved to another installation meanwhile
     repos.save(conn, [replace(repo, active=False)], engine.now())
     for run_id in runs.unfinished_ids(conn, repo.id):
-        engine.ledger.apply(conn, run_id, Cancel("The App was removed from the repository."), engine.now())
+        engine.saver.apply(conn, run_id, Cancel("The App was removed from the repository."), engine.now())

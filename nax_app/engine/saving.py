@@ -13,7 +13,7 @@ from nax_app.core.state.run import Run
 from nax_app.store import asks, dispatches, notifications, repos, runs, threads
 from nax_app.store.notifications import Outgoing
 from nax_app.store.repos import Repo
-from nax_app.store.tables import lane_of
+from nax_app.store.tables import thread_key
 from nax_app.store.threads import Post
 from nax_app.text import cards, notices
 from nax_app.text.links import Links
@@ -28,7 +28,7 @@ class UnknownRun(Exception):
 
 
 @dataclass(frozen=True)
-class Ledger:
+class RunSaver:
     github_url: str
     public_url: str
     read_lag: timedelta
@@ -66,17 +66,17 @@ class Ledger:
         asks.index(conn, run, before)
         self._queue_notices(conn, decision)
         self._queue_notifications(conn, decision, now)
-        if run.origin.opened_issue and before and before.holds_its_issue and not run.holds_its_issue:
+        if run.origin.opened_issue and before and before.blocks_its_issue and not run.blocks_its_issue:
             reason = "completed" if run.ending == "completed" else "not_planned"
             threads.add_post(
-                conn, lane_of(run.origin.repo_id, run.origin.issue), Post(f"close:{run.id}", "close", reason)
+                conn, thread_key(run.origin.repo_id, run.origin.issue), Post(f"close:{run.id}", "close", reason)
             )
         if before is None or decision.entries or run.recorded != before.recorded:
-            self.wake_issue(conn, run, now)
+            self.schedule_issue_update(conn, run, now)
 
-    def wake_issue(self, conn: Connection, run: Run, now: datetime) -> None:
+    def schedule_issue_update(self, conn: Connection, run: Run, now: datetime) -> None:
         at = now + _CARD_WAITS if dispatch.is_urgent(run) else now
-        threads.wake(conn, run.origin.repo_id, run.origin.issue, at)
+        threads.schedule_update(conn, run.origin.repo_id, run.origin.issue, at)
 
     def _timer_due(self, run: Run) -> datetime | None:
         due = timers.next_due(run)
@@ -86,13 +86,13 @@ class Ledger:
     def _queue_notices(self, conn: Connection, decision: Decision) -> None:
         run = decision.run
         for position, entry in decision.numbered_entries:
-            if entry.what not in notices.WORTH_A_NOTICE or (run.parked_silently and entry.what != "job-ended"):
+            if entry.what not in notices.WORTH_A_NOTICE or (run.is_waiting_without_card and entry.what != "job-ended"):
                 continue
             digests = (shown.text.digest for shown in notices.results_to_post(run, entry))
             texts = runs.load_texts(conn, run.id, digests, cards.ROOM)
             if body := notices.for_entry(run, entry, texts, self.links(repos.get(conn, run.origin.repo_id))):
-                lane = lane_of(run.origin.repo_id, run.origin.issue)
-                threads.add_post(conn, lane, Post(f"notice:{run.id}:{position}", "comment", body))
+                key = thread_key(run.origin.repo_id, run.origin.issue)
+                threads.add_post(conn, key, Post(f"notice:{run.id}:{position}", "comment", body))
 
     def _queue_notifications(self, conn: Connection, decision: Decision, now: datetime) -> None:
         run = decision.run

@@ -9,7 +9,7 @@ from nax_app.engine.context import Engine
 from nax_app.engine.records import restore
 from nax_app.engine.sync import comments, labels, notifier, reconciler
 from nax_app.engine.webhooks import missed, queues
-from nax_app.engine.worker import Duty
+from nax_app.engine.worker import Task
 from nax_app.store import chores, deliveries, notifications, repos, runs, threads
 from nax_app.store import chores as chore_times
 from nax_app.store.leases import Lease
@@ -19,7 +19,7 @@ _KEEP_DELIVERIES = timedelta(days=8)
 
 
 async def _sweep(engine: Engine) -> timedelta:
-    await missed.sweep_past(engine, engine.now())
+    await missed.fetch_missed_until(engine, engine.now())
     return engine.options.sweep_every
 
 
@@ -36,26 +36,26 @@ async def _discover(engine: Engine) -> timedelta:
     return timedelta(days=1)
 
 
-_CHORES = {missed.NAME: _sweep, "prune": _prune, "discover": _discover}
+_PERIODIC_TASKS = {missed.NAME: _sweep, "prune": _prune, "discover": _discover}
 
 
 def schedule_for_start(conn: Connection, now: datetime) -> None:
-    for name in _CHORES:
+    for name in _PERIODIC_TASKS:
         chores.make_due(conn, name, now)
-    repos.doubt(conn, now)  # the database may be a backup that was put back
+    repos.mark_unchecked(conn, now)  # the database may be a backup that was put back
 
 
 async def perform(engine: Engine, lease: Lease) -> None:
-    pause = await _CHORES[lease.key](engine)
+    pause = await _PERIODIC_TASKS[lease.key](engine)
     await engine.db.write(chores.make_due, lease.key, engine.now() + pause)
 
 
-DUTIES = [
-    Duty("repo", [runs.repos_with_work], reconciler.reconcile),
-    Duty("lane", [deliveries.due_lanes, runs.lanes_with_timers], queues.work_through),
-    Duty("issue", [threads.due_lanes], comments.update),
-    Duty("notify", [notifications.due_lines], notifier.send_line, at_once=50),
-    Duty("labels", [repos.needing_labels], labels.create, at_once=10),
-    Duty("restore", [repos.in_doubt], restore.check_next, at_once=10),
-    Duty("chore", [chore_times.due], perform),
+TASKS = [
+    Task("repo", [runs.repos_with_work], reconciler.reconcile),
+    Task("lane", [deliveries.due_queues, runs.queues_with_timers], queues.process_queue),
+    Task("issue", [threads.due_keys], comments.update),
+    Task("notify", [notifications.due_lines], notifier.send_line, at_once=50),
+    Task("labels", [repos.needing_labels], labels.create, at_once=10),
+    Task("restore", [repos.needing_restore_check], restore.check_next, at_once=10),
+    Task("chore", [chore_times.due], perform),
 ]

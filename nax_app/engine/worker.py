@@ -12,7 +12,7 @@ from typing import Any
 import structlog
 from sqlalchemy import Connection, Select, bindparam
 
-from nax_app.engine.context import LULL_SECONDS, Engine, Later
+from nax_app.engine.context import LULL_SECONDS, Engine, RetryInOrder
 from nax_app.github.errors import Unavailable
 from nax_app.store import leases
 from nax_app.store.leases import Lease, LeaseLost
@@ -25,7 +25,7 @@ _LONGEST_BACKOFF_SECONDS = 60
 
 
 @dataclass(frozen=True)
-class Duty:
+class Task:
     name: str
     due: list[Callable[[Any], Select[str]]]  # given the time, each selects keys of due work, oldest first
     perform: Callable[[Engine, Lease], Awaitable[None]]
@@ -33,13 +33,13 @@ class Duty:
 
 
 class Worker:
-    def __init__(self, engine: Engine, duties: list[Duty], lease_length: timedelta) -> None:
+    def __init__(self, engine: Engine, tasks: list[Task], lease_length: timedelta) -> None:
         self._engine, self._lease_length = engine, lease_length
-        self._duties = {duty.name: duty for duty in duties}
+        self._tasks = {task.name: task for task in tasks}
         now = bindparam("now", type_=Moment)
         self._due = {
-            duty.name: [leases.unleased(due(now), duty.name, now).limit(duty.at_once) for due in duty.due]
-            for duty in duties
+            task.name: [leases.unleased(due(now), task.name, now).limit(task.at_once) for due in task.due]
+            for task in tasks
         }
         self._owner = secrets.token_hex(8)
         self._running: dict[Lease, asyncio.Task[None]] = {}
@@ -74,7 +74,7 @@ class Worker:
     async def _find_work(self) -> None:
         new_work = self._engine.new_work
         while True:
-            await self._make_way()
+            await self._pause_during_flood()
             new_work.clear()
             try:
                 if not await self._start_due() and not self._running and not new_work.is_set():
@@ -85,10 +85,10 @@ class Worker:
                 async with asyncio.timeout(_POLL_SECONDS):
                     await new_work.wait()
 
-    async def _make_way(self) -> None:
+    async def _pause_during_flood(self) -> None:
         """Waits for a flood to pass, but never so long that work stands still."""
         for _ in range(round(_POLL_SECONDS / LULL_SECONDS)):
-            if self._engine.crowd.is_at_the_door:
+            if self._engine.intake_load.is_high:
                 await asyncio.sleep(LULL_SECONDS)
 
     async def _start_due(self) -> bool:
@@ -102,12 +102,12 @@ class Worker:
         return bool(wanted)
 
     def _due_now(self, conn: Connection, busy: set[tuple[str, str]]) -> list[tuple[str, str]]:
-        in_hand = Counter(duty for duty, _ in busy)
+        in_hand = Counter(task for task, _ in busy)
         # In a flood every kind of work still gets a turn, however slow the work in hand is.
-        of_each_kind = 1 if self._engine.crowd.is_at_the_door else None
+        of_each_kind = 1 if self._engine.intake_load.is_high else None
         wanted: list[tuple[str, str]] = []
-        for name, duty in self._duties.items():
-            if (room := duty.at_once - in_hand[name]) > 0:
+        for name, task in self._tasks.items():
+            if (room := task.at_once - in_hand[name]) > 0:
                 found: list[tuple[str, str]] = []
                 for due in self._due[name]:
                     keys = conn.scalars(due, {"now": self._engine.now()})
@@ -128,8 +128,8 @@ class Worker:
     async def _perform(self, lease: Lease) -> None:
         engine = self._engine
         try:
-            await self._duties[lease.duty].perform(engine, lease)
-        except Later as later:
+            await self._tasks[lease.duty].perform(engine, lease)
+        except RetryInOrder as later:
             await engine.db.write(leases.hold, lease, later.until, 0)
         except LeaseLost:
             log.warning("another replica took the work over")

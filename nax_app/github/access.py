@@ -5,7 +5,7 @@ from typing import Any
 
 from nax_app.core.flows.approval import Approval
 from nax_app.core.state.values import Access, Person, Role
-from nax_app.core.state.visits import Survey
+from nax_app.core.state.visits import ApproverLookup
 from nax_app.github.errors import Rejected
 from nax_app.github.payloads import User
 from nax_app.github.repo import RepoClient
@@ -31,12 +31,12 @@ async def access_of(api: RepoClient, person: Person, teams: list[str]) -> Access
     return Access(role, frozenset(team.lower() for team, member in zip(teams, memberships, strict=True) if member))
 
 
-async def survey(api: RepoClient, approval: Approval) -> Survey:
+async def look_up_approvers(api: RepoClient, approval: Approval) -> ApproverLookup:
     users, sizes = await asyncio.gather(
         asyncio.gather(*(user_and_role(api, login) for login in approval.named_users)),
         asyncio.gather(*(_team_size(api, team) for team in approval.named_teams)),
     )
-    return Survey(
+    return ApproverLookup(
         user_ids={user.login.lower(): user.id for user, role in users if user and role >= Role.READ},
         team_sizes={
             team.lower(): size for team, size in zip(approval.named_teams, sizes, strict=True) if size is not None

@@ -113,7 +113,7 @@ class CommentText(BaseModel):
     body: str = ""
 
 
-class Glance(BaseModel):
+class CommentPreview(BaseModel):
     """Enough of a comment's webhook to pass it over, at half the cost of `Webhook`."""
 
     action: str = ""

@@ -19,7 +19,7 @@ def new_session() -> aiohttp.ClientSession:
 
 
 @dataclass(frozen=True)
-class Outlets:
+class ChannelFactory:
     session: aiohttp.ClientSession
     environ: Mapping[str, str] = field(repr=False)
     slack_token: str | None = field(default=None, repr=False)

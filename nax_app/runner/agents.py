@@ -35,11 +35,11 @@ class _Failed(Exception):
 
 async def run_agents(work: Work, folder: Path, log: Log) -> list[TurnOutcome]:
     async with asyncio.TaskGroup() as group:
-        turns = [group.create_task(_take_turn(work, turn, folder, log)) for turn in work.turns]
+        turns = [group.create_task(_process_delivery(work, turn, folder, log)) for turn in work.turns]
     return [turn.result() for turn in turns]
 
 
-async def _take_turn(work: Work, turn: Turn, folder: Path, log: Log) -> TurnOutcome:
+async def _process_delivery(work: Work, turn: Turn, folder: Path, log: Log) -> TurnOutcome:
     # Files, not pipes: a child that the agent leaves behind cannot then keep the step from ending.
     with tempfile.TemporaryDirectory(prefix="nax-") as scratch:
         process = _AgentProcess(work, turn, Path(scratch), log)

@@ -8,13 +8,14 @@ from sqlalchemy import Connection, Select, TextClause, bindparam, select, text, 
 
 from nax_app.store.tables import Moment, deliveries, receipts, upsert
 
-_ARRIVING = ("guid", "lane", "event", "payload", "received_at")
+_COLUMNS = ("guid", "lane", "event", "payload", "received_at")
+_ARRIVING = ("guid", "queue", "event", "payload", "received_at")
 
 
 @dataclass(frozen=True)
 class Delivery:
     guid: str
-    lane: str
+    queue: str
     event: str
     payload: str
     received_at: datetime
@@ -32,17 +33,17 @@ def _insert_of(count: int) -> TextClause:
     """One statement for all rows. SQLite's driver gives up the GIL at each step, and gets it back slowly under load."""
     rows = (", ".join(f":{name}{row}" for name in (*_ARRIVING, "received_at")) for row in range(count))
     values = ", ".join(f"({row}, 0)" for row in rows)
-    insert = f"INSERT INTO deliveries ({', '.join(_ARRIVING)}, due_at, errors) VALUES {values} ON CONFLICT DO NOTHING"
+    insert = f"INSERT INTO deliveries ({', '.join(_COLUMNS)}, due_at, errors) VALUES {values} ON CONFLICT DO NOTHING"
     return text(insert).bindparams(*(bindparam(f"received_at{row}", type_=Moment) for row in range(count)))
 
 
-def due_lanes(now: object) -> Select[str]:
+def due_queues(now: object) -> Select[str]:
     return select(deliveries.c.lane).where(deliveries.c.due_at <= now).order_by(deliveries.c.due_at)
 
 
-def next_in(conn: Connection, lane: str, now: datetime) -> list[Delivery]:
-    columns = (deliveries.c[name] for name in Delivery.__dataclass_fields__)
-    due = select(*columns).where(deliveries.c.lane == lane, deliveries.c.due_at <= now)
+def next_in(conn: Connection, queue: str, now: datetime) -> list[Delivery]:
+    columns = (deliveries.c[name] for name in (*_COLUMNS, "errors"))
+    due = select(*columns).where(deliveries.c.lane == queue, deliveries.c.due_at <= now)
     return [Delivery(*row) for row in conn.execute(due.order_by(deliveries.c.due_at, deliveries.c.seq).limit(20))]
 
 
@@ -52,7 +53,7 @@ def finish(conn: Connection, guid: str) -> None:
 
 
 def postpone(conn: Connection, guid: str, until: datetime) -> None:
-    is_waiting = deliveries.c.due_at.is_not(None)  # a replica that took the lane over may have finished it
+    is_waiting = deliveries.c.due_at.is_not(None)  # a replica that took the queue over may have finished it
     conn.execute(update(deliveries).where(deliveries.c.guid == guid, is_waiting).values(due_at=until))
 
 

@@ -14,7 +14,7 @@ class Repo:
     installation_id: int
     full_name: str
     active: bool = True  # not while it is archived, suspended or uninstalled; its work then waits
-    in_doubt: bool = field(default=True, compare=False)  # the database may trail its state branch
+    is_unchecked: bool = field(default=True, compare=False)  # the database may trail its state branch
 
 
 _REPOS = select(repos.c.id, repos.c.installation_id, repos.c.full_name, repos.c.active, repos.c.doubted_at.is_not(None))
@@ -67,26 +67,26 @@ def next_needing_labels(conn: Connection, installation_id: int, now: datetime) -
     return _next_with(conn, repos.c.labels_due_at, installation_id, now)
 
 
-def in_doubt(now: object) -> Select[str]:
+def needing_restore_check(now: object) -> Select[str]:
     return _installations_with(repos.c.doubted_at, now)
 
 
-def next_in_doubt(conn: Connection, installation_id: int, now: datetime) -> list[Repo]:
+def next_needing_restore_check(conn: Connection, installation_id: int, now: datetime) -> list[Repo]:
     return _next_with(conn, repos.c.doubted_at, installation_id, now)
 
 
-def doubt(conn: Connection, at: datetime, repo_id: int | None = None) -> None:
+def mark_unchecked(conn: Connection, at: datetime, repo_id: int | None = None) -> None:
     """Of one repository, or of all."""
     change = update(repos).values(doubted_at=at)
     conn.execute(change.where(repos.c.id == repo_id) if repo_id else change)
 
 
-def doubted_at(conn: Connection, repo_id: int) -> datetime | None:
+def unchecked_since(conn: Connection, repo_id: int) -> datetime | None:
     at: datetime | None = conn.scalar(select(repos.c.doubted_at).where(repos.c.id == repo_id))
     return at
 
 
-def trust(conn: Connection, repo_id: int, doubted: datetime) -> None:
+def mark_checked(conn: Connection, repo_id: int, doubted: datetime) -> None:
     conn.execute(update(repos).where(repos.c.id == repo_id, repos.c.doubted_at == doubted).values(doubted_at=None))
 
 

@@ -11,7 +11,7 @@ from sqlalchemy.exc import IntegrityError
 from nax_app.core.state.run import Run
 from nax_app.store.repos import Repo
 from nax_app.store.repos import get as get_repo
-from nax_app.store.tables import lane_of, repos, runs, texts, upsert
+from nax_app.store.tables import repos, runs, texts, thread_key, upsert
 
 
 class Conflict(Exception):
@@ -46,20 +46,20 @@ def with_repos(conn: Connection, run_ids: list[str]) -> dict[str, tuple[Run, Rep
     return {run.id: (run, homes[run.origin.repo_id]) for run in found}
 
 
-def latest_in(conn: Connection, lane: str) -> Saved | None:
+def latest_in(conn: Connection, key: str) -> Saved | None:
     """The issue's unfinished run, else the one that started last."""
-    return _first(conn, _RUNS.where(runs.c.lane == lane).order_by(runs.c.held_lane.is_(None), runs.c.seq.desc()))
+    return _first(conn, _RUNS.where(runs.c.lane == key).order_by(runs.c.held_lane.is_(None), runs.c.seq.desc()))
 
 
-def undrawn_in(conn: Connection, lane: str) -> list[Saved]:
-    return _load(conn, _RUNS.where(runs.c.lane == lane, runs.c.drawn_version < runs.c.version).order_by(runs.c.seq))
+def with_stale_cards(conn: Connection, key: str) -> list[Saved]:
+    return _load(conn, _RUNS.where(runs.c.lane == key, runs.c.drawn_version < runs.c.version).order_by(runs.c.seq))
 
 
-def mark_drawn(conn: Connection, saved: Saved) -> None:
+def mark_cards_current(conn: Connection, saved: Saved) -> None:
     conn.execute(update(runs).where(runs.c.id == saved.run.id).values(drawn_version=saved.version))
 
 
-def mark_undrawn(conn: Connection, run_id: str) -> None:
+def mark_cards_stale(conn: Connection, run_id: str) -> None:
     conn.execute(update(runs).where(runs.c.id == run_id).values(drawn_version=0))
 
 
@@ -88,13 +88,13 @@ def with_work(conn: Connection, repo_id: int, now: datetime, limit: int) -> list
     return [saved.run for saved in _load(conn, due.order_by(runs.c.work_due_at).limit(limit))]
 
 
-def lanes_with_timers(now: object) -> Select[str]:
+def queues_with_timers(now: object) -> Select[str]:
     due = select(runs.c.lane).join(repos, repos.c.id == runs.c.repo_id)
     return due.where(runs.c.timer_due_at <= now, repos.c.active).order_by(runs.c.timer_due_at)
 
 
-def with_timer(conn: Connection, lane: str, now: datetime) -> Saved | None:
-    return _first(conn, _RUNS.where(runs.c.held_lane == lane, runs.c.timer_due_at <= now))
+def with_timer(conn: Connection, key: str, now: datetime) -> Saved | None:
+    return _first(conn, _RUNS.where(runs.c.held_lane == key, runs.c.timer_due_at <= now))
 
 
 def postpone_timer(conn: Connection, saved: Saved, until: datetime) -> None:
@@ -109,9 +109,9 @@ def save(
     timer_due_at: datetime | None,
 ) -> None:
     """`version` is the one that was read, or None for a new run."""
-    lane = lane_of(run.origin.repo_id, run.origin.issue)
+    key = thread_key(run.origin.repo_id, run.origin.issue)
     values = {
-        "held_lane": lane if run.holds_its_issue else None,
+        "held_lane": key if run.blocks_its_issue else None,
         "pull": run.pull.number if run.pull and not run.finished else None,
         "status": run.status.value,
         "version": (version or 0) + 1,
@@ -123,7 +123,7 @@ def save(
         try:
             conn.execute(
                 insert(runs),
-                {"id": run.id, "repo_id": run.origin.repo_id, "lane": lane, "start_key": _start_key(run), **values},
+                {"id": run.id, "repo_id": run.origin.repo_id, "lane": key, "start_key": _start_key(run), **values},
             )
         except IntegrityError:
             raise Conflict from None

@@ -41,7 +41,7 @@ def upsert(conn: Connection, table: Table) -> Any:
     return (sqlite if conn.dialect.name == "sqlite" else postgresql).insert(table)
 
 
-def lane_of(repo_id: int, issue: int) -> str:
+def thread_key(repo_id: int, issue: int) -> str:
     """Names an issue's line of work."""
     return f"{repo_id}#{issue}"
 

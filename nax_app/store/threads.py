@@ -7,24 +7,24 @@ from typing import Literal
 from pydantic import BaseModel
 from sqlalchemy import Connection, Select, delete, select, update
 
-from nax_app.store.tables import lane_of, posts, repos, threads, upsert
+from nax_app.store.tables import posts, repos, thread_key, threads, upsert
 
 # "unsure" is saved before each request, so a crash can never leave a label behind or take a person's away.
 Ownership = Literal["ours", "theirs", "unsure"]
 
 
-class Marks(BaseModel):
+class LabelsAndAssignees(BaseModel):
     labels: dict[str, Ownership] = {}
     assignees: dict[str, Ownership] = {}
 
 
 @dataclass(frozen=True)
 class Thread:
-    lane: str
+    key: str
     repo_id: int
     issue: int
     version: int
-    marks: Marks
+    marks: LabelsAndAssignees
 
 
 @dataclass(frozen=True)
@@ -45,45 +45,45 @@ class Post:
     tried_at: datetime | None = None  # set while GitHub may or may not have the comment
 
 
-def wake(conn: Connection, repo_id: int, issue: int, at: datetime) -> None:
+def schedule_update(conn: Connection, repo_id: int, issue: int, at: datetime) -> None:
     insert = upsert(conn, threads).values(
-        lane=lane_of(repo_id, issue), repo_id=repo_id, issue=issue, version=1, due_at=at
+        lane=thread_key(repo_id, issue), repo_id=repo_id, issue=issue, version=1, due_at=at
     )
     again = {"version": threads.c.version + 1, "due_at": at}
     conn.execute(insert.on_conflict_do_update(index_elements=["lane"], set_=again))
 
 
-def due_lanes(now: object) -> Select[str]:
+def due_keys(now: object) -> Select[str]:
     due = select(threads.c.lane).join(repos, repos.c.id == threads.c.repo_id)
     return due.where(threads.c.due_at <= now, repos.c.active).order_by(threads.c.due_at)
 
 
-def get(conn: Connection, lane: str) -> Thread:
-    row = conn.execute(select(threads).where(threads.c.lane == lane)).one()
-    return Thread(lane, row.repo_id, row.issue, row.version, Marks.model_validate_json(row.marks))
+def get(conn: Connection, key: str) -> Thread:
+    row = conn.execute(select(threads).where(threads.c.lane == key)).one()
+    return Thread(key, row.repo_id, row.issue, row.version, LabelsAndAssignees.model_validate_json(row.marks))
 
 
-def rest(conn: Connection, thread: Thread, until: datetime | None) -> None:
+def finish_update(conn: Connection, thread: Thread, until: datetime | None) -> None:
     """Has no effect if the thread was woken again meanwhile."""
-    unchanged = (threads.c.lane == thread.lane) & (threads.c.version == thread.version)
+    unchanged = (threads.c.lane == thread.key) & (threads.c.version == thread.version)
     conn.execute(update(threads).where(unchanged).values(due_at=until))
 
 
-def save_marks(conn: Connection, lane: str, marks: Marks) -> None:
-    conn.execute(update(threads).where(threads.c.lane == lane).values(marks=marks.model_dump_json()))
+def save_marks(conn: Connection, key: str, marks: LabelsAndAssignees) -> None:
+    conn.execute(update(threads).where(threads.c.lane == key).values(marks=marks.model_dump_json()))
 
 
-def add_post(conn: Connection, lane: str, post: Post) -> None:
-    conn.execute(upsert(conn, posts).on_conflict_do_nothing(), {"lane": lane, **vars(post)})
+def add_post(conn: Connection, key: str, post: Post) -> None:
+    conn.execute(upsert(conn, posts).on_conflict_do_nothing(), {"lane": key, **vars(post)})
 
 
-def save_post(conn: Connection, lane: str, post: Post) -> None:
-    insert = upsert(conn, posts).values(lane=lane, **vars(post))
+def save_post(conn: Connection, key: str, post: Post) -> None:
+    insert = upsert(conn, posts).values(lane=key, **vars(post))
     conn.execute(insert.on_conflict_do_update(index_elements=["name"], set_=vars(post)))
 
 
-def posts_in(conn: Connection, lane: str) -> list[Post]:
-    query = select(posts.c.name, posts.c.kind, posts.c.content, posts.c.tried_at).where(posts.c.lane == lane)
+def posts_in(conn: Connection, key: str) -> list[Post]:
+    query = select(posts.c.name, posts.c.kind, posts.c.content, posts.c.tried_at).where(posts.c.lane == key)
     return [Post(*row) for row in conn.execute(query.order_by(posts.c.seq))]
 
 

@@ -7,20 +7,20 @@ from pathlib import PurePath
 
 from nax_app.core.flows.approval import END, STOP
 from nax_app.core.flows.flow import AgentStep, Flow, Step, WorkflowStep
-from nax_app.core.flows.repo_check import Survey
+from nax_app.core.flows.repo_check import RepoCheck
 from nax_app.core.flows.routes import routes_from
 from nax_app.core.health import Finding
 from nax_app.text.markdown import printable
 
 
-def survey_lines(found: Survey, root: PurePath) -> list[str]:
+def check_lines(found: RepoCheck, root: PurePath) -> list[str]:
     """Paths start at `root`, so that a terminal or an editor can open them."""
     warnings = (replace(warning, message=f"warning: {warning.message}") for warning in found.warnings)
     problems = sorted([*found.errors, *warnings])
     return [_one_line(str(replace(problem, file=(root / problem.file).as_posix()))) for problem in problems]
 
 
-def survey_summary(found: Survey) -> str:
+def check_summary(found: RepoCheck) -> str:
     if found.settings is None:
         return "The flows are checked once the settings can be read."
     if not found.names:

@@ -6,7 +6,7 @@ import re
 STILL_WAITING = "<!-- nax:waiting -->"
 
 
-def seal(name: str, body: str, key: bytes) -> str:
+def sign(name: str, body: str, key: bytes) -> str:
     return f"{_opening(name)}{_mac(name, body, key)} -->\n{body}"
 
 
@@ -16,7 +16,7 @@ def is_named(comment: str, name: str) -> bool:
 
 def is_intact(comment: str, name: str, key: bytes) -> bool:
     comment = comment.replace("\r\n", "\n")
-    return hmac.compare_digest(comment.encode(), seal(name, comment.partition("\n")[2], key).encode())
+    return hmac.compare_digest(comment.encode(), sign(name, comment.partition("\n")[2], key).encode())
 
 
 def card_name(ask_id: str) -> str:

@@ -8,7 +8,7 @@ from aiohttp import web
 from nax_app.engine import tasks
 from nax_app.engine.context import Engine
 from nax_app.engine.requests.accounts import Accounts
-from nax_app.engine.tasks import DUTIES
+from nax_app.engine.tasks import TASKS
 from nax_app.engine.webhooks.intake import Intake
 from nax_app.engine.worker import Worker
 from nax_app.github.app import AppClient
@@ -33,7 +33,7 @@ class Services:
         self.settings, self.now = settings, now
         self.db = open_database(settings.database)
         self.transport = Transport(settings.github_api_url, now, settings.github_timeout_seconds)
-        self.outlets = settings.outlets(new_session())
+        self.channels = settings.channels(new_session())
         self.configured = False
 
     async def open(self) -> None:
@@ -45,7 +45,7 @@ class Services:
         assert settings.app_id
         self.settings = settings
         app = AppClient(self.transport, settings.app_id, settings.pem)
-        self.engine = Engine(self.db, app, self.outlets, settings.engine_options(), self.now)
+        self.engine = Engine(self.db, app, self.channels, settings.engine_options(), self.now)
         self.job_tokens = JobTokens(self.transport, settings.oidc_issuer, settings.address, settings.github_url)
         self.accounts = None
         if settings.client_id and settings.client_secret:
@@ -54,7 +54,7 @@ class Services:
                 self.engine, UserClient(self.transport, settings.github_url, settings.client_id, secret)
             )
         self.intake = Intake(self.engine)
-        self.worker = Worker(self.engine, DUTIES, timedelta(seconds=settings.lease_seconds))
+        self.worker = Worker(self.engine, TASKS, timedelta(seconds=settings.lease_seconds))
         self.configured = True
 
     async def start_working(self) -> None:
@@ -65,7 +65,7 @@ class Services:
         if self.configured:
             await self.worker.stop(grace_seconds)
         await self.transport.session.close()
-        await self.outlets.session.close()
+        await self.channels.session.close()
         await self.db.close()
 
 

@@ -14,7 +14,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from nax_app.engine.context import Options
 from nax_app.github.app import read_private_key
-from nax_app.notify.factory import SLACK_API_URL, Outlets
+from nax_app.notify.factory import SLACK_API_URL, ChannelFactory
 from nax_app.store.opening import checked_url
 
 CREDENTIALS_FILE = "credentials.json"
@@ -129,9 +129,9 @@ class Settings(BaseSettings):
             sweep_every=timedelta(seconds=self.sweep_seconds),
         )
 
-    def outlets(self, session: aiohttp.ClientSession) -> Outlets:
+    def channels(self, session: aiohttp.ClientSession) -> ChannelFactory:
         slack_token = self.slack_bot_token.get_secret_value() if self.slack_bot_token else None
-        return Outlets(session, os.environ, slack_token, self.slack_api_url)
+        return ChannelFactory(session, os.environ, slack_token, self.slack_api_url)
 
     def with_saved_credentials(self) -> "Settings":
         path = self.data_dir / CREDENTIALS_FILE

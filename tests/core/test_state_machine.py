@@ -15,8 +15,8 @@ from nax_app.core.flows.loading import load_flow, load_settings
 from nax_app.core.rules import dispatch, events, lifecycle, machine
 from nax_app.core.state import record
 from nax_app.core.state.run import Run, Status
-from nax_app.core.state.values import Access, Origin, Person, Pull, Role, Source, Text
-from nax_app.core.state.visits import ActionsRun, Card, Question, Survey
+from nax_app.core.state.values import Access, FlowSnapshot, Origin, Person, Pull, Role, Text
+from nax_app.core.state.visits import ActionsRun, ApproverLookup, Card, Question
 
 ROLES = {
     "mia": Role.ADMIN,
@@ -98,7 +98,9 @@ class History(RuleBasedStateMachine):
 
         repo = load_settings(b"agents: {codex: codex exec}")
         flow = load_flow("ship/flow.json", json.dumps({"steps": steps}).encode(), repo)
-        source = Source(folder="ship", default_branch="main", flow=flow, settings=repo, prompts={"draft.md": "Go"})
+        source = FlowSnapshot(
+            folder="ship", default_branch="main", flow=flow, settings=repo, prompts={"draft.md": "Go"}
+        )
         origin = Origin(
             starter=PEOPLE["starter"], pull_author=PEOPLE["author"], at=self.now, via="comment", repo_id=REPO
         )
@@ -219,7 +221,7 @@ class History(RuleBasedStateMachine):
         if (ask := self.run.open_ask) and ask.number not in self.cards:
             self.cards[ask.number] = self.now
             ids = {login: PEOPLE[login].id for login, role in self.roles.items() if role}
-            self.send(events.Surveyed(self.run.id_of(ask), Survey(user_ids=ids)))
+            self.send(events.ApproversLookedUp(self.run.id_of(ask), ApproverLookup(user_ids=ids)))
             self.send(events.CardShown(self.run.id_of(ask), Card(comment_id=ask.number, created_at=self.now)))
 
     @rule(fate=st.sampled_from(["success", "failure", "question", "refused", "unclear", "offline"]))

@@ -169,14 +169,14 @@ async def test_the_last_of_the_quota_goes_to_commits_and_dispatches(world):
 async def test_a_delivery_that_always_raises_holds_up_no_other_and_is_kept(world, monkeypatch):
     world.expects_errors = True
     issue, other = await world.waiting(), await world.waiting()
-    carry_out = commands.carry_out
+    run_step = commands.run_step
 
     async def buggy(engine, message):
         if message.content.verb == "status":
             raise ZeroDivisionError
-        await carry_out(engine, message)
+        await run_step(engine, message)
 
-    monkeypatch.setattr(commands, "carry_out", buggy)
+    monkeypatch.setattr(commands, "run_step", buggy)
     poison = issue.type("/nax status")
     issue.type("/nax approve")
     await other.say("/nax approve")
@@ -192,21 +192,21 @@ async def test_a_delivery_that_always_raises_holds_up_no_other_and_is_kept(world
 
 async def test_in_a_flood_one_slow_command_holds_up_no_other(world, monkeypatch):
     slow, other = await world.waiting(), await world.waiting()
-    carry_out, begun, dispatched = commands.carry_out, asyncio.Event(), asyncio.Event()
+    run_step, begun, dispatched = commands.run_step, asyncio.Event(), asyncio.Event()
     world.github.on_dispatch = lambda _: dispatched.set()
 
     async def slow_for_status(engine, message):
         if message.content.verb == "status":
             begun.set()
             await dispatched.wait()
-        await carry_out(engine, message)
+        await run_step(engine, message)
 
-    monkeypatch.setattr(commands, "carry_out", slow_for_status)
+    monkeypatch.setattr(commands, "run_step", slow_for_status)
     question = slow.type("/nax status")
     await asyncio.wait_for(begun.wait(), 20)
     with ExitStack() as flood:
         for _ in range(32):
-            flood.enter_context(world.server.services.engine.crowd)
+            flood.enter_context(world.server.services.engine.intake_load)
         other.type("/nax approve")
         await asyncio.wait_for(dispatched.wait(), 20)
     await world.settle()
@@ -221,7 +221,7 @@ async def test_a_busy_database_does_not_set_a_command_aside(world, monkeypatch):
     async def no_free_connection(engine, message):
         raise exc.TimeoutError
 
-    monkeypatch.setattr(commands, "carry_out", no_free_connection)
+    monkeypatch.setattr(commands, "run_step", no_free_connection)
     await issue.say("/nax approve")
     await world.wait(60, steps=4)
     monkeypatch.undo()

@@ -7,7 +7,7 @@ from sqlalchemy import make_url
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from nax_app.store import leases
-from nax_app.store.tables import lane_of
+from nax_app.store.tables import thread_key
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def database_url(postgresql):
 async def test_a_locked_lease_holds_up_no_other_issue(world, database_url, doing):
     held, other = await world.waiting(), await world.waiting()
     now = world.github.clock.now()
-    taking = ([("lane", lane_of(world.repo.id, held.number))], "stalled", now, now)
+    taking = ([("lane", thread_key(world.repo.id, held.number))], "stalled", now, now)
     replica = create_async_engine(make_url(database_url).set(drivername="postgresql+asyncpg"))
 
     try:

@@ -5,16 +5,16 @@ from pathlib import Path
 import typer
 
 from nax_app.cli.local import errors, sources
-from nax_app.core.flows.repo_check import survey
+from nax_app.core.flows.repo_check import check_repo
 from nax_app.text import reports
 
 
 def validate(root: Path) -> None:
     with errors.explained():
-        found = survey(sources.Disk(root))
-    for line in reports.survey_lines(found, root):
+        found = check_repo(sources.Disk(root))
+    for line in reports.check_lines(found, root):
         print(line, flush=True)
-    typer.echo(reports.survey_summary(found), err=True)
+    typer.echo(reports.check_summary(found), err=True)
     raise typer.Exit(errors.FAILED if found.errors else 0)
 
 

@@ -13,7 +13,7 @@ from nax_app.cli.local.sources import Project
 from nax_app.core.flows.flow import Flow, HumanStep, WorkflowStep
 from nax_app.core.state.run import Run, Status
 from nax_app.store import runs
-from nax_app.store.tables import lane_of
+from nax_app.store.tables import thread_key
 from nax_app.web import logs
 
 _WELCOME = """\
@@ -80,7 +80,7 @@ class _Player:
         await self._start(name)
         tried = set()
         while (run := await self._run()) and (ask := run.open_ask) and run.status == Status.AWAITING_HUMAN:
-            if run.parked_silently:
+            if run.is_waiting_without_card:
                 return "waiting; with `hitl.enabled: false`, no comment answers it"
             if sum(each.question is not None for each in run.asks) > _MOST_QUESTIONS:
                 return f"waiting; its agents asked more than {_MOST_QUESTIONS} questions"
@@ -109,8 +109,8 @@ class _Player:
                 await play.comment(self._stage, self._narrator, said[1] or "mia", said[2])
 
     async def _run(self) -> Run | None:
-        lane = lane_of(self._stage.repo.id, self._stage.issue.number)
-        saved = await self._stage.server.services.db.read(runs.latest_in, lane)
+        key = thread_key(self._stage.repo.id, self._stage.issue.number)
+        saved = await self._stage.server.services.db.read(runs.latest_in, key)
         return saved.run if saved else None
 
     async def _start(self, name: str) -> None:

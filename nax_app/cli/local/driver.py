@@ -52,11 +52,11 @@ class Driver:
                 continue
             screen.say(f"\n{step.name}", "bold")
             work = prompts.work_for(self.run, job, self.texts)
-            report, texts = supervising.carry_out(work, self.records.root, screen.log).as_event(ticket, None)
+            report, texts = supervising.run_step(work, self.records.root, screen.log).as_event(ticket, None)
             self.texts |= texts
             self.apply(report)
 
     def call_attention(self) -> None:
         run = self.run
-        if run.open_ask and not run.parked_silently:
+        if run.open_ask and not run.is_waiting_without_card:
             desktop.notify("nax-app", printable(f"{run.flow.name} is {local.standing(run)}"))

@@ -26,11 +26,11 @@ def announce(decision: Decision) -> None:
 
 async def _send(messages: list[_Message]) -> None:
     from nax_app.notify.channel import ChannelError, Earlier
-    from nax_app.notify.factory import Outlets, new_session
+    from nax_app.notify.factory import ChannelFactory, new_session
 
     async with new_session() as session:
         for channel, target, told in messages:
             try:
-                await Outlets(session, os.environ).open(target).send(told, Earlier())
+                await ChannelFactory(session, os.environ).open(target).send(told, Earlier())
             except ChannelError as error:
                 screen.say(f"The {channel} channel was not told. {error}", "yellow")

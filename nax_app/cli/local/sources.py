@@ -11,7 +11,7 @@ from nax_app.core.flows.problems import InvalidFile
 from nax_app.core.flows.repo_check import flow_folders_in
 from nax_app.core.flows.settings import SETTINGS_PATH, RepoSettings
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.state.values import Source
+from nax_app.core.state.values import FlowSnapshot
 
 
 @dataclass(frozen=True)
@@ -42,18 +42,18 @@ class Project:
     def folders(self) -> dict[str, str]:
         return flow_folders_in(self.files, self.settings)
 
-    def source(self, folder: str) -> Source:
+    def source(self, folder: str) -> FlowSnapshot:
         path = loading.flow_file(folder, self.files.entries(folder))
         return self.source_with(folder, loading.load_flow(path, self.files.read(path) or b"", self.settings))
 
-    def source_with(self, folder: str, flow: Flow) -> Source:
+    def source_with(self, folder: str, flow: Flow) -> FlowSnapshot:
         prompts = loading.load_prompts(
             folder, {path: self.files.read(f"{folder}/{path}") for path in flow.prompt_paths}
         )
-        return Source(folder=folder, default_branch="HEAD", flow=flow, settings=self.settings, prompts=prompts)
+        return FlowSnapshot(folder=folder, default_branch="HEAD", flow=flow, settings=self.settings, prompts=prompts)
 
 
-def load(root: Path, name: str) -> Source:
+def load(root: Path, name: str) -> FlowSnapshot:
     """The flow that someone asked for. Raises a refusal."""
     try:
         project = Project.at(root)

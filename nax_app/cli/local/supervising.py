@@ -14,7 +14,7 @@ from nax_app.core.job_protocol import JobReport, Work
 from nax_app.runner.agents import Log, run_agents
 
 
-def carry_out(work: Work, folder: Path, log: Log) -> JobReport:
+def run_step(work: Work, folder: Path, log: Log) -> JobReport:
     with _tethered(work) as tethered:
         return asyncio.run(_until_signalled(tethered, folder, log))
 

@@ -10,7 +10,7 @@ from nax_app.cli.local import errors
 from nax_app.cli.local.sources import Project as Folder
 from nax_app.core.flows.notify import DiscordChannel, Project, SlackChannel, Target
 from nax_app.core.flows.settings import RepoSettings
-from nax_app.core.state.values import Source
+from nax_app.core.state.values import FlowSnapshot
 from nax_app.engine import flow_loading
 from nax_app.engine.sync import notifier
 from nax_app.notify.channel import Channel, ChannelError, Earlier
@@ -41,14 +41,14 @@ async def _from_folder(folder: Folder) -> int:
     with explained_errors():
         settings = load_settings()
     async with new_session() as session:
-        outlets = settings.outlets(session)
+        channels = settings.channels(session)
         return await _try_each(
-            folder.settings, flows, lambda target: None if isinstance(target, Project) else outlets.open(target)
+            folder.settings, flows, lambda target: None if isinstance(target, Project) else channels.open(target)
         )
 
 
 async def _try_each(
-    settings: RepoSettings, flows: list[Source], channel_for: Callable[[Target], Channel | None]
+    settings: RepoSettings, flows: list[FlowSnapshot], channel_for: Callable[[Target], Channel | None]
 ) -> int:
     blocks = [settings.notify, *(part.notify for source in flows for part in (source.flow, *source.flow.steps))]
     targets = dict.fromkeys(target for notify in blocks for target in notify.all_targets)

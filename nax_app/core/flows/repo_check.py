@@ -26,7 +26,7 @@ class Files(Protocol):
 
 
 @dataclass
-class Survey:
+class RepoCheck:
     settings: RepoSettings | None = None  # None if they are broken, and then no flow can be read
     names: list[str] = field(default_factory=list)
     flows: list[Flow] = field(default_factory=list)  # those that load
@@ -46,8 +46,8 @@ class Survey:
             self.errors.update(invalid.problems)
 
 
-def survey(files: Files) -> Survey:
-    found = Survey()
+def check_repo(files: Files) -> RepoCheck:
+    found = RepoCheck()
     with found.collecting():
         found.settings = loading.load_settings(files.read(SETTINGS_PATH))
     if not (settings := found.settings):
@@ -81,7 +81,7 @@ class _Needs:
     settings: RepoSettings
     folder: str
     document: Document
-    found: Survey
+    found: RepoCheck
 
     def check(self, flow: Flow) -> None:
         for index, starter in enumerate(flow.started_by or ()):

@@ -3,14 +3,14 @@
 from typing import Literal
 
 from nax_app.core.flows.notify import Notify, Target
-from nax_app.core.state.run import Entry, Happening, Run
+from nax_app.core.state.run import Entry, EntryKind, Run
 
 Occasion = Literal[
     "step.waiting", "step.reminder", "step.overdue", "step.escalated", "step.progress", "step.resolved", "run.failed",
     "test",
 ]  # fmt: skip
 
-OCCASIONS: dict[Happening, Occasion] = {
+OCCASIONS: dict[EntryKind, Occasion] = {
     "asked": "step.waiting",
     "reminded": "step.reminder",
     "overdue": "step.overdue",

@@ -91,7 +91,7 @@ def follow_head(run: Run, head: str, now: datetime) -> bool:
     origin, ask = run.origin, run.open_ask
     # What a job attached was made from the old commit, so no card may show it beside the new one.
     from_a_job = origin.source_run_id and (origin.attachments or origin.inputs) and not run.pull.published
-    if moved and from_a_job and not run.is_let_through:
+    if moved and from_a_job and not run.is_running_after_approval:
         steps.cancel(run, f"{PUSHED} Run the workflow that started this again.", now)
         return True
     if ask is None or ask.question or ask.subject.sha == head:
@@ -133,7 +133,7 @@ def _last_shown_before(run: Run, moment: datetime) -> Ask | None:
 
 
 def _require_seat(run: Run, ask: Ask, sender: Sender, facts: Facts) -> None:
-    if not sender.trusted and (refusal := policy.why_not_seated(run, ask, sender.person, facts)):
+    if not sender.trusted and (refusal := policy.why_cannot_answer(run, ask, sender.person, facts)):
         raise refusal
 
 
@@ -169,7 +169,7 @@ def _drop_void_votes(run: Run, ask: Ask, facts: Facts, now: datetime) -> None:
     *earlier, newest = ask.votes
     kept: list[Response] = []
     for vote in earlier:
-        seated = policy.why_not_seated(run, ask, vote.person, facts) is None
+        seated = policy.why_cannot_answer(run, ask, vote.person, facts) is None
         if seated and policy.seats_filled(ask, [*kept, vote], facts) > len(kept):
             kept.append(vote)
         else:

@@ -43,7 +43,7 @@ def next_move(run: Run, job: Job) -> Move | None:
 
 
 def needs_commit(run: Run) -> bool:
-    return run.unrecorded and not run.parked_silently and not run.record_failure
+    return run.unrecorded and not run.is_waiting_without_card and not run.record_failure
 
 
 def next_due(run: Run, now: datetime) -> datetime | None:

@@ -7,8 +7,8 @@ from typing import Any
 
 from nax_app.core.commands import Command
 from nax_app.core.state.run import Run
-from nax_app.core.state.values import Access, Person, Source, Text, Via
-from nax_app.core.state.visits import Action, ActionsRun, Card, Question, Survey
+from nax_app.core.state.values import Access, FlowSnapshot, Person, Text, Via
+from nax_app.core.state.visits import Action, ActionsRun, ApproverLookup, Card, Question
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Stop:
 @dataclass(frozen=True)
 class Retry:
     sender: Sender
-    current: Source | None = None  # the default branch today, to mend a missing prompt or agent from
+    current: FlowSnapshot | None = None  # the default branch today, to mend a missing prompt or agent from
     with_same_key: Sequence[Run] = ()
 
 
@@ -88,7 +88,7 @@ class IssueClosed:
 @dataclass(frozen=True)
 class Cancel:
     because: str
-    unless_let_through: bool = False
+    unless_running_after_approval: bool = False
 
 
 @dataclass(frozen=True)
@@ -103,9 +103,9 @@ class CardEdited:
 
 
 @dataclass(frozen=True)
-class Surveyed:
+class ApproversLookedUp:
     ask_id: str
-    survey: Survey
+    survey: ApproverLookup
 
 
 @dataclass(frozen=True)
@@ -220,6 +220,6 @@ class Published(JobEvent):
 
 
 Event = (
-    Respond | Delegate | Stop | Retry | IssueClosed | Cancel | HeadMoved | CardEdited | Surveyed | CardShown
+    Respond | Delegate | Stop | Retry | IssueClosed | Cancel | HeadMoved | CardEdited | ApproversLookedUp | CardShown
     | Tick | Recorded | RecordRefused | JobEvent
 )  # fmt: skip

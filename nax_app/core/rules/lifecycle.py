@@ -9,7 +9,7 @@ from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.rules import answers, asks, policy, steps
 from nax_app.core.rules.events import Answer, Facts, IssueClosed, RecordRefused, Retry, Sender, Stop
 from nax_app.core.state.run import Failure, Run, Status
-from nax_app.core.state.values import Origin, Pull, Source
+from nax_app.core.state.values import FlowSnapshot, Origin, Pull
 from nax_app.core.state.visits import Ask
 
 
@@ -18,7 +18,7 @@ def run_id(flow_id: str, repo_id: int, starting_event: str) -> str:
     return f"{flow_id}-{hashlib.sha256(f'{repo_id}:{starting_event}'.encode()).hexdigest()[:12]}"
 
 
-def start(id_: str, origin: Origin, source: Source, sha: str, pull: Pull | None, now: datetime) -> Run | Refusal:
+def start(id_: str, origin: Origin, source: FlowSnapshot, sha: str, pull: Pull | None, now: datetime) -> Run | Refusal:
     """Expects the starter's access to have been checked, before any file was read on their behalf."""
     if source.flow.disabled:
         return Refusal(Reason.FLOW_DISABLED, flow=source.flow.id)
@@ -40,7 +40,11 @@ def start(id_: str, origin: Origin, source: Source, sha: str, pull: Pull | None,
 def superseded_by(run: Run, with_same_key: list[Run]) -> list[Run]:
     """The runs that `run` replaces. Raises a refusal if it is itself the older one."""
     _require_newest(run, with_same_key)
-    return [other for other in with_same_key if not (other.finished or other.is_let_through) and other.id != run.id]
+    return [
+        other
+        for other in with_same_key
+        if not (other.finished or other.is_running_after_approval) and other.id != run.id
+    ]
 
 
 def stop(run: Run, event: Stop, facts: Facts, now: datetime) -> None:
@@ -72,7 +76,7 @@ def retry(run: Run, event: Retry, facts: Facts, now: datetime) -> None:
     if (ask := run.open_ask) and ask.answerable_since:  # nobody could answer it while the run was on hold
         ask.answerable_since, ask.overdue = now, False
     if event.current:
-        run.source = _mended(run.source, event.current)
+        run.source = _with_current_settings(run.source, event.current)
     if step_failure and step_failure.step_id:
         _try_step_again(run, step_failure.step_id, step_failure.entering, now)
 
@@ -131,7 +135,7 @@ def _require_sent_since(sender: Sender, moment: datetime) -> None:
         raise Refusal(Reason.OUTDATED_COMMAND)
 
 
-def _mended(source: Source, current: Source) -> Source:
+def _with_current_settings(source: FlowSnapshot, current: FlowSnapshot) -> FlowSnapshot:
     """Takes today's tools. The flow, its policy and the prompts it already had stay as they were."""
     tools = {
         "agents": source.settings.agents | current.settings.agents,

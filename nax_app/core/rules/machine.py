@@ -69,13 +69,13 @@ def _observe(run: Run, event: Event, facts: Facts, now: datetime) -> None:
     """News from outside, which is never refused."""
     ask = run.open_ask
     match event:
-        case events.Cancel() if not (event.unless_let_through and run.is_let_through):
+        case events.Cancel() if not (event.unless_running_after_approval and run.is_running_after_approval):
             steps.cancel(run, event.because, now)
         case events.HeadMoved() if run.pull and run.pull.number == event.pull and not run.finished:
             asks.follow_head(run, event.head, now)
         case events.CardEdited() if ask and ask.card and ask.card.comment_id == event.comment_id:
             asks.replace(run, ask, asks.CARD_EDITED, now)
-        case events.Surveyed() if ask and run.id_of(ask) == event.ask_id:
+        case events.ApproversLookedUp() if ask and run.id_of(ask) == event.ask_id:
             ask.survey = ask.survey or event.survey
         case events.CardShown() if isinstance(shown := run.visit(event.ask_id), Ask) and not shown.card:
             shown.card = event.card

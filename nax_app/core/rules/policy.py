@@ -11,7 +11,7 @@ from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.rules.events import Facts, Sender
 from nax_app.core.state.run import Run, Status
 from nax_app.core.state.values import Access, Person, Role
-from nax_app.core.state.visits import Ask, Response, Survey
+from nax_app.core.state.visits import ApproverLookup, Ask, Response
 
 
 def require_write(sender: Sender, facts: Facts) -> None:
@@ -31,14 +31,14 @@ def may_stop(run: Run, sender: Sender, facts: Facts) -> bool:
     return run.open_ask is not None and _is_eligible(run.open_ask, sender.person, facts.of(sender.person))
 
 
-def has_a_say(run: Run | None, person: Person, facts: Facts) -> bool:
+def is_writer_or_approver(run: Run | None, person: Person, facts: Facts) -> bool:
     """Whether they can write to the repository, or are an approver of the run's latest ask."""
     latest = run.asks[-1:] if run else []
     access = facts.of(person)
     return access.role >= Role.WRITE or any(_is_eligible(ask, person, access) for ask in latest)
 
 
-def why_not_seated(run: Run, ask: Ask, person: Person, facts: Facts) -> Refusal | None:
+def why_cannot_answer(run: Run, ask: Ask, person: Person, facts: Facts) -> Refusal | None:
     holder = _holder_of_seat(ask, person)
     for delegation in ask.delegations:
         if delegation.giver.id == person.id:
@@ -129,7 +129,7 @@ def _is_eligible(ask: Ask, person: Person, access: Access) -> bool:
 
 def _entries_for(ask: Ask, person: Person, access: Access) -> list[str]:
     """The entries of `approvers` that name this person. A login means whoever had it when the ask opened."""
-    user_ids = (ask.survey or Survey()).user_ids
+    user_ids = (ask.survey or ApproverLookup()).user_ids
     return [
         entry
         for entry in map(str.lower, ask.approval.approvers or ())
@@ -190,7 +190,7 @@ def user_name(user_id: int) -> str:
 def audience_of(run: Run, ask: Ask) -> Audience:
     if ask.artifact or run.status != Status.AWAITING_HUMAN:
         return Audience()
-    approval, user_ids = ask.approval, (ask.survey or Survey()).user_ids
+    approval, user_ids = ask.approval, (ask.survey or ApproverLookup()).user_ids
     logins = map(str.lower, approval.named_users)
     seated = {
         *(user_name(user_ids[login]) if login in user_ids else f"login:{login}" for login in logins),

@@ -35,7 +35,7 @@ def report(run: Run, job: Job, event: Report, now: datetime) -> None:
     if job is not run.open_job or not isinstance(step, AgentStep):
         raise Refusal(Reason.TICKET_VOID)
     job.reported = True
-    failures = _take_turns(job, event)
+    failures = _keep_results(job, event)
     if not failures and not job.questions and step.publish and not run.is_local and not event.pushed:
         failures = (
             [] if run.pull and run.pull.published else ["The agent changed no file, so there is nothing to publish."]
@@ -83,7 +83,7 @@ def _is_claimer(run: Run, job: Job, identity: JobIdentity) -> bool:
     return claimer == (identity.repo_id, identity.run.id, identity.attempt)
 
 
-def _take_turns(job: Job, event: Report) -> list[str]:
+def _keep_results(job: Job, event: Report) -> list[str]:
     """Keeps each agent's result or question, and returns why the others failed."""
     questions = {question.agent: question for question in event.questions}
     failures = []

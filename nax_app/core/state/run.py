@@ -8,17 +8,17 @@ from pydantic import Field
 
 from nax_app.core.flows.flow import Flow, Step
 from nax_app.core.model import Model, Value
-from nax_app.core.state.values import Origin, Person, Pull, Source, Text, Via
+from nax_app.core.state.values import FlowSnapshot, Origin, Person, Pull, Text, Via
 from nax_app.core.state.visits import Ask, Job, Visit
 
 Ending = Literal["completed", "stopped", "cancelled"]
-Happening = Literal[
+EntryKind = Literal[
     "started", "asked", "voted", "vote-dropped", "checked", "delegated", "decided", "overdue", "reminded",
     "escalated", "queued", "dispatched", "claimed", "job-ended", "published", "failed", "retried", "restored",
     "completed", "stopped", "cancelled",
 ]  # fmt: skip
 # These ride along with the next commit, as nothing depends on their being on the state branch.
-_MINOR: tuple[Happening, ...] = ("dispatched", "claimed", "overdue", "reminded", "escalated")
+_MINOR: tuple[EntryKind, ...] = ("dispatched", "claimed", "overdue", "reminded", "escalated")
 
 
 class Status(StrEnum):
@@ -34,7 +34,7 @@ class Entry(Value):
     """One line of the run's history."""
 
     at: datetime
-    what: Happening
+    what: EntryKind
     via: Via = "app"
     by: Person | None = None
     visit: int | None = None
@@ -51,7 +51,7 @@ class Failure(Value):
 class Run(Model):
     id: str
     origin: Origin
-    source: Source
+    source: FlowSnapshot
     sha: str
     pull: Pull | None = None
     visits: list[Annotated[Ask | Job, Field(discriminator="kind")]] = []
@@ -80,12 +80,12 @@ class Run(Model):
         return self.ending is not None and self.status != Status.FAILED
 
     @property
-    def is_let_through(self) -> bool:
+    def is_running_after_approval(self) -> bool:
         """It is carrying out what a gate has passed."""
         return self.status == Status.RUNNING and any(ask.artifact and not ask.question for ask in self.asks)
 
     @property
-    def holds_its_issue(self) -> bool:
+    def blocks_its_issue(self) -> bool:
         return not self.finished or (self.ending == "completed" and self.unrecorded)
 
     @property
@@ -93,7 +93,7 @@ class Run(Model):
         return self.origin.via == "local"
 
     @property
-    def parked_silently(self) -> bool:
+    def is_waiting_without_card(self) -> bool:
         return not self.source.settings.hitl.enabled and self.status == Status.AWAITING_HUMAN
 
     @property
@@ -137,7 +137,7 @@ class Run(Model):
     def visit(self, visit_id: str) -> Ask | Job | None:
         return next((visit for visit in self.visits if self.id_of(visit) == visit_id), None)
 
-    def commit_with(self, what: Happening, visit: Visit) -> str | None:
+    def commit_with(self, what: EntryKind, visit: Visit) -> str | None:
         """The first commit that recorded this about the visit."""
         for count, entry in enumerate(self.log, start=1):
             if (entry.what, entry.visit) == (what, visit.number):
@@ -146,7 +146,7 @@ class Run(Model):
 
     def note(
         self,
-        what: Happening,
+        what: EntryKind,
         at: datetime,
         visit: Visit | None = None,
         *,

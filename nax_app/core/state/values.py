@@ -94,7 +94,7 @@ class Origin(Value):
         return list(filter(None, (self.starter, self.pull_author, self.source_author)))
 
 
-class Source(Value):
+class FlowSnapshot(Value):
     """The run's own copy of what the default branch said when it started."""
 
     folder: str

@@ -70,7 +70,7 @@ class Question(Value):
     session: str | None = None
 
 
-class Survey(Value):
+class ApproverLookup(Value):
     """What GitHub said of an ask's `approvers` when it opened. Names are in lower case."""
 
     user_ids: dict[str, int] = {}  # only those who can read the repository
@@ -96,7 +96,7 @@ class Ask(Visit):
     shown: list[Shown] = []
     question: Question | None = None
 
-    survey: Survey | None = None
+    survey: ApproverLookup | None = None
     card: Card | None = None
     answerable_since: datetime | None = None
 

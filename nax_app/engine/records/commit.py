@@ -105,7 +105,7 @@ async def _write_after_looking(engine: Engine, api: RepoClient, branch: str, cha
         if found == change.files[record.RUN_FILE]:
             return None
         if found and any(record.is_ahead_of(run, found, key) for key in engine.options.record_keys):
-            await engine.db.write(repos.doubt, engine.now(), api.id)
+            await engine.db.write(repos.mark_unchecked, engine.now(), api.id)
             raise BranchMoved(f"The state branch knows more of {run.id} than the database does")
         if run.recorded and record.entries_in(found) < run.recorded:  # the branch was rewound or deleted
             change = await _change(engine, run.model_copy(update={"recorded": 0}))
@@ -118,4 +118,4 @@ async def _write_after_looking(engine: Engine, api: RepoClient, branch: str, cha
 
 def _save(conn: Connection, engine: Engine, lease: Lease, events: dict[str, Event]) -> list[Run]:
     leases.require(conn, lease)
-    return [engine.ledger.apply(conn, run_id, events[run_id], engine.now()).run for run_id in sorted(events)]
+    return [engine.saver.apply(conn, run_id, events[run_id], engine.now()).run for run_id in sorted(events)]

@@ -23,7 +23,7 @@ async def configured_branch(api: RepoClient) -> str:
 
 
 @dataclass(frozen=True)
-class Archive:
+class StateBranchReader:
     """A state branch at one commit."""
 
     api: RepoClient
@@ -83,22 +83,22 @@ class Line:
     problem: str = ""
 
 
-async def audit(archive: Archive, only: str | None = None) -> list[Line]:
+async def audit(reader: StateBranchReader, only: str | None = None) -> list[Line]:
     lines: list[Line] = []
-    for run_id in await archive.folders():
+    for run_id in await reader.folders():
         if only in (None, run_id):
             try:
-                lines += _decisions(await _checked(archive, run_id))
+                lines += _decisions(await _checked(reader, run_id))
             except BadRecord as bad:
                 lines.append(Line(run_id, problem=str(bad)))
     return sorted(lines, key=lambda line: line.at)
 
 
-async def _checked(archive: Archive, run_id: str) -> Run:
-    run_file = await archive.run_file(run_id)
-    run, _ = await archive.read(run_id, run_file)
-    vouched_for = {record.RUN_FILE, *record.listed_files(run_file, archive.api.id, archive.key_of(run_file))}
-    present = await contents.tree(archive.api, record.folder_of(run_id), archive.head, files_below=True)
+async def _checked(reader: StateBranchReader, run_id: str) -> Run:
+    run_file = await reader.run_file(run_id)
+    run, _ = await reader.read(run_id, run_file)
+    vouched_for = {record.RUN_FILE, *record.listed_files(run_file, reader.api.id, reader.key_of(run_file))}
+    present = await contents.tree(reader.api, record.folder_of(run_id), reader.head, files_below=True)
     if strays := sorted(present.keys() - vouched_for):
         raise BadRecord(f"{strays[0]} is not part of it")
     return run

@@ -15,8 +15,8 @@ from nax_app.core.state import record
 from nax_app.core.state.record import BadRecord
 from nax_app.core.state.run import Run
 from nax_app.core.state.visits import Card
-from nax_app.engine.context import Engine, Later
-from nax_app.engine.records.read import Archive, configured_branch
+from nax_app.engine.context import Engine, RetryInOrder
+from nax_app.engine.records.read import StateBranchReader, configured_branch
 from nax_app.github import issues
 from nax_app.github.errors import Rejected, Uninstalled, unless_gone
 from nax_app.github.payloads import Comment
@@ -25,7 +25,7 @@ from nax_app.store import asks, deliveries, repos, runs, threads
 from nax_app.store.leases import Lease
 from nax_app.store.repos import Repo
 from nax_app.store.runs import Conflict, Saved
-from nax_app.store.tables import lane_of
+from nax_app.store.tables import thread_key
 from nax_app.text import signatures
 
 log = structlog.get_logger()
@@ -42,25 +42,25 @@ class Finding:
 
 async def ensure_current(engine: Engine, repo: Repo) -> None:
     """Comes before any work in a repository, so that none is done on a database that trails."""
-    if not repo.in_doubt:
+    if not repo.is_unchecked:
         return
     async with engine.locks[f"restore:{repo.id}"]:
-        if doubted_at := await engine.db.read(repos.doubted_at, repo.id):
+        if since := await engine.db.read(repos.unchecked_since, repo.id):
             await restore_repo(engine, repo)
-            await engine.db.write(repos.trust, repo.id, doubted_at)
+            await engine.db.write(repos.mark_checked, repo.id, since)
 
 
 async def check_next(engine: Engine, lease: Lease) -> None:
     """Gets to the quiet repositories too, whose timers would otherwise wait for a webhook."""
-    waiting = await engine.db.read(repos.next_in_doubt, int(lease.key), engine.now())
+    waiting = await engine.db.read(repos.next_needing_restore_check, int(lease.key), engine.now())
     for repo in waiting[:1]:
         try:
             await ensure_current(engine, repo)
         except (Rejected, Uninstalled) as error:  # to the back of the line
             log.warning("the state branch cannot be read", repo=repo.full_name, cause=str(error))
-            await engine.db.write(repos.doubt, engine.now() + timedelta(hours=1), repo.id)
+            await engine.db.write(repos.mark_unchecked, engine.now() + timedelta(hours=1), repo.id)
     if len(waiting) > 1:
-        raise Later(engine.now() + _BETWEEN_REPOS)
+        raise RetryInOrder(engine.now() + _BETWEEN_REPOS)
 
 
 async def restore_repo(engine: Engine, repo: Repo, *, thorough: bool = False) -> list[Finding]:
@@ -70,11 +70,11 @@ async def restore_repo(engine: Engine, repo: Repo, *, thorough: bool = False) ->
     branches = set(remembered) if remembered and not thorough else {*remembered, await configured_branch(api)}
     findings: list[Finding] = []
     for branch in branches:
-        archive = await Archive.open(api, branch, engine.options.record_keys)
+        reader = await StateBranchReader.open(api, branch, engine.options.record_keys)
         known_head = None if thorough else remembered.get(branch)
-        if archive and archive.head != known_head:
-            for run_id in await _worth_reading(engine, archive, known_head):
-                findings.append(await _restore_run(engine, api, archive, run_id))
+        if reader and reader.head != known_head:
+            for run_id in await _changed_run_ids(engine, reader, known_head):
+                findings.append(await _restore_run(engine, api, reader, run_id))
     for finding in findings:
         if finding.outcome != "up to date":
             log.warning(f"run {finding.outcome}", repo=repo.full_name, run=finding.run_id, detail=finding.detail)
@@ -82,34 +82,34 @@ async def restore_repo(engine: Engine, repo: Repo, *, thorough: bool = False) ->
     return findings
 
 
-async def _worth_reading(engine: Engine, archive: Archive, known_head: str | None) -> list[str]:
+async def _changed_run_ids(engine: Engine, reader: StateBranchReader, known_head: str | None) -> list[str]:
     """The database's own runs come first: one that has ended on the branch frees its issue for another."""
-    unfinished = await engine.db.read(runs.unfinished_ids, archive.api.id)
-    before = await archive.folders(known_head) if known_head else {}
-    changed = {run_id for run_id, content in (await archive.folders()).items() if before.get(run_id) != content}
-    return [run_id for run_id in dict.fromkeys([*unfinished, *await archive.active_ids()]) if run_id in changed]
+    unfinished = await engine.db.read(runs.unfinished_ids, reader.api.id)
+    before = await reader.folders(known_head) if known_head else {}
+    changed = {run_id for run_id, content in (await reader.folders()).items() if before.get(run_id) != content}
+    return [run_id for run_id in dict.fromkeys([*unfinished, *await reader.active_ids()]) if run_id in changed]
 
 
-async def _restore_run(engine: Engine, api: RepoClient, archive: Archive, run_id: str) -> Finding:
+async def _restore_run(engine: Engine, api: RepoClient, reader: StateBranchReader, run_id: str) -> Finding:
     try:
-        run_file = await archive.run_file(run_id)
-        key = archive.key_of(run_file)
+        run_file = await reader.run_file(run_id)
+        key = reader.key_of(run_file)
         record.listed_files(run_file, api.id, key)
         saved = await engine.db.read(runs.find, run_id)
         if saved and not record.is_ahead_of(saved.run, run_file, key):
             return Finding(run_id, "up to date", saved.run.status)
-        recorded, texts = await archive.read(run_id, run_file)
+        recorded, texts = await reader.read(run_id, run_file)
     except BadRecord as bad:
         return Finding(run_id, "refused", str(bad))
-    recorded.commits = {len(recorded.log): archive.head}
+    recorded.commits = {len(recorded.log): reader.head}
     own_comments = await _own_comments(engine, api, recorded)
     # As if nothing of it had been recorded before, so that it is saved and shown even when nothing else changes.
-    decision = Decision(recorded.model_copy(update={"recorded": 0}), _brought_back(engine, recorded, own_comments))
+    decision = Decision(recorded.model_copy(update={"recorded": 0}), _restored(engine, recorded, own_comments))
     try:
         await engine.db.write(_save, engine, decision, saved, texts, own_comments)
     except Conflict:
         if await engine.db.read(runs.find, run_id) != saved:  # another replica has been here meanwhile
-            return await _restore_run(engine, api, archive, run_id)
+            return await _restore_run(engine, api, reader, run_id)
         return Finding(run_id, "refused", f"issue {recorded.origin.issue} has another unfinished run")
     return Finding(run_id, "restored", decision.run.status)
 
@@ -120,7 +120,7 @@ async def _own_comments(engine: Engine, api: RepoClient, run: Run) -> list[Comme
     return [comment for comment in comments if comment.user and comment.user.login == app_login]
 
 
-def _brought_back(engine: Engine, run: Run, own_comments: list[Comment]) -> Run:
+def _restored(engine: Engine, run: Run, own_comments: list[Comment]) -> Run:
     """A record can be rewound to before its answer. The card then gives it away, as it shows the outcome."""
     now, ask = engine.now(), run.open_ask
     name = signatures.card_name(run.id_of(ask)) if ask else None
@@ -140,12 +140,12 @@ def _save(
     own_comments: list[Comment],
 ) -> None:
     origin = decision.run.origin
-    engine.ledger.save(conn, decision, saved.version if saved else None, engine.now(), texts)
+    engine.saver.save(conn, decision, saved.version if saved else None, engine.now(), texts)
     asks.forget(conn, saved.run if saved else decision.run)
     asks.index(conn, decision.run, None)
     # A command that has a reply has counted, and must not count again if it is redelivered.
     for answered in filter(None, (signatures.answered_by(comment.body) for comment in own_comments)):
         deliveries.add_receipt(conn, answered)
-    thread = threads.get(conn, lane_of(origin.repo_id, origin.issue))
+    thread = threads.get(conn, thread_key(origin.repo_id, origin.issue))
     thread.marks.labels |= dict.fromkeys((labels.WAITING, labels.FAILED), "unsure")
-    threads.save_marks(conn, thread.lane, thread.marks)
+    threads.save_marks(conn, thread.key, thread.marks)

@@ -43,7 +43,7 @@ async def report(engine: Engine, ticket: str, identity: JobIdentity, reported: J
 
 
 def summary_of(conn: Connection, engine: Engine, run: Run) -> str:
-    return notices.summary(run, engine.ledger.links(repos.get(conn, run.origin.repo_id)))
+    return notices.summary(run, engine.saver.links(repos.get(conn, run.origin.repo_id)))
 
 
 async def _apply(engine: Engine, ticket: str, event: Event, texts: dict[str, str] | None = None) -> tuple[Run, Job]:

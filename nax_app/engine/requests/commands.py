@@ -15,9 +15,9 @@ from nax_app.core.rules.machine import Decision
 from nax_app.core.state.run import Run
 from nax_app.core.state.values import Role
 from nax_app.engine import flow_loading
-from nax_app.engine.context import CLOCK_SKEW, Engine, Later, StepAside
+from nax_app.engine.context import CLOCK_SKEW, Engine, RetryInOrder, RetryOutOfOrder
 from nax_app.engine.requests import start, submit
-from nax_app.engine.requests.lookup_limits import Visitor
+from nax_app.engine.requests.lookup_limits import LookupLimiter
 from nax_app.engine.requests.messages import Message
 from nax_app.github.payloads import Comment, Issue
 from nax_app.store import deliveries, runs, threads
@@ -36,8 +36,8 @@ class _Outcome:
     found: Facts | None = None
 
 
-async def carry_out(engine: Engine, message: Message) -> None:
-    visitor = Visitor(engine, message.repo, message.sender.person, message.looks_like_insider)
+async def handle_command(engine: Engine, message: Message) -> None:
+    limiter = LookupLimiter(engine, message.repo, message.sender.person, message.looks_like_insider)
     while True:
         handled, saved = await engine.db.read(_state_of, engine, message)
         if handled:
@@ -46,10 +46,10 @@ async def carry_out(engine: Engine, message: Message) -> None:
         if _is_passed_over(message, run):
             outcome = _Outcome()
         else:
-            await visitor.pay_for_lookup(run)
+            await limiter.charge_lookup(run)
             outcome = await _judge(engine, message, run)
         try:
-            await engine.db.write(_save, engine, message, saved, outcome, visitor)
+            await engine.db.write(_save, engine, message, saved, outcome, limiter)
         except Conflict:
             continue
         engine.new_work.set()
@@ -61,15 +61,15 @@ async def catch_up(
 ) -> None:
     """Carries out the comments on the open ask whose webhooks have not come yet."""
     card = run.open_ask.card if run.open_ask else None
-    over_budget: StepAside | None = None
+    over_budget: RetryOutOfOrder | None = None
     for comment in comments:
         # Any writer can edit anyone's comment, and the list shows the new text under the old name.
         if card and card.created_at < comment.created_at <= until and comment.updated_at == comment.created_at:
             message = Message.from_comment(repo, issue, comment)
             if message and _is_an_answer(message):
                 try:
-                    await carry_out(engine, message)
-                except StepAside as aside:
+                    await handle_command(engine, message)
+                except RetryOutOfOrder as aside:
                     over_budget = aside
     if over_budget:  # one of them may be an answer, so whatever was waiting for these waits on
         raise over_budget
@@ -81,21 +81,23 @@ def _is_an_answer(message: Message) -> bool:
 
 
 def _state_of(conn: Connection, engine: Engine, message: Message) -> tuple[bool, Saved | None]:
-    saved = runs.latest_in(conn, message.lane)
+    saved = runs.latest_in(conn, message.thread_key)
     ask = saved.run.open_ask if saved else None
     if saved and ask and ask.card is None and _is_an_answer(message):
         name = signatures.card_name(saved.run.id_of(ask))
-        tried_at = next((post.tried_at for post in threads.posts_in(conn, message.lane) if post.name == name), None)
+        tried_at = next(
+            (post.tried_at for post in threads.posts_in(conn, message.thread_key) if post.name == name), None
+        )
         if tried_at and tried_at - CLOCK_SKEW <= message.sender.at:
             # The card may be on the issue already; whether this answers it depends on when it appeared.
-            raise Later(engine.now() + timedelta(seconds=1))
+            raise RetryInOrder(engine.now() + timedelta(seconds=1))
     return deliveries.has_receipt(conn, message.name), saved
 
 
 def _is_passed_over(message: Message, run: Run | None) -> bool:
     is_lgtm = isinstance(message.content, Refusal) and message.content.reason == Reason.BARE_APPROVAL
     ask = run.open_ask if run else None
-    if run and ask and run.parked_silently:
+    if run and ask and run.is_waiting_without_card:
         # A stop that was sent while the run was still going is no answer to what it parked on afterwards.
         is_stop = isinstance(message.content, Command) and message.content.verb == "stop"
         return not (is_stop and message.sender.at <= ask.opened_at)
@@ -104,9 +106,9 @@ def _is_passed_over(message: Message, run: Run | None) -> bool:
 
 async def _judge(engine: Engine, message: Message, run: Run | None) -> _Outcome:
     api, sender, content = engine.api(message.repo), message.sender, message.content
-    links = engine.ledger.links(message.repo)
-    if run and isinstance(content, Command) and (deed := _deed(message, content)):
-        decision, found = await submit.judge(engine, api, run, deed)
+    links = engine.saver.links(message.repo)
+    if run and isinstance(content, Command) and (event := _event_for(message, content)):
+        decision, found = await submit.fetch_facts_and_decide(engine, api, run, event)
         return _Outcome(replies.for_decision(decision, links), decision, found)
 
     found = await submit.about_people(api, run, sender)
@@ -126,7 +128,7 @@ async def _judge(engine: Engine, message: Message, run: Run | None) -> _Outcome:
     return _Outcome(replies.status(run, links) if run else refusals.explain(Refusal(Reason.NO_RUN)), found=found)
 
 
-def _deed(message: Message, command: Command) -> submit.Deed | None:
+def _event_for(message: Message, command: Command) -> submit.UserEvent | None:
     if command.verb == "retry":
         return Retry(message.sender)
     if command.verb == "delegate":
@@ -137,26 +139,32 @@ def _deed(message: Message, command: Command) -> submit.Deed | None:
 
 def _could_vote(run: Run, message: Message, found: Facts) -> bool:
     ask, person = run.open_ask, message.sender.person
-    return bool(ask and not policy.why_not_seated(run, ask, person, found) and not policy.has_voted(ask, person))
+    return bool(ask and not policy.why_cannot_answer(run, ask, person, found) and not policy.has_voted(ask, person))
 
 
 def _save(
-    conn: Connection, engine: Engine, message: Message, saved: Saved | None, outcome: _Outcome, visitor: Visitor
+    conn: Connection, engine: Engine, message: Message, saved: Saved | None, outcome: _Outcome, limiter: LookupLimiter
 ) -> None:
     if not deliveries.add_receipt(conn, message.name):
         return
     now, decision = engine.now(), outcome.decision
     run = saved.run if saved else None
-    has_a_say = (outcome.found and visitor.settle(conn, run, outcome.found)) or (decision and decision.changed)
-    reply = outcome.reply if outcome.reply and (has_a_say or visitor.pay_for_reply(conn, message.lane)) else None
+    is_writer_or_approver = (outcome.found and limiter.record_access(conn, run, outcome.found)) or (
+        decision and decision.changed
+    )
+    reply = (
+        outcome.reply
+        if outcome.reply and (is_writer_or_approver or limiter.charge_reply(conn, message.thread_key))
+        else None
+    )
     if reply:
         body = replies.to(message.sender.person.login, reply)
-        threads.add_post(conn, message.lane, Post(signatures.reply_name(message.name), "comment", body))
+        threads.add_post(conn, message.thread_key, Post(signatures.reply_name(message.name), "comment", body))
     if message.label:
-        threads.add_post(conn, message.lane, Post(f"unlabel:{message.name}", "unlabel", message.label))
+        threads.add_post(conn, message.thread_key, Post(f"unlabel:{message.name}", "unlabel", message.label))
     if reply or message.label:
-        threads.wake(conn, message.repo.id, message.issue.number, now)
+        threads.schedule_update(conn, message.repo.id, message.issue.number, now)
     if decision:
-        engine.ledger.save(conn, decision, saved.version if saved and decision.before else None, now)
+        engine.saver.save(conn, decision, saved.version if saved and decision.before else None, now)
         refused = decision.refusal.reason.value if decision.refusal else None
         log.info("command", name=message.name, by=message.sender.person.login, run=decision.run.id, refused=refused)

@@ -14,22 +14,22 @@ from nax_app.core.rules.policy import Viewer
 from nax_app.core.state.run import Run, run_id_in
 from nax_app.core.state.values import Role, Text, Via
 from nax_app.core.state.visits import Ask
-from nax_app.engine.context import Engine, StepAside
+from nax_app.engine.context import Engine, RetryOutOfOrder
 from nax_app.engine.records import restore
 from nax_app.engine.requests import submit
 from nax_app.engine.requests.accounts import Account, Accounts
-from nax_app.engine.requests.lookup_limits import Visitor
+from nax_app.engine.requests.lookup_limits import LookupLimiter
 from nax_app.github.errors import Unavailable
 from nax_app.store import asks, deliveries, notifications, runs
 from nax_app.store.repos import Repo
-from nax_app.store.tables import lane_of
+from nax_app.store.tables import thread_key
 from nax_app.text import api_models as api
 from nax_app.text import replies, views
 from nax_app.text.markdown import plain_text
 from nax_app.text.views import RunView
 
 BADGE_LIMIT = 100
-_LOOKS_AT_THE_LANE = 20
+_LOOKS_AT_THE_QUEUE = 20
 _ROOM_IN_A_LIST, _ROOM_ALONE = 2000, 200_000  # characters of each long text
 
 
@@ -87,7 +87,7 @@ class Inbox:
         # Sending the same approval twice is harmless, and says how things stand.
         if decision.refusal and decision.refusal.reason != Reason.ALREADY_VOTED:
             raise decision.refusal
-        said = replies.for_decision(decision, self.engine.ledger.links(repo)) or ""
+        said = replies.for_decision(decision, self.engine.saver.links(repo)) or ""
         return api.Accepted(id=step_id, status=views.status_of(_ask(decision.run, step_id)), message=plain_text(said))
 
     async def stop(self, run_id: str, reason: str | None) -> api.RunDetail:
@@ -96,30 +96,30 @@ class Inbox:
     async def retry(self, run_id: str) -> api.RunDetail:
         return await self._act_on_run(run_id, Retry(self._sender()))
 
-    async def _act_on_run(self, run_id: str, deed: Stop | Retry) -> api.RunDetail:
-        if refusal := (await self._act(*await self._readable(run_id, fresh=True), deed)).refusal:
+    async def _act_on_run(self, run_id: str, event: Stop | Retry) -> api.RunDetail:
+        if refusal := (await self._act(*await self._readable(run_id, fresh=True), event)).refusal:
             raise refusal
         return await self.run(run_id)
 
-    async def _act(self, run: Run, repo: Repo, viewer: Viewer, deed: submit.Deed) -> Decision:
+    async def _act(self, run: Run, repo: Repo, viewer: Viewer, event: submit.UserEvent) -> Decision:
         engine = self.engine
         if not repo.active:
             raise Inactive
         if viewer.roles[repo.id] < Role.WRITE and not viewer.teams:  # on a public repository, that is anyone
             try:
-                await Visitor(engine, repo, viewer.person, looks_like_insider=False).pay_for_lookup(run)
-            except StepAside as aside:
+                await LookupLimiter(engine, repo, viewer.person, looks_like_insider=False).charge_lookup(run)
+            except RetryOutOfOrder as aside:
                 raise Unavailable("Too many people without access have tried this hour", aside.until) from None
         await restore.ensure_current(engine, repo)
-        if not (isinstance(deed, Stop) or (isinstance(deed, Respond) and answers.action_of(deed.answer) == "stop")):
+        if not (isinstance(event, Stop) or (isinstance(event, Respond) and answers.action_of(event.answer) == "stop")):
             await self._wait_for_earlier_commands(run)
-        return await submit.act(engine, repo, run.id, deed)
+        return await submit.submit(engine, repo, run.id, event)
 
     async def _wait_for_earlier_commands(self, run: Run) -> None:
         """An approval must not overtake a rejection that the issue has already been sent."""
-        lane, arrived_at = lane_of(run.origin.repo_id, run.origin.issue), self.engine.now()
-        for _ in range(_LOOKS_AT_THE_LANE):
-            if not await self.engine.db.read(deliveries.next_in, lane, arrived_at):
+        queue, arrived_at = thread_key(run.origin.repo_id, run.origin.issue), self.engine.now()
+        for _ in range(_LOOKS_AT_THE_QUEUE):
+            if not await self.engine.db.read(deliveries.next_in, queue, arrived_at):
                 return
             await asyncio.sleep(0.1)
         raise Unavailable("An earlier command on the issue is still being carried out")
@@ -152,7 +152,7 @@ class Inbox:
 
     def _view(self, conn: Connection, run: Run, repo: Repo, viewer: Viewer, texts: list[Text], room: int) -> RunView:
         loaded = runs.load_texts(conn, run.id, (text.digest for text in texts), room)
-        return RunView(run, repo.full_name, self.engine.ledger.links(repo), viewer, loaded, room, self.engine.now())
+        return RunView(run, repo.full_name, self.engine.saver.links(repo), viewer, loaded, room, self.engine.now())
 
 
 def _typed(reply: str) -> commands.Command:

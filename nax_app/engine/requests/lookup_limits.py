@@ -9,7 +9,7 @@ from nax_app.core.rules import policy
 from nax_app.core.rules.events import Facts
 from nax_app.core.state.run import Run
 from nax_app.core.state.values import Person
-from nax_app.engine.context import Engine, StepAside
+from nax_app.engine.context import Engine, RetryOutOfOrder
 from nax_app.store import allowances
 from nax_app.store.repos import Repo
 
@@ -17,7 +17,7 @@ REQUESTS_AN_HOUR = 60
 
 
 @dataclass
-class Visitor:
+class LookupLimiter:
     """Someone whose access is not known yet."""
 
     engine: Engine
@@ -26,25 +26,25 @@ class Visitor:
     looks_like_insider: bool  # a hint that is wrong both ways, so it only rations lookups
     _charged: bool = False
 
-    async def pay_for_lookup(self, run: Run | None) -> None:
+    async def charge_lookup(self, run: Run | None) -> None:
         """When the budget is spent, their delivery waits: they may yet turn out to have access."""
         engine = self.engine
         if self._charged or engine.had_access.get(self._key, self.looks_like_insider) or self._is_known_to(run):
             return
         if not await engine.db.write(allowances.spend, self._budget, REQUESTS_AN_HOUR, engine.now()):
-            raise StepAside(engine.now() + timedelta(minutes=10))
+            raise RetryOutOfOrder(engine.now() + timedelta(minutes=10))
         self._charged = True
 
-    def settle(self, conn: Connection, run: Run | None, found: Facts) -> bool:
+    def record_access(self, conn: Connection, run: Run | None, found: Facts) -> bool:
         """Whether they have a say. If so, they get the price of the lookup back."""
-        has_access = self.engine.had_access[self._key] = policy.has_a_say(run, self.person, found)
+        has_access = self.engine.had_access[self._key] = policy.is_writer_or_approver(run, self.person, found)
         if has_access and self._charged:
             allowances.refund(conn, self._budget)
         return has_access
 
-    def pay_for_reply(self, conn: Connection, lane: str) -> bool:
+    def charge_reply(self, conn: Connection, thread_key: str) -> bool:
         now = self.engine.now()
-        first_this_hour = allowances.spend(conn, f"reply:{lane}:{self.person.id}", 1, now)
+        first_this_hour = allowances.spend(conn, f"reply:{thread_key}:{self.person.id}", 1, now)
         return first_this_hour and allowances.spend(conn, self._budget, REQUESTS_AN_HOUR, now)
 
     def _is_known_to(self, run: Run | None) -> bool:

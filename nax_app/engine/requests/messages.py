@@ -9,7 +9,7 @@ from nax_app.core.refusals import Refusal
 from nax_app.core.rules.events import Sender
 from nax_app.github.payloads import Comment, Issue, User
 from nax_app.store.repos import Repo
-from nax_app.store.tables import lane_of
+from nax_app.store.tables import thread_key
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,8 @@ class Message:
     label: str | None = None
 
     @property
-    def lane(self) -> str:
-        return lane_of(self.repo.id, self.issue.number)
+    def thread_key(self) -> str:
+        return thread_key(self.repo.id, self.issue.number)
 
     @classmethod
     def from_comment(cls, repo: Repo, issue: Issue, comment: Comment) -> Self | None:

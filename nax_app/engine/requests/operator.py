@@ -29,9 +29,9 @@ async def respond(engine: Engine, run_or_ask_id: str, command: Command, account:
     await restore.ensure_current(engine, repo)
     sender = Sender(Person(id=0, login=f"operator:{account}"), "operator", engine.now())
     if command.verb == "retry":
-        return await submit.act(engine, repo, run.id, Retry(sender))
+        return await submit.submit(engine, repo, run.id, Retry(sender))
     if command.verb not in answers.ACTION_OF_VERB:
         return Decision(run, run, Refusal(Reason.INVALID_ACTION))
     # Naming the ask keeps the answer from passing to one that replaces it meanwhile.
     ask_id = run_or_ask_id if run_or_ask_id != run.id else run.id_of(run.open_ask) if run.open_ask else None
-    return await submit.act(engine, repo, run.id, Respond(sender, command, ask_id))
+    return await submit.submit(engine, repo, run.id, Respond(sender, command, ask_id))

@@ -1,4 +1,4 @@
-"""Answers from Slack. Each is stored like a webhook before Slack is told anything, and takes its turn in the lane."""
+"""Answers from Slack. Each is stored like a webhook before Slack is told anything, and takes its turn in the queue."""
 
 import asyncio
 from contextlib import suppress
@@ -23,7 +23,7 @@ from nax_app.store import deliveries, notifications, runs
 from nax_app.store.deliveries import Delivery
 from nax_app.store.notifications import Outgoing
 from nax_app.store.repos import Repo
-from nax_app.store.tables import lane_of
+from nax_app.store.tables import thread_key
 from nax_app.text import outcomes, refusals
 from nax_app.text import slack as slack_text
 from nax_app.text.markdown import plain_text
@@ -59,7 +59,7 @@ async def why_not(engine: Engine, run: Run, repo: Repo, ask_id: str, person: Per
         with suppress(TimeoutError, GitHubError):
             givers = [given.giver for given in ask.delegations]
             found = await asyncio.wait_for(submit.about_people(engine.api(repo), run, sender, *givers), seconds)
-            if refusal := policy.why_not_seated(run, ask, person, found):
+            if refusal := policy.why_cannot_answer(run, ask, person, found):
                 raise refusal
     except Refusal as refusal:
         return plain_text(refusals.explain(refusal))
@@ -68,11 +68,11 @@ async def why_not(engine: Engine, run: Run, repo: Repo, ask_id: str, person: Per
 
 async def store_click(engine: Engine, run: Run, click: Click, guid: str, seconds: float) -> Outcome | None:
     """The outcome, if it comes in time. Otherwise it is sent to Slack when it does."""
-    lane = lane_of(run.origin.repo_id, run.origin.issue)
-    await engine.db.write(deliveries.add, [Delivery(guid, lane, EVENT, click.model_dump_json(), engine.now())])
+    queue = thread_key(run.origin.repo_id, run.origin.issue)
+    await engine.db.write(deliveries.add, [Delivery(guid, queue, EVENT, click.model_dump_json(), engine.now())])
     engine.new_work.set()
     give_up_at = asyncio.get_running_loop().time() + seconds
-    # The database is asked, as another replica may be the one that handles the lane.
+    # The database is asked, as another replica may be the one that handles the queue.
     while asyncio.get_running_loop().time() < give_up_at:
         if await engine.db.read(notifications.exists, guid):
             content = await engine.db.write(notifications.withdraw, guid)
@@ -81,14 +81,14 @@ async def store_click(engine: Engine, run: Run, click: Click, guid: str, seconds
     return None
 
 
-async def carry_out(engine: Engine, delivery: Delivery) -> None:
+async def handle_click(engine: Engine, delivery: Delivery) -> None:
     click = Click.model_validate_json(delivery.payload)
     run_id = run_id_in(click.ask_id)
     run, repo = (await engine.db.read(runs.with_repos, [run_id]))[run_id]
     sender = Sender(click.person, "slack", delivery.received_at)
     try:
         await restore.ensure_current(engine, repo)
-        decision = await submit.act(
+        decision = await submit.submit(
             engine, repo, run_id, Respond(sender, Answer(click.action, click.value, click.note), click.ask_id)
         )
         run, refusal = decision.run, decision.refusal
@@ -102,18 +102,18 @@ async def tell_outcome(engine: Engine, outgoing: Outgoing) -> None:
     if click.view_id:
         try:
             await slack.call(
-                engine.outlets.slack().views_update(view_id=click.view_id, view=slack_text.note_modal(outcome.text))
+                engine.channels.slack().views_update(view_id=click.view_id, view=slack_text.note_modal(outcome.text))
             )
         except ChannelError as error:
             if not error.lasting:  # else they have closed the modal
                 raise
         else:
             return
-    await whisper(engine, click.channel, click.slack_user, outcome.text)
+    await post_ephemeral(engine, click.channel, click.slack_user, outcome.text)
 
 
-async def whisper(engine: Engine, channel: str, slack_user: str, text: str) -> None:
-    client = engine.outlets.slack()
+async def post_ephemeral(engine: Engine, channel: str, slack_user: str, text: str) -> None:
+    client = engine.channels.slack()
     await slack.call(client.chat_postEphemeral(channel=channel, user=slack_user, text=slack_text.escaped(text, 2900)))
 
 

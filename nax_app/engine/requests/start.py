@@ -13,9 +13,9 @@ from nax_app.core.rules.events import Cancel, Facts, JobIdentity, Sender
 from nax_app.core.rules.machine import Decision
 from nax_app.core.state import record
 from nax_app.core.state.run import Run, Status
-from nax_app.core.state.values import Origin, Pull, Source, Text, digest_of
+from nax_app.core.state.values import FlowSnapshot, Origin, Pull, Text, digest_of
 from nax_app.engine import flow_loading, installations
-from nax_app.engine.context import CLOCK_SKEW, Engine, Later
+from nax_app.engine.context import CLOCK_SKEW, Engine, RetryInOrder
 from nax_app.engine.requests import submit
 from nax_app.engine.requests.messages import Message
 from nax_app.github import contents, issues
@@ -25,7 +25,7 @@ from nax_app.github.repo import RepoClient
 from nax_app.store import repos, runs, threads
 from nax_app.store.repos import Repo
 from nax_app.store.runs import Conflict
-from nax_app.store.tables import lane_of
+from nax_app.store.tables import thread_key
 from nax_app.store.threads import Post
 from nax_app.text import notices, signatures
 
@@ -54,11 +54,11 @@ async def from_issue(
 def _require_free(engine: Engine, latest: Run | None) -> None:
     if latest and not latest.finished:
         raise Refusal(Reason.ALREADY_RUNNING)
-    if latest and latest.holds_its_issue:  # complete, and about to be recorded
-        raise Later(engine.now() + timedelta(seconds=1))
+    if latest and latest.blocks_its_issue:  # complete, and about to be recorded
+        raise RetryInOrder(engine.now() + timedelta(seconds=1))
 
 
-async def is_on_record(api: RepoClient, source: Source, run_id: str) -> bool:
+async def is_on_record(api: RepoClient, source: FlowSnapshot, run_id: str) -> bool:
     """The state branch remembers a start that a lost database has forgotten."""
     return await contents.read(api, record.run_file_of(run_id), source.settings.state_branch) is not None
 
@@ -158,13 +158,13 @@ def _save(conn: Connection, engine: Engine, run: Run, texts: dict[str, str]) -> 
     if saved := runs.find(conn, run.id):
         return saved.run
     for older in _superseded(conn, run):
-        engine.ledger.apply(
-            conn, older.id, Cancel(f"A newer run, {run.id}, has the same key.", unless_let_through=True), now
+        engine.saver.apply(
+            conn, older.id, Cancel(f"A newer run, {run.id}, has the same key.", unless_running_after_approval=True), now
         )
-    latest = runs.latest_in(conn, lane_of(run.origin.repo_id, run.origin.issue))
+    latest = runs.latest_in(conn, thread_key(run.origin.repo_id, run.origin.issue))
     if latest and not latest.run.finished:
         raise Refusal(Reason.ISSUE_TAKEN, issue=run.origin.issue)
-    engine.ledger.save(conn, Decision(None, run), None, now, texts)
+    engine.saver.save(conn, Decision(None, run), None, now, texts)
     threads.remove_posts(conn, [_opening_name(run)])
     return run
 
@@ -188,7 +188,7 @@ async def _open_issue(engine: Engine, api: RepoClient, run: Run) -> Issue:
             raise Unavailable("The run's issue may have been opened, and is not listed yet")
         await engine.db.write(threads.save_post, name, mine)
     try:
-        body = signatures.seal(name, notices.issue_body(run), engine.options.record_key)
+        body = signatures.sign(name, notices.issue_body(run), engine.options.record_key)
         return await issues.open_issue(api, notices.issue_title(run), body)
     except GitHubError as error:
         if not isinstance(error, Ambiguous):
@@ -203,7 +203,7 @@ def _opening_name(run: Run) -> str:
 
 
 def _receipt(engine: Engine, repo: Repo, run: Run) -> Started:
-    links, issue = engine.ledger.links(repo), run.origin.issue
+    links, issue = engine.saver.links(repo), run.origin.issue
     failed = run.status == Status.FAILED
     return Started(
         run_id=run.id, issue=issue, url=links.issue(issue), step_failed=failed, summary=notices.summary(run, links)

@@ -18,15 +18,15 @@ from nax_app.store.repos import Repo
 from nax_app.store.runs import Conflict
 from nax_app.text import signatures
 
-Deed = Respond | Delegate | Stop | Retry | IssueClosed
+UserEvent = Respond | Delegate | Stop | Retry | IssueClosed
 
 
-async def act(engine: Engine, repo: Repo, run_id: str, deed: Deed) -> Decision:
+async def submit(engine: Engine, repo: Repo, run_id: str, event: UserEvent) -> Decision:
     """Decides and saves. If the run changes meanwhile, the facts are gathered again."""
     while saved := await engine.db.read(runs.find, run_id):
-        decision, _ = await judge(engine, engine.api(repo), saved.run, deed)
+        decision, _ = await fetch_facts_and_decide(engine, engine.api(repo), saved.run, event)
         try:
-            await engine.db.write(engine.ledger.save, decision, saved.version, engine.now())
+            await engine.db.write(engine.saver.save, decision, saved.version, engine.now())
         except Conflict:
             continue
         engine.new_work.set()
@@ -34,21 +34,21 @@ async def act(engine: Engine, repo: Repo, run_id: str, deed: Deed) -> Decision:
     raise UnknownRun(run_id)
 
 
-async def judge(engine: Engine, api: RepoClient, run: Run, deed: Deed) -> tuple[Decision, Facts]:
-    if isinstance(deed, Respond) and answers.action_of(deed.answer) != "stop":
-        found = await about_an_answer(engine, api, run, deed.sender)
-    elif isinstance(deed, Delegate):
-        taker = (await access.user_and_role(api, deed.login))[0] if deed.login else None
-        deed = replace(deed, taker=taker)
+async def fetch_facts_and_decide(engine: Engine, api: RepoClient, run: Run, event: UserEvent) -> tuple[Decision, Facts]:
+    if isinstance(event, Respond) and answers.action_of(event.answer) != "stop":
+        found = await about_an_answer(engine, api, run, event.sender)
+    elif isinstance(event, Delegate):
+        taker = (await access.user_and_role(api, event.login))[0] if event.login else None
+        event = replace(event, taker=taker)
         givers = [given.giver for given in run.open_ask.delegations] if run.open_ask else []
-        found = await about_people(api, run, deed.sender, *givers, *filter(None, [taker]))
+        found = await about_people(api, run, event.sender, *givers, *filter(None, [taker]))
     else:
-        found = await about_people(api, run, deed.sender)
-    if isinstance(deed, Retry) and run.status == Status.FAILED:
-        allowed = deed.sender.trusted or found.of(deed.sender.person).role >= Role.WRITE
+        found = await about_people(api, run, event.sender)
+    if isinstance(event, Retry) and run.status == Status.FAILED:
+        allowed = event.sender.trusted or found.of(event.sender.person).role >= Role.WRITE
         current = await flow_loading.refreshed(api, run.source) if allowed else None
-        deed = replace(deed, current=current, with_same_key=await engine.db.read(runs.with_same_key, run))
-    return decide(run, deed, found, engine.now()), found
+        event = replace(event, current=current, with_same_key=await engine.db.read(runs.with_same_key, run))
+    return decide(run, event, found, engine.now()), found
 
 
 async def about_people(api: RepoClient, run: Run | None, sender: Sender, *others: Person) -> Facts:

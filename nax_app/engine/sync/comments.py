@@ -9,11 +9,11 @@ import structlog
 from sqlalchemy import Connection
 
 from nax_app.core.rules import dispatch
-from nax_app.core.rules.events import Cancel, CardShown, Surveyed
+from nax_app.core.rules.events import ApproversLookedUp, Cancel, CardShown
 from nax_app.core.state.run import Run
 from nax_app.core.state.values import digest_of
 from nax_app.core.state.visits import Ask, Card
-from nax_app.engine.context import CLOCK_SKEW, Engine, Later
+from nax_app.engine.context import CLOCK_SKEW, Engine, RetryInOrder
 from nax_app.engine.records import restore
 from nax_app.engine.sync import labels, notifier
 from nax_app.github import access, issues
@@ -32,47 +32,47 @@ _AFTER_A_REFUSAL = timedelta(minutes=30)  # a locked issue, say; unlocking it wa
 
 
 async def update(engine: Engine, lease: Lease) -> None:
-    display = await engine.db.read(_Display.load, engine, lease)
-    if display.repo.in_doubt:
+    display = await engine.db.read(_IssueUpdate.load, engine, lease)
+    if display.repo.is_unchecked:
         await restore.ensure_current(engine, display.repo)
     else:
         await display.update()
 
 
 @dataclass
-class _Display:
+class _IssueUpdate:
     engine: Engine
     lease: Lease
     repo: Repo
     thread: Thread
     posts: dict[str, Post]
     latest: Run | None
-    undrawn: list[Saved]
+    stale: list[Saved]
 
     def __post_init__(self) -> None:
         self._api = self.engine.api(self.repo).for_cosmetics()
 
     @classmethod
-    def load(cls, conn: Connection, engine: Engine, lease: Lease) -> "_Display":
+    def load(cls, conn: Connection, engine: Engine, lease: Lease) -> "_IssueUpdate":
         thread = threads.get(conn, lease.key)
-        posts = {post.name: post for post in threads.posts_in(conn, thread.lane)}
-        latest = runs.latest_in(conn, thread.lane)
+        posts = {post.name: post for post in threads.posts_in(conn, thread.key)}
+        latest = runs.latest_in(conn, thread.key)
         repo = repos.get(conn, thread.repo_id)
         return cls(
-            engine, lease, repo, thread, posts, latest.run if latest else None, runs.undrawn_in(conn, thread.lane)
+            engine, lease, repo, thread, posts, latest.run if latest else None, runs.with_stale_cards(conn, thread.key)
         )
 
     async def update(self) -> None:
         again_at = None
-        if not (self.latest and self.latest.parked_silently):
+        if not (self.latest and self.latest.is_waiting_without_card):
             parts: list[Callable[[], Awaitable[None]]] = [
                 *(partial(self._send, post) for post in self.posts.values() if post.kind in ("comment", "unlabel")),
-                *(partial(self._draw_cards, saved) for saved in self.undrawn),
-                self._set_marks,
+                *(partial(self._update_cards, saved) for saved in self.stale),
+                self._set_labels,
                 *(partial(self._send, post) for post in self.posts.values() if post.kind == "close"),
             ]
             again_at = await self._each(parts)
-        await self.engine.db.write(threads.rest, self.thread, again_at)
+        await self.engine.db.write(threads.finish_update, self.thread, again_at)
 
     async def _each(self, parts: list[Callable[[], Awaitable[None]]]) -> datetime | None:
         """Does each part that can be done, and says when to try the others again."""
@@ -81,7 +81,7 @@ class _Display:
         for part in parts:
             try:
                 await part()
-            except Later as later:
+            except RetryInOrder as later:
                 again_at.append(later.until)
             except Ambiguous as error:
                 outage = error
@@ -110,31 +110,33 @@ class _Display:
             await self._post(post, post.content)
         await self.engine.db.write(threads.remove_posts, [post.name])
 
-    async def _draw_cards(self, saved: Saved) -> None:
+    async def _update_cards(self, saved: Saved) -> None:
         run = saved.run
         names = [signatures.card_name(run.id_of(ask)) for ask in run.asks]
         for ask, name in zip(run.asks, names, strict=True):
-            await self._draw_card(run, ask, self.posts.get(name, Post(name, "card")))
+            await self._update_card(run, ask, self.posts.get(name, Post(name, "card")))
 
         def finish(conn: Connection) -> None:
-            runs.mark_drawn(conn, saved)
+            runs.mark_cards_current(conn, saved)
             if run.finished and dispatch.next_due(run, self.engine.now()) is None:
                 threads.remove_posts(conn, names)
 
         await self.engine.db.write(finish)
 
-    async def _draw_card(self, run: Run, ask: Ask, post: Post) -> None:
+    async def _update_card(self, run: Run, ask: Ask, post: Post) -> None:
         engine, ask_id = self.engine, run.id_of(ask)
         if ask.card is None and (earlier := await self._posted_earlier(post)):
             run, ask = await self._tell(run, ask, CardShown(ask_id, _card_of(earlier)))
         if ask.card is None and ask.artifact:
             return  # it ended before anyone was shown it
         if ask.approval.approvers and not (ask.survey or ask.artifact):
-            run, ask = await self._tell(run, ask, Surveyed(ask_id, await access.survey(self._api, ask.approval)))
+            run, ask = await self._tell(
+                run, ask, ApproversLookedUp(ask_id, await access.look_up_approvers(self._api, ask.approval))
+            )
 
         digests = [shown.text.digest for shown in ask.shown]
         texts = await engine.db.read(runs.load_texts, run.id, digests, cards.ROOM) if digests else {}
-        links = engine.ledger.links(replace(self.repo, full_name=await self._api.name()))
+        links = engine.saver.links(replace(self.repo, full_name=await self._api.name()))
         body = cards.card(
             run, ask, texts, links, [] if ask.artifact else await notifier.warnings(engine, self._api, run, ask)
         )
@@ -142,14 +144,14 @@ class _Display:
         if ask.card is None:
             await self._tell(run, ask, CardShown(ask_id, _card_of(await self._post(drawn, body))))
         elif post.content != drawn.content:
-            await issues.edit_comment(self._api, ask.card.comment_id, self._sealed(post, body))
+            await issues.edit_comment(self._api, ask.card.comment_id, self._signed(post, body))
             try:
                 await self._remember(drawn)
             except LeaseLost:
-                await engine.db.write(self._draw_again, run, post)
+                await engine.db.write(self._schedule_card_again, run, post)
                 raise
 
-    async def _tell(self, run: Run, ask: Ask, event: CardShown | Surveyed) -> tuple[Run, Ask]:
+    async def _tell(self, run: Run, ask: Ask, event: CardShown | ApproversLookedUp) -> tuple[Run, Ask]:
         run = (await self.engine.apply(run.id, event)).run
         return run, next(same for same in run.asks if same.number == ask.number)
 
@@ -159,7 +161,7 @@ class _Display:
         await self._remember(replace(post, tried_at=now))
         try:
             send_by = now + self.engine.options.read_lag / 2
-            return await issues.add_comment(self._api, self.thread.issue, self._sealed(post, body), send_by)
+            return await issues.add_comment(self._api, self.thread.issue, self._signed(post, body), send_by)
         except GitHubError as error:
             if not isinstance(error, Ambiguous):
                 await self._remember(replace(post, tried_at=None))
@@ -174,30 +176,30 @@ class _Display:
             if comment.user and comment.user.login == app_login and signatures.is_named(comment.body, post.name):
                 return comment
         if looked_at < (certain_at := post.tried_at + engine.options.read_lag):
-            raise Later(min(certain_at, looked_at + max(looked_at - post.tried_at, timedelta(seconds=1))))
+            raise RetryInOrder(min(certain_at, looked_at + max(looked_at - post.tried_at, timedelta(seconds=1))))
         return None
 
     async def _remember(self, post: Post) -> None:
         def save(conn: Connection) -> None:
             leases.require(conn, self.lease)
-            threads.save_post(conn, self.thread.lane, post)
+            threads.save_post(conn, self.thread.key, post)
 
         await self.engine.db.write(save)
 
-    async def _set_marks(self) -> None:
+    async def _set_labels(self) -> None:
         doubted = [post for post in self.posts.values() if post.kind in ("relabel", "reassign")]
         await labels.update(self.engine, self._api, self.lease, self.thread, self.latest, doubted)
         if doubted:
             await self.engine.db.write(threads.remove_posts, [post.name for post in doubted])
 
-    def _draw_again(self, conn: Connection, run: Run, post: Post) -> None:
+    def _schedule_card_again(self, conn: Connection, run: Run, post: Post) -> None:
         """This worker stalled, and may have drawn over its successor's newer card."""
         threads.remove_posts(conn, [post.name])
-        runs.mark_undrawn(conn, run.id)
-        threads.wake(conn, self.repo.id, self.thread.issue, self.engine.now())
+        runs.mark_cards_stale(conn, run.id)
+        threads.schedule_update(conn, self.repo.id, self.thread.issue, self.engine.now())
 
-    def _sealed(self, post: Post, body: str) -> str:
-        return signatures.seal(post.name, body, self.engine.options.record_key)
+    def _signed(self, post: Post, body: str) -> str:
+        return signatures.sign(post.name, body, self.engine.options.record_key)
 
 
 def _card_of(comment: Comment) -> Card:

@@ -12,7 +12,7 @@ from nax_app.core.rules import dispatch, events
 from nax_app.core.rules.dispatch import Move
 from nax_app.core.state.run import Run, run_id_in
 from nax_app.core.state.visits import ActionsRun, Ask, Job
-from nax_app.engine.context import CLOCK_SKEW, Engine, StepAside
+from nax_app.engine.context import CLOCK_SKEW, Engine, RetryOutOfOrder
 from nax_app.github import actions, issues
 from nax_app.github.errors import Ambiguous, Rejected, Unavailable, unless_gone
 from nax_app.github.payloads import WorkflowRun
@@ -28,7 +28,7 @@ _AFTER_A_FAULT = timedelta(seconds=5)
 _KEEP_CANCELLING = timedelta(minutes=5)
 
 
-class Desk:
+class JobDispatcher:
     """One turn of the reconciler at one repository's jobs."""
 
     def __init__(self, engine: Engine, repo: Repo, lease: Lease) -> None:
@@ -89,11 +89,11 @@ class Desk:
 
     def _record_intent(self, conn: Connection, run_id: str, job: Job, ticket: str) -> datetime | None:
         leases.require(conn, self._lease)
-        ledger, now = self._engine.ledger, self._engine.now()
+        saver, now = self._engine.saver, self._engine.now()
         if not job.claims and any(other.looking for other in dispatches.in_doubt(conn, self._repo.id, job.workflow)):
-            ledger.apply(conn, run_id, events.CheckLater(ticket, now + _SOON), now)
+            saver.apply(conn, run_id, events.CheckLater(ticket, now + _SOON), now)
             return None
-        decision = ledger.apply(conn, run_id, events.Sending(ticket), now)
+        decision = saver.apply(conn, run_id, events.Sending(ticket), now)
         return None if decision.refusal or decision.run.failure else now
 
     async def _look(self, run: Run, job: Job, ticket: str) -> list[events.Event]:
@@ -132,7 +132,7 @@ class Desk:
 
     async def _publish(self, run: Run, job: Job, ticket: str) -> list[events.Event]:
         base = run.origin.pull_branch or run.source.default_branch
-        body = notices.pull_body(run, self._engine.ledger.links(self._repo))
+        body = notices.pull_body(run, self._engine.saver.links(self._repo))
         try:
             return [
                 events.Published(
@@ -166,7 +166,7 @@ async def actions_run_ended(engine: Engine, repo: Repo, ended: WorkflowRun, rece
         await engine.apply(run_id_in(ticket), *news)
     elif any_in_doubt and engine.now() < received_at + _AFTER_A_FAULT:
         # A quick run can end before its id is saved. Past this, polling finds it.
-        raise StepAside(engine.now() + _SOON)
+        raise RetryOutOfOrder(engine.now() + _SOON)
 
 
 def _ending(ticket: str, found: WorkflowRun) -> list[events.Event]:

@@ -9,13 +9,13 @@ from nax_app.core import labels
 from nax_app.core.flows.notify import GitHubChannel
 from nax_app.core.rules import announcements
 from nax_app.core.state.run import Run, Status
-from nax_app.engine.context import Engine, Later
+from nax_app.engine.context import Engine, RetryInOrder
 from nax_app.github import issues
 from nax_app.github.errors import Rejected, Uninstalled
 from nax_app.github.repo import RepoClient
 from nax_app.store import leases, repos, threads
 from nax_app.store.leases import Lease, LeaseLost
-from nax_app.store.threads import Marks, Ownership, Post, Thread
+from nax_app.store.threads import LabelsAndAssignees, Ownership, Post, Thread
 
 log = structlog.get_logger()
 
@@ -25,15 +25,15 @@ _MOST_ASSIGNEES = 10
 async def update(
     engine: Engine, api: RepoClient, lease: Lease, thread: Thread, run: Run | None, doubted: list[Post]
 ) -> None:
-    def save(conn: Connection, marks: Marks) -> None:
+    def save(conn: Connection, marks: LabelsAndAssignees) -> None:
         leases.require(conn, lease)
-        threads.save_marks(conn, thread.lane, marks)
+        threads.save_marks(conn, thread.key, marks)
 
     wanted_labels, wanted_assignees = _wanted(run)
     marks = thread.marks.model_copy(deep=True)
     for post in doubted:
         (marks.labels if post.kind == "relabel" else marks.assignees)[post.content] = "unsure"
-    await _notice_theirs(api, thread.issue, marks, wanted_labels, wanted_assignees)
+    await _note_existing(api, thread.issue, marks, wanted_labels, wanted_assignees)
     add_labels, drop_labels = _plan(marks.labels, wanted_labels)
     assign, unassign = _plan(marks.assignees, wanted_assignees)
     if marks != thread.marks:
@@ -66,10 +66,10 @@ def _doubt(
 ) -> None:
     """This worker stalled, and may have undone its successor's work. Whoever comes next checks all it touched."""
     for label in touched:
-        threads.add_post(conn, thread.lane, Post(f"relabel:{lease.token}:{thread.lane}:{label}", "relabel", label))
+        threads.add_post(conn, thread.key, Post(f"relabel:{lease.token}:{thread.key}:{label}", "relabel", label))
     for login in people:
-        threads.add_post(conn, thread.lane, Post(f"reassign:{lease.token}:{thread.lane}:{login}", "reassign", login))
-    threads.wake(conn, thread.repo_id, thread.issue, engine.now())
+        threads.add_post(conn, thread.key, Post(f"reassign:{lease.token}:{thread.key}:{login}", "reassign", login))
+    threads.schedule_update(conn, thread.repo_id, thread.issue, engine.now())
 
 
 def _wanted(run: Run | None) -> tuple[list[str], list[str]]:
@@ -87,8 +87,8 @@ def _wanted(run: Run | None) -> tuple[list[str], list[str]]:
     return list(wanted_labels), list(dict.fromkeys(map(str.lower, people)))[:_MOST_ASSIGNEES]
 
 
-async def _notice_theirs(
-    api: RepoClient, number: int, marks: Marks, wanted_labels: list[str], people: list[str]
+async def _note_existing(
+    api: RepoClient, number: int, marks: LabelsAndAssignees, wanted_labels: list[str], people: list[str]
 ) -> None:
     """What is on the issue before the App would add it is a person's, and stays when the run moves on."""
     new_labels = [label for label in wanted_labels if label not in marks.labels and not label.startswith("nax:")]
@@ -130,4 +130,4 @@ async def create(engine: Engine, lease: Lease) -> None:
             log.warning("labels not created", repo=repo.full_name, cause=str(error))
         await engine.db.write(repos.labels_made, repo.id)
     if len(waiting) > 1:
-        raise Later(engine.now() + _BETWEEN_REPOS)
+        raise RetryInOrder(engine.now() + _BETWEEN_REPOS)

@@ -9,7 +9,7 @@ from nax_app.core.flows.notify import DiscordChannel, Project, SlackChannel, Tar
 from nax_app.core.spelling import fold, suggest
 from nax_app.core.state.run import Run
 from nax_app.core.state.visits import Ask
-from nax_app.engine.context import Engine, Later
+from nax_app.engine.context import Engine, RetryInOrder
 from nax_app.engine.requests import slack_clicks
 from nax_app.github import projects
 from nax_app.github.errors import Ambiguous, Rejected, Unavailable
@@ -34,14 +34,14 @@ _LONGEST_WAIT_SECONDS = 1800
 
 
 def channel_for(engine: Engine, api: RepoClient, target: Target) -> Channel:
-    return ProjectBoard(api.for_cosmetics(), target) if isinstance(target, Project) else engine.outlets.open(target)
+    return ProjectBoard(api.for_cosmetics(), target) if isinstance(target, Project) else engine.channels.open(target)
 
 
 async def warnings(engine: Engine, api: RepoClient, run: Run, ask: Ask) -> list[str]:
     """For the card: the channels of this step that are not set up."""
     targets = run.step_of(ask).notify.all_targets
     found = [
-        f"{missing} That channel is not told." for missing in map(engine.outlets.what_is_missing, targets) if missing
+        f"{missing} That channel is not told." for missing in map(engine.channels.what_is_missing, targets) if missing
     ]
     if any(isinstance(target, Project) for target in targets) and not await projects.may_write(api):
         found.append(NO_PERMISSION)
@@ -67,7 +67,7 @@ async def send_line(engine: Engine, lease: Lease) -> None:
             }
             await engine.db.write(notifications.change, outgoing, **failed)
             if retry_at:
-                raise Later(retry_at) from None
+                raise RetryInOrder(retry_at) from None
         else:
             sent = {"due_at": None, "tries": tries, "error": None, "receipt": receipt, "content": ""}
             await engine.db.write(notifications.change, outgoing, **sent)

@@ -18,7 +18,7 @@ _RUNS_AT_ONCE = 100
 
 async def reconcile(engine: Engine, lease: Lease) -> None:
     repo, heads, due = await engine.db.read(_load, engine, int(lease.key))
-    if repo.in_doubt:
+    if repo.is_unchecked:
         await restore.ensure_current(engine, repo)
         return  # what is still due comes round again, as it is now
     current = {run.id: run for run in due}
@@ -45,8 +45,8 @@ def _load(conn: Connection, engine: Engine, repo_id: int) -> tuple[Repo, dict[st
 
 
 async def _advance_jobs(engine: Engine, repo: Repo, lease: Lease, due: list[Run]) -> None:
-    desk, now = jobs.Desk(engine, repo, lease), engine.now()
-    turns = (desk.advance(run, job) for run in due for job in run.jobs if job.check_at and job.check_at <= now)
+    dispatcher, now = jobs.JobDispatcher(engine, repo, lease), engine.now()
+    turns = (dispatcher.advance(run, job) for run in due for job in run.jobs if job.check_at and job.check_at <= now)
     for outcome in await asyncio.gather(*turns, return_exceptions=True):
         if isinstance(outcome, BaseException):
             raise outcome

@@ -1,13 +1,13 @@
-"""Keeps the webhook deliveries that can matter, each in the lane where it must wait its turn."""
+"""Keeps the webhook deliveries that can matter, each in the queue where it must wait its turn."""
 
 from nax_app.core import commands, labels
 from nax_app.core.spelling import fold
 from nax_app.engine.context import Engine
-from nax_app.github.payloads import Glance, Marker, Webhook
+from nax_app.github.payloads import CommentPreview, Marker, Webhook
 from nax_app.store import deliveries
 from nax_app.store.batching import Batcher
 from nax_app.store.deliveries import Delivery
-from nax_app.store.tables import lane_of
+from nax_app.store.tables import thread_key
 
 INSTALLATION_EVENTS = ("installation", "installation_repositories", "repository")
 _ON_ISSUES = ("labeled", "unlabeled", "closed", "unlocked")
@@ -32,8 +32,8 @@ def read(event: str, payload: bytes) -> Webhook | None:
         Marker.model_validate_json(payload)
         return None
     if event == "issue_comment":
-        glance = Glance.model_validate_json(payload)
-        if glance.action == "created" and glance.comment and not commands.may_be_in(glance.comment.body):
+        preview = CommentPreview.model_validate_json(payload)
+        if preview.action == "created" and preview.comment and not commands.may_be_in(preview.comment.body):
             return None
     return Webhook.model_validate_json(payload)
 
@@ -45,14 +45,14 @@ class Intake:
 
     async def accept(self, guid: str, event: str, hook: Webhook) -> bool:
         """Whether it matters. If so, it is on disk when this returns."""
-        lane = _lane_for(event, hook)
-        if lane is None or (hook.repository and self._engine.serves(hook.repository.owner) is False):
+        queue = _queue_for(event, hook)
+        if queue is None or (hook.repository and self._engine.serves(hook.repository.owner) is False):
             return False
         if hook.thread and not _may_start_a_run(hook):
             hook.thread.body = None  # often most of the payload, and only a start reads it
         payload = hook.model_dump_json(exclude_none=True)
-        with self._engine.crowd:
-            await self._arrivals.add(Delivery(guid, lane, event, payload, self._engine.now()))
+        with self._engine.intake_load:
+            await self._arrivals.add(Delivery(guid, queue, event, payload, self._engine.now()))
         return True
 
     async def _store(self, arrived: list[Delivery]) -> list[None]:
@@ -61,7 +61,7 @@ class Intake:
         return [None] * len(arrived)
 
 
-def _lane_for(event: str, hook: Webhook) -> str | None:
+def _queue_for(event: str, hook: Webhook) -> str | None:
     if hook.installation is None or not could_matter(event, hook.action):
         return None
     if event in INSTALLATION_EVENTS:
@@ -72,7 +72,7 @@ def _lane_for(event: str, hook: Webhook) -> str | None:
         ours = run.event == "workflow_dispatch" and run.actor is not None and not run.actor.is_person
         return f"actions:{run.id}" if ours else None
     if hook.thread and _matters_to_an_issue(event, hook):
-        return lane_of(hook.repository.id, hook.thread.number)
+        return thread_key(hook.repository.id, hook.thread.number)
     return None
 
 

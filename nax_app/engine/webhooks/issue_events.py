@@ -7,16 +7,16 @@ from sqlalchemy import Connection
 from nax_app.core import labels
 from nax_app.core.rules.events import Cancel, CardEdited, HeadMoved, IssueClosed, Sender
 from nax_app.core.state.run import Run, Status
-from nax_app.engine.context import Engine, Later
+from nax_app.engine.context import Engine, RetryInOrder
 from nax_app.engine.requests import commands, submit
-from nax_app.engine.requests.lookup_limits import Visitor
+from nax_app.engine.requests.lookup_limits import LookupLimiter
 from nax_app.engine.requests.messages import Message
 from nax_app.github import issues
 from nax_app.github.payloads import Issue, User, Webhook
 from nax_app.store import allowances, runs, threads
 from nax_app.store.deliveries import Delivery
 from nax_app.store.repos import Repo
-from nax_app.store.tables import lane_of
+from nax_app.store.tables import thread_key
 from nax_app.store.threads import Post
 from nax_app.text import replies
 
@@ -29,13 +29,13 @@ async def handle(engine: Engine, repo: Repo, delivery: Delivery, hook: Webhook) 
         await _pushed(engine, repo, issue.number)
     elif hook.comment and hook.action == "created":
         if message := Message.from_comment(repo, issue, hook.comment):
-            await commands.carry_out(engine, message)
+            await commands.handle_command(engine, message)
     elif hook.label and hook.action == "labeled":
         if message := Message.from_label(repo, issue, hook.label.name, sender, delivery.guid):
-            await commands.carry_out(engine, message)
+            await commands.handle_command(engine, message)
     elif hook.action == "unlocked":
-        await engine.db.write(threads.wake, repo.id, issue.number, engine.now())
-    elif (saved := await engine.db.read(runs.latest_in, delivery.lane)) and not saved.run.finished:
+        await engine.db.write(threads.schedule_update, repo.id, issue.number, engine.now())
+    elif (saved := await engine.db.read(runs.latest_in, delivery.queue)) and not saved.run.finished:
         run = saved.run
         if hook.comment:
             await engine.apply(run.id, CardEdited(hook.comment.id))
@@ -57,15 +57,15 @@ async def _pushed(engine: Engine, repo: Repo, number: int) -> None:
 
 async def _label_taken_off(engine: Engine, run: Run, sender: User, guid: str) -> None:
     def put_back(conn: Connection) -> None:
-        lane = lane_of(run.origin.repo_id, run.origin.issue)
-        threads.add_post(conn, lane, Post(f"relabel:{guid}", "relabel", labels.WAITING))
-        if sender.is_person and allowances.spend(conn, f"relabel:{lane}", 1, engine.now()):
+        key = thread_key(run.origin.repo_id, run.origin.issue)
+        threads.add_post(conn, key, Post(f"relabel:{guid}", "relabel", labels.WAITING))
+        if sender.is_person and allowances.spend(conn, f"relabel:{key}", 1, engine.now()):
             hint = replies.to(sender.login, replies.LABEL_PUT_BACK)
-            threads.add_post(conn, lane, Post(f"reply:label:{guid}", "comment", hint))
-        engine.ledger.wake_issue(conn, run, engine.now())
+            threads.add_post(conn, key, Post(f"reply:label:{guid}", "comment", hint))
+        engine.saver.schedule_issue_update(conn, run, engine.now())
 
     by_the_app = sender.login == (await engine.app.identity()).login
-    if run.status == Status.AWAITING_HUMAN and not run.parked_silently and not by_the_app:
+    if run.status == Status.AWAITING_HUMAN and not run.is_waiting_without_card and not by_the_app:
         await engine.db.write(put_back)
 
 
@@ -75,9 +75,11 @@ async def _closed(engine: Engine, repo: Repo, run: Run, issue: Issue, closer: Us
     closed_at = issue.closed_at or issue.updated_at
     api, sender = engine.api(repo), Sender(closer.person, "github", closed_at)
     # Anyone can close an issue that they opened.
-    visitor = Visitor(engine, repo, closer.person, looks_like_insider=issue.user is None or issue.user.id != closer.id)
-    await visitor.pay_for_lookup(run)
-    if not await engine.db.write(visitor.settle, run, await submit.about_people(api, run, sender)):
+    limiter = LookupLimiter(
+        engine, repo, closer.person, looks_like_insider=issue.user is None or issue.user.id != closer.id
+    )
+    await limiter.charge_lookup(run)
+    if not await engine.db.write(limiter.record_access, run, await submit.about_people(api, run, sender)):
         return
     current = await issues.find(api, issue.number)
     if current and current.state == "open" and current.updated_at >= closed_at:
@@ -85,6 +87,6 @@ async def _closed(engine: Engine, repo: Repo, run: Run, issue: Issue, closer: Us
     # "Comment and close" sends two webhooks in either order, and the comment has to count first.
     comments = await issues.comments(api, issue.number) if current else []
     if current and len(comments) < current.comments and engine.now() < closed_at + engine.options.read_lag:
-        raise Later(engine.now() + timedelta(seconds=2))
+        raise RetryInOrder(engine.now() + timedelta(seconds=2))
     await commands.catch_up(engine, repo, run, issue, comments, until=closed_at)
-    await submit.act(engine, repo, run.id, IssueClosed(sender))
+    await submit.submit(engine, repo, run.id, IssueClosed(sender))

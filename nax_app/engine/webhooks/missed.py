@@ -23,7 +23,7 @@ NAME = "sweep"
 _AT_ONCE = 20
 
 
-async def sweep_past(engine: Engine, moment: datetime) -> None:
+async def fetch_missed_until(engine: Engine, moment: datetime) -> None:
     """Stores every delivery that failed before `moment`. If GitHub keeps one back, `engine.gap_since` is set."""
     async with engine.locks[NAME]:
         progress = await engine.db.read(missed.progress)

@@ -11,7 +11,7 @@ from nax_app.core.rules.events import Cancel, Facts, Tick
 from nax_app.core.rules.machine import decide
 from nax_app.core.state.run import Run
 from nax_app.engine import installations
-from nax_app.engine.context import CLOCK_SKEW, Engine, Later, StepAside
+from nax_app.engine.context import CLOCK_SKEW, Engine, RetryInOrder, RetryOutOfOrder
 from nax_app.engine.records import restore
 from nax_app.engine.requests import commands, slack_clicks, submit
 from nax_app.engine.sync import jobs
@@ -36,31 +36,31 @@ _TRIES_IN_TURN = 3
 _SET_ASIDE_FOR = timedelta(hours=1)
 
 
-async def work_through(engine: Engine, lease: Lease) -> None:
+async def process_queue(engine: Engine, lease: Lease) -> None:
     for delivery in await engine.db.read(deliveries.next_in, lease.key, engine.now()):
         with structlog.contextvars.bound_contextvars(delivery=delivery.guid):
-            await _take_turn(engine, delivery)
-        if engine.crowd.is_at_the_door:
+            await _process_delivery(engine, delivery)
+        if engine.intake_load.is_high:
             return
     await fire(engine, lease.key)
 
 
-async def _take_turn(engine: Engine, delivery: Delivery) -> None:
+async def _process_delivery(engine: Engine, delivery: Delivery) -> None:
     hook = None
     try:
         if delivery.event == slack_clicks.EVENT:
-            await slack_clicks.carry_out(engine, delivery)
+            await slack_clicks.handle_click(engine, delivery)
         else:
             hook = Webhook.model_validate_json(delivery.payload)
             await _handle(engine, delivery, hook)
-    except StepAside as aside:
+    except RetryOutOfOrder as aside:
         await engine.db.write(deliveries.postpone, delivery.guid, aside.until)
         return
     except Uninstalled:
         assert hook
         await installations.sync(engine, hook)
-    except (Later, Unavailable, *DATABASE_TROUBLE):
-        raise  # the lane waits, so that an "approve" never overtakes a "stop"
+    except (RetryInOrder, Unavailable, *DATABASE_TROUBLE):
+        raise  # the queue waits, so that an "approve" never overtakes a "stop"
     except Exception:
         await engine.db.write(deliveries.count_error, delivery.guid)
         if delivery.errors + 1 < _TRIES_IN_TURN:
@@ -86,16 +86,16 @@ def _set_aside(conn: Connection, engine: Engine, delivery: Delivery, hook: Webho
     is_command = hook and hook.action in ("created", "labeled") and delivery.errors + 1 == _TRIES_IN_TURN
     if is_command and hook and hook.sender and hook.thread and hook.repository and repos.find(conn, hook.repository.id):
         apology = replies.to(hook.sender.login, replies.SET_ASIDE)
-        threads.add_post(conn, delivery.lane, Post(f"error:{delivery.guid}", "comment", apology))
-        threads.wake(conn, hook.repository.id, hook.thread.number, engine.now())
+        threads.add_post(conn, delivery.queue, Post(f"error:{delivery.guid}", "comment", apology))
+        threads.schedule_update(conn, hook.repository.id, hook.thread.number, engine.now())
 
 
 _NEXT_TRY = timedelta(seconds=30)
 _WAIT_FOR_A_GAP = timedelta(hours=1)
 
 
-async def fire(engine: Engine, lane: str) -> None:
-    saved = await engine.db.read(_due, engine, lane)
+async def fire(engine: Engine, queue: str) -> None:
+    saved = await engine.db.read(_due, engine, queue)
     if saved is None:
         return
     repo = await engine.db.read(repos.get, saved.run.origin.repo_id)
@@ -105,31 +105,31 @@ async def fire(engine: Engine, lane: str) -> None:
         await restore.ensure_current(engine, repo)
         if timers.moves_on(saved.run, now):
             await _take_missed_deliveries(engine, now)
-            if await engine.db.read(_due, engine, lane) is None:
+            if await engine.db.read(_due, engine, queue) is None:
                 return  # one was for this issue, and it goes before the comments that came after it
             await _read_new_comments(engine, repo, saved.run)
             found = Facts(head=await submit.head_of_pull(engine.api(repo), saved.run))
-    except (StepAside, Unavailable) as held:  # only the timer waits; the issue's commands go on
-        until = held.until if isinstance(held, StepAside) else held.retry_at or now + _NEXT_TRY
+    except (RetryOutOfOrder, Unavailable) as held:  # only the timer waits; the issue's commands go on
+        until = held.until if isinstance(held, RetryOutOfOrder) else held.retry_at or now + _NEXT_TRY
         await engine.db.write(runs.postpone_timer, saved, until)
         return
     ask_number = len(saved.run.visits)
-    saved = await engine.db.read(_due, engine, lane)
+    saved = await engine.db.read(_due, engine, queue)
     if saved and len(saved.run.visits) == ask_number:
         with suppress(Conflict):  # if the timer is still due, it comes round again
-            await engine.db.write(engine.ledger.save, decide(saved.run, Tick(), found, now), saved.version, now)
+            await engine.db.write(engine.saver.save, decide(saved.run, Tick(), found, now), saved.version, now)
 
 
-def _due(conn: Connection, engine: Engine, lane: str) -> Saved | None:
-    saved = runs.with_timer(conn, lane, engine.now())
-    return None if saved and deliveries.next_in(conn, lane, engine.now()) else saved
+def _due(conn: Connection, engine: Engine, queue: str) -> Saved | None:
+    saved = runs.with_timer(conn, queue, engine.now())
+    return None if saved and deliveries.next_in(conn, queue, engine.now()) else saved
 
 
 async def _take_missed_deliveries(engine: Engine, now: datetime) -> None:
     """A label or a close leaves no comment to read, and any delivery that GitHub keeps back could be one."""
-    await missed.sweep_past(engine, now - engine.options.read_lag)
+    await missed.fetch_missed_until(engine, now - engine.options.read_lag)
     if engine.gap_since and now < engine.gap_since + _WAIT_FOR_A_GAP:
-        raise StepAside(now + _NEXT_TRY)
+        raise RetryOutOfOrder(now + _NEXT_TRY)
 
 
 async def _read_new_comments(engine: Engine, repo: Repo, run: Run) -> None:

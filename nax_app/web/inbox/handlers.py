@@ -99,8 +99,8 @@ async def run(request: web.Request, inbox: Inbox) -> web.Response:
     run_id, draft, status = request.match_info["id"], await Draft.of(request), 200
     here = request.rel_url.with_query(None)
     if request.method == "POST":
-        deed = _answer(inbox, draft) if draft.step_id else _steer(inbox, run_id, draft)
-        if (status := await _attempt(draft, deed)) == 200:
+        event = _answer(inbox, draft) if draft.step_id else _steer(inbox, run_id, draft)
+        if (status := await _attempt(draft, event)) == 200:
             return _redirect(str(here.with_query(done=draft.step_id) if draft.step_id else here))
     return await _show(request, inbox, "run.html", status, here=str(here), draft=draft, run=await inbox.run(run_id))
 
@@ -120,10 +120,10 @@ async def _steer(inbox: Inbox, run_id: str, draft: Draft) -> None:
             raise ApiError(400, "INVALID_ACTION", "A run can only be stopped or retried.")
 
 
-async def _attempt(draft: Draft, deed: Awaitable[None]) -> int:
+async def _attempt(draft: Draft, event: Awaitable[None]) -> int:
     """The status to answer with. A refusal is noted on the draft."""
     try:
-        await deed
+        await event
     except errors.EXPECTED as error:
         refusal = errors.as_api_error(error)
         if refusal.status in (401, 404):

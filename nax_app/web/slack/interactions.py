@@ -156,7 +156,7 @@ class _Interaction:
         return self.signer.sign("modal", _MODAL_LASTS, user=self._slack_user, **claims)
 
     async def _open(self, modal: dict[str, Any]) -> None:
-        opening = self.engine.outlets.slack().views_open(trigger_id=self.payload.trigger_id, view=modal)
+        opening = self.engine.channels.slack().views_open(trigger_id=self.payload.trigger_id, view=modal)
         await asyncio.wait_for(slack.call(opening), _SECONDS_FOR_SLACK)
 
 

@@ -33,7 +33,7 @@ _FAULTS = Counter(
 _WRITES = ("/dispatches$", "^/graphql$", "/comments$", "/labels$")
 
 
-class Havoc:
+class FaultInjector:
     def __init__(self, github: Sandbox, servers: list[ServerProcess], seed: int) -> None:
         self._github, self._servers, self._seed = github, servers, seed
         self._calm = asyncio.Event()

@@ -42,7 +42,7 @@ FLOWS = {
 
 
 @dataclass(frozen=True)
-class Plot:
+class Scenario:
     flow: str
     people: tuple[str, ...]  # in the order in which they vote
     marked_by_a_person: bool  # the label and the assignee were there first, so they must stay
@@ -56,14 +56,14 @@ class Plot:
         return self.people[: gate.voters]
 
 
-def plots(decisions: int, dice: random.Random) -> Iterator[Plot]:
+def draw(decisions: int, dice: random.Random) -> Iterator[Scenario]:
     """Takes the flows in turn, so that even a short round has them all."""
     flows = itertools.cycle(FLOWS)
     while decisions:
         flow = next(flows)
         if len(FLOWS[flow]) <= decisions:
             decisions -= len(FLOWS[flow])
-            yield Plot(flow, tuple(dice.sample(WRITERS, 2)), dice.random() < 0.2, dice.uniform(0, 0.5))
+            yield Scenario(flow, tuple(dice.sample(WRITERS, 2)), dice.random() < 0.2, dice.uniform(0, 0.5))
 
 
 def repository_files() -> dict[str, str]:
