@@ -63,7 +63,7 @@ class Reason(StrEnum):
 
 
 class Refusal(Exception):
-    """Raised inside the core to leave a run untouched, and handed to its callers as a value."""
+    """It is raised, which leaves a run untouched. Only parsers, `why_…` checks and decisions return one."""
 
     def __init__(self, reason: Reason, **details: Any) -> None:
         super().__init__(reason, details)

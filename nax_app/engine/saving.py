@@ -13,7 +13,7 @@ from nax_app.core.state.run import Run
 from nax_app.store import asks, dispatches, notifications, repos, runs, threads
 from nax_app.store.notifications import Outgoing
 from nax_app.store.repos import Repo
-from nax_app.store.tables import thread_key
+from nax_app.store.runs import thread_key_of
 from nax_app.store.threads import Post
 from nax_app.text import cards, notices
 from nax_app.text.links import Links
@@ -68,9 +68,7 @@ class RunSaver:
         self._queue_notifications(conn, decision, now)
         if run.origin.opened_issue and before and before.blocks_its_issue and not run.blocks_its_issue:
             reason = "completed" if run.ending == "completed" else "not_planned"
-            threads.add_post(
-                conn, thread_key(run.origin.repo_id, run.origin.issue), Post(f"close:{run.id}", "close", reason)
-            )
+            threads.add_writes(conn, thread_key_of(run), Post(f"close:{run.id}", "close", reason))
         if before is None or decision.entries or run.recorded != before.recorded:
             self.schedule_issue_update(conn, run, now)
 
@@ -91,8 +89,8 @@ class RunSaver:
             digests = (shown.text.digest for shown in notices.results_to_post(run, entry))
             texts = runs.load_texts(conn, run.id, digests, cards.ROOM)
             if body := notices.for_entry(run, entry, texts, self.links(repos.get(conn, run.origin.repo_id))):
-                key = thread_key(run.origin.repo_id, run.origin.issue)
-                threads.add_post(conn, key, Post(f"notice:{run.id}:{position}", "comment", body))
+                key = thread_key_of(run)
+                threads.add_writes(conn, key, Post(f"notice:{run.id}:{position}", "comment", body))
 
     def _queue_notifications(self, conn: Connection, decision: Decision, now: datetime) -> None:
         run = decision.run

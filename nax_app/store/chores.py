@@ -4,7 +4,18 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection, Select, delete, exists, select
 
-from nax_app.store.tables import allowances, chores, deliveries, leases, missed, notifications, runs, sessions, upsert
+from nax_app.store.tables import (
+    allowances,
+    chores,
+    deliveries,
+    leases,
+    missed,
+    notifications,
+    run_is_unfinished,
+    runs,
+    sessions,
+    upsert,
+)
 
 _PRUNED_AT_ONCE = 5000
 
@@ -23,7 +34,7 @@ def prune(conn: Connection, now: datetime, keep: timedelta) -> bool:
     conn.execute(delete(allowances).where(allowances.c.until < now))
     conn.execute(delete(sessions).where(sessions.c.until < now))
     done = notifications.c.due_at.is_(None) & (notifications.c.created_at < now - keep)
-    is_over = ~exists().where(runs.c.id == notifications.c.run_id, runs.c.held_lane.is_not(None))
+    is_over = ~exists().where(runs.c.id == notifications.c.run_id, run_is_unfinished)
     conn.execute(delete(notifications).where(done, is_over))
     conn.execute(delete(leases).where(leases.c.until < now - keep))
     conn.execute(delete(missed).where(missed.c.delivered_at < now - keep))

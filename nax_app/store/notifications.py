@@ -6,7 +6,10 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, delete, select, update
 
+from nax_app.core.state.run import Run
 from nax_app.store.tables import notifications, upsert
+
+CLICK_OUTCOME = "slack.click"
 
 
 @dataclass(frozen=True)
@@ -60,12 +63,20 @@ def change(conn: Connection, /, outgoing: Outgoing, **values: Any) -> None:
     conn.execute(update(notifications).where(notifications.c.id == outgoing.id).values(values))
 
 
-def exists(conn: Connection, id_: str) -> bool:
-    return conn.scalar(select(notifications.c.id).where(notifications.c.id == id_)) is not None
+def add_click_outcome(
+    conn: Connection, guid: str, run: Run, ask_id: str, click: str, outcome: str, now: datetime, due_at: datetime
+) -> None:
+    """Keep the outcome of a Slack click. It is sent at `due_at`, unless the request that waits for it takes it."""
+    repo_id = run.origin.repo_id
+    add(conn, Outgoing(guid, guid, "slack", run.id, repo_id, ask_id, CLICK_OUTCOME, False, click, outcome, now, due_at))
 
 
-def withdraw(conn: Connection, id_: str) -> str | None:
-    """Its content, unless it has been sent."""
-    unsent = delete(notifications).where(notifications.c.id == id_, notifications.c.due_at.is_not(None))
+def has_click_outcome(conn: Connection, guid: str) -> bool:
+    return conn.scalar(select(notifications.c.id).where(notifications.c.id == guid)) is not None
+
+
+def take_click_outcome(conn: Connection, guid: str) -> str | None:
+    """Remove the outcome and return it, unless it has been sent."""
+    unsent = delete(notifications).where(notifications.c.id == guid, notifications.c.due_at.is_not(None))
     content: str | None = conn.scalar(unsent.returning(notifications.c.content))
     return content

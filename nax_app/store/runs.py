@@ -11,7 +11,7 @@ from sqlalchemy.exc import IntegrityError
 from nax_app.core.state.run import Run
 from nax_app.store.repos import Repo
 from nax_app.store.repos import get as get_repo
-from nax_app.store.tables import repos, runs, texts, thread_key, upsert
+from nax_app.store.tables import repos, run_is_unfinished, runs, texts, thread_key, upsert
 
 
 class Conflict(Exception):
@@ -25,6 +25,10 @@ class Saved:
 
 
 _RUNS = select(runs.c.state, runs.c.version)
+
+
+def thread_key_of(run: Run) -> str:
+    return thread_key(run.origin.repo_id, run.origin.issue)
 
 
 def _load(conn: Connection, query: Select[Any, Any]) -> list[Saved]:
@@ -48,7 +52,7 @@ def with_repos(conn: Connection, run_ids: list[str]) -> dict[str, tuple[Run, Rep
 
 def latest_in(conn: Connection, key: str) -> Saved | None:
     """The issue's unfinished run, else the one that started last."""
-    return _first(conn, _RUNS.where(runs.c.lane == key).order_by(runs.c.held_lane.is_(None), runs.c.seq.desc()))
+    return _first(conn, _RUNS.where(runs.c.lane == key).order_by(~run_is_unfinished, runs.c.seq.desc()))
 
 
 def with_stale_cards(conn: Connection, key: str) -> list[Saved]:
@@ -64,7 +68,7 @@ def mark_cards_stale(conn: Connection, run_id: str) -> None:
 
 
 def unfinished_ids(conn: Connection, repo_id: int, pull: int | None = None) -> list[str]:
-    query = select(runs.c.id).where(runs.c.repo_id == repo_id, runs.c.held_lane.is_not(None))
+    query = select(runs.c.id).where(runs.c.repo_id == repo_id, run_is_unfinished)
     return list(conn.scalars(query.where(runs.c.pull == pull) if pull else query))
 
 
@@ -109,7 +113,7 @@ def save(
     timer_due_at: datetime | None,
 ) -> None:
     """`version` is the one that was read, or None for a new run."""
-    key = thread_key(run.origin.repo_id, run.origin.issue)
+    key = thread_key_of(run)
     values = {
         "held_lane": key if run.blocks_its_issue else None,
         "pull": run.pull.number if run.pull and not run.finished else None,

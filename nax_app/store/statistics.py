@@ -4,7 +4,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection, func, select
 
-from nax_app.store.tables import deliveries, notifications, repos, runs, threads
+from nax_app.store.tables import deliveries, notifications, repos, run_is_unfinished, runs, threads
 
 
 def backlog(conn: Connection, now: datetime) -> dict[str, tuple[int, datetime | None]]:
@@ -25,5 +25,5 @@ def backlog(conn: Connection, now: datetime) -> dict[str, tuple[int, datetime | 
 
 
 def unfinished_runs(conn: Connection) -> dict[str, int]:
-    query = select(runs.c.status, func.count()).where(runs.c.held_lane.is_not(None)).group_by(runs.c.status)
+    query = select(runs.c.status, func.count()).where(run_is_unfinished).group_by(runs.c.status)
     return dict(conn.execute(query).all())

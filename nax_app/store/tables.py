@@ -122,7 +122,7 @@ runs = Table(
     Column("id", Text, nullable=False, unique=True),
     Column("repo_id", BigInteger, nullable=False),
     Column("lane", Text, nullable=False, index=True),
-    Column("held_lane", Text, unique=True),  # set while the run is unfinished: one for each issue
+    Column("held_lane", Text, unique=True),  # being unique, it allows one unfinished run on each issue
     Column("pull", Integer),
     Column("start_key", Text),
     Column("status", Text, nullable=False),
@@ -132,6 +132,8 @@ runs = Table(
     Column("timer_due_at", Moment),
     Column("state", Text, nullable=False),
 )
+# A completed run counts as unfinished until its last decision is on the state branch.
+run_is_unfinished = runs.c.held_lane.is_not(None)
 _when_set(runs, "work_due_at")
 _when_set(runs, "timer_due_at")
 _when_set(runs, "repo_id", "work_due_at")

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Literal
 
 from pydantic import BaseModel
-from sqlalchemy import Connection, Select, delete, select, update
+from sqlalchemy import ColumnElement, Connection, Select, delete, select, update
 
 from nax_app.store.tables import posts, repos, thread_key, threads, upsert
 
@@ -73,8 +73,10 @@ def save_marks(conn: Connection, key: str, marks: LabelsAndAssignees) -> None:
     conn.execute(update(threads).where(threads.c.lane == key).values(marks=marks.model_dump_json()))
 
 
-def add_post(conn: Connection, key: str, post: Post) -> None:
-    conn.execute(upsert(conn, posts).on_conflict_do_nothing(), {"lane": key, **vars(post)})
+def add_writes(conn: Connection, key: str, *writes: Post) -> None:
+    """Queue changes to an issue. One whose name is already queued is passed over."""
+    for write in writes:
+        conn.execute(upsert(conn, posts).on_conflict_do_nothing(), {"lane": key, **vars(write)})
 
 
 def save_post(conn: Connection, key: str, post: Post) -> None:
@@ -82,8 +84,24 @@ def save_post(conn: Connection, key: str, post: Post) -> None:
     conn.execute(insert.on_conflict_do_update(index_elements=["name"], set_=vars(post)))
 
 
-def posts_in(conn: Connection, key: str) -> list[Post]:
-    query = select(posts.c.name, posts.c.kind, posts.c.content, posts.c.tried_at).where(posts.c.lane == key)
+def pending_writes(conn: Connection, key: str) -> list[Post]:
+    return _posts(conn, key, posts.c.kind != "card")
+
+
+def cards_in(conn: Connection, key: str) -> dict[str, Post]:
+    """Return, by name, the digest of each card as it was last written, and when it was first sent."""
+    return {post.name: post for post in _posts(conn, key, posts.c.kind == "card")}
+
+
+def begin_opening_issue(conn: Connection, name: str, token: str, now: datetime) -> datetime | None:
+    """Note that the issue is about to be opened. If an earlier request noted that, return when it did."""
+    add_writes(conn, name, Post(name, "issue", token, tried_at=now))
+    [first] = _posts(conn, name, posts.c.kind == "issue")
+    return None if first.content == token else first.tried_at
+
+
+def _posts(conn: Connection, key: str, of_kind: ColumnElement[bool]) -> list[Post]:
+    query = select(posts.c.name, posts.c.kind, posts.c.content, posts.c.tried_at).where(posts.c.lane == key, of_kind)
     return [Post(*row) for row in conn.execute(query.order_by(posts.c.seq))]
 
 

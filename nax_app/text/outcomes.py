@@ -60,7 +60,7 @@ def where_it_stands(run: Run, links: Links) -> str:
     flow = f"**{inline(run.flow.name)}**"
     if failure := run.status == Status.FAILED and (run.record_failure or run.failure):
         where = f" at {code(failure.step_id)}" if failure.step_id else ""
-        last = run.visits[-1] if run.visits else None
+        last = run.current_visit
         ran = getattr(last, "actions_run", None) if run.failure and not run.failure.entering else None
         see = f"See the [Actions run]({ran.url}). " if ran else ""
         return paragraphs(f"{flow} failed{where}.", quote(failure.cause, 6000), see + RETRY_OR_STOP)

@@ -106,7 +106,7 @@ class RunView:
         run = self.run
         failure = (run.record_failure or run.failure) if run.status == Status.FAILED else None
         step_ids = [step.id for step in run.flow.steps]
-        reached = step_ids.index(run.visits[-1].step_id) + 1 if run.visits else 0
+        reached = step_ids.index(run.current_visit.step_id) + 1 if run.current_visit else 0
         return api.RunDetail(
             **self._summary(),
             started_by=run.origin.starter.login,

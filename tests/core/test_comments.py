@@ -11,7 +11,7 @@ from nax_app.core.commands import VERBS, Command, may_be_in, parse, parse_reply
 from nax_app.core.flows.approval import Approval
 from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.rules import answers
-from nax_app.core.rules.events import Answer
+from nax_app.core.rules.events import ACTION_OF_VERB, Answer
 from nax_app.core.state.visits import Ask, Question, Subject
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
@@ -373,7 +373,7 @@ comments = st.lists(fragments | st.text(max_size=4), max_size=12).map("".join)
 
 
 @seeded
-@given(st.sampled_from(list(answers.ACTION_OF_VERB)), comments)
+@given(st.sampled_from(list(ACTION_OF_VERB)), comments)
 def test_any_comment_is_answered_refused_or_ignored(verb, text):
     assert isinstance(parse(text), Command | Refusal | None)
     command = Command(verb, text)

@@ -11,7 +11,7 @@ from nax_app.core.commands import Command, Verb
 from nax_app.core.flows.approval import FormField
 from nax_app.core.refusals import Refusal
 from nax_app.core.rules import answers
-from nax_app.core.rules.events import Answer
+from nax_app.core.rules.events import ACTION_OF_VERB, Answer
 from nax_app.core.state.results import as_text
 from nax_app.core.state.visits import Ask
 from nax_app.text import local, usage
@@ -20,7 +20,7 @@ from nax_app.text.markdown import listed
 T = TypeVar("T")
 
 LATER = "later"
-_VERB_OF_ACTION = {action: verb for verb, action in answers.ACTION_OF_VERB.items()}
+_VERB_OF_ACTION = {action: verb for verb, action in ACTION_OF_VERB.items()}
 _LABELS: dict[Verb, str] = {
     "approve": "Note (optional)",
     "submit": "Note (optional)",

@@ -14,8 +14,7 @@ from nax_app.cli.local.sources import Project
 from nax_app.core import commands
 from nax_app.core.commands import Command
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.rules import answers
-from nax_app.core.rules.events import Respond, Retry, Stop, Tick
+from nax_app.core.rules.events import ACTION_OF_VERB, Respond, Retry, Stop, Tick
 from nax_app.text import local
 
 
@@ -91,7 +90,7 @@ def _obey(driver: Driver, command: Command, ask_id: str | None = None) -> None:
         driver.apply(Retry(driver.sender(), current))
     elif command.verb == "stop":
         driver.apply(Stop(driver.sender(), command.text))
-    elif command.verb in answers.ACTION_OF_VERB:
+    elif command.verb in ACTION_OF_VERB:
         driver.apply(Respond(driver.sender(), command, ask_id))
     else:
         raise Refusal(Reason.INVALID_ACTION)

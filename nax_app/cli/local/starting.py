@@ -12,7 +12,6 @@ from nax_app.cli.local.driver import Driver, now
 from nax_app.cli.local.errors import FAILED, USAGE, LocalError
 from nax_app.cli.local.records import Records
 from nax_app.core.flows.names import ID_PATTERN
-from nax_app.core.refusals import Refusal
 from nax_app.core.rules import lifecycle
 from nax_app.core.rules.machine import Decision
 from nax_app.core.state.values import Origin
@@ -25,8 +24,6 @@ def start(flow: str, context: str, pairs: list[str]) -> None:
     source = sources.load(root, screen.typed(flow))
     run_id = lifecycle.run_id(source.flow.id, origin.repo_id, uuid.uuid4().hex)
     run = lifecycle.start(run_id, origin, source, git.head(root), None, at)
-    if isinstance(run, Refusal):
-        raise run
     records = Records(root)
     with records.locked(run.id):
         driver = Driver(records, run, {})

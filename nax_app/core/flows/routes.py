@@ -1,11 +1,13 @@
-"""Every way that a run can go from a step, as far as the flow file shows."""
+"""Where a run goes from a step. The rules, `graph` and `validate` all ask `next_step`."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
-from nax_app.core.flows.approval import CONTINUE, END, PAUSE, STOP, Approval
+from nax_app.core.flows.approval import CONTINUE, END, PAUSE, STOP, Option
 from nax_app.core.flows.flow import Flow, HumanStep, Step
 from nax_app.core.spelling import fold
+
+Outcome = Literal["passed", "rejected", "changes-requested", "timed-out"]
 
 
 @dataclass(frozen=True)
@@ -15,9 +17,43 @@ class Route:
     is_detour: bool = False  # taken when the step was not passed
 
 
-def routes_from(flow: Flow, step: Step) -> list[Route]:
+def next_step(flow: Flow, step: Step, outcome: Outcome = "passed", option: Option | None = None) -> str:
+    """Return where a run goes from `step`: another step's id, `stop` or `end`."""
     onward = step.next or flow.after(step.id) or END
-    return list(_of_a_gate(step.approval, onward)) if isinstance(step, HumanStep) else [Route("", onward)]
+    if not isinstance(step, HumanStep):
+        return onward
+    approval = step.approval
+    onward = approval.on_approve or approval.on_submit or onward
+    match outcome:
+        case "passed" if option:
+            return STOP if fold(option.value) == STOP else option.next or onward
+        case "passed":
+            return onward
+        case "rejected":
+            return approval.on_reject
+        case "changes-requested":
+            assert approval.on_request_changes  # without it, nobody can ask for changes
+            return approval.on_request_changes
+        case "timed-out":
+            return onward if approval.on_timeout == CONTINUE else approval.on_timeout
+
+
+def routes_from(flow: Flow, step: Step) -> list[Route]:
+    if not isinstance(step, HumanStep):
+        return [Route("", next_step(flow, step))]
+    approval = step.approval
+    passing = [
+        Route(option.label or option.value, next_step(flow, step, "passed", option))
+        for option in approval.options or ()
+    ] or [Route("submit" if approval.mode in ("input", "review") else "approve", next_step(flow, step))]
+    detours: list[tuple[str, Outcome, bool]] = [
+        ("changes", "changes-requested", approval.on_request_changes is not None),
+        ("reject", "rejected", True),
+        (f"timeout {approval.timeout}", "timed-out", approval.on_timeout != PAUSE),
+    ]
+    return passing + [
+        Route(when, next_step(flow, step, outcome), is_detour=True) for when, outcome, possible in detours if possible
+    ]
 
 
 def after_a_gate(flow: Flow) -> set[str]:
@@ -29,17 +65,3 @@ def after_a_gate(flow: Flow) -> set[str]:
         reached |= new
         pending += map(flow.step, new)
     return reached
-
-
-def _of_a_gate(approval: Approval, onward: str) -> Iterator[Route]:
-    onward = approval.on_approve or approval.on_submit or onward
-    for option in approval.options or ():
-        yield Route(option.label or option.value, STOP if fold(option.value) == STOP else option.next or onward)
-    if not approval.options:
-        yield Route("submit" if approval.mode in ("input", "review") else "approve", onward)
-    if approval.on_request_changes:
-        yield Route("changes", approval.on_request_changes, is_detour=True)
-    yield Route("reject", approval.on_reject, is_detour=True)
-    if approval.on_timeout != PAUSE:
-        target = onward if approval.on_timeout == CONTINUE else approval.on_timeout
-        yield Route(f"timeout {approval.timeout}", target, is_detour=True)

@@ -4,23 +4,13 @@ import re
 from typing import Any
 
 from nax_app.core import forms, limits
-from nax_app.core.commands import Command, Verb
+from nax_app.core.commands import Command
 from nax_app.core.flows.approval import STOP, Approval, Mode
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.rules.events import Answer
+from nax_app.core.rules.events import ACTION_OF_VERB, Answer, action_of
 from nax_app.core.spelling import fold, plain
 from nax_app.core.state.visits import Action, Ask
 
-ACTION_OF_VERB: dict[Verb, Action] = {
-    "approve": "approve",
-    "choose": "select",
-    "check": "check",
-    "submit": "submit",
-    "answer": "answer",
-    "reject": "reject",
-    "changes": "request_changes",
-    "stop": "stop",
-}
 _ACTIONS_OF_MODE: dict[Mode, tuple[Action, ...]] = {
     "approve": ("approve",),
     "approve-or-edit": ("approve",),
@@ -43,10 +33,6 @@ def offered_actions(ask: Ask) -> tuple[Action, ...]:
 def are_numbered(options: list[str]) -> bool:
     """Options can be picked by position unless a number could also be, or start, one of them."""
     return not any(option.partition(" ")[0].isdecimal() for option in options)
-
-
-def action_of(given: Answer | Command) -> Action:
-    return ACTION_OF_VERB[given.verb] if isinstance(given, Command) else given.action
 
 
 def understand(given: Answer | Command, ask: Ask) -> Answer:

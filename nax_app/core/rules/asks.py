@@ -35,16 +35,16 @@ def respond(run: Run, event: Respond, facts: Facts, now: datetime) -> Refusal | 
             _choose(run, ask, sender, answer, now)
         case "submit":
             steps.close_ask(run, ask, "approved", now, sender, comment=answer.note, values=answer.value)
-            steps.leave(run, ask, now, ask.approval.on_submit, sender)
+            steps.leave(run, ask, now, "passed", sender)
         case "answer":
             steps.close_ask(run, ask, "approved", now, sender, comment=answer.note)
             resume_agents(run, ask, now)
         case "reject":
             steps.close_ask(run, ask, "rejected", now, sender, comment=answer.note)
-            steps.leave(run, ask, now, ask.approval.on_reject, sender)
+            steps.leave(run, ask, now, "rejected", sender)
         case "request_changes":
             steps.close_ask(run, ask, "changes-requested", now, sender, comment=answer.note)
-            steps.leave(run, ask, now, ask.approval.on_request_changes, sender)
+            steps.leave(run, ask, now, "changes-requested", sender)
     return None
 
 
@@ -161,7 +161,7 @@ def _vote(run: Run, ask: Ask, sender: Sender, answer: Answer, facts: Facts, now:
         return
     ticked = dict.fromkeys(items, True) or None
     steps.close_ask(run, ask, "approved", now, sender, comment=_joined_notes(ask.votes), values=ticked)
-    steps.leave(run, ask, now, ask.approval.on_approve, sender)
+    steps.leave(run, ask, now, "passed", sender)
 
 
 def _drop_void_votes(run: Run, ask: Ask, facts: Facts, now: datetime) -> None:
@@ -187,7 +187,6 @@ def _joined_notes(votes: list[Response]) -> str | None:
 
 def _choose(run: Run, ask: Ask, sender: Sender, answer: Answer, now: datetime) -> None:
     first = next(option for option in ask.approval.options or () if option.value in answer.value)
-    stops = fold(first.value) == STOP
-    status: AskStatus = "stopped" if stops else "approved"
+    status: AskStatus = "stopped" if fold(first.value) == STOP else "approved"
     steps.close_ask(run, ask, status, now, sender, comment=answer.note, selected_option=",".join(answer.value))
-    steps.leave(run, ask, now, STOP if stops else first.next or ask.approval.on_approve, sender)
+    steps.leave(run, ask, now, "passed", sender, first)

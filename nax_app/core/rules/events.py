@@ -1,14 +1,26 @@
 """Everything that can happen to a run, and the facts that the rules may need to judge it."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
-from nax_app.core.commands import Command
+from nax_app.core.commands import Command, Verb
 from nax_app.core.state.run import Run
 from nax_app.core.state.values import Access, FlowSnapshot, Person, Text, Via
 from nax_app.core.state.visits import Action, ActionsRun, ApproverLookup, Card, Question
+
+ACTION_OF_VERB: dict[Verb, Action] = {
+    "approve": "approve",
+    "choose": "select",
+    "check": "check",
+    "submit": "submit",
+    "answer": "answer",
+    "reject": "reject",
+    "changes": "request_changes",
+    "stop": "stop",
+}
 
 
 @dataclass(frozen=True)
@@ -45,6 +57,10 @@ class Answer:
     action: Action
     value: Any = None
     note: str | None = None
+
+
+def action_of(given: Answer | Command) -> Action:
+    return ACTION_OF_VERB[given.verb] if isinstance(given, Command) else given.action
 
 
 # What people do
@@ -219,7 +235,22 @@ class Published(JobEvent):
     pull: int
 
 
+UserEvent = Respond | Delegate | Stop | Retry | IssueClosed
 Event = (
-    Respond | Delegate | Stop | Retry | IssueClosed | Cancel | HeadMoved | CardEdited | ApproversLookedUp | CardShown
-    | Tick | Recorded | RecordRefused | JobEvent
+    UserEvent | Cancel | HeadMoved | CardEdited | ApproversLookedUp | CardShown | Tick | Recorded | RecordRefused
+    | JobEvent
 )  # fmt: skip
+
+
+def event_for(command: Command, sender: Sender, ask_id: str | None = None) -> UserEvent | None:
+    """Return what a typed command asks of a run, or None for `run`, `status` and `help`, which ask nothing of one."""
+    if command.verb == "retry":
+        return Retry(sender)
+    if command.verb == "delegate":
+        login = command.split()[0].removeprefix("@")
+        return Delegate(sender, login if re.fullmatch(r"[A-Za-z0-9][\w-]{0,38}", login) else "", None)
+    return Respond(sender, command, ask_id) if command.verb in ACTION_OF_VERB else None
+
+
+def is_stop(event: Event) -> bool:
+    return isinstance(event, Stop) or (isinstance(event, Respond) and action_of(event.answer) == "stop")

@@ -18,20 +18,17 @@ def run_id(flow_id: str, repo_id: int, starting_event: str) -> str:
     return f"{flow_id}-{hashlib.sha256(f'{repo_id}:{starting_event}'.encode()).hexdigest()[:12]}"
 
 
-def start(id_: str, origin: Origin, source: FlowSnapshot, sha: str, pull: Pull | None, now: datetime) -> Run | Refusal:
-    """Expects the starter's access to have been checked, before any file was read on their behalf."""
+def start(id_: str, origin: Origin, source: FlowSnapshot, sha: str, pull: Pull | None, now: datetime) -> Run:
+    """Return the new run, or raise a refusal. The caller has checked the starter's access before reading the flow."""
     if source.flow.disabled:
-        return Refusal(Reason.FLOW_DISABLED, flow=source.flow.id)
+        raise Refusal(Reason.FLOW_DISABLED, flow=source.flow.id)
     if not _may_start(source.flow.started_by, origin):
-        return Refusal(Reason.NOT_STARTED_BY, workflows=source.flow.started_by)
+        raise Refusal(Reason.NOT_STARTED_BY, workflows=source.flow.started_by)
     from_fork = origin.source_is_fork or (pull is not None and pull.from_fork)
     if from_fork and source.flow.passes_on_the_commit and not source.settings.allow_forks:
-        return Refusal(Reason.FORK)
-    try:
-        answers.check_length(origin.context)
-    except Refusal as refusal:
-        return refusal
-    run = Run(id=id_, origin=origin, source=source, sha=sha, pull=pull)
+        raise Refusal(Reason.FORK)
+    answers.check_length(origin.context)
+    run = Run(id=id_, origin=origin, source=source, sha=pull.head if pull else sha, pull=pull)
     run.note("started", now, by=origin.starter, via=origin.via)
     steps.enter(run, source.flow.steps[0].id, now)
     return run
@@ -114,7 +111,8 @@ def restored(run: Run, now: datetime, *, still_waiting: bool) -> Run:
     for job in run.jobs:
         job.intent_at = None  # which Actions runs already have an owner was lost with the database
     earlier = run.failure
-    step_id = earlier.step_id if earlier and earlier.step_id else run.visits[-1].step_id
+    step_id = (earlier and earlier.step_id) or (run.current_visit and run.current_visit.step_id)
+    assert step_id
     steps.fail(run, cause, now, step_id, entering=bool(earlier and earlier.entering))
     return run
 
@@ -151,11 +149,10 @@ def _with_current_settings(source: FlowSnapshot, current: FlowSnapshot) -> FlowS
 
 
 def _try_step_again(run: Run, step_id: str, entering: bool, now: datetime) -> None:
-    if entering:
+    last = run.current_visit
+    if entering or last is None:
         steps.enter(run, step_id, now)
-        return
-    last = run.visits[-1]
-    if isinstance(last, Ask):
+    elif isinstance(last, Ask):
         steps.reopen_ask(run, last, now)
     elif last.unconfirmed:
         last.outcome, last.last_look, last.check_at = None, True, now

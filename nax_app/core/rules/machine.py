@@ -5,7 +5,7 @@ from datetime import datetime
 
 from nax_app.core.commands import Command
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.rules import answers, asks, dispatch, events, lifecycle, steps, tickets, timers
+from nax_app.core.rules import asks, dispatch, events, lifecycle, steps, tickets, timers
 from nax_app.core.rules.events import Event, Facts
 from nax_app.core.state.run import Entry, Run
 from nax_app.core.state.visits import Ask, Job
@@ -43,7 +43,7 @@ def decide(run: Run, event: Event, facts: Facts, now: datetime) -> Decision:
 
 def _apply(run: Run, event: Event, facts: Facts, now: datetime) -> Refusal | None:
     match event:
-        case events.Respond() if answers.action_of(event.answer) == "stop":
+        case events.Respond() if events.is_stop(event):
             if event.ask_id and isinstance(ask := run.visit(event.ask_id), Ask) and ask.artifact:
                 raise Refusal(Reason.ALREADY_RESOLVED, ask=ask)
             reason = event.answer.text if isinstance(event.answer, Command) else event.answer.note

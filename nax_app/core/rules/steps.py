@@ -5,8 +5,9 @@ from datetime import datetime
 from typing import Any
 
 from nax_app.core import limits
-from nax_app.core.flows.approval import END, STOP, Approval
+from nax_app.core.flows.approval import END, STOP, Approval, Option
 from nax_app.core.flows.flow import AgentStep, HumanStep, WorkflowStep
+from nax_app.core.flows.routes import Outcome, next_step
 from nax_app.core.rules.events import Sender
 from nax_app.core.state import results
 from nax_app.core.state.run import Ending, Failure, Run
@@ -14,9 +15,15 @@ from nax_app.core.state.values import digest_of
 from nax_app.core.state.visits import Artifact, Ask, AskStatus, Job, Question, Subject, Visit
 
 
-def leave(run: Run, visit: Visit, now: datetime, target: str | None = None, sender: Sender | None = None) -> None:
-    """Goes to `target`, else to the step's `next`, else to the next step in the file."""
-    target = target or run.step_of(visit).next or run.flow.after(visit.step_id) or END
+def leave(
+    run: Run,
+    visit: Visit,
+    now: datetime,
+    outcome: Outcome = "passed",
+    sender: Sender | None = None,
+    option: Option | None = None,
+) -> None:
+    target = next_step(run.flow, run.step_of(visit), outcome, option)
     if target == END:
         finish(run, "completed", now)
     elif target == STOP:
@@ -111,7 +118,7 @@ def cancel(run: Run, because: str, now: datetime, sender: Sender | None = None) 
 
 def fail(run: Run, cause: str, now: datetime, step_id: str, *, entering: bool = False) -> None:
     run.failure = Failure(cause=cause, at=now, step_id=step_id, entering=entering)
-    run.note("failed", now, None if entering else run.visits[-1], detail=cause)
+    run.note("failed", now, None if entering else run.current_visit, detail=cause)
 
 
 def finish(run: Run, ending: Ending, now: datetime, sender: Sender | None = None, why: str | None = None) -> None:

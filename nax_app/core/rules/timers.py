@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from nax_app.core.flows.approval import CONTINUE, PAUSE
+from nax_app.core.flows.approval import PAUSE
 from nax_app.core.flows.names import span
 from nax_app.core.rules import steps
 from nax_app.core.state.run import Run, Status
@@ -31,10 +31,8 @@ def tick(run: Run, now: datetime) -> None:
     if ask is None:
         return
     if moves_on(run, now):
-        approval = ask.approval
         steps.close_ask(run, ask, "timed-out", now)
-        onward = approval.on_approve or approval.on_submit
-        steps.leave(run, ask, now, onward if approval.on_timeout == CONTINUE else approval.on_timeout)
+        steps.leave(run, ask, now, "timed-out")
         return
     if _has_come(_timeout_due(ask), now):
         ask.overdue = True

@@ -113,13 +113,18 @@ class Run(Model):
         return [*self.origin.attachments.values(), *(text for job in self.jobs for text in job.results.values())]
 
     @property
+    def current_visit(self) -> Ask | Job | None:
+        """It is None only if the first step could not be opened."""
+        return self.visits[-1] if self.visits else None
+
+    @property
     def open_ask(self) -> Ask | None:
-        last = self.visits[-1] if self.visits else None
+        last = self.current_visit
         return last if isinstance(last, Ask) and last.artifact is None else None
 
     @property
     def open_job(self) -> Job | None:
-        last = self.visits[-1] if self.visits else None
+        last = self.current_visit
         return last if isinstance(last, Job) and last.outcome is None else None
 
     @property

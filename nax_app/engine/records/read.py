@@ -10,6 +10,7 @@ from nax_app.core.flows.settings import SETTINGS_PATH, RepoSettings
 from nax_app.core.state import record
 from nax_app.core.state.record import BadRecord
 from nax_app.core.state.run import Run
+from nax_app.core.state.visits import Ask
 from nax_app.github import contents
 from nax_app.github.repo import RepoClient
 
@@ -146,4 +147,4 @@ def _decisions(run: Run) -> list[Line]:
 
 
 def _stopped_at_an_ask(run: Run) -> bool:
-    return bool(run.asks) and run.visits[-1] is run.asks[-1]
+    return isinstance(run.current_visit, Ask)

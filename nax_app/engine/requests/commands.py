@@ -1,6 +1,5 @@
 """Carries out a command from an issue, once, and saves its reply together with its effect."""
 
-import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -9,8 +8,8 @@ from sqlalchemy import Connection
 
 from nax_app.core.commands import Command
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.rules import answers, policy
-from nax_app.core.rules.events import Delegate, Facts, Respond, Retry
+from nax_app.core.rules import policy
+from nax_app.core.rules.events import ACTION_OF_VERB, Facts, event_for
 from nax_app.core.rules.machine import Decision
 from nax_app.core.state.run import Run
 from nax_app.core.state.values import Role
@@ -22,38 +21,92 @@ from nax_app.engine.requests.messages import Message
 from nax_app.github.payloads import Comment, Issue
 from nax_app.store import deliveries, runs, threads
 from nax_app.store.repos import Repo
-from nax_app.store.runs import Conflict, Saved
+from nax_app.store.runs import Conflict
 from nax_app.store.threads import Post
 from nax_app.text import refusals, replies, signatures
 
 log = structlog.get_logger()
 
 
-@dataclass(frozen=True)
-class _Outcome:
-    reply: str | None = None
-    decision: Decision | None = None
-    found: Facts | None = None
-
-
 async def handle_command(engine: Engine, message: Message) -> None:
-    limiter = LookupLimiter(engine, message.repo, message.sender.person, message.looks_like_insider)
-    while True:
-        handled, saved = await engine.db.read(_state_of, engine, message)
-        if handled:
-            return
-        run = saved.run if saved else None
-        if _is_passed_over(message, run):
-            outcome = _Outcome()
-        else:
-            await limiter.charge_lookup(run)
-            outcome = await _judge(engine, message, run)
-        try:
-            await engine.db.write(_save, engine, message, saved, outcome, limiter)
-        except Conflict:
-            continue
-        engine.new_work.set()
+    handled, run = await engine.db.read(_state_of, engine, message)
+    if handled:
         return
+    limiter = LookupLimiter(engine, message.repo, message.sender.person, message.looks_like_insider)
+    reply = _Reply(engine, message, run, limiter)
+    if _is_passed_over(message, run):
+        await engine.db.write(reply.save, None, None)
+    elif run and isinstance(message.content, Command) and (event := event_for(message.content, message.sender)):
+        await submit.submit(engine, message.repo, run.id, event, limiter=limiter, save_with=reply.save_for_decision)
+    else:
+        await limiter.charge_lookup(run)
+        facts = await submit.facts_about_people(engine.api(message.repo), run, message.sender)
+        if isinstance(message.content, Command) and message.content.verb == "run":
+            await _start(reply, message.content, facts)
+        else:
+            await engine.db.write(reply.save, await _text_for(engine, message, run, facts), facts)
+    engine.new_work.set()
+
+
+@dataclass(frozen=True)
+class _Reply:
+    """Saves a command's receipt and its reply. The receipt is what makes the command count only once."""
+
+    engine: Engine
+    message: Message
+    run: Run | None
+    limiter: LookupLimiter
+
+    def save(self, conn: Connection, text: str | None, facts: Facts | None, *, changed_a_run: bool = False) -> bool:
+        """Return False if the command already has a receipt."""
+        message, key = self.message, self.message.thread_key
+        if not deliveries.add_receipt(conn, message.name):
+            return False
+        has_access = (facts and self.limiter.record_access(conn, self.run, facts)) or changed_a_run
+        writes = [Post(f"unlabel:{message.name}", "unlabel", message.label)] if message.label else []
+        if text and (has_access or self.limiter.charge_reply(conn, key)):
+            body = replies.to(message.sender.person.login, text)
+            writes.insert(0, Post(signatures.reply_name(message.name), "comment", body))
+        if writes:
+            threads.add_writes(conn, key, *writes)
+            threads.schedule_update(conn, message.repo.id, message.issue.number, self.engine.now())
+        return True
+
+    def save_for_decision(self, conn: Connection, decision: Decision, facts: Facts) -> bool:
+        text = replies.for_decision(decision, self.engine.saver.links(self.message.repo))
+        if is_new := self.save(conn, text, facts, changed_a_run=decision.changed):
+            by, refused = self.message.sender.person.login, decision.refusal and decision.refusal.reason.value
+            log.info("command", name=self.message.name, by=by, run=decision.run.id, refused=refused)
+        return is_new
+
+
+async def _start(reply: _Reply, command: Command, facts: Facts) -> None:
+    engine = reply.engine
+
+    def save(conn: Connection, decision: Decision) -> None:
+        if reply.save_for_decision(conn, decision, facts):
+            engine.saver.save(conn, decision, None, engine.now())
+
+    try:
+        run = await start.from_issue(engine, reply.message, command, reply.run, facts)
+        await (engine.db.write(save, Decision(None, run)) if run else engine.db.write(reply.save, None, facts))
+    except Refusal as refusal:
+        await engine.db.write(reply.save, refusals.explain(refusal), facts)
+    except Conflict:  # a job has started a run on this issue meanwhile
+        await handle_command(engine, reply.message)
+
+
+async def _text_for(engine: Engine, message: Message, run: Run | None, facts: Facts) -> str | None:
+    """Return the reply to a comment that changes no run."""
+    match message.content:
+        case Refusal(reason=Reason.BARE_APPROVAL) if not (run and _could_vote(run, message, facts)):
+            return None
+        case Refusal() as refusal:
+            return refusals.explain_with_usage(refusal, run)
+        case Command("help"):
+            can_start = facts.of(message.sender.person).role >= Role.WRITE
+            return replies.help_(await flow_loading.flow_names(engine.api(message.repo)) if can_start else None)
+    return replies.status(run, engine.saver.links(message.repo)) if run else refusals.explain(Refusal(Reason.NO_RUN))
 
 
 async def catch_up(
@@ -77,21 +130,19 @@ async def catch_up(
 
 def _is_an_answer(message: Message) -> bool:
     content = message.content
-    return isinstance(content, Command) and (content.verb in answers.ACTION_OF_VERB or content.verb == "delegate")
+    return isinstance(content, Command) and (content.verb in ACTION_OF_VERB or content.verb == "delegate")
 
 
-def _state_of(conn: Connection, engine: Engine, message: Message) -> tuple[bool, Saved | None]:
+def _state_of(conn: Connection, engine: Engine, message: Message) -> tuple[bool, Run | None]:
+    """Return whether the command has been handled before, and the issue's latest run."""
     saved = runs.latest_in(conn, message.thread_key)
     ask = saved.run.open_ask if saved else None
     if saved and ask and ask.card is None and _is_an_answer(message):
-        name = signatures.card_name(saved.run.id_of(ask))
-        tried_at = next(
-            (post.tried_at for post in threads.posts_in(conn, message.thread_key) if post.name == name), None
-        )
-        if tried_at and tried_at - CLOCK_SKEW <= message.sender.at:
+        card = threads.cards_in(conn, message.thread_key).get(signatures.card_name(saved.run.id_of(ask)))
+        if card and card.tried_at and card.tried_at - CLOCK_SKEW <= message.sender.at:
             # The card may be on the issue already; whether this answers it depends on when it appeared.
             raise RetryInOrder(engine.now() + timedelta(seconds=1))
-    return deliveries.has_receipt(conn, message.name), saved
+    return deliveries.has_receipt(conn, message.name), saved.run if saved else None
 
 
 def _is_passed_over(message: Message, run: Run | None) -> bool:
@@ -104,67 +155,6 @@ def _is_passed_over(message: Message, run: Run | None) -> bool:
     return is_lgtm and ask is None
 
 
-async def _judge(engine: Engine, message: Message, run: Run | None) -> _Outcome:
-    api, sender, content = engine.api(message.repo), message.sender, message.content
-    links = engine.saver.links(message.repo)
-    if run and isinstance(content, Command) and (event := _event_for(message, content)):
-        decision, found = await submit.fetch_facts_and_decide(engine, api, run, event)
-        return _Outcome(replies.for_decision(decision, links), decision, found)
-
-    found = await submit.about_people(api, run, sender)
-    match content:
-        case Refusal(reason=Reason.BARE_APPROVAL) if not (run and _could_vote(run, message, found)):
-            return _Outcome(found=found)
-        case Refusal():
-            return _Outcome(refusals.explain_with_usage(content, run), found=found)
-        case Command("run"):
-            started = await start.from_issue(engine, message, content, run, found)
-            if isinstance(started, Decision):
-                return _Outcome(replies.for_decision(started, links), started, found)
-            return _Outcome(refusals.explain(started) if started else None, found=found)
-        case Command("help"):
-            can_start = found.of(sender.person).role >= Role.WRITE
-            return _Outcome(replies.help_(await flow_loading.flow_names(api) if can_start else None), found=found)
-    return _Outcome(replies.status(run, links) if run else refusals.explain(Refusal(Reason.NO_RUN)), found=found)
-
-
-def _event_for(message: Message, command: Command) -> submit.UserEvent | None:
-    if command.verb == "retry":
-        return Retry(message.sender)
-    if command.verb == "delegate":
-        login = command.split()[0].removeprefix("@")
-        return Delegate(message.sender, login if re.fullmatch(r"[A-Za-z0-9][\w-]{0,38}", login) else "", None)
-    return Respond(message.sender, command) if command.verb in answers.ACTION_OF_VERB else None
-
-
 def _could_vote(run: Run, message: Message, found: Facts) -> bool:
     ask, person = run.open_ask, message.sender.person
     return bool(ask and not policy.why_cannot_answer(run, ask, person, found) and not policy.has_voted(ask, person))
-
-
-def _save(
-    conn: Connection, engine: Engine, message: Message, saved: Saved | None, outcome: _Outcome, limiter: LookupLimiter
-) -> None:
-    if not deliveries.add_receipt(conn, message.name):
-        return
-    now, decision = engine.now(), outcome.decision
-    run = saved.run if saved else None
-    is_writer_or_approver = (outcome.found and limiter.record_access(conn, run, outcome.found)) or (
-        decision and decision.changed
-    )
-    reply = (
-        outcome.reply
-        if outcome.reply and (is_writer_or_approver or limiter.charge_reply(conn, message.thread_key))
-        else None
-    )
-    if reply:
-        body = replies.to(message.sender.person.login, reply)
-        threads.add_post(conn, message.thread_key, Post(signatures.reply_name(message.name), "comment", body))
-    if message.label:
-        threads.add_post(conn, message.thread_key, Post(f"unlabel:{message.name}", "unlabel", message.label))
-    if reply or message.label:
-        threads.schedule_update(conn, message.repo.id, message.issue.number, now)
-    if decision:
-        engine.saver.save(conn, decision, saved.version if saved and decision.before else None, now)
-        refused = decision.refusal.reason.value if decision.refusal else None
-        log.info("command", name=message.name, by=message.sender.person.login, run=decision.run.id, refused=refused)

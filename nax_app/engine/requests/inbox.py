@@ -1,44 +1,35 @@
 """What waits on a signed-in person, and their answers. A run that they cannot read does not exist for them."""
 
-import asyncio
 from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
 from nax_app.core import commands
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.rules import answers
-from nax_app.core.rules.events import Answer, Respond, Retry, Sender, Stop
+from nax_app.core.rules.events import ACTION_OF_VERB, Answer, Respond, Retry, Sender, Stop, UserEvent
 from nax_app.core.rules.machine import Decision
 from nax_app.core.rules.policy import Viewer
 from nax_app.core.state.run import Run, run_id_in
 from nax_app.core.state.values import Role, Text, Via
 from nax_app.core.state.visits import Ask
 from nax_app.engine.context import Engine, RetryOutOfOrder
-from nax_app.engine.records import restore
 from nax_app.engine.requests import submit
 from nax_app.engine.requests.accounts import Account, Accounts
 from nax_app.engine.requests.lookup_limits import LookupLimiter
 from nax_app.github.errors import Unavailable
-from nax_app.store import asks, deliveries, notifications, runs
+from nax_app.store import asks, notifications, runs
 from nax_app.store.repos import Repo
-from nax_app.store.tables import thread_key
 from nax_app.text import api_models as api
 from nax_app.text import replies, views
 from nax_app.text.markdown import plain_text
 from nax_app.text.views import RunView
 
 BADGE_LIMIT = 100
-_LOOKS_AT_THE_QUEUE = 20
 _ROOM_IN_A_LIST, _ROOM_ALONE = 2000, 200_000  # characters of each long text
 
 
 class NotFound(Exception):
     pass
-
-
-class Inactive(Exception):
-    """The run can be read, but the App cannot work in its repository."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +74,7 @@ class Inbox:
         run, repo, viewer = await self._readable(run_id_in(step_id), fresh=True)
         _ask(run, step_id)
         answer = Answer(given.action, given.value, given.comment) if given.action else _typed(given.reply or "")
-        decision = await self._act(run, repo, viewer, Respond(self._sender(), answer, step_id))
+        decision = await self._submit(run, repo, viewer, Respond(self._sender(), answer, step_id))
         # Sending the same approval twice is harmless, and says how things stand.
         if decision.refusal and decision.refusal.reason != Reason.ALREADY_VOTED:
             raise decision.refusal
@@ -91,38 +82,24 @@ class Inbox:
         return api.Accepted(id=step_id, status=views.status_of(_ask(decision.run, step_id)), message=plain_text(said))
 
     async def stop(self, run_id: str, reason: str | None) -> api.RunDetail:
-        return await self._act_on_run(run_id, Stop(self._sender(), reason))
+        return await self._submit_for_run(run_id, Stop(self._sender(), reason))
 
     async def retry(self, run_id: str) -> api.RunDetail:
-        return await self._act_on_run(run_id, Retry(self._sender()))
+        return await self._submit_for_run(run_id, Retry(self._sender()))
 
-    async def _act_on_run(self, run_id: str, event: Stop | Retry) -> api.RunDetail:
-        if refusal := (await self._act(*await self._readable(run_id, fresh=True), event)).refusal:
+    async def _submit_for_run(self, run_id: str, event: Stop | Retry) -> api.RunDetail:
+        if refusal := (await self._submit(*await self._readable(run_id, fresh=True), event)).refusal:
             raise refusal
         return await self.run(run_id)
 
-    async def _act(self, run: Run, repo: Repo, viewer: Viewer, event: submit.UserEvent) -> Decision:
-        engine = self.engine
-        if not repo.active:
-            raise Inactive
-        if viewer.roles[repo.id] < Role.WRITE and not viewer.teams:  # on a public repository, that is anyone
-            try:
-                await LookupLimiter(engine, repo, viewer.person, looks_like_insider=False).charge_lookup(run)
-            except RetryOutOfOrder as aside:
-                raise Unavailable("Too many people without access have tried this hour", aside.until) from None
-        await restore.ensure_current(engine, repo)
-        if not (isinstance(event, Stop) or (isinstance(event, Respond) and answers.action_of(event.answer) == "stop")):
-            await self._wait_for_earlier_commands(run)
-        return await submit.submit(engine, repo, run.id, event)
-
-    async def _wait_for_earlier_commands(self, run: Run) -> None:
-        """An approval must not overtake a rejection that the issue has already been sent."""
-        queue, arrived_at = thread_key(run.origin.repo_id, run.origin.issue), self.engine.now()
-        for _ in range(_LOOKS_AT_THE_QUEUE):
-            if not await self.engine.db.read(deliveries.next_in, queue, arrived_at):
-                return
-            await asyncio.sleep(0.1)
-        raise Unavailable("An earlier command on the issue is still being carried out")
+    async def _submit(self, run: Run, repo: Repo, viewer: Viewer, event: UserEvent) -> Decision:
+        # On a public repository anyone can read the run, so their lookups count against the hourly limit.
+        is_stranger = viewer.roles[repo.id] < Role.WRITE and not viewer.teams
+        limiter = LookupLimiter(self.engine, repo, viewer.person, looks_like_insider=False) if is_stranger else None
+        try:
+            return await submit.submit(self.engine, repo, run.id, event, caller_waits=True, limiter=limiter)
+        except RetryOutOfOrder as retry:
+            raise Unavailable("Too many people without access have tried this hour", retry.until) from None
 
     def _sender(self) -> Sender:
         return Sender(self.account.person, self.via, self.engine.now())
@@ -157,7 +134,7 @@ class Inbox:
 
 def _typed(reply: str) -> commands.Command:
     command = commands.parse_reply(reply)
-    if isinstance(command, Refusal) or command.verb not in answers.ACTION_OF_VERB:
+    if isinstance(command, Refusal) or command.verb not in ACTION_OF_VERB:
         raise Refusal(Reason.INVALID_ACTION)
     return command
 

@@ -4,13 +4,11 @@ from sqlalchemy import Connection
 
 from nax_app.core.commands import Command
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.rules import answers
-from nax_app.core.rules.events import Respond, Retry, Sender
+from nax_app.core.rules.events import Delegate, Sender, event_for
 from nax_app.core.rules.machine import Decision
 from nax_app.core.state.run import Run, run_id_in
 from nax_app.core.state.values import Person
 from nax_app.engine.context import Engine
-from nax_app.engine.records import restore
 from nax_app.engine.requests import submit
 from nax_app.engine.saving import UnknownRun
 from nax_app.store import repos, runs
@@ -26,12 +24,10 @@ def find(conn: Connection, run_or_ask_id: str) -> tuple[Run, Repo]:
 
 async def respond(engine: Engine, run_or_ask_id: str, command: Command, account: str) -> Decision:
     run, repo = await engine.db.read(find, run_or_ask_id)
-    await restore.ensure_current(engine, repo)
     sender = Sender(Person(id=0, login=f"operator:{account}"), "operator", engine.now())
-    if command.verb == "retry":
-        return await submit.submit(engine, repo, run.id, Retry(sender))
-    if command.verb not in answers.ACTION_OF_VERB:
-        return Decision(run, run, Refusal(Reason.INVALID_ACTION))
     # Naming the ask keeps the answer from passing to one that replaces it meanwhile.
     ask_id = run_or_ask_id if run_or_ask_id != run.id else run.id_of(run.open_ask) if run.open_ask else None
-    return await submit.submit(engine, repo, run.id, Respond(sender, command, ask_id))
+    event = event_for(command, sender, ask_id)
+    if event is None or isinstance(event, Delegate):  # the operator has no seat to hand over
+        return Decision(run, run, Refusal(Reason.INVALID_ACTION))
+    return await submit.submit(engine, repo, run.id, event)

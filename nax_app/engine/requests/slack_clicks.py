@@ -2,10 +2,9 @@
 
 import asyncio
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from pydantic import BaseModel
-from sqlalchemy import Connection
 
 from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.rules import asks, policy
@@ -14,7 +13,6 @@ from nax_app.core.state.run import Run, run_id_in
 from nax_app.core.state.values import Person
 from nax_app.core.state.visits import Action
 from nax_app.engine.context import Engine
-from nax_app.engine.records import restore
 from nax_app.engine.requests import submit
 from nax_app.github.errors import GitHubError, Uninstalled
 from nax_app.notify import slack
@@ -23,13 +21,12 @@ from nax_app.store import deliveries, notifications, runs
 from nax_app.store.deliveries import Delivery
 from nax_app.store.notifications import Outgoing
 from nax_app.store.repos import Repo
-from nax_app.store.tables import thread_key
+from nax_app.store.runs import thread_key_of
 from nax_app.text import outcomes, refusals
 from nax_app.text import slack as slack_text
 from nax_app.text.markdown import plain_text
 
 EVENT = "slack"
-OCCASION = "slack.click"
 # Slack waits three seconds. Until this has passed, an outcome is left for the request that waits for it.
 _LEFT_FOR_THE_REQUEST = timedelta(seconds=3)
 
@@ -58,7 +55,7 @@ async def why_not(engine: Engine, run: Run, repo: Repo, ask_id: str, person: Per
         ask = asks.answerable_ask(run, sender, ask_id)
         with suppress(TimeoutError, GitHubError):
             givers = [given.giver for given in ask.delegations]
-            found = await asyncio.wait_for(submit.about_people(engine.api(repo), run, sender, *givers), seconds)
+            found = await asyncio.wait_for(submit.facts_about_people(engine.api(repo), run, sender, *givers), seconds)
             if refusal := policy.why_cannot_answer(run, ask, person, found):
                 raise refusal
     except Refusal as refusal:
@@ -68,14 +65,14 @@ async def why_not(engine: Engine, run: Run, repo: Repo, ask_id: str, person: Per
 
 async def store_click(engine: Engine, run: Run, click: Click, guid: str, seconds: float) -> Outcome | None:
     """The outcome, if it comes in time. Otherwise it is sent to Slack when it does."""
-    queue = thread_key(run.origin.repo_id, run.origin.issue)
+    queue = thread_key_of(run)
     await engine.db.write(deliveries.add, [Delivery(guid, queue, EVENT, click.model_dump_json(), engine.now())])
     engine.new_work.set()
     give_up_at = asyncio.get_running_loop().time() + seconds
     # The database is asked, as another replica may be the one that handles the queue.
     while asyncio.get_running_loop().time() < give_up_at:
-        if await engine.db.read(notifications.exists, guid):
-            content = await engine.db.write(notifications.withdraw, guid)
+        if await engine.db.read(notifications.has_click_outcome, guid):
+            content = await engine.db.write(notifications.take_click_outcome, guid)
             return Outcome.model_validate_json(content) if content else None
         await asyncio.sleep(0.05)
     return None
@@ -87,14 +84,15 @@ async def handle_click(engine: Engine, delivery: Delivery) -> None:
     run, repo = (await engine.db.read(runs.with_repos, [run_id]))[run_id]
     sender = Sender(click.person, "slack", delivery.received_at)
     try:
-        await restore.ensure_current(engine, repo)
         decision = await submit.submit(
             engine, repo, run_id, Respond(sender, Answer(click.action, click.value, click.note), click.ask_id)
         )
         run, refusal = decision.run, decision.refusal
     except Uninstalled:
         refusal = Refusal(Reason.RUN_FINISHED)
-    await engine.db.write(_queue_outcome, delivery, click, run, _outcome(run, click, refusal), engine.now())
+    stored = click.model_dump_json(exclude={"note"}), _outcome(run, click, refusal).model_dump_json()
+    times = engine.now(), delivery.received_at + _LEFT_FOR_THE_REQUEST
+    await engine.db.write(notifications.add_click_outcome, delivery.guid, run, click.ask_id, *stored, *times)
 
 
 async def tell_outcome(engine: Engine, outgoing: Outgoing) -> None:
@@ -124,23 +122,3 @@ def _outcome(run: Run, click: Click, refusal: Refusal | None) -> Outcome:
     if ask.artifact:
         return Outcome(counted=True, ended_the_step=True, text=f"{outcomes.verdict(ask)}.")
     return Outcome(counted=True, text=f"Your approval is counted: {outcomes.progress(ask)}.")
-
-
-def _queue_outcome(
-    conn: Connection, delivery: Delivery, click: Click, run: Run, outcome: Outcome, now: datetime
-) -> None:
-    outgoing = Outgoing(
-        id=delivery.guid,
-        line=delivery.guid,
-        channel="slack",
-        run_id=run.id,
-        repo_id=run.origin.repo_id,
-        ask_id=click.ask_id,
-        occasion=OCCASION,
-        amends=False,
-        target=click.model_dump_json(exclude={"note"}),
-        content=outcome.model_dump_json(),
-        created_at=now,
-        due_at=delivery.received_at + _LEFT_FOR_THE_REQUEST,
-    )
-    notifications.add(conn, outgoing)

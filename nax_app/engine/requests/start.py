@@ -2,6 +2,7 @@
 
 import secrets
 from datetime import timedelta
+from functools import partial
 
 from sqlalchemy import Connection
 
@@ -15,40 +16,35 @@ from nax_app.core.state import record
 from nax_app.core.state.run import Run, Status
 from nax_app.core.state.values import FlowSnapshot, Origin, Pull, Text, digest_of
 from nax_app.engine import flow_loading, installations
-from nax_app.engine.context import CLOCK_SKEW, Engine, RetryInOrder
+from nax_app.engine.context import Engine, RetryInOrder
 from nax_app.engine.requests import submit
 from nax_app.engine.requests.messages import Message
+from nax_app.engine.sync import comments
 from nax_app.github import contents, issues
 from nax_app.github.errors import Ambiguous, GitHubError, Rejected, Unavailable
 from nax_app.github.payloads import Issue, Repository
 from nax_app.github.repo import RepoClient
 from nax_app.store import repos, runs, threads
 from nax_app.store.repos import Repo
-from nax_app.store.runs import Conflict
-from nax_app.store.tables import thread_key
+from nax_app.store.runs import Conflict, thread_key_of
 from nax_app.store.threads import Post
 from nax_app.text import notices, signatures
 
 
 async def from_issue(
-    engine: Engine, message: Message, command: Command, latest: Run | None, found: Facts
-) -> Decision | Refusal | None:
-    """None when this very command has started a run before."""
+    engine: Engine, message: Message, command: Command, latest: Run | None, facts: Facts
+) -> Run | None:
+    """Return the new run for the caller to save, or None if this very command has started one before."""
     api, sender = engine.api(message.repo), message.sender
     name, context = command.split()
-    try:
-        policy.require_write(sender, found)
-        _require_free(engine, latest)
-        source, commit = await flow_loading.load(api, name)
-    except Refusal as refusal:
-        return refusal
+    policy.require_write(sender, facts)
+    _require_free(engine, latest)
+    source, commit = await flow_loading.load(api, name)
     run_id = lifecycle.run_id(source.flow.id, message.repo.id, message.name)
-    if await is_on_record(api, source, run_id):
+    if await _is_on_record(api, source, run_id):
         return None
     origin = Origin(starter=sender.person, at=sender.at, via=sender.via, repo_id=message.repo.id, context=context)
-    origin, pull = await place_on(api, origin, message.issue)
-    started = lifecycle.start(run_id, origin, source, pull.head if pull else commit, pull, engine.now())
-    return started if isinstance(started, Refusal) else Decision(None, started)
+    return await _new_run_on(message.issue, engine, api, run_id, origin, source, commit)
 
 
 def _require_free(engine: Engine, latest: Run | None) -> None:
@@ -58,33 +54,36 @@ def _require_free(engine: Engine, latest: Run | None) -> None:
         raise RetryInOrder(engine.now() + timedelta(seconds=1))
 
 
-async def is_on_record(api: RepoClient, source: FlowSnapshot, run_id: str) -> bool:
+async def _is_on_record(api: RepoClient, source: FlowSnapshot, run_id: str) -> bool:
     """The state branch remembers a start that a lost database has forgotten."""
     return await contents.read(api, record.run_file_of(run_id), source.settings.state_branch) is not None
 
 
-async def place_on(api: RepoClient, origin: Origin, issue: Issue) -> tuple[Origin, Pull | None]:
+async def _new_run_on(
+    issue: Issue, engine: Engine, api: RepoClient, run_id: str, origin: Origin, source: FlowSnapshot, sha: str
+) -> Run:
     place: dict[str, object] = {"issue": issue.number, "title": issue.title, "body": issue.body or ""}
-    if not issue.is_pull:
-        return origin.model_copy(update=place), None
-    pull = await issues.pull(api, issue.number)
-    from_fork = pull.is_from_fork_of(api.id)
-    place |= {"pull_author": pull.user and pull.user.person, "pull_branch": None if from_fork else pull.head.ref}
-    return origin.model_copy(update=place), Pull(number=pull.number, head=pull.head.sha, from_fork=from_fork)
+    bound_to = None
+    if issue.is_pull:
+        pull = await issues.pull(api, issue.number)
+        from_fork = pull.is_from_fork_of(api.id)
+        place |= {"pull_author": pull.user and pull.user.person, "pull_branch": None if from_fork else pull.head.ref}
+        bound_to = Pull(number=pull.number, head=pull.head.sha, from_fork=from_fork)
+    return lifecycle.start(run_id, origin.model_copy(update=place), source, sha, bound_to, engine.now())
 
 
-async def start(engine: Engine, job: JobIdentity, repository: Repository, request: StartRequest) -> Started:
+async def from_job(engine: Engine, job: JobIdentity, repository: Repository, request: StartRequest) -> Started:
     """Raises a refusal. The same request from the same job is the same run."""
     repo = await _installed(engine, repository)
     api, sender = engine.api(repo), Sender(job.actor, "job", engine.now())
-    if refusal := policy.why_job_may_not_start(sender, await submit.about_people(api, None, sender)):
+    if refusal := policy.why_job_may_not_start(sender, await submit.facts_about_people(api, None, sender)):
         raise refusal
     source, _ = await flow_loading.load(api, request.flow)
     event = f"job:{job.run.id}:{job.attempt}:{digest_of(request.model_dump_json().encode())}"
     run_id = lifecycle.run_id(source.flow.id, repo.id, event)
     if saved := await engine.db.read(runs.find, run_id):
         return _receipt(engine, repo, saved.run)
-    if await is_on_record(api, source, run_id):
+    if await _is_on_record(api, source, run_id):
         raise Refusal(Reason.RUN_FINISHED)
 
     jobs_pull = await issues.pull(api, int(job.ref.split("/")[2])) if job.ref.startswith("refs/pull/") else None
@@ -106,18 +105,13 @@ async def start(engine: Engine, job: JobIdentity, repository: Repository, reques
         opened_issue=request.issue is None,
     )
 
-    def begin(origin: Origin, pull: Pull | None) -> Run:
-        started = lifecycle.start(run_id, origin, source, pull.head if pull else job.sha, pull, engine.now())
-        if isinstance(started, Refusal):
-            raise started
-        return started
-
-    trial = begin(origin, None)  # whatever can be refused is, before an issue is opened for it
+    # Whatever can be refused is refused now, before an issue is opened for the run.
+    trial = lifecycle.start(run_id, origin, source, job.sha, None, engine.now())
     await engine.db.read(_superseded, trial)
     issue = await issues.find(api, request.issue) if request.issue else await _open_issue(engine, api, trial)
     if issue is None:
         raise Refusal(Reason.NO_ISSUE, why=f"There is no issue {request.issue} here")
-    run = begin(*await place_on(api, origin, issue))
+    run = await _new_run_on(issue, engine, api, run_id, origin, source, job.sha)
     if await _built_an_older_head(api, job, run):
         raise Refusal(Reason.PULL_MOVED)
     texts = {attachments[name].digest: text for name, text in request.attachments.items()}
@@ -161,7 +155,7 @@ def _save(conn: Connection, engine: Engine, run: Run, texts: dict[str, str]) -> 
         engine.saver.apply(
             conn, older.id, Cancel(f"A newer run, {run.id}, has the same key.", unless_running_after_approval=True), now
         )
-    latest = runs.latest_in(conn, thread_key(run.origin.repo_id, run.origin.issue))
+    latest = runs.latest_in(conn, thread_key_of(run))
     if latest and not latest.run.finished:
         raise Refusal(Reason.ISSUE_TAKEN, issue=run.origin.issue)
     engine.saver.save(conn, Decision(None, run), None, now, texts)
@@ -170,23 +164,15 @@ def _save(conn: Connection, engine: Engine, run: Run, texts: dict[str, str]) -> 
 
 
 async def _open_issue(engine: Engine, api: RepoClient, run: Run) -> Issue:
-    """As with comments, the attempt is saved first, and whoever comes after a lost answer looks before opening."""
-    name, now = _opening_name(run), engine.now()
-    mine = Post(name, "issue", secrets.token_hex(8), tried_at=now)
-
-    def take_turn(conn: Connection) -> Post:
-        threads.add_post(conn, name, mine)
-        return threads.posts_in(conn, name)[0]
-
-    first = await engine.db.write(take_turn)
-    if first != mine and first.tried_at:
-        app_login = (await engine.app.identity(fresh=True)).login
-        for issue in await issues.opened_by(api, app_login, since=first.tried_at - 6 * CLOCK_SKEW):
-            if signatures.is_named(issue.body or "", name):
+    """The attempt is saved first, so that a repeated request looks for the issue before it opens another."""
+    name = _opening_name(run)
+    if tried_at := await engine.db.write(threads.begin_opening_issue, name, secrets.token_hex(8), engine.now()):
+        try:
+            if issue := await comments.find_created(engine, name, tried_at, partial(issues.opened_by, api)):
                 return issue
-        if now < first.tried_at + engine.options.read_lag:
-            raise Unavailable("The run's issue may have been opened, and is not listed yet")
-        await engine.db.write(threads.save_post, name, mine)
+        except RetryInOrder:
+            raise Unavailable("The run's issue may have been opened, and is not listed yet") from None
+        await engine.db.write(threads.save_post, name, Post(name, "issue", tried_at=engine.now()))
     try:
         body = signatures.sign(name, notices.issue_body(run), engine.options.record_key)
         return await issues.open_issue(api, notices.issue_title(run), body)

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import partial
+from typing import TypeVar
 
 import structlog
 from sqlalchemy import Connection
@@ -18,7 +19,7 @@ from nax_app.engine.records import restore
 from nax_app.engine.sync import labels, notifier
 from nax_app.github import access, issues
 from nax_app.github.errors import Ambiguous, GitHubError, Rejected, Unavailable
-from nax_app.github.payloads import Comment
+from nax_app.github.payloads import Comment, Issue
 from nax_app.store import leases, repos, runs, threads
 from nax_app.store.leases import Lease, LeaseLost
 from nax_app.store.repos import Repo
@@ -28,15 +29,33 @@ from nax_app.text import cards, signatures
 
 log = structlog.get_logger()
 
+Created = TypeVar("Created", Comment, Issue)
+
 _AFTER_A_REFUSAL = timedelta(minutes=30)  # a locked issue, say; unlocking it wakes the thread sooner
 
 
 async def update(engine: Engine, lease: Lease) -> None:
-    display = await engine.db.read(_IssueUpdate.load, engine, lease)
-    if display.repo.is_unchecked:
-        await restore.ensure_current(engine, display.repo)
+    issue_update = await engine.db.read(_IssueUpdate.load, engine, lease)
+    if issue_update.repo.is_unchecked:
+        await restore.ensure_current(engine, issue_update.repo)
     else:
-        await display.update()
+        await issue_update.update()
+
+
+async def find_created(
+    engine: Engine, name: str, tried_at: datetime, listed: Callable[[str, datetime], Awaitable[list[Created]]]
+) -> Created | None:
+    """Look for the comment or issue that a request made, when GitHub's answer to that request was lost.
+
+    GitHub's lists lag, so this raises `RetryInOrder` until it is certain that the request made nothing.
+    """
+    app_login, looked_at = (await engine.app.identity(fresh=True)).login, engine.now()
+    for found in await listed(app_login, tried_at - 6 * CLOCK_SKEW):
+        if found.user and found.user.login == app_login and signatures.is_named(found.body or "", name):
+            return found
+    if looked_at < (certain_at := tried_at + engine.options.read_lag):
+        raise RetryInOrder(min(certain_at, looked_at + max(looked_at - tried_at, timedelta(seconds=1))))
+    return None
 
 
 @dataclass
@@ -45,7 +64,8 @@ class _IssueUpdate:
     lease: Lease
     repo: Repo
     thread: Thread
-    posts: dict[str, Post]
+    writes: list[Post]
+    cards: dict[str, Post]
     latest: Run | None
     stale: list[Saved]
 
@@ -54,22 +74,23 @@ class _IssueUpdate:
 
     @classmethod
     def load(cls, conn: Connection, engine: Engine, lease: Lease) -> "_IssueUpdate":
-        thread = threads.get(conn, lease.key)
-        posts = {post.name: post for post in threads.posts_in(conn, thread.key)}
-        latest = runs.latest_in(conn, thread.key)
-        repo = repos.get(conn, thread.repo_id)
-        return cls(
-            engine, lease, repo, thread, posts, latest.run if latest else None, runs.with_stale_cards(conn, thread.key)
+        key, thread = lease.key, threads.get(conn, lease.key)
+        writes, posted, latest = (
+            threads.pending_writes(conn, key),
+            threads.cards_in(conn, key),
+            runs.latest_in(conn, key),
         )
+        repo, stale = repos.get(conn, thread.repo_id), runs.with_stale_cards(conn, key)
+        return cls(engine, lease, repo, thread, writes, posted, latest.run if latest else None, stale)
 
     async def update(self) -> None:
         again_at = None
         if not (self.latest and self.latest.is_waiting_without_card):
             parts: list[Callable[[], Awaitable[None]]] = [
-                *(partial(self._send, post) for post in self.posts.values() if post.kind in ("comment", "unlabel")),
+                *(partial(self._send, post) for post in self.writes if post.kind in ("comment", "unlabel")),
                 *(partial(self._update_cards, saved) for saved in self.stale),
                 self._set_labels,
-                *(partial(self._send, post) for post in self.posts.values() if post.kind == "close"),
+                *(partial(self._send, post) for post in self.writes if post.kind == "close"),
             ]
             again_at = await self._each(parts)
         await self.engine.db.write(threads.finish_update, self.thread, again_at)
@@ -96,7 +117,7 @@ class _IssueUpdate:
         return min(again_at, default=None)
 
     async def _give_up(self) -> None:
-        await self.engine.db.write(threads.remove_posts, list(self.posts))
+        await self.engine.db.write(threads.remove_posts, [*(post.name for post in self.writes), *self.cards])
         if self.latest and not self.latest.finished:
             await self.engine.apply(self.latest.id, Cancel("The issue was deleted or transferred."))
 
@@ -114,7 +135,7 @@ class _IssueUpdate:
         run = saved.run
         names = [signatures.card_name(run.id_of(ask)) for ask in run.asks]
         for ask, name in zip(run.asks, names, strict=True):
-            await self._update_card(run, ask, self.posts.get(name, Post(name, "card")))
+            await self._update_card(run, ask, self.cards.get(name, Post(name, "card")))
 
         def finish(conn: Connection) -> None:
             runs.mark_cards_current(conn, saved)
@@ -168,16 +189,10 @@ class _IssueUpdate:
             raise
 
     async def _posted_earlier(self, post: Post) -> Comment | None:
-        if post.tried_at is None:
-            return None
-        engine = self.engine
-        app_login, looked_at = (await engine.app.identity(fresh=True)).login, engine.now()
-        for comment in await issues.comments(self._api, self.thread.issue, since=post.tried_at - 6 * CLOCK_SKEW):
-            if comment.user and comment.user.login == app_login and signatures.is_named(comment.body, post.name):
-                return comment
-        if looked_at < (certain_at := post.tried_at + engine.options.read_lag):
-            raise RetryInOrder(min(certain_at, looked_at + max(looked_at - post.tried_at, timedelta(seconds=1))))
-        return None
+        def listed(_author: str, since: datetime) -> Awaitable[list[Comment]]:
+            return issues.comments(self._api, self.thread.issue, since=since)
+
+        return await find_created(self.engine, post.name, post.tried_at, listed) if post.tried_at else None
 
     async def _remember(self, post: Post) -> None:
         def save(conn: Connection) -> None:
@@ -187,7 +202,7 @@ class _IssueUpdate:
         await self.engine.db.write(save)
 
     async def _set_labels(self) -> None:
-        doubted = [post for post in self.posts.values() if post.kind in ("relabel", "reassign")]
+        doubted = [post for post in self.writes if post.kind in ("relabel", "reassign")]
         await labels.update(self.engine, self._api, self.lease, self.thread, self.latest, doubted)
         if doubted:
             await self.engine.db.write(threads.remove_posts, [post.name for post in doubted])

@@ -66,9 +66,9 @@ def _doubt(
 ) -> None:
     """This worker stalled, and may have undone its successor's work. Whoever comes next checks all it touched."""
     for label in touched:
-        threads.add_post(conn, thread.key, Post(f"relabel:{lease.token}:{thread.key}:{label}", "relabel", label))
+        threads.add_writes(conn, thread.key, Post(f"relabel:{lease.token}:{thread.key}:{label}", "relabel", label))
     for login in people:
-        threads.add_post(conn, thread.key, Post(f"reassign:{lease.token}:{thread.key}:{login}", "reassign", login))
+        threads.add_writes(conn, thread.key, Post(f"reassign:{lease.token}:{thread.key}:{login}", "reassign", login))
     threads.schedule_update(conn, thread.repo_id, thread.issue, engine.now())
 
 

@@ -74,7 +74,7 @@ async def send_line(engine: Engine, lease: Lease) -> None:
 
 
 async def _send(engine: Engine, outgoing: Outgoing) -> str | None:
-    if outgoing.occasion == slack_clicks.OCCASION:
+    if outgoing.occasion == notifications.CLICK_OUTCOME:
         await slack_clicks.tell_outcome(engine, outgoing)
         return None
     repo = await engine.db.read(repos.get, outgoing.repo_id)

@@ -16,7 +16,7 @@ from nax_app.github.payloads import Issue, User, Webhook
 from nax_app.store import allowances, runs, threads
 from nax_app.store.deliveries import Delivery
 from nax_app.store.repos import Repo
-from nax_app.store.tables import thread_key
+from nax_app.store.runs import thread_key_of
 from nax_app.store.threads import Post
 from nax_app.text import replies
 
@@ -57,11 +57,11 @@ async def _pushed(engine: Engine, repo: Repo, number: int) -> None:
 
 async def _label_taken_off(engine: Engine, run: Run, sender: User, guid: str) -> None:
     def put_back(conn: Connection) -> None:
-        key = thread_key(run.origin.repo_id, run.origin.issue)
-        threads.add_post(conn, key, Post(f"relabel:{guid}", "relabel", labels.WAITING))
+        key = thread_key_of(run)
+        threads.add_writes(conn, key, Post(f"relabel:{guid}", "relabel", labels.WAITING))
         if sender.is_person and allowances.spend(conn, f"relabel:{key}", 1, engine.now()):
             hint = replies.to(sender.login, replies.LABEL_PUT_BACK)
-            threads.add_post(conn, key, Post(f"reply:label:{guid}", "comment", hint))
+            threads.add_writes(conn, key, Post(f"reply:label:{guid}", "comment", hint))
         engine.saver.schedule_issue_update(conn, run, engine.now())
 
     by_the_app = sender.login == (await engine.app.identity()).login
@@ -79,7 +79,7 @@ async def _closed(engine: Engine, repo: Repo, run: Run, issue: Issue, closer: Us
         engine, repo, closer.person, looks_like_insider=issue.user is None or issue.user.id != closer.id
     )
     await limiter.charge_lookup(run)
-    if not await engine.db.write(limiter.record_access, run, await submit.about_people(api, run, sender)):
+    if not await engine.db.write(limiter.record_access, run, await submit.facts_about_people(api, run, sender)):
         return
     current = await issues.find(api, issue.number)
     if current and current.state == "open" and current.updated_at >= closed_at:

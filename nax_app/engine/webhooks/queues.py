@@ -86,7 +86,7 @@ def _set_aside(conn: Connection, engine: Engine, delivery: Delivery, hook: Webho
     is_command = hook and hook.action in ("created", "labeled") and delivery.errors + 1 == _TRIES_IN_TURN
     if is_command and hook and hook.sender and hook.thread and hook.repository and repos.find(conn, hook.repository.id):
         apology = replies.to(hook.sender.login, replies.SET_ASIDE)
-        threads.add_post(conn, delivery.queue, Post(f"error:{delivery.guid}", "comment", apology))
+        threads.add_writes(conn, delivery.queue, Post(f"error:{delivery.guid}", "comment", apology))
         threads.schedule_update(conn, hook.repository.id, hook.thread.number, engine.now())
 
 

@@ -8,7 +8,8 @@ from pydantic import BaseModel, ValidationError
 from sqlalchemy.exc import SQLAlchemyError
 
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.engine.requests.inbox import Inactive, NotFound
+from nax_app.engine.requests.inbox import NotFound
+from nax_app.engine.requests.submit import Inactive
 from nax_app.github.errors import GitHubError
 from nax_app.github.users import SignInFailed
 from nax_app.text import refusals

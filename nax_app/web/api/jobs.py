@@ -41,4 +41,4 @@ async def report_on_ticket(request: web.Request, caller: VerifiedJob, body: JobR
 @api.on("POST", "/runs", body_bytes=2 * limits.ATTACHMENTS * limits.RESULT_BYTES)
 async def start_run(request: web.Request, caller: VerifiedJob, body: StartRequest) -> Started:
     """Start a flow from a job. The same request from the same job is the same run."""
-    return await start.start(services_of(request).engine, caller.identity, caller.repository, body)
+    return await start.from_job(services_of(request).engine, caller.identity, caller.repository, body)
