@@ -3,12 +3,14 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: help demo serve test chaos bench lock
+.PHONY: help demo serve check test lint chaos bench lock
 
 help:
 	@echo "make demo    try nax-app against a local stand-in for GitHub"
 	@echo "make serve   start the server"
-	@echo "make test    lint, check types and layers, run the tests"
+	@echo "make check   the linters, and the tests that need no PostgreSQL, browser or act"
+	@echo "make test    the linters and all the tests"
+	@echo "make lint    check style, types and layers"
 	@echo "make chaos   1,000 decisions through crashes and faults, on SQLite and PostgreSQL"
 	@echo "make bench   speed and cost, beside GitHub's floor; needs wrk"
 	@echo "make lock    pin the newest versions that pyproject.toml allows"
@@ -25,12 +27,24 @@ demo: $(INSTALLED)
 serve: $(INSTALLED)
 	$(BIN)/nax-app serve
 
+# The linters run beside the tests. Their output is held back until the tests end, so the two do not mix.
+lint_and_test = log=$$(mktemp); trap 'rm -f "$$log"' EXIT; \
+	$(MAKE) --no-print-directory lint >"$$log" 2>&1 & linters=$$!; \
+	$(BIN)/pytest -n auto $(1) $(PYTEST); tests=$$?; \
+	wait $$linters; linted=$$?; cat "$$log"; [ $$tests -eq 0 ] && [ $$linted -eq 0 ]
+
+# Options go in PYTEST, such as PYTEST=--all-on-postgresql or PYTEST="-x --durations 20".
+check: $(INSTALLED)
+	@$(call lint_and_test,-m "not (postgresql or browser or act)")
+
 test: $(INSTALLED)
+	@$(call lint_and_test)
+
+lint: $(INSTALLED)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -n auto
 
 # The address may leave out all but the host, as pg_virtualenv sets PGPORT, PGUSER and PGPASSWORD.
 with_postgresql = if [ -z "$$TEST_DATABASE_URL" ] && command -v pg_virtualenv >/dev/null; then \
