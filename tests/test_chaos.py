@@ -7,6 +7,10 @@ import sys
 from asyncio.subprocess import PIPE
 from pathlib import Path
 
+import pytest
+
+pytestmark = pytest.mark.chaos
+
 ROOT = Path(__file__).parents[1]
 
 

@@ -34,8 +34,8 @@ MOMENTS = {
 
 
 @pytest.fixture
-def database_url(postgresql):
-    return postgresql
+def database_url(migrated_postgresql):
+    return migrated_postgresql
 
 
 class Pair:
@@ -262,12 +262,12 @@ class Cable:
         writer.close()
 
 
-async def test_an_unreachable_database_gives_503_and_the_command_is_carried_out_once_it_is_back(world, postgresql):
+async def test_an_unreachable_database_gives_503_and_the_command_is_carried_out_once_it_is_back(world, database_url):
     async def health():
         return [(await world.http.get(path)).status for path in ("/healthz", "/readyz")]
 
     world.expects_errors = True
-    async with Cable(postgresql) as cable:
+    async with Cable(database_url) as cable:
         await world.restart(database_url=cable.address)
         issue = await world.waiting()
 

@@ -11,6 +11,7 @@ from contextlib import suppress
 
 import aiohttp
 import structlog
+from databases import migrated_sqlite
 
 from nax_app.core.state.run import Run
 from nax_app.sandbox import Sandbox
@@ -95,6 +96,7 @@ class World:
         )
         self.app.webhook_url = f"{self.url}/webhook"
         self.repo = self.new_repo("acme/shop")
+        self._copy_migrated_database()
         await self.start()
         self.installation = self.github.install(owner="acme", repos=[self.repo])
         await self.settle()
@@ -108,6 +110,13 @@ class World:
         assert not self.github.unknown_routes
         errors = [entry.get("exception", entry) for entry in self.log if entry["log_level"] == "error"]
         assert self.expects_errors or not errors, errors[0]
+
+    def _copy_migrated_database(self):
+        path = self.folder / "data" / "nax.db"
+        if not self.overrides.get("database_url") and not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            path.touch(mode=0o600)
+            path.write_bytes(migrated_sqlite())
 
     @property
     def log(self):

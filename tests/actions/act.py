@@ -51,12 +51,19 @@ class Job:
 
 
 class Act:
-    """Its jobs share one RUNNER_TEMP, so that only the first installs nax-app."""
+    """Its jobs share one RUNNER_TEMP, so that only the first installs nax-app.
 
-    def __init__(self, folder):
+    With `reuse_install`, not even the first does, if an earlier test in this process has installed it.
+    """
+
+    _earlier_install = None
+
+    def __init__(self, folder, reuse_install=False):
         self._program = tool("act")
         self._action, self.runner_temp = folder / "action", folder / "runner-temp"
         self.runner_temp.mkdir()
+        if reuse_install and Act._earlier_install:
+            (self.runner_temp / "nax-app").symlink_to(Act._earlier_install)
         # act overrides a RUNNER_TEMP given with --env, so each step's bash sets it as it starts.
         self._bash_env = folder / "bash-env"
         self._bash_env.write_text(f"export RUNNER_TEMP={shlex.quote(str(self.runner_temp))}\n")
@@ -92,6 +99,7 @@ class Act:
         if (self.runner_temp / "nax-app" / "bin" / "nax-app").exists():
             # Later jobs would spend seconds each on building the same wheel, so their pip does nothing.
             next(self.runner_temp.glob("nax-app/lib/*/site-packages/pip/__main__.py")).write_text("")
+            Act._earlier_install = (self.runner_temp / "nax-app").resolve()
         if run.status != "completed":
             run.finish("failure" if status else "success")
         await world.settle()

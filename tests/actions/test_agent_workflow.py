@@ -7,6 +7,8 @@ import pytest
 from act import WORKFLOWS, Act
 from jobs import add_agent_flow
 
+pytestmark = pytest.mark.act
+
 NAX_WORKFLOW = (WORKFLOWS / "nax.yml").read_text()
 FLOW = """
 steps:

@@ -2,8 +2,11 @@
 
 import gzip
 
+import pytest
 from act import WORKFLOWS, Act
 from world import Thread
+
+pytestmark = pytest.mark.act
 
 FILES = {
     ".github/nax-flows/plan-apply/flow.yml": (WORKFLOWS.parent / "flows" / "plan-apply" / "flow.yml").read_text(),
@@ -23,9 +26,8 @@ def assert_refused(job, why):
     assert (job.status, why in job.log, "Applied +" in job.log) == (1, True, False), job.log
 
 
-# One story, as a new runner pays for an install.
 async def test_only_the_newest_plan_is_applied_as_it_was_approved_and_once(world, tmp_path_factory):
-    act = Act(tmp_path_factory.mktemp("act"))
+    act = Act(tmp_path_factory.mktemp("act"), reuse_install=True)
     world.repo.push(FILES)
     _, older = await plan(world, act)
     planned_at = world.repo.push({"main.tf": "newer"})

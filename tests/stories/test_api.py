@@ -115,6 +115,7 @@ async def test_a_list_cuts_a_long_result_and_the_step_and_the_run_hold_it(world)
     assert (job["job"]["results"][0]["text"], gate["humanStep"]["id"]) == (whole["text"], step["id"])
 
 
+@pytest.mark.both_databases
 async def test_filters_paging_and_sorting(world):
     first, second, third, fourth = [(await asked(world, each))[1] for each in ("{}", "{}", "{timeout: 1h}", "{}")]
     mia, noor = Caller(world, "mia"), Caller(world, "noor")
@@ -278,6 +279,7 @@ async def everywhere(caller, step_id, run_id):
     return [*reads, *writes, await caller.respond(step_id)]
 
 
+@pytest.mark.both_databases
 async def test_a_run_that_you_may_not_read_looks_like_none(world):
     issue, step_id = await asked(world, "{approvers: [sam, mia]}")
     other = world.new_repo("acme/blog")
@@ -295,6 +297,7 @@ async def test_a_run_that_you_may_not_read_looks_like_none(world):
         assert ([step["id"] for step in page.data], page.json["meta"]["total"]) == ([own_id], 1)
 
 
+@pytest.mark.both_databases
 async def test_a_public_run_is_read_by_its_link_and_is_not_in_a_strangers_list(world):
     world.repo.private = False
     _, step_id = await asked(world)
@@ -320,6 +323,7 @@ async def test_losing_access_stops_an_answer_at_once_and_reading_within_a_minute
 
 
 @pytest.mark.parametrize(("private", "statuses"), [(True, [404] * 5), (False, [200, 200, 409, 409, 409])])
+@pytest.mark.both_databases
 async def test_a_repository_that_left_the_app_takes_no_answers(world, private, statuses):
     world.repo.private = private
     issue, step_id = await asked(world)

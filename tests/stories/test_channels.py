@@ -44,6 +44,7 @@ def add_board(world):
     return world.github.project("acme", 7, ["Todo", "Needs review", "Done"])
 
 
+@pytest.mark.both_databases
 async def test_a_webhook_hears_of_the_wait_reminders_escalation_the_decision_and_a_failure(world, outside, monkeypatch):
     monkeypatch.setenv("NAX_NOTIFY_WEBHOOK_SECRET", SECRET)
     issue = await world.waiting(gated("{remindEvery: 2h, escalate: {after: 3h, to: ada}}"), settings=always(HOOK))
@@ -105,6 +106,7 @@ async def test_discord_gets_an_embed_that_fits_and_can_ping_nobody(world, outsid
 
 
 @pytest.mark.parametrize("channel", ["webhook", "discord", "slack"])
+@pytest.mark.both_databases
 async def test_a_channel_that_is_down_or_limited_is_tried_again_and_shown_on_the_runs_page(world, outside, channel):
     outside.faults[channel] += [503, 500, (429, 300)]
     issue = await world.waiting(gated(), settings=always(EVERY_CHANNEL))
@@ -211,6 +213,7 @@ async def test_the_board_shows_the_wait_and_moves_on_afterwards(world, before, o
     assert board.items == {issue.id: after}
 
 
+@pytest.mark.both_databases
 async def test_a_board_keeps_the_earlier_status_through_a_lost_answer(world):
     board, issue = add_board(world), world.issue()
     board.items[issue.id] = "Todo"

@@ -105,6 +105,7 @@ async def test_a_stranger_gets_one_reply_an_hour(world):
     assert [reply is not None for reply in replies] == [True, False, False, True]
 
 
+@pytest.mark.both_databases
 async def test_a_crowd_of_strangers_spends_a_small_budget_and_holds_nobody_up(world):
     issue = await world.waiting()
     before = len(world.github.requests)

@@ -85,6 +85,7 @@ async def test_a_manual_dispatch_and_a_re_run_fail_verification(world):
     assert "/nax retry" in refused[-1].log
 
 
+@pytest.mark.both_databases
 async def test_a_newer_plan_cancels_the_older_and_an_older_one_that_is_late_is_refused(world):
     late_job = world.repo.run_workflow("plan.yml", by="mia")
     (_, _, older), (_, _, other_key) = await start(world, key="prod"), await start(world, key="staging")
@@ -115,6 +116,7 @@ async def test_a_key_also_cancels_a_failed_run_but_spares_one_that_is_applying(w
     assert "A later job has already started" in await applying.say("/nax retry")
 
 
+@pytest.mark.both_databases
 async def test_a_plan_is_never_shown_beside_a_commit_that_it_was_not_made_from(world):
     pull = world.pull()
     job = world.repo.run_workflow("plan.yml", by="mia", ref=pull.branch)

@@ -5,6 +5,7 @@ import re
 import stat
 
 import aiohttp
+import pytest
 from world import Thread
 
 from nax_app.web.server import Server
@@ -13,6 +14,7 @@ LABELS = {"nax:waiting-human", "nax:failed", "nax:approve", "nax:stop"}
 NO_CREDENTIALS = {"app_id": None, "private_key": None, "webhook_secret": None}
 
 
+@pytest.mark.both_databases
 async def test_setup_creates_the_app_saves_its_credentials_and_is_then_gone(world):
     await world.crash()
     await world.start(**NO_CREDENTIALS)

@@ -5,6 +5,8 @@ import json
 import pytest
 from world import STATE_BRANCH, gated
 
+pytestmark = pytest.mark.both_databases
+
 CHOICE = gated("{mode: choose, options: [plan-a, plan-b, stop]}", '{choice: "${steps.gate.selectedOption}"}')
 
 

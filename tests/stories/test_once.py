@@ -7,6 +7,8 @@ from world import STATE_BRANCH, gated
 
 from nax_app.sandbox import Fault
 
+pytestmark = pytest.mark.both_databases
+
 DISPATCH = ("POST", r"/dispatches$")
 
 

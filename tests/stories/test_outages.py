@@ -13,6 +13,8 @@ from nax_app.engine.webhooks.intake import Intake
 from nax_app.sandbox import Fault
 from nax_app.store.tables import deliveries
 
+pytestmark = pytest.mark.both_databases
+
 
 async def test_commands_sent_while_the_app_was_down_are_carried_out_once_and_in_order(world):
     approved, stopped = await world.waiting(), await world.waiting()

@@ -10,6 +10,8 @@ from world import STATE_BRANCH, gated
 
 from nax_app.sandbox import Fault
 
+pytestmark = pytest.mark.both_databases
+
 
 async def test_a_waiting_run_comes_back_by_itself_with_its_votes_its_card_and_its_results(world):
     flow = """

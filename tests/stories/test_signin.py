@@ -165,6 +165,7 @@ async def test_a_command_line_trades_its_token_for_a_session(world):
     assert [(await session("DELETE", "/sessions/current")).status for _ in range(2)] == [204, 401]
 
 
+@pytest.mark.both_databases
 async def test_signing_out_with_a_user_token_revokes_it(world):
     mia = Caller(world, "mia")
 

@@ -100,6 +100,7 @@ async def test_buttons_stay_until_the_quorum_is_met_wherever_the_answers_come_fr
     assert (outside.announcement["text"], outside.buttons) == ("Approved by mia and noor: gate", {})
 
 
+@pytest.mark.both_databases
 async def test_an_unlinked_user_decides_nothing_and_a_code_links_once(world, outside):
     issue = await announced(world, outside, linked=())
     code = await code_for(world, "mia")
@@ -118,6 +119,7 @@ async def test_an_unlinked_user_decides_nothing_and_a_code_links_once(world, out
     assert await issue.status() == "awaiting_human"
 
 
+@pytest.mark.both_databases
 async def test_a_user_who_has_lost_access_is_refused_at_the_click_and_again_on_submit(world, outside):
     issue = await announced(world, outside)
     await outside.click(world, "mia", "Approve")

@@ -9,10 +9,7 @@ from sqlalchemy.ext.asyncio import create_async_engine
 from nax_app.store import leases
 from nax_app.store.tables import thread_key
 
-
-@pytest.fixture
-def database_url(postgresql):
-    return postgresql
+pytestmark = pytest.mark.postgresql
 
 
 @pytest.mark.parametrize("doing", ["taking", "saving"])

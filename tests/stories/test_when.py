@@ -65,6 +65,7 @@ async def test_a_comment_edited_into_a_command_does_not_beat_the_timeout(world):
     assert (await issue.status(), world.dispatches) == ("stopped", [])
 
 
+@pytest.mark.both_databases
 async def test_after_an_outage_a_late_answer_is_turned_away_but_a_stop_still_stops(world):
     flow = gated("{timeout: 1h, onTimeout: continue}")
     late, by_comment, by_label = [await world.waiting(flow) for _ in range(3)]
@@ -81,6 +82,7 @@ async def test_after_an_outage_a_late_answer_is_turned_away_but_a_stop_still_sto
     assert len(world.dispatches) == 1
 
 
+@pytest.mark.both_databases
 async def test_a_timeout_waits_while_the_comments_cannot_be_read(world):
     issue = await world.waiting(gated("{timeout: 1h, onTimeout: continue}"))
 
