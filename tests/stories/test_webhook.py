@@ -77,3 +77,14 @@ async def test_an_acknowledged_command_survives_a_crash_and_counts_once_under_an
 
     assert (len(world.dispatches), len(issue.replies)) == (1, 1)
     assert [(await world.http.get(path)).status for path in ("/healthz", "/readyz")] == [200, 200]
+
+
+@pytest.mark.parametrize("action", ["assigned", "reopened", "pinned"])
+async def test_an_action_that_has_no_route_is_not_stored_and_leaves_the_run_waiting(world, action):
+    issue = await world.waiting()
+    payload = json.loads(await undelivered(world, issue, "Hello")) | {"action": action}
+
+    assert await post(world, json.dumps(payload).encode(), "issues") == 204
+
+    await world.settle()
+    assert await issue.status() == "awaiting_human"

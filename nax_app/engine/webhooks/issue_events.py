@@ -1,5 +1,6 @@
 """Turns what happened on an issue or pull request into an event for its run."""
 
+from dataclasses import dataclass
 from datetime import timedelta
 
 from sqlalchemy import Connection
@@ -14,63 +15,77 @@ from nax_app.engine.requests.messages import Message
 from nax_app.github import issues
 from nax_app.github.payloads import Issue, User, Webhook
 from nax_app.store import allowances, runs, threads
-from nax_app.store.deliveries import Delivery
 from nax_app.store.repos import Repo
 from nax_app.store.runs import thread_key_of
+from nax_app.store.tables import thread_key
 from nax_app.store.threads import Post
 from nax_app.text import replies
 
 
-async def handle(engine: Engine, repo: Repo, delivery: Delivery, hook: Webhook) -> None:
-    issue, sender = hook.thread, hook.sender
-    assert issue
-    assert sender
-    if hook.action == "synchronize":
-        await _pushed(engine, repo, issue.number)
-    elif hook.comment and hook.action == "created":
-        if message := Message.from_comment(repo, issue, hook.comment):
-            await commands.handle_command(engine, message)
-    elif hook.label and hook.action == "labeled":
-        if message := Message.from_label(repo, issue, hook.label.name, sender, delivery.guid):
-            await commands.handle_command(engine, message)
-    elif hook.action == "unlocked":
-        await engine.db.write(threads.schedule_update, repo.id, issue.number, engine.now())
-    elif (saved := await engine.db.read(runs.latest_in, delivery.queue)) and not saved.run.finished:
-        run = saved.run
-        if hook.comment:
-            await engine.apply(run.id, CardEdited(hook.comment.id))
-        elif hook.action == "unlabeled":
-            await _label_taken_off(engine, run, sender, delivery.guid)
-        elif hook.action == "closed":
-            await _closed(engine, repo, run, issue, sender)
-        else:
-            await engine.apply(run.id, Cancel(f"The issue was {hook.action}."))
+@dataclass(frozen=True)
+class IssueEvent:
+    repo: Repo
+    issue: Issue
+    sender: User
+    hook: Webhook
+    guid: str
 
 
-async def _pushed(engine: Engine, repo: Repo, number: int) -> None:
-    if run_ids := await engine.db.read(runs.unfinished_ids, repo.id, number):
+async def commented(engine: Engine, event: IssueEvent) -> None:
+    if event.hook.comment and (message := Message.from_comment(event.repo, event.issue, event.hook.comment)):
+        await commands.handle_command(engine, message)
+
+
+async def labeled(engine: Engine, event: IssueEvent) -> None:
+    label = event.hook.label
+    if label and (message := Message.from_label(event.repo, event.issue, label.name, event.sender, event.guid)):
+        await commands.handle_command(engine, message)
+
+
+async def comment_changed(engine: Engine, event: IssueEvent) -> None:
+    if event.hook.comment and (run := await _unfinished_run(engine, event)):
+        await engine.apply(run.id, CardEdited(event.hook.comment.id))
+
+
+async def gone(engine: Engine, event: IssueEvent) -> None:
+    if run := await _unfinished_run(engine, event):
+        await engine.apply(run.id, Cancel(f"The issue was {event.hook.action}."))
+
+
+async def unlocked(engine: Engine, event: IssueEvent) -> None:
+    await engine.db.write(threads.schedule_update, event.repo.id, event.issue.number, engine.now())
+
+
+async def pushed(engine: Engine, event: IssueEvent) -> None:
+    number = event.issue.number
+    if run_ids := await engine.db.read(runs.unfinished_ids, event.repo.id, number):
         # Pushes can be reported out of order, so the head is asked for, not taken from the payload.
-        head = (await issues.pull(engine.api(repo), number)).head.sha
+        head = (await issues.pull(engine.api(event.repo), number)).head.sha
         for run_id in run_ids:
             await engine.apply(run_id, HeadMoved(number, head))
 
 
-async def _label_taken_off(engine: Engine, run: Run, sender: User, guid: str) -> None:
+async def unlabeled(engine: Engine, event: IssueEvent) -> None:
+    """Put the waiting label back, and tell the person who removed it how to answer."""
+    run, sender = await _unfinished_run(engine, event), event.sender
+    if run is None or run.status != Status.AWAITING_HUMAN or run.is_waiting_without_card:
+        return
+
     def put_back(conn: Connection) -> None:
         key = thread_key_of(run)
-        threads.add_writes(conn, key, Post(f"relabel:{guid}", "relabel", labels.WAITING))
+        threads.add_writes(conn, key, Post(f"relabel:{event.guid}", "relabel", labels.WAITING))
         if sender.is_person and allowances.spend(conn, f"relabel:{key}", 1, engine.now()):
             hint = replies.to(sender.login, replies.LABEL_PUT_BACK)
-            threads.add_writes(conn, key, Post(f"reply:label:{guid}", "comment", hint))
+            threads.add_writes(conn, key, Post(f"reply:label:{event.guid}", "comment", hint))
         engine.saver.schedule_issue_update(conn, run, engine.now())
 
-    by_the_app = sender.login == (await engine.app.identity()).login
-    if run.status == Status.AWAITING_HUMAN and not run.is_waiting_without_card and not by_the_app:
+    if sender.login != (await engine.app.identity()).login:
         await engine.db.write(put_back)
 
 
-async def _closed(engine: Engine, repo: Repo, run: Run, issue: Issue, closer: User) -> None:
-    if run.status != Status.AWAITING_HUMAN:
+async def closed(engine: Engine, event: IssueEvent) -> None:
+    run, repo, issue, closer = await _unfinished_run(engine, event), event.repo, event.issue, event.sender
+    if run is None or run.status != Status.AWAITING_HUMAN:
         return
     closed_at = issue.closed_at or issue.updated_at
     api, sender = engine.api(repo), Sender(closer.person, "github", closed_at)
@@ -90,3 +105,8 @@ async def _closed(engine: Engine, repo: Repo, run: Run, issue: Issue, closer: Us
         raise RetryInOrder(engine.now() + timedelta(seconds=2))
     await commands.catch_up(engine, repo, run, issue, comments, until=closed_at)
     await submit.submit(engine, repo, run.id, IssueClosed(sender))
+
+
+async def _unfinished_run(engine: Engine, event: IssueEvent) -> Run | None:
+    saved = await engine.db.read(runs.latest_in, thread_key(event.repo.id, event.issue.number))
+    return saved.run if saved and not saved.run.finished else None

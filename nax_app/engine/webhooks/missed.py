@@ -9,7 +9,8 @@ import structlog
 from pydantic import ValidationError
 
 from nax_app.engine.context import Engine
-from nax_app.engine.webhooks.intake import Intake, could_matter
+from nax_app.engine.webhooks.intake import Intake
+from nax_app.engine.webhooks.routing import route_of
 from nax_app.github.errors import Ambiguous, GitHubError, Rejected, Unavailable
 from nax_app.github.hook_log import Attempt, HookLog
 from nax_app.github.payloads import Webhook
@@ -62,7 +63,7 @@ async def _read_page(engine: Engine, hooks: HookLog, progress: Progress) -> Prog
     # The overlap is for attempts that were under way, or not yet listed, during the last sweep.
     since = progress.swept_until - engine.options.settle if progress.swept_until else None
     attempts, cursor = await hooks.page(progress.cursor, since)
-    attempts = [attempt for attempt in attempts if could_matter(attempt.event, attempt.action or "")]
+    attempts = [attempt for attempt in attempts if route_of(attempt.event, attempt.action or "")]
     failed = [attempt for attempt in attempts if not attempt.arrived]
     failed_guids = {attempt.guid for attempt in failed}
     # The try that a redelivery makes up for may be on a page that is still to come.

@@ -14,9 +14,8 @@ from nax_app.engine import installations
 from nax_app.engine.context import CLOCK_SKEW, Engine, RetryInOrder, RetryOutOfOrder
 from nax_app.engine.records import restore
 from nax_app.engine.requests import commands, slack_clicks, submit
-from nax_app.engine.sync import jobs
-from nax_app.engine.webhooks import issue_events, missed
-from nax_app.engine.webhooks.intake import INSTALLATION_EVENTS
+from nax_app.engine.webhooks import missed
+from nax_app.engine.webhooks.routing import ROUTES
 from nax_app.github import issues
 from nax_app.github.errors import Unavailable, Uninstalled
 from nax_app.github.payloads import Webhook
@@ -52,7 +51,7 @@ async def _process_delivery(engine: Engine, delivery: Delivery) -> None:
             await slack_clicks.handle_click(engine, delivery)
         else:
             hook = Webhook.model_validate_json(delivery.payload)
-            await _handle(engine, delivery, hook)
+            await ROUTES[delivery.event][hook.action].handle(engine, delivery, hook)
     except RetryOutOfOrder as aside:
         await engine.db.write(deliveries.postpone, delivery.guid, aside.until)
         return
@@ -69,16 +68,6 @@ async def _process_delivery(engine: Engine, delivery: Delivery) -> None:
         await engine.db.write(_set_aside, engine, delivery, hook)
         return
     await engine.db.write(deliveries.finish, delivery.guid)
-
-
-async def _handle(engine: Engine, delivery: Delivery, hook: Webhook) -> None:
-    if delivery.event in INSTALLATION_EVENTS:
-        await installations.sync(engine, hook)
-    elif repo := await installations.repo_of(engine, hook):
-        if hook.workflow_run:
-            await jobs.actions_run_ended(engine, repo, hook.workflow_run, delivery.received_at)
-        else:
-            await issue_events.handle(engine, repo, delivery, hook)
 
 
 def _set_aside(conn: Connection, engine: Engine, delivery: Delivery, hook: Webhook | None) -> None:
