@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from pydantic_core import from_json
 from sqlalchemy import Connection, LargeBinary, Select, Text, cast, func, insert, select, update
 from sqlalchemy.exc import IntegrityError
 
-from nax_app.core.state.run import Run
+from nax_app.core.state.run import Run, load
 from nax_app.store.repos import Repo
 from nax_app.store.repos import get as get_repo
 from nax_app.store.tables import repos, run_is_unfinished, runs, texts, thread_key, upsert
@@ -32,7 +33,7 @@ def thread_key_of(run: Run) -> str:
 
 
 def _load(conn: Connection, query: Select[Any, Any]) -> list[Saved]:
-    return [Saved(Run.model_validate_json(state), version) for state, version in conn.execute(query)]
+    return [Saved(load(from_json(state)), version) for state, version in conn.execute(query)]
 
 
 def _first(conn: Connection, query: Select[Any, Any]) -> Saved | None:

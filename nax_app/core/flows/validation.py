@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -10,6 +10,7 @@ from pydantic_core import ErrorDetails
 from nax_app.core.flows.documents import Document
 from nax_app.core.flows.flow import AgentStep, HumanStep, WorkflowStep
 from nax_app.core.flows.problems import MOST_PROBLEMS, InvalidFile, Location, Problem
+from nax_app.core.model import models_in
 from nax_app.core.spelling import suggest
 
 M = TypeVar("M", bound=BaseModel)
@@ -112,6 +113,4 @@ def _model_at(model: type[BaseModel], location: Location) -> type[BaseModel]:
 
 
 def _model_in(annotation: Any) -> type[BaseModel] | None:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        return annotation
-    return next(filter(None, map(_model_in, get_args(annotation))), None)
+    return next(iter(models_in(annotation)), None)

@@ -8,9 +8,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from nax_app.core.state.results import result_path
-from nax_app.core.state.run import Entry, Run
+from nax_app.core.state.run import Entry, Run, load, why_unreadable
 from nax_app.core.state.values import Text, digest_of
-from nax_app.core.state.visits import SCHEMA_VERSION, Ask
+from nax_app.core.state.visits import Ask
 
 RUNS_FOLDER = ".nax/workflows"
 ACTIVE_FOLDER = ".nax/active"
@@ -64,7 +64,7 @@ def write(run: Run, texts: Mapping[str, str], key: bytes) -> dict[str, bytes]:
     digests |= {path: text.digest for path, text in long_texts(run).items()}
     state = run.model_dump(mode="json", exclude={"log", "recorded", "commits"}, exclude_none=True)
     content = {
-        "schemaVersion": SCHEMA_VERSION,
+        "schemaVersion": run.schema_version,
         "status": run.status.value,
         "entries": len(run.log),
         **state,
@@ -92,6 +92,8 @@ def is_ahead_of(run: Run, run_json: bytes, key: bytes) -> bool:
     if not is_authentic(run_json, run.origin.repo_id, key):
         return False
     content = json.loads(run_json)
+    if why_unreadable(content):  # a newer release wrote it, so this one must never write over it
+        return True
     shared_history = digest_of(_lines(run.log[: content["entries"]])) == content["files"][EVENTS_FILE]
     return content["id"] == run.id and content["entries"] > run.recorded and not shared_history
 
@@ -106,13 +108,13 @@ def entries_in(run_json: bytes | None) -> int:
 
 def listed_files(run_json: bytes, repo_id: int, key: bytes | None) -> dict[str, str]:
     """The other files of a record, with their digests. A local run has no key to check."""
-    files: dict[str, str] = _verified(run_json, repo_id, key)["files"]
+    files: dict[str, str] = _readable(run_json, repo_id, key)["files"]
     return files
 
 
 def read(files: Mapping[str, bytes], repo_id: int, key: bytes | None) -> tuple[Run, dict[str, str]]:
     """The run in `files`, and its long texts by digest."""
-    content = _verified(files[RUN_FILE], repo_id, key)
+    content = _readable(files[RUN_FILE], repo_id, key)
     # A local run that was killed while saving may have more events than its `run.json` knows.
     lines = files.get(EVENTS_FILE, b"").splitlines(keepends=True)[: content["entries"]]
     for path, digest in content["files"].items():
@@ -120,10 +122,17 @@ def read(files: Mapping[str, bytes], repo_id: int, key: bytes | None) -> tuple[R
         if found is None or digest_of(found) != digest:
             raise BadRecord(f"{path} is missing or was changed")
     try:
-        run = Run.model_validate({**content, "log": [json.loads(line) for line in lines], "recorded": len(lines)})
+        run = load({**content, "log": [json.loads(line) for line in lines], "recorded": len(lines)})
     except ValidationError as error:
         raise BadRecord(f"{RUN_FILE} is not a run ({error.error_count()} errors)") from None
     return run, {text.digest: files[path].decode() for path, text in long_texts(run).items()}
+
+
+def _readable(run_json: bytes, repo_id: int, key: bytes | None) -> dict[str, Any]:
+    content = _verified(run_json, repo_id, key)
+    if why := why_unreadable(content):
+        raise BadRecord(why)
+    return content
 
 
 def _verified(run_json: bytes, repo_id: int, key: bytes | None) -> dict[str, Any]:
@@ -134,8 +143,6 @@ def _verified(run_json: bytes, repo_id: int, key: bytes | None) -> dict[str, Any
         raise BadRecord(f"{RUN_FILE} is not a record") from None
     if key is not None and not hmac.compare_digest(ascii(mac), ascii(_mac(content, repo_id, key))):
         raise BadRecord("its MAC does not hold: it was changed, is from another repository, or has another key")
-    if content.get("schemaVersion") != SCHEMA_VERSION:
-        raise BadRecord(f"it has format {content.get('schemaVersion')}; upgrade nax-app to read it")
     return content
 
 

@@ -1,8 +1,9 @@
-"""The state of one run. It is stored as JSON, so a new field here or in its parts needs a default."""
+"""The state of one run, and `load`, the one way to read it back from what any release has stored."""
 
+from collections.abc import Callable
 from datetime import datetime
 from enum import StrEnum
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -10,6 +11,12 @@ from nax_app.core.flows.flow import Flow, Step
 from nax_app.core.model import Model, Value
 from nax_app.core.state.values import FlowSnapshot, Origin, Person, Pull, Text, Via
 from nax_app.core.state.visits import Ask, Job, Visit
+
+# Raise this when a release stores something that an earlier one would misread, and add a step to `_UPGRADES`.
+RECORD_VERSION = 1
+
+# By version: how to turn a stored run of that version into one of the next.
+_UPGRADES: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {}
 
 Ending = Literal["completed", "stopped", "cancelled"]
 EntryKind = Literal[
@@ -49,6 +56,7 @@ class Failure(Value):
 
 
 class Run(Model):
+    schema_version: int = RECORD_VERSION
     id: str
     origin: Origin
     source: FlowSnapshot
@@ -165,3 +173,18 @@ class Run(Model):
 
 def run_id_in(visit_id: str) -> str:
     return visit_id.rpartition(".")[0]
+
+
+def why_unreadable(stored: dict[str, Any]) -> str | None:
+    if (version := stored.get("schemaVersion", 1)) in range(1, RECORD_VERSION + 1):
+        return None
+    return f"it has format {version}, and this nax-app reads up to format {RECORD_VERSION}; upgrade nax-app to read it"
+
+
+def load(stored: dict[str, Any]) -> Run:
+    """Upgrade and return the run in a database row or a record. Raise `ValueError` if it cannot be read."""
+    if why := why_unreadable(stored):
+        raise ValueError(why)
+    for version in range(stored.get("schemaVersion", 1), RECORD_VERSION):  # format 1 has no version in the database
+        stored = _UPGRADES[version](stored)
+    return Run.model_validate(stored | {"schemaVersion": RECORD_VERSION})

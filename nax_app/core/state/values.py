@@ -4,11 +4,11 @@ import hashlib
 from dataclasses import dataclass
 from datetime import datetime
 from enum import IntEnum
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from nax_app.core.flows.flow import Flow
 from nax_app.core.flows.settings import RepoSettings
-from nax_app.core.model import Model, Value
+from nax_app.core.model import Model, Value, as_stored
 
 
 class Person(Value):
@@ -99,8 +99,8 @@ class FlowSnapshot(Value):
 
     folder: str
     default_branch: str
-    flow: Flow
-    settings: RepoSettings
+    flow: Annotated[Flow, as_stored(Flow)]
+    settings: Annotated[RepoSettings, as_stored(RepoSettings)]
     prompts: dict[str, str] = {}
 
 

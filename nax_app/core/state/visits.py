@@ -1,14 +1,15 @@
 """A run's visits to its steps: asks of people, and jobs in Actions."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
 from nax_app.core.flows.approval import Approval
 from nax_app.core.forms import FieldValue
-from nax_app.core.model import Model, Value
+from nax_app.core.model import Model, Value, as_stored
 from nax_app.core.state.values import Person, Shown, Text, Via
 
-SCHEMA_VERSION = 1
+# The version of `human.json`. Workflows and auditors read that file, so it changes more rarely than the record does.
+ARTIFACT_VERSION = 1
 
 
 Action = Literal["approve", "select", "check", "submit", "answer", "reject", "request_changes", "stop"]
@@ -40,7 +41,7 @@ class Response(Value):
 class Artifact(Value):
     """How an ask ended: the content of `human.json`."""
 
-    schema_version: int = SCHEMA_VERSION
+    schema_version: int = ARTIFACT_VERSION
     run_id: str
     step_id: str
     status: AskStatus
@@ -90,7 +91,7 @@ class Visit(Model):
 
 class Ask(Visit):
     kind: Literal["ask"] = "ask"
-    approval: Approval
+    approval: Annotated[Approval, as_stored(Approval)]
     subject: Subject
     instructions: str | None = None
     shown: list[Shown] = []
