@@ -53,6 +53,7 @@ def test_a_stored_flow_loads_although_it_breaks_todays_rules():
     gate, *_, workflow = state["source"]["flow"]["steps"]
     gate["title"] = "x" * 500
     gate["approval"]["approvers"] = state["visits"][0]["approval"]["approvers"] = ["not a login!"]
+    gate["waitFor"] = "a withdrawn choice"
     workflow["workflow"] = "deploy.txt"
     state["source"]["settings"]["stateBranch"] = "a..b"
 
@@ -83,17 +84,18 @@ def test_each_upgrade_runs_once_and_in_order(monkeypatch):
 
 
 async def test_a_record_from_a_newer_release_is_refused_and_never_written_over(world):
-    issue = await world.waiting()
+    issue, other = await world.waiting(), await world.waiting()
     path = record.run_file_of((await issue.run()).id)
     content = json.loads(issue.record()["run.json"]) | {"schemaVersion": stored_run.RECORD_VERSION + 1}
     newer = signed(content, world.repo.id, world.server.services.engine.options.record_key)
     world.repo.push({path: newer}, STATE_BRANCH)
 
-    await issue.say("/nax approve")
-    await world.wait(10, steps=2)
+    issue.type("/nax approve")
+    await other.say("/nax approve")
 
-    assert (world.repo.files(STATE_BRANCH)[path], world.dispatches) == (newer, [])
-    assert any("upgrade nax-app" in str(entry.get("detail", entry.get("cause"))) for entry in world.log)
+    assert (world.repo.files(STATE_BRANCH)[path], len(world.dispatches)) == (newer, 1)
+    assert (await issue.status(), await other.status()) == ("failed", "running")
+    assert "upgrade nax-app" in issue.notices[-1]
 
 
 def test_a_job_is_sent_only_values_that_the_first_released_action_knows():

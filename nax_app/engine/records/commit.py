@@ -1,6 +1,7 @@
 """Commits runs to the state branch. Those that are due together share one commit."""
 
 import asyncio
+import json
 from dataclasses import dataclass, replace
 
 import structlog
@@ -8,7 +9,7 @@ from sqlalchemy import Connection
 
 from nax_app.core.rules.events import Event, Recorded, RecordRefused
 from nax_app.core.state import record
-from nax_app.core.state.run import Run
+from nax_app.core.state.run import Run, why_unreadable
 from nax_app.engine.context import Engine
 from nax_app.github import contents, state_branch
 from nax_app.github.errors import Rejected
@@ -30,6 +31,12 @@ class _Change:
     has_marker: bool
 
 
+class _NewerRecord(Exception):
+    def __init__(self, run_id: str, why: str) -> None:
+        super().__init__(f"A newer nax-app has written this run's record: {why}.")
+        self.run_id = run_id
+
+
 async def commit_runs(
     engine: Engine, repo: Repo, lease: Lease, branch: str, head: str | None, unrecorded: list[Run]
 ) -> list[Run]:
@@ -43,6 +50,9 @@ async def commit_runs(
             head = await _write(api, branch, head, changes)
         except (BranchMoved, Rejected):  # a refusal may be about a marker that someone has removed
             head = await _write_after_looking(engine, api, branch, changes)
+    except _NewerRecord as newer:
+        # The other runs are still due, and get a commit without this one.
+        return await engine.db.write(_save, engine, lease, {newer.run_id: RecordRefused(str(newer))})
     except Rejected as refused:
         cause = (
             f"GitHub refused the commit to `{branch}`: {refused}\n"
@@ -105,6 +115,8 @@ async def _write_after_looking(engine: Engine, api: RepoClient, branch: str, cha
         if found == change.files[record.RUN_FILE]:
             return None
         if found and any(record.is_ahead_of(run, found, key) for key in engine.options.record_keys):
+            if why := why_unreadable(json.loads(found)):
+                raise _NewerRecord(run.id, why)
             await engine.db.write(repos.mark_unchecked, engine.now(), api.id)
             raise BranchMoved(f"The state branch knows more of {run.id} than the database does")
         if run.recorded and record.entries_in(found) < run.recorded:  # the branch was rewound or deleted

@@ -1,5 +1,6 @@
 """Carries out a command from an issue, once, and saves its reply together with its effect."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -29,10 +30,16 @@ log = structlog.get_logger()
 
 
 async def handle_command(engine: Engine, message: Message) -> None:
+    limiter = LookupLimiter(engine, message.repo, message.sender.person, message.looks_like_insider)
+    while True:
+        with suppress(Conflict):
+            return await _try_command(engine, message, limiter)
+
+
+async def _try_command(engine: Engine, message: Message, limiter: LookupLimiter) -> None:
     handled, run = await engine.db.read(_state_of, engine, message)
     if handled:
         return
-    limiter = LookupLimiter(engine, message.repo, message.sender.person, message.looks_like_insider)
     reply = _Reply(engine, message, run, limiter)
     if _is_passed_over(message, run):
         await engine.db.write(reply.save, None, None)
@@ -92,8 +99,6 @@ async def _start(reply: _Reply, command: Command, facts: Facts) -> None:
         await (engine.db.write(save, Decision(None, run)) if run else engine.db.write(reply.save, None, facts))
     except Refusal as refusal:
         await engine.db.write(reply.save, refusals.explain(refusal), facts)
-    except Conflict:  # a job has started a run on this issue meanwhile
-        await handle_command(engine, reply.message)
 
 
 async def _text_for(engine: Engine, message: Message, run: Run | None, facts: Facts) -> str | None:

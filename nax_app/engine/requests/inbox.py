@@ -6,7 +6,7 @@ from sqlalchemy import Connection
 
 from nax_app.core import commands
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.rules.events import ACTION_OF_VERB, Answer, Respond, Retry, Sender, Stop, UserEvent
+from nax_app.core.rules.events import Answer, Respond, Retry, Sender, Stop, UserEvent, event_for
 from nax_app.core.rules.machine import Decision
 from nax_app.core.rules.policy import Viewer
 from nax_app.core.state.run import Run, run_id_in
@@ -73,8 +73,7 @@ class Inbox:
     async def respond(self, step_id: str, given: api.StepResponse) -> api.Accepted:
         run, repo, viewer = await self._readable(run_id_in(step_id), fresh=True)
         _ask(run, step_id)
-        answer = Answer(given.action, given.value, given.comment) if given.action else _typed(given.reply or "")
-        decision = await self._submit(run, repo, viewer, Respond(self._sender(), answer, step_id))
+        decision = await self._submit(run, repo, viewer, _answer(given, self._sender(), step_id))
         # Sending the same approval twice is harmless, and says how things stand.
         if decision.refusal and decision.refusal.reason != Reason.ALREADY_VOTED:
             raise decision.refusal
@@ -132,11 +131,13 @@ class Inbox:
         return RunView(run, repo.full_name, self.engine.saver.links(repo), viewer, loaded, room, self.engine.now())
 
 
-def _typed(reply: str) -> commands.Command:
-    command = commands.parse_reply(reply)
-    if isinstance(command, Refusal) or command.verb not in ACTION_OF_VERB:
+def _answer(given: api.StepResponse, sender: Sender, step_id: str) -> Respond:
+    if given.action:
+        return Respond(sender, Answer(given.action, given.value, given.comment), step_id)
+    command = commands.parse_reply(given.reply or "")
+    if isinstance(command, Refusal) or not isinstance(event := event_for(command, sender, step_id), Respond):
         raise Refusal(Reason.INVALID_ACTION)
-    return command
+    return event
 
 
 def _ask(run: Run, step_id: str) -> Ask:

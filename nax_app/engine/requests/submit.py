@@ -54,6 +54,7 @@ async def submit(
     `caller_waits` is for a request that has no place in the issue's queue. It waits for the commands in that queue,
     and it is refused in an inactive repository, where a queued event is kept until the repository is active again.
     `save_with` runs in the transaction that saves the decision. If it returns False, the decision is dropped.
+    A caller that passes it gets `Conflict` and starts again, because the issue may have another run by then.
     """
     if caller_waits and not repo.active:
         raise Inactive
@@ -72,6 +73,8 @@ async def submit(
         try:
             await engine.db.write(save, decision, saved.version, facts)
         except Conflict:
+            if save_with:
+                raise
             continue
         engine.new_work.set()
         return decision
