@@ -42,7 +42,7 @@ class Command:
     text: str = ""  # all that follows the verb, as typed
 
     def split(self) -> tuple[str, str]:
-        """The first word, without the quotes or full stop around it, and the rest."""
+        """Return the first word, without the quotes or full stop around it, and the rest of the text."""
         word, rest = [*self.text.split(maxsplit=1), "", ""][:2]
         return word.strip("\"'`“”‘’.,:;!"), rest
 
@@ -59,12 +59,12 @@ class _Line:
 
 
 def may_be_in(body: str) -> bool:
-    """A quick look. If it is False, `parse` would find nothing."""
+    """Check cheaply whether the text may hold a command. If this returns False, `parse` would find nothing."""
     return _TELLTALE.search(fold(body)) is not None
 
 
 def parse(body: str) -> Command | Refusal | None:
-    """The command, or why a near miss is not one, or None for an ordinary comment."""
+    """Return the command, a refusal if the comment is nearly a command, or None for an ordinary comment."""
     lines = list(_lines(body.replace("\r\n", "\n").replace("\r", "\n")))
     start = next((index for index, line in enumerate(lines) if line.speaks or line.fenced), None)
     if start is None:
@@ -112,7 +112,7 @@ def _starts_trailer(lines: list[_Line], index: int) -> bool:
 
 
 def _commands_below_a_quote(lines: list[_Line]) -> bool:
-    """A reply written under the quoted mail. Without a quote, the commands there are the card's own."""
+    """Find the commands in a reply written under quoted mail. Without a quote, commands there are the card's own."""
     quoted = next((index for index, line in enumerate(lines) if line.text.startswith(">")), len(lines))
     return any(line.commands for line in lines[quoted:])
 
@@ -134,7 +134,7 @@ def _lines(body: str) -> Iterator[_Line]:
 
 
 def _without_html_comments(text: str, hidden: bool) -> tuple[str, bool]:
-    """What is left of a line, and whether a comment is still open after it."""
+    """Return the line without HTML comments, and whether a comment is still open after it."""
     if hidden:
         _, closed, text = text.partition("-->")
         if not closed:

@@ -1,4 +1,4 @@
-"""Judges how the App is set up. Whatever is wrong comes with its fix."""
+"""Checks how the App is set up, and gives a fix for each problem that it finds."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ class Grants:
         return [*permissions, *(f"the event `{event}`" for event in wanted.events if event not in self.events)]
 
     def to_accept(self, wanted: "Grants", *, is_organization: bool) -> "Grants":
-        """What the App both needs and asks for. A user's account has no members, so it is never asked for those."""
+        """Return the permissions that the App needs and asks for. GitHub never asks a user's account for `members`."""
         permissions = {
             name: min(level, self.permissions[name], key=lambda each: _LEVELS.get(each, 0))
             for name, level in wanted.permissions.items()
@@ -92,7 +92,7 @@ def of_sign_in(client_id: str | None, has_secret: bool, apps_client_id: str | No
 
 
 def of_flows(found: RepoCheck, branch: str) -> Iterator[Finding]:
-    """A flow's messages say their own fix."""
+    """Report the problems in the flows. Each message already says how to fix its problem."""
     yield from (Finding("problem", "Flows", str(error)) for error in sorted(found.errors))
     yield from (Finding("warning", "Flows", str(warning)) for warning in sorted(found.warnings))
     if not found.errors:
@@ -100,6 +100,6 @@ def of_flows(found: RepoCheck, branch: str) -> Iterator[Finding]:
 
 
 def _bare(url: str) -> str:
-    """Without the parts that may hold a password or a token."""
+    """Return the address without the parts that may hold a password or a token."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"

@@ -68,7 +68,7 @@ class JobReport(Model):
     pushed: Annotated[str, Field(pattern=r"^[0-9a-f]{40}([0-9a-f]{24})?$")] | None = None
 
     def as_event(self, ticket: str, identity: JobIdentity | None) -> tuple[Report, dict[str, str]]:
-        """The event, and the results' texts by digest."""
+        """Return the event, and the results' texts by digest."""
         results, questions, failures, texts = {}, [], {}, {}
         for turn in self.turns:
             if turn.status == "succeeded":

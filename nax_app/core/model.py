@@ -1,4 +1,4 @@
-"""The base classes of all models, and what lets stored ones grow. Names are camelCase in files and on the wire."""
+"""The base classes of all models, and helpers for adding stored fields. Names are camelCase in files and JSON."""
 
 from typing import Any, Self, get_args
 

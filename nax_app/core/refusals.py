@@ -63,7 +63,7 @@ class Reason(StrEnum):
 
 
 class Refusal(Exception):
-    """It is raised, which leaves a run untouched. Only parsers, `why_…` checks and decisions return one."""
+    """Rules raise this, which leaves the run unchanged. Only parsers, `why_…` checks and decisions return one."""
 
     def __init__(self, reason: Reason, **details: Any) -> None:
         super().__init__(reason, details)

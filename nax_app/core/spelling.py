@@ -26,7 +26,7 @@ def closest(typed: str, known: Iterable[str]) -> str | None:
 
 
 def suggest(typed: str, known: Iterable[str]) -> str:
-    """A sentence that names the likely word, or all the words that would do."""
+    """Return a sentence that suggests the closest word, or that lists all the valid words."""
     words = list(known)
     if match := closest(typed, words):
         return f"Did you mean `{match}`?"

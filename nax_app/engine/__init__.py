@@ -1,6 +1,6 @@
-"""The use cases, and the workers that make GitHub match each run.
+"""Handles requests and webhooks, and runs the workers that make GitHub match each run.
 
-A comment's way through: `intake` stores it, `lanes` takes it in turn, `commands` and `acting` put it to the core,
-and `saver` saves the decision. Then `reconciler` has `recording` commit it and `jobs` dispatch, and `display`
-updates the issue.
+`webhooks.intake` stores a comment, and `webhooks.queues` handles it in order. `requests.commands` and `requests.submit`
+pass it to the core, and `saving` saves the decision. Then `sync.reconciler` commits it with `records.commit` and
+dispatches with `sync.jobs`, and `sync.comments` updates the issue.
 """

@@ -1,4 +1,4 @@
-"""What every part of the engine works with."""
+"""The `Engine` object that every part of the engine shares, and the exceptions that postpone work."""
 
 import asyncio
 import time
@@ -26,10 +26,12 @@ from nax_app.store.repos import Repo
 
 _FLOOD_SIZE = 8
 LULL_SECONDS = 0.05
+# How far GitHub's clock may be behind ours without one of its timestamps looking too old.
+CLOCK_SKEW = timedelta(seconds=10)
 
 
 class IntakeLoad:
-    """Each delivery is inside it, by `with`, while it waits to be stored."""
+    """Counts the deliveries that are waiting to be stored. Each one enters it as a context manager."""
 
     def __init__(self) -> None:
         self._waiting = 0
@@ -48,19 +50,15 @@ class IntakeLoad:
         return self._waiting >= _FLOOD_SIZE or time.monotonic() < self._gone_at
 
 
-# How far GitHub's clock may be behind ours without one of its timestamps looking too old.
-CLOCK_SKEW = timedelta(seconds=10)
-
-
 class RetryInOrder(Exception):
-    """The work is not done, and nothing behind it may go first."""
+    """The work must be tried again, and later work in its queue must wait for it."""
 
     def __init__(self, until: datetime) -> None:
         self.until = until
 
 
 class RetryOutOfOrder(Exception):
-    """The delivery is not done, and those behind it may go first."""
+    """The delivery must be tried again, but later deliveries in its queue may go first."""
 
     def __init__(self, until: datetime) -> None:
         self.until = until
@@ -114,7 +112,7 @@ class Engine:
         return RepoClient(self.installation(repo.installation_id), repo.id)
 
     def serves(self, owner: Account) -> bool | None:
-        """None until GitHub has said who owns the App."""
+        """Return whether the App serves this account, or None until GitHub has said who owns the App."""
         if allowed := self.options.allowed_owners:
             return not allowed.isdisjoint(("*", owner.login.lower(), str(owner.id)))
         identity = self.app.known_identity

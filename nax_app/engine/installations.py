@@ -17,7 +17,7 @@ log = structlog.get_logger()
 
 
 async def repo_of(engine: Engine, hook: Webhook) -> Repo | None:
-    """The delivery's repository, or None if the App does not serve its owner."""
+    """Return the delivery's repository, or None if the App does not serve its owner."""
     assert hook.repository
     assert hook.installation
     if not await engine.serves_for_sure(hook.repository.owner):
@@ -26,7 +26,7 @@ async def repo_of(engine: Engine, hook: Webhook) -> Repo | None:
 
 
 async def confirmed(engine: Engine, claimed: Repo) -> Repo:
-    """A delivery may be old, so where it differs from what is known, GitHub is asked."""
+    """Ask GitHub about the repository if the delivery differs from the database, as the delivery may be old."""
     repo = await engine.db.read(repos.find, claimed.id)
     if repo is None or repo != claimed:
         repo = replace(claimed, full_name=await engine.api(claimed).fresh_name())
@@ -58,7 +58,7 @@ async def sync(engine: Engine, hook: Webhook) -> None:
 
 
 async def sync_installation(engine: Engine, installation_id: int) -> None:
-    """Asks how things stand now, so that the order in which changes are reported does not matter."""
+    """Fetch the installation's current state, so that the order in which changes are reported does not matter."""
     known = {repo.id: repo for repo in await engine.db.read(repos.of_installation, installation_id)}
     installation = await engine.app.installation(installation_id)
     if installation and not (installation.account and await engine.serves_for_sure(installation.account)):
@@ -76,7 +76,7 @@ async def sync_installation(engine: Engine, installation_id: int) -> None:
     await engine.db.write(repos.save, changed, engine.now())
     for repo_id in known.keys() - {repo.id for repo in current}:
         try:
-            await engine.api(known[repo_id]).fresh_name()  # a page of the list may have slipped
+            await engine.api(known[repo_id]).fresh_name()  # paging through the list may have skipped it
         except Uninstalled:
             await engine.db.write(_remove, engine, known[repo_id])
 

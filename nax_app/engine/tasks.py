@@ -29,7 +29,7 @@ async def _prune(engine: Engine) -> timedelta:
 
 
 async def _discover(engine: Engine) -> timedelta:
-    """Finds the installations that the database lacks, as a new or lost one lacks them all."""
+    """Find the installations that are missing from the database. A new or lost database lacks all of them."""
     known = await engine.db.read(repos.installation_ids)
     for installation_id in set(await engine.app.installation_ids()) - known:
         await installations.sync_installation(engine, installation_id)

@@ -1,4 +1,4 @@
-"""Finds what is due, leases it and does it. A failure holds back only the piece of work that failed."""
+"""Finds the work that is due, leases it and runs it. A failure delays only the piece of work that failed."""
 
 import asyncio
 import secrets
@@ -20,7 +20,7 @@ from nax_app.store.tables import Moment
 
 log = structlog.get_logger()
 
-_POLL_SECONDS = 0.5  # for due times, and for work that another process saved; our own wakes the worker at once
+_POLL_SECONDS = 0.5  # for due times and work from other processes; work saved here starts at once
 _LONGEST_BACKOFF_SECONDS = 60
 
 
@@ -56,13 +56,13 @@ class Worker:
         self._loops = [asyncio.create_task(self._find_work()), asyncio.create_task(self._renew_leases())]
 
     async def stop(self, grace_seconds: float) -> None:
-        """Lets work in hand finish for a while. What is cut short is safe to do again."""
+        """Give running work some time to finish. Work that is interrupted is safe to run again."""
         await _cancel(self._loops)
         if self._running and grace_seconds:
             await asyncio.wait(self._running.values(), timeout=grace_seconds)
         await _cancel(list(self._running.values()))
         if grace_seconds:
-            with suppress(Exception):  # they would lapse by themselves
+            with suppress(Exception):  # unreleased leases expire by themselves
                 await self._engine.db.write(leases.release_all, self._owner)
 
     async def idle(self) -> None:
@@ -86,7 +86,7 @@ class Worker:
                     await new_work.wait()
 
     async def _pause_during_flood(self) -> None:
-        """Waits for a flood to pass, but never so long that work stands still."""
+        """Wait while many deliveries are arriving, but never so long that work stops entirely."""
         for _ in range(round(_POLL_SECONDS / LULL_SECONDS)):
             if self._engine.intake_load.is_high:
                 await asyncio.sleep(LULL_SECONDS)
@@ -103,7 +103,7 @@ class Worker:
 
     def _due_now(self, conn: Connection, busy: set[tuple[str, str]]) -> list[tuple[str, str]]:
         in_hand = Counter(task for task, _ in busy)
-        # In a flood every kind of work still gets a turn, however slow the work in hand is.
+        # During a flood every task still gets a turn, however slow the running work is.
         of_each_kind = 1 if self._engine.intake_load.is_high else None
         wanted: list[tuple[str, str]] = []
         for name, task in self._tasks.items():

@@ -1,4 +1,4 @@
-"""Asks GitHub who someone is to a repository. Nothing here is cached, and a failure is never a "no"."""
+"""Asks GitHub what access a person has to a repository. Nothing is cached, and a failure never counts as a "no"."""
 
 import asyncio
 from typing import Any
@@ -53,7 +53,7 @@ async def _team_size(api: RepoClient, team: str) -> int | None:
 
 
 async def _about_team(api: RepoClient, team: str, rest: str = "", login: str = "") -> dict[str, Any]:
-    """Empty for a team that the App may not see, which then admits nobody."""
+    """Return nothing for a team that the App may not see, so that the team admits nobody."""
     org, slug = team.lower().split("/")
     try:
         return dict(await api.get("/orgs/{org}/teams/{slug}" + rest, org=org, slug=slug, login=login))

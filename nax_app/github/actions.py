@@ -9,7 +9,7 @@ from nax_app.github.repo import RepoClient
 
 
 async def dispatch(api: RepoClient, job: Job, send_by: datetime) -> ActionsRun | None:
-    """None where GitHub took the dispatch but, like older Enterprise Servers, did not name the run."""
+    """Return the new run, or None if GitHub accepted the dispatch without naming it, as older Enterprise Servers do."""
     data = {"ref": job.ref, "inputs": job.inputs, "return_run_details": True}
     reply = await api.request("POST", "/actions/workflows/{file}/dispatches", data, file=job.workflow, send_by=send_by)
     if reply.status == 204:
@@ -24,7 +24,7 @@ async def find(api: RepoClient, run_id: int) -> WorkflowRun | None:
 
 
 async def runs_since(api: RepoClient, workflow: str, since: datetime) -> list[WorkflowRun]:
-    """Oldest first. GitHub's filters can be stale, so the list is read unfiltered, newest first."""
+    """List runs oldest first. GitHub's filters can be stale, so the list is read unfiltered, newest first."""
     found: list[WorkflowRun] = []
     async for page in api.pages("/actions/workflows/{file}/runs?per_page=100", file=workflow):
         runs = [WorkflowRun.model_validate(run) for run in page["workflow_runs"]]
@@ -35,7 +35,7 @@ async def runs_since(api: RepoClient, workflow: str, since: datetime) -> list[Wo
 
 
 async def cancel(api: RepoClient, run_id: int) -> bool:
-    """False if the run goes on: GitHub cannot cancel one that it has not queued yet."""
+    """Cancel the run. Return False if it continues, as GitHub cannot cancel a run that it has not queued yet."""
     try:
         await api.request("POST", "/actions/runs/{id}/cancel", id=run_id)
     except Rejected as error:

@@ -14,7 +14,7 @@ from nax_app.github.transport import RateLimited, Reply, Transport
 
 
 class KeyRefused(Unavailable):
-    """The id and the private key do not match, or the clock is wrong."""
+    """GitHub refused the App's key: the id and the private key do not match, or the clock is wrong."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class AppClient:
         return found
 
     async def identity(self, *, fresh: bool = False) -> Identity:
-        """Ask for a fresh one before concluding that something is not the App's: it may have been renamed."""
+        """The App may be renamed, so ask for a fresh identity before concluding that something is not the App's."""
         if fresh or self.known_identity is None:
             app = (await self.request("GET", "/app")).json()
             self.known_identity = Identity(app["slug"], Account.model_validate(app["owner"]))
@@ -92,7 +92,7 @@ class AppClient:
             self._paused_until = limited.retry_at if shared_limit else self._paused_until
             raise
         except Rejected as error:
-            if error.status == 401:  # mending the key or the clock must lose nothing that arrived meanwhile
+            if error.status == 401:  # deliveries must be kept until the key or the clock is fixed
                 raise KeyRefused(f"GitHub does not accept the App's id and private key: {error}") from None
             raise
 

@@ -1,4 +1,4 @@
-"""Reads a repository's files. Reads by branch can trail writes, so files are read at a commit."""
+"""Reads a repository's files. A read by branch can return old content, so files are read at a commit."""
 
 from typing import Any
 
@@ -31,7 +31,7 @@ async def read(api: RepoClient, path: str, commit: str | None) -> bytes | None:
 
 
 async def entries(api: RepoClient, folder: str, commit: str) -> list[dict[str, Any]]:
-    """Each with `name`, `type` (`file` or `dir`) and `size`. GitHub lists 1,000 at most."""
+    """List a folder's entries with `name`, `type` (`file` or `dir`) and `size`. GitHub lists 1,000 at most."""
     reply = await api.find("/contents{/path*}{?ref}", path=_segments(folder), ref=commit)
     listing = reply.json() if reply else []
     return listing if isinstance(listing, list) else []

@@ -1,4 +1,4 @@
-"""The ways a request fails, sorted by what the caller may conclude."""
+"""The ways a request can fail, grouped by what the caller may conclude."""
 
 from collections.abc import Awaitable
 from datetime import datetime
@@ -28,7 +28,7 @@ class Uninstalled(Unavailable):
 
 
 class Rejected(GitHubError):
-    """GitHub said no, and will say so again."""
+    """GitHub refused the request, and will refuse it again."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -36,12 +36,12 @@ class Rejected(GitHubError):
 
     @property
     def gone(self) -> bool:
-        """Deleted, or for an issue transferred."""
+        """Return whether the resource was deleted or, for an issue, transferred."""
         return self.status in (301, 307, 404, 410)
 
 
 async def unless_gone(request: Awaitable[T]) -> T | None:
-    """None for what is not there."""
+    """Return the request's result, or None if the resource does not exist."""
     try:
         return await request
     except Rejected as error:

@@ -1,4 +1,4 @@
-"""GitHub's log of the webhooks that it sent to the App. It never sends one again by itself."""
+"""Reads GitHub's log of the webhooks that it sent to the App. GitHub never resends one by itself."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -33,7 +33,7 @@ class HookLog:
     app: AppClient
 
     async def page(self, cursor: str | None, since: datetime | None) -> tuple[list[Attempt], str | None]:
-        """Newest first, with the next page's cursor. The `status` filter is not used, as it leaves out time-outs."""
+        """Return a page, newest first, and the next cursor. The `status` filter is unused, as it omits time-outs."""
         reply = await self._get(self.app.transport.url("/app/hook/deliveries?per_page=100{&cursor}", cursor=cursor))
         listed = [Attempt.model_validate(attempt) for attempt in reply.json()]
         recent = [attempt for attempt in listed if since is None or attempt.delivered_at >= since]
@@ -48,7 +48,7 @@ class HookLog:
         await self.app.request("POST", "/app/hook/deliveries/{id}/attempts", id=attempt_id)
 
     async def _get(self, url: str, tries: int = _TRIES) -> Reply:
-        """Tries again at once, since a delivery that waits for the next sweep loses its place in line."""
+        """Retry at once, because a delivery that waits for the next sweep is handled out of order."""
         try:
             return await self.app.send("GET", url)
         except Ambiguous:

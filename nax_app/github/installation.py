@@ -15,7 +15,7 @@ from nax_app.github.payloads import Repository
 from nax_app.github.transport import JSON, RateLimited, Reply
 
 _RENEW_BEFORE = timedelta(minutes=5)
-# GitHub allows 100 requests at once. Cosmetics get few of ours, and none of the last of the quota.
+# GitHub allows 100 requests at once. Cosmetic requests get few of ours, and stop when the quota is nearly spent.
 _AT_ONCE, _COSMETICS_AT_ONCE = 60, 8
 _QUOTA_KEPT_FOR_DECISIONS = 100
 
@@ -41,7 +41,7 @@ class InstallationClient:
         self._cosmetic_slots = asyncio.Semaphore(_COSMETICS_AT_ONCE)
 
     async def token(self, repo_id: int | None) -> Token:
-        """One that can touch only this repository, or with None only list them."""
+        """Return a token for only this repository or, given None, a token that can only list repositories."""
         async with self._minting.setdefault(repo_id, asyncio.Lock()):
             token = self._tokens.get(repo_id)
             if token is None or token.expires_at - _RENEW_BEFORE <= self.transport.now():
@@ -73,7 +73,7 @@ class InstallationClient:
             try:
                 reply = await self.transport.send(method, url, token.value, data, accept)
             except RateLimited as limited:
-                # The limit on creating content, met by one comment after another, must not starve dispatches.
+                # When many comments hit the limit on creating content, that must not hold up dispatches.
                 if cosmetic and not limited.quota_is_spent:
                     self._cosmetics_paused_until = limited.retry_at
                 else:

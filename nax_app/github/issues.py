@@ -1,4 +1,4 @@
-"""Comments, labels and assignees. A pull request is an issue to all of these."""
+"""Comments, labels and assignees. GitHub treats a pull request as an issue for all of these."""
 
 from datetime import datetime
 from typing import Any
@@ -33,7 +33,7 @@ async def pull(api: RepoClient, number: int) -> PullRequest:
 
 
 async def open_pull(api: RepoClient, branch: str, base: str, title: str, body: str) -> int:
-    """The number of the open pull request from `branch`, which is made if there is none."""
+    """Return the number of the open pull request from `branch`, and open one if there is none."""
     owner = (await api.name()).partition("/")[0]
     if existing := await api.get("/pulls{?head,state}", head=f"{owner}:{branch}", state="open"):
         return int(existing[0]["number"])
@@ -74,7 +74,7 @@ async def define_label(api: RepoClient, name: str, color: str, description: str)
 
 
 async def assign(api: RepoClient, number: int, logins: list[str]) -> set[str]:
-    """Who is assigned afterwards, in lower case: GitHub silently drops those whom it cannot assign."""
+    """Return who is assigned afterwards, in lower case. GitHub silently drops those whom it cannot assign."""
     try:
         reply = await api.request("POST", "/issues/{number}/assignees", {"assignees": logins}, number=number)
     except Rejected as error:

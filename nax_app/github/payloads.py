@@ -45,7 +45,7 @@ class Label(BaseModel):
 
 
 class Marker(BaseModel):
-    """An object that says something by being there."""
+    """An object whose presence is all that matters."""
 
 
 class Issue(BaseModel):
@@ -114,7 +114,7 @@ class CommentText(BaseModel):
 
 
 class CommentPreview(BaseModel):
-    """Enough of a comment's webhook to pass it over, at half the cost of `Webhook`."""
+    """Enough of a comment's webhook to decide to ignore it. Parsing this costs half as much as `Webhook`."""
 
     action: str = ""
     comment: CommentText | None = None

@@ -39,7 +39,7 @@ class Board:
         return cls(api, project["id"], project["field"]["id"], statuses)
 
     async def add(self, issue: int) -> tuple[str, str | None]:
-        """The issue's item and its status. Adding what is already there returns that."""
+        """Add the issue to the board, and return its item and status. If it is already there, return that item."""
         # A pull request's issue has the pull request's node id.
         content_id = (await self.api.get("/issues/{number}", number=issue))["node_id"]
         item = (await self._mutate(_ADD, contentId=content_id))["addProjectV2ItemById"]["item"]

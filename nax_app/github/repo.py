@@ -86,7 +86,7 @@ class RepoClient:
         accept: str = JSON,
         send_by: datetime | None = None,
     ) -> Reply:
-        """A read that fails is sent once more: a start takes many, and all would be repeated after a backoff."""
+        """Retry a failed read once. Starting a run takes many reads, and all would be repeated after a backoff."""
         try:
             return await self._send_with_token(method, build, accept, send_by)
         except Ambiguous:

@@ -1,4 +1,4 @@
-"""One HTTP request to GitHub, with its outcome sorted into an answer or one of `errors`."""
+"""Sends one HTTP request to GitHub, and returns the response or raises one of `errors`."""
 
 import json
 from collections.abc import Callable, Mapping

@@ -18,7 +18,7 @@ _ROLES = {"admin": Role.ADMIN, "maintain": Role.MAINTAIN, "push": Role.WRITE, "t
 
 
 class SignInFailed(Exception):
-    """The token, code or session is no good. Signing in again mends it."""
+    """The token, code or session is invalid. The person has to sign in again."""
 
 
 class Grant(BaseModel):
@@ -50,7 +50,7 @@ class UserClient:
         return Grant(token=answer["access_token"], refresh_token=answer.get("refresh_token"), expires_at=expires_at)
 
     async def owner_of(self, token: str) -> Person:
-        """Only for a token that was issued to this App: any other app could be replaying one that it was given."""
+        """Accept only a token that was issued to this App, as another app could replay one that it was given."""
         try:
             reply = await self._about_token("POST", token)
         except Rejected as error:
@@ -64,7 +64,7 @@ class UserClient:
             await self._about_token("DELETE", token)
 
     async def roles(self, token: str) -> dict[int, Role]:
-        """By id, the App's repositories to which the person has been given access."""
+        """Return the person's role, by repository id, in the App's repositories to which they were given access."""
         found: dict[int, Role] = {}
         async for installation in self._items(token, "/user/installations", "installations"):
             if not installation.get("suspended_at"):
@@ -75,7 +75,7 @@ class UserClient:
         return found
 
     async def role(self, token: str, repo_id: int) -> Role:
-        """Also for a public repository, which anyone can read without being given access."""
+        """Return the person's role, even in a public repository, which anyone can read without being given access."""
         try:
             repo = (await self._get(token, self.transport.url("/repositories/{id}", id=repo_id))).json()
         except Rejected:

@@ -1,1 +1,1 @@
-"""Tells people, outside GitHub, that a run waits."""
+"""Notifies people outside GitHub that a run is waiting."""

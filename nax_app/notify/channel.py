@@ -1,4 +1,4 @@
-"""The interface behind which every channel sits."""
+"""The interface that every notification channel implements."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -29,12 +29,12 @@ class Earlier:
     """What the channel returned when the wait began."""
 
     receipt: str | None = None
-    amend: bool = False  # change that, and send nothing new
+    amend: bool = False  # edit the earlier message, and send nothing new
 
 
 class Channel(Protocol):
     async def send(self, told: Notification, earlier: Earlier) -> str | None:
-        """Returns a receipt, if it will need one to follow this up. Raises `ChannelError`."""
+        """Send the message, and return a receipt if a follow-up will need one. Raises `ChannelError`."""
 
 
 def address_in(environ: Mapping[str, str], name: str) -> URL:

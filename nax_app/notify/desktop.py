@@ -11,7 +11,7 @@ _APPLESCRIPT = "on run argv\ndisplay notification (item 2 of argv) with title (i
 
 
 def notify(title: str, body: str) -> None:
-    """Never fails: a missing desktop changes nothing about a run."""
+    """Show the notification. This never fails, because a missing desktop must not affect a run."""
     if program := shutil.which("osascript"):
         command = [program, "-e", _APPLESCRIPT, "--", title, body]
     elif program := shutil.which("notify-send"):

@@ -1,1 +1,1 @@
-"""Runs one agent step, in an Actions job or locally. It knows nothing of the server's insides."""
+"""Runs one agent step, in an Actions job or locally. It does not depend on the server's internals."""

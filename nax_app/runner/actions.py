@@ -1,4 +1,4 @@
-"""What a job can say to GitHub Actions. All of it is escaped or delimited, so text stays text."""
+"""Writes commands and outputs for GitHub Actions. All text is escaped or delimited, so none can become a command."""
 
 import os
 import secrets
@@ -10,7 +10,7 @@ def log(line: str) -> None:
 
 
 def annotate(level: str, message: str) -> None:
-    """One line, which Actions also shows on the run's page."""
+    """Print one line, which Actions also shows on the run's page."""
     escaped = " ".join(message.split()).replace("%", "%25").replace("##[", "## [")
     log(f"::{level} title=nax-app::{escaped}")
 

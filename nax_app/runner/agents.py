@@ -90,7 +90,7 @@ class _AgentProcess:
             await process.wait()
         if code := process.returncode:
             how = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
-            # Its last words stay in the job's log, where secrets are masked; the cause goes on the issue.
+            # The agent's last output stays in the job's log, where secrets are masked. The cause goes on the issue.
             raise _Failed(f"It {how}." + (" Its command was not found: install it first." if code == 127 else ""))
 
     def outcome(self) -> TurnOutcome:

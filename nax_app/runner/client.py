@@ -69,7 +69,7 @@ class ServerClient:
             ) from None
 
     def _oidc_token(self) -> str:
-        """A new one each time, as they last only minutes."""
+        """Request a new token each time, because a token lasts only minutes."""
         url, key = (os.environ.get(f"ACTIONS_ID_TOKEN_REQUEST_{part}") for part in ("URL", "TOKEN"))
         if not url or not key:
             raise JobError("The job has no OIDC token. Add `id-token: write` to its `permissions`.")

@@ -11,7 +11,7 @@ from nax_app.runner.client import JobError, ServerClient
 from nax_app.runner.workspace import GitError, Workspace
 
 CLAIM_PATIENCE_SECONDS = 120
-_REPORT_PATIENCE_SECONDS = 900  # by now there is work to lose
+_REPORT_PATIENCE_SECONDS = 900  # longer, as giving up would lose the agents' work
 _NOTHING_TO_DO = ("TICKET_TAKEN", "TICKET_VOID")
 
 

@@ -15,7 +15,7 @@ class GitError(Exception):
 class Workspace:
     def __init__(self, folder: Path, remote: str, token: str) -> None:
         self._folder, self._remote = folder, remote
-        # In the environment of git alone: the token is on no command line, and in no file that an agent reads.
+        # Only git's environment gets the token, so it is on no command line and in no file that an agent reads.
         basic = base64.b64encode(f"x-access-token:{token}".encode()).decode()
         header = f"http.{remote}.extraHeader"
         config = [
@@ -40,7 +40,7 @@ class Workspace:
         self._there_before = [path for path in untracked.split("\0") if path]
 
     def publish(self, base: str, branch: str, message: str, run_id: str) -> str | None:
-        """Pushes all changes since `base` as one commit. None if there are none."""
+        """Push all changes since `base` as one commit. Return None if there are no changes."""
         trailer = f"Nax-Run: {run_id}"
         self._git("reset", "--quiet", "--soft", base)
         self._git("add", "--all", "--", ".", *(f":(exclude,literal){path}" for path in self._there_before))

@@ -1,4 +1,4 @@
-"""An index of asks across runs, for the inbox. The runs themselves remain the truth."""
+"""An index of asks across runs, for the inbox. The stored runs remain the source of truth."""
 
 from collections import defaultdict
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Group commit: whatever arrives while one batch is on its way to disk goes together in the next."""
+"""Group commit: writes that arrive while one batch is being saved are saved together in the next batch."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence

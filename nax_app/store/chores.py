@@ -1,4 +1,4 @@
-"""Work that belongs to no run: when each chore is next due, and pruning."""
+"""Stores when each periodic task is next due, and prunes old rows."""
 
 from datetime import datetime, timedelta
 
@@ -30,7 +30,7 @@ def due(now: object) -> Select[str]:
 
 
 def prune(conn: Connection, now: datetime, keep: timedelta) -> bool:
-    """Deletes what is done and old. True if there may be more."""
+    """Delete rows that are finished and old. Return True if there may be more."""
     conn.execute(delete(allowances).where(allowances.c.until < now))
     conn.execute(delete(sessions).where(sessions.c.until < now))
     done = notifications.c.due_at.is_(None) & (notifications.c.created_at < now - keep)

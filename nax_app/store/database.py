@@ -20,7 +20,7 @@ class Database(ABC):
         return await self._read(lambda conn: query(conn, *args, **kwargs))
 
     async def write(self, change: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """Returns once the change is on disk. It may be run twice, so it must touch only the database."""
+        """Return once the change is on disk. The function may run twice, so it must touch only the database."""
         return await self._write(lambda conn: change(conn, *args, **kwargs))
 
     @abstractmethod

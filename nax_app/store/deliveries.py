@@ -23,7 +23,7 @@ class Delivery:
 
 
 def add(conn: Connection, arrived: list[Delivery]) -> None:
-    """A redelivery has the same GUID, and is passed over."""
+    """Store the deliveries. A redelivery has the same GUID, so it is skipped."""
     values = {f"{name}{row}": getattr(delivery, name) for row, delivery in enumerate(arrived) for name in _ARRIVING}
     conn.execute(_insert_of(len(arrived)), values)
 
@@ -48,7 +48,7 @@ def next_in(conn: Connection, queue: str, now: datetime) -> list[Delivery]:
 
 
 def finish(conn: Connection, guid: str) -> None:
-    # The row stays, to recognise a redelivery; what people wrote does not.
+    # Keep the row, so that a redelivery is recognised, but delete what people wrote.
     conn.execute(update(deliveries).where(deliveries.c.guid == guid).values(due_at=None, payload=""))
 
 
@@ -66,6 +66,6 @@ def has_receipt(conn: Connection, name: str) -> bool:
 
 
 def add_receipt(conn: Connection, name: str) -> bool:
-    """False if there already was one."""
+    """Store the receipt, and return False if there already was one."""
     insert = upsert(conn, receipts).values(name=name).on_conflict_do_nothing()
     return conn.execute(insert.returning(receipts.c.name)).first() is not None

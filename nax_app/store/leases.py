@@ -28,7 +28,7 @@ def unleased(due: Select[str], duty: str, now: Any) -> Select[str]:
 
 
 def take(conn: Connection, wanted: list[tuple[str, str]], owner: str, now: datetime, until: datetime) -> list[Lease]:
-    if conn.dialect.name == "postgresql" and not (wanted := _within_reach(conn, wanted)):
+    if conn.dialect.name == "postgresql" and not (wanted := _without_locked(conn, wanted)):
         return []
     token = secrets.token_hex(8)
     mine = {"owner": owner, "token": token, "until": until}
@@ -40,8 +40,8 @@ def take(conn: Connection, wanted: list[tuple[str, str]], owner: str, now: datet
     return [Lease(duty, key, token, failures) for duty, key, failures in rows]
 
 
-def _within_reach(conn: Connection, wanted: list[tuple[str, str]]) -> list[tuple[str, str]]:
-    """Leaves out what another transaction has locked: its replica may have stalled, and all work would wait for it."""
+def _without_locked(conn: Connection, wanted: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Skip rows that another transaction has locked: its replica may have stalled, and all work would wait for it."""
     # A row that is being inserted cannot be seen, so takers also announce themselves with an advisory lock.
     announce = text(
         "SELECT duty, key FROM unnest(CAST(:duties AS text[]), CAST(:keys AS text[])) AS wanted (duty, key) "
@@ -55,7 +55,7 @@ def _within_reach(conn: Connection, wanted: list[tuple[str, str]]) -> list[tuple
 
 
 def require(conn: Connection, lease: Lease) -> None:
-    """Fails the transaction under a lost lease. It is an update so that a takeover waits for the commit."""
+    """Fail the transaction if the lease is lost. This is an update, so that a takeover waits for the commit."""
     if not conn.execute(update(leases).where(_is(lease)).values(token=lease.token)).rowcount:
         raise LeaseLost
 
@@ -74,7 +74,7 @@ def hold(conn: Connection, lease: Lease, until: datetime, failures: int) -> None
 
 
 def release_all(conn: Connection, owner: str | None = None) -> None:
-    """Those of one worker, or of any."""
+    """Release the leases of one worker, or of all workers."""
     conn.execute(delete(leases).where(leases.c.owner == owner if owner else leases.c.owner.is_not(None)))
 
 

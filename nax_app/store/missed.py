@@ -36,7 +36,7 @@ def set_progress(conn: Connection, reached: Progress) -> None:
 
 
 def note_page(conn: Connection, failed: list[Missed], arrived: list[Missed], reached: Progress) -> None:
-    """A delivery keeps the time of its first try, which gives its place in line."""
+    """Store a page of the log. A delivery keeps the time of its first attempt, which decides its order."""
     insert = upsert(conn, missed)
     first_try = {"delivered_at": insert.excluded.delivered_at, "attempt_id": insert.excluded.attempt_id}
     is_earlier = tuple_(*first_try.values()) < tuple_(missed.c.delivered_at, missed.c.attempt_id)
@@ -48,7 +48,7 @@ def note_page(conn: Connection, failed: list[Missed], arrived: list[Missed], rea
 
 
 def to_fetch(conn: Connection) -> list[Missed]:
-    """Oldest first."""
+    """Return the missed deliveries that still have to be fetched, oldest first."""
     wanted = select(*(missed.c[name] for name in Missed.__dataclass_fields__)).where(_IS_TO_FETCH)
     return [Missed(*row) for row in conn.execute(wanted.order_by(missed.c.delivered_at, missed.c.attempt_id))]
 

@@ -1,4 +1,4 @@
-"""What each channel is to be told, and how that went."""
+"""Stores the notifications queued for each channel, and the result of sending them."""
 
 from dataclasses import dataclass
 from datetime import datetime

@@ -30,7 +30,7 @@ def get(conn: Connection, repo_id: int) -> Repo:
 
 
 def lock(conn: Connection, repo_id: int) -> None:
-    """Until the transaction ends. SQLite has one writer anyway."""
+    """Lock the repository until the transaction ends. SQLite needs no lock, as it has only one writer."""
     conn.execute(select(repos.c.id).where(repos.c.id == repo_id).with_for_update())
 
 
@@ -54,7 +54,7 @@ def _installations_with(column: Column[datetime], now: object) -> Select[str]:
 
 
 def _next_with(conn: Connection, column: Column[datetime], installation_id: int, now: datetime) -> list[Repo]:
-    """Two at most: one to work on, and one to show that there are more."""
+    """Select at most two repositories: one to work on, and one to show that there are more."""
     due = _REPOS.where(repos.c.installation_id == installation_id, column <= now, repos.c.active)
     return [Repo(*row) for row in conn.execute(due.order_by(column, repos.c.id).limit(2))]
 
@@ -76,7 +76,7 @@ def next_needing_restore_check(conn: Connection, installation_id: int, now: date
 
 
 def mark_unchecked(conn: Connection, at: datetime, repo_id: int | None = None) -> None:
-    """Of one repository, or of all."""
+    """Mark one repository, or all of them, as needing to be compared with the state branch."""
     change = update(repos).values(doubted_at=at)
     conn.execute(change.where(repos.c.id == repo_id) if repo_id else change)
 
@@ -95,7 +95,7 @@ def labels_made(conn: Connection, repo_id: int) -> None:
 
 
 def heads(conn: Connection, repo_id: int) -> dict[str, str]:
-    """Where the App last left each state branch."""
+    """Return the App's last commit on each state branch."""
     query = select(branch_heads.c.branch, branch_heads.c.head).where(branch_heads.c.repo_id == repo_id)
     return dict(conn.execute(query).all())
 

@@ -52,7 +52,7 @@ def with_repos(conn: Connection, run_ids: list[str]) -> dict[str, tuple[Run, Rep
 
 
 def latest_in(conn: Connection, key: str) -> Saved | None:
-    """The issue's unfinished run, else the one that started last."""
+    """Return the issue's unfinished run, or else the one that started last."""
     return _first(conn, _RUNS.where(runs.c.lane == key).order_by(~run_is_unfinished, runs.c.seq.desc()))
 
 
@@ -113,7 +113,7 @@ def save(
     work_due_at: datetime | None,
     timer_due_at: datetime | None,
 ) -> None:
-    """`version` is the one that was read, or None for a new run."""
+    """Save the run. `version` is the version that was read, or None for a new run."""
     key = thread_key_of(run)
     values = {
         "held_lane": key if run.blocks_its_issue else None,
@@ -143,7 +143,7 @@ def add_texts(conn: Connection, run_id: str, by_digest: Mapping[str, str]) -> No
 
 
 def load_texts(conn: Connection, run_id: str, digests: Iterable[str], characters: int | None = None) -> dict[str, str]:
-    """Whole, or with `characters` a beginning that is longer than that if the text is."""
+    """Load whole texts. With `characters`, load only enough of each to show whether it is longer than that."""
     wanted = set(digests)
     if not wanted:
         return {}

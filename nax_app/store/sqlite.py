@@ -18,11 +18,11 @@ class SQLite(Database):
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         if not path.exists():
             path.touch(mode=0o600)
-        # The driver's own transactions start late and skip DDL, so they are off, and `_Line` begins each one.
+        # The driver's transactions start late and skip DDL, so they are off. `_ConnectionThread` begins each one.
         options = {"isolation_level": None, "timeout": 8, "check_same_thread": False}
         engine = create_engine(f"sqlite:///{path}", connect_args=options, poolclass=NullPool, hide_parameters=True)
         event.listen(engine, "connect", _make_durable)
-        self._reader, self._writer = _Line(engine, "BEGIN"), _Line(engine, "BEGIN IMMEDIATE")
+        self._reader, self._writer = _ConnectionThread(engine, "BEGIN"), _ConnectionThread(engine, "BEGIN IMMEDIATE")
         self._writes: Batcher[Work[Any], Any] = Batcher(self._writer.run)
 
     async def close(self) -> None:
@@ -38,7 +38,7 @@ class SQLite(Database):
         return result
 
 
-class _Line:
+class _ConnectionThread:
     """A thread with its own connection."""
 
     def __init__(self, engine: Engine, begin: str) -> None:

@@ -42,7 +42,7 @@ def upsert(conn: Connection, table: Table) -> Any:
 
 
 def thread_key(repo_id: int, issue: int) -> str:
-    """Names an issue's line of work."""
+    """Return the key of an issue's queue."""
     return f"{repo_id}#{issue}"
 
 

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, Select, delete, select, update
 
 from nax_app.store.tables import posts, repos, thread_key, threads, upsert
 
-# "unsure" is saved before each request, so a crash can never leave a label behind or take a person's away.
+# The App saves "unsure" before each request, so a crash never leaves a label behind or removes a person's.
 Ownership = Literal["ours", "theirs", "unsure"]
 
 
@@ -29,7 +29,7 @@ class Thread:
 
 @dataclass(frozen=True)
 class Post:
-    """Something to do on an issue, or the trace of having done it."""
+    """A change to make on an issue, or the record that it was made."""
 
     name: str
     kind: Literal[
@@ -38,7 +38,7 @@ class Post:
         "relabel",  # check that label again
         "reassign",  # check that assignee again
         "close",  # close the issue, with `content` as the reason
-        "card",  # `content` is the digest of the card as last drawn
+        "card",  # `content` is the digest of the card as last written
         "issue",  # an issue is being opened
     ]
     content: str = ""
@@ -64,7 +64,7 @@ def get(conn: Connection, key: str) -> Thread:
 
 
 def finish_update(conn: Connection, thread: Thread, until: datetime | None) -> None:
-    """Has no effect if the thread was woken again meanwhile."""
+    """Mark the update as done, unless another update was scheduled meanwhile."""
     unchanged = (threads.c.lane == thread.key) & (threads.c.version == thread.version)
     conn.execute(update(threads).where(unchanged).values(due_at=until))
 

@@ -14,7 +14,7 @@ from nax_app.text.links import Links
 from nax_app.text.markdown import ELLIPSIS, code, fenced, inert, inline, listed, mentions, moment, paragraphs, quote
 from nax_app.text.signatures import STILL_WAITING
 
-ROOM = 64_000  # GitHub takes 65,536 characters, the seal included
+ROOM = 64_000  # GitHub takes 65,536 characters, including the signature
 _FOLDED_ABOVE = 4000
 _SURFACES = {
     "label": "a label",
@@ -67,7 +67,7 @@ def long_texts(
 
 
 def called(run: Run, ask: Ask) -> list[str]:
-    """The people and teams whose attention the ask wants."""
+    """Return the people and teams that the card mentions for this ask."""
     github = run.step_of(ask).notify.on_wait.github
     done = {vote.by.lower() for vote in ask.votes} | {given.giver.login.lower() for given in ask.delegations}
     takers = [given.taker.login for given in ask.delegations]

@@ -4,7 +4,7 @@ import re
 from datetime import UTC, datetime
 
 _BREAK = "\u200b"
-# A zero-width space after each of these defuses it, inside code or out, and changes nothing to the eye.
+# A zero-width space after each of these disables it, inside or outside code, and is invisible to the reader.
 _ACTIVE = re.compile(
     r"""
       @(?=\w)             # a mention
@@ -22,7 +22,7 @@ ELLIPSIS = "…"
 
 
 def printable(text: str) -> str:
-    """Without control characters, which can drive a terminal or reorder what is shown."""
+    """Remove control characters, which can control a terminal or reorder what is shown."""
     return _UNPRINTABLE.sub("\ufffd", text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
@@ -31,12 +31,12 @@ def inert(text: str) -> str:
 
 
 def plain_text(markdown: str) -> str:
-    """For places that render nothing, where the invisible breaks would only get in the way."""
+    """Prepare text for places that render no Markdown, where the zero-width spaces would only get in the way."""
     return markdown.replace(_BREAK, "")
 
 
 def for_a_terminal(markdown: str) -> str:
-    """Without the App's own HTML, which a terminal cannot show. Anyone else's stays defused."""
+    """Remove the App's own HTML, which a terminal cannot show. HTML from anyone else stays escaped."""
     return printable(re.sub(r"<!-- nax.*?-->|<summary>.*?</summary>|</?(details|sub)>", "", markdown)).strip()
 
 
@@ -74,7 +74,7 @@ def listed(words: list[str], last: str = "and") -> str:
 
 
 def mentions(names: list[str]) -> list[str]:
-    """For logins and teams, which the flow loader or GitHub has already checked."""
+    """Mention logins and teams, which the flow loader or GitHub has already checked."""
     return [f"@{name}" for name in {name.lower(): name for name in names}.values()]
 
 

@@ -1,4 +1,4 @@
-"""What a channel is told. As JSON, this is the body of the `webhook` channel, so its fields are a contract."""
+"""The content of a notification. As JSON it is the body of the `webhook` channel, so its fields must stay stable."""
 
 from datetime import datetime
 

@@ -39,7 +39,7 @@ def how_it_ended(ask: Ask) -> str:
 
 
 def in_full(ask: Ask) -> str:
-    """All of a decision that later steps may read, as plain lines."""
+    """Return everything in a decision that later steps may read, as plain lines."""
     artifact = ask.artifact
     assert artifact
     lines = {

@@ -1,4 +1,4 @@
-"""An agent's prompt. Each stands alone, as the runner that had the last turn is gone."""
+"""Builds an agent's prompt. Each prompt is self-contained, because the runner of the previous turn is gone."""
 
 from collections.abc import Iterator, Mapping
 

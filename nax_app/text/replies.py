@@ -18,7 +18,7 @@ def to(login: str, message: str) -> str:
 
 
 def for_decision(decision: Decision, links: Links) -> str | None:
-    """None where the new card, or the notice of a failure, is answer enough."""
+    """Return the reply, or None if the new card or the failure notice already answers the command."""
     run = decision.run
     if decision.refusal:
         return refusals.explain_with_usage(decision.refusal, run)

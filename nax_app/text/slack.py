@@ -23,7 +23,7 @@ _NEED_A_FORM = ("INPUT", "CHECKLIST")
 
 
 def escaped(text: str, limit: int) -> str:
-    """Cut between characters, never inside an escape."""
+    """Escape and shorten the text. It is cut between characters, never inside an escape."""
     cut = clip(printable(text), limit)
     while len(done := cut.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")) > limit:
         cut = clip(cut, len(cut) - max((len(done) - limit) // 5, 1))

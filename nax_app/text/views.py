@@ -43,7 +43,7 @@ class RunView:
     repo_name: str
     links: Links
     viewer: Viewer
-    texts: Mapping[str, str]  # by digest; of each, more than `room` characters or all
+    texts: Mapping[str, str]  # by digest; each is whole, or longer than `room` characters
     room: int
     now: datetime
 

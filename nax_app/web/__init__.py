@@ -1,1 +1,1 @@
-"""The HTTP surface. It holds no rules."""
+"""The HTTP routes and pages. They contain no rules about runs."""

@@ -1,4 +1,4 @@
-"""Examines a server from its settings outward, for as far as each part lets the next be reached."""
+"""Checks a server, starting with its settings, and goes on for as long as each part lets it reach the next."""
 
 from collections.abc import AsyncIterator
 

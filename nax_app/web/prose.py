@@ -27,7 +27,7 @@ _DIFF_LINES = (("diff ", "file"), ("+++ ", "file"), ("--- ", "file"), ("@@", "hu
 
 
 def visible(text: str) -> str:
-    """With each character that shows nothing, or reorders others, spelt out."""
+    """Spell out each character that is invisible or that reorders other characters."""
     return _INVISIBLE.sub(lambda found: f"⟨U+{ord(found[0]):04X}⟩", text.replace("\r\n", "\n"))
 
 

@@ -1,4 +1,4 @@
-"""The engine and its workers, from the moment that there are credentials."""
+"""Holds the engine and its workers, which are created once the App has credentials."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta

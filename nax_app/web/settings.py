@@ -115,7 +115,7 @@ class Settings(BaseSettings):
         if self.record_key:
             return self.record_key.get_secret_value()
         assert self.webhook_secret
-        # Another hash than the webhook's, so that no signature GitHub makes could ever be this key.
+        # This uses a different hash from the webhook's, so that no signature from GitHub can ever equal this key.
         return hmac.new(self.webhook_secret.get_secret_value().encode(), b"nax record key", "sha512").hexdigest()[:64]
 
     def engine_options(self) -> Options:

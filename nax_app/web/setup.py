@@ -29,7 +29,7 @@ def read_manifest() -> dict[str, Any]:
 
 
 def is_reachable(address: str) -> bool:
-    """Whether GitHub could send a webhook there, as far as the name shows."""
+    """Return whether GitHub could send a webhook to the address, judging only by its host name."""
     host = URL(address).host or ""
     try:
         return ipaddress.ip_address(host).is_global

@@ -34,7 +34,7 @@ async def inbox_of(request: web.Request) -> Inbox:
 
 
 def csrf_token(request: web.Request) -> str:
-    """Goes in every form as the field `csrf`."""
+    """Return the token that every form sends in the field `csrf`."""
     return hmac.new(_session_key(request).encode(), b"csrf", "sha256").hexdigest()
 
 

@@ -87,7 +87,7 @@ class Approval(Spec):
         return [name for name in self.approvers or () if "/" in name]
 
     def over(self, defaults: "Approval") -> "Approval":
-        """This block's own keys, and the repository's defaults for the rest."""
+        """Return this block with the repository's defaults filled in for the keys that it does not set."""
         own = {key: getattr(self, key) for key in self.model_fields_set}
         if own.keys() & {"approvers", "permission"}:  # two ways to say who: the nearer replaces both
             own = {"approvers": None, "permission": "write"} | own

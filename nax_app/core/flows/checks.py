@@ -1,4 +1,4 @@
-"""Rules that span several keys or steps. Whatever could be ignored, and so weaken a gate, is a mistake."""
+"""Checks that span several keys or steps. A setting that would be ignored is an error, as it could weaken a gate."""
 
 from collections.abc import Iterable, Iterator
 from datetime import timedelta

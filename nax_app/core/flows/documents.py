@@ -29,7 +29,7 @@ class Document:
     lines: dict[Location, int] = field(default_factory=dict)
 
     def problem(self, location: Location, message: str) -> Problem:
-        """A problem on the line of `location`, or of the nearest thing that holds it."""
+        """Return a problem on the line of `location`, or of its nearest parent that has a line."""
         while location and location not in self.lines:
             location = location[:-1]
         return Problem(self.path, self.lines.get(location, 1), message)
@@ -69,7 +69,7 @@ def read_document(path: str, content: bytes) -> Document:
 
 
 def _with_invisible_cause(problem: Problem, text: str) -> Problem:
-    """Text copied from a web page has no-break spaces, which look right and trip a parser a line later."""
+    """Point out no-break spaces in text copied from a web page. They look right, and break a parser a line later."""
     if "\u00a0" in "".join(text.split("\n")[max(problem.line - 2, 0) : problem.line]):
         return replace(problem, message=f"{problem.message} Retype the no-break space on or above this line.")
     return problem
@@ -117,7 +117,7 @@ def _as_typed(value: Any, depth: int = 0) -> Any:
 
 
 def _whole(text: str) -> str:
-    """Joins escaped surrogate pairs, and raises for half of one, which could never be stored."""
+    """Join escaped surrogate pairs, and raise an error for half a pair, which could never be stored."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16")
 
 

@@ -1,4 +1,4 @@
-"""The narrow kinds of text in a flow: names that end up in paths, URLs and mentions, and lengths of time."""
+"""The restricted strings in a flow: names that end up in paths, URLs and mentions, and durations."""
 
 import re
 from datetime import timedelta

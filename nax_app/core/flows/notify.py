@@ -1,4 +1,4 @@
-"""The `notify` block: where people are told."""
+"""The `notify` block, which says where people are notified."""
 
 import re
 from typing import Annotated, Any
@@ -63,13 +63,13 @@ class Channels(Spec):
 
     @property
     def targets(self) -> dict[str, Target]:
-        """By channel, the places away from the issue."""
+        """Return, by channel, the notification targets outside the issue."""
         project = self.github.project if self.github else None
         named = {"project": project, "webhook": self.webhook, "discord": self.discord, "slack": self.slack}
         return {name: target for name, target in named.items() if target}
 
     def over(self, outer: "Channels") -> "Channels":
-        """The nearest setting wins, one channel at a time."""
+        """Merge these settings with the defaults. For each channel, the more specific setting wins."""
         return outer.model_copy(update={name: channel for name, channel in self if channel is not None})
 
 

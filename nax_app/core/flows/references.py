@@ -12,7 +12,7 @@ _OF_THE_RUN = ("run.id", "run.issue", "run.sha", "run.sourceRunId")
 
 
 def substitute(template: str, value_of: Callable[[str], str]) -> str:
-    """One pass: a value that itself looks like a reference stays text."""
+    """Replace references in one pass, so that a value that looks like a reference stays text."""
     return _REFERENCE.sub(lambda match: value_of(match[1]), template)
 
 

@@ -22,7 +22,7 @@ class Files(Protocol):
     def read(self, path: str) -> bytes | None: ...
 
     def entries(self, folder: str) -> dict[str, bool]:
-        """By name, whether each is a folder."""
+        """Return the name of each entry, and whether it is a folder."""
 
 
 @dataclass
@@ -141,7 +141,7 @@ class _Needs:
             return
         workflow = self._workflow(step.workflow)
         for inner, message in workflow.misfits(step.inputs):
-            # GitHub reads the inputs from the copy on `ref`, which is not at hand.
+            # GitHub reads the inputs from the workflow file on `ref`, which this check has not read.
             caveat = f" The copy on `{step.ref}` may differ." if step.ref else ""
             self._report((*at, *inner), message + caveat, for_sure=not step.ref)
         if step.uses("ticket") and workflow.seems_to_verify and not workflow.can_get_a_token:

@@ -57,7 +57,7 @@ def routes_from(flow: Flow, step: Step) -> list[Route]:
 
 
 def after_a_gate(flow: Flow) -> set[str]:
-    """The ids of the steps that a run can come to once a person has been asked."""
+    """Return the ids of the steps that a run can reach after a person has been asked."""
     reached: set[str] = set()
     pending: list[Step] = [step for step in flow.steps if isinstance(step, HumanStep)]
     while pending:

@@ -135,7 +135,7 @@ def _widen(model: Schema, key: str, other: Schema) -> None:
 
 
 def _step_by_type() -> Schema:
-    """With `if`, an editor names the key at fault. With `oneOf`, it could only say that no kind of step fits."""
+    """Use `if`, so that an editor names the wrong key. With `oneOf`, it could only say that no kind of step fits."""
 
     def has(key: str, *values: str) -> Schema:
         return {"required": [key], "properties": {key: {"enum": list(values)}}}
@@ -155,7 +155,7 @@ def _step_by_type() -> Schema:
 
 
 def _accept_nax(schema: Schema) -> None:
-    """What `nax.translate` drops or rewrites."""
+    """Widen the schema to accept the keys that `nax.translate` drops or rewrites."""
     flow = schema["properties"]
     defaults, agent, human, workflow = (
         schema["$defs"][name]["properties"] for name in ("Defaults", "AgentStep", "HumanStep", "WorkflowStep")

@@ -28,7 +28,7 @@ class Workflow:
     can_get_a_token: bool
 
     def misfits(self, passed: Mapping[str, str]) -> Mistakes:
-        """Why GitHub would refuse the dispatch, located within a workflow step."""
+        """List the reasons why GitHub would refuse the dispatch, each with its location in the workflow step."""
         if self.inputs is None:
             yield ("workflow",), f"The App cannot start `{self.name}`. Add `workflow_dispatch` under its `on`."
             return
@@ -46,7 +46,7 @@ class Workflow:
 
 
 def read_workflow(name: str, content: bytes) -> Workflow:
-    """Raises `InvalidFile` for bad YAML. Whether the rest is a valid workflow is for GitHub to say."""
+    """Parse a workflow, and raise `InvalidFile` for bad YAML. GitHub decides whether the rest is valid."""
     data = _mapping(read_document(f"{WORKFLOWS_FOLDER}/{name}", content).data)
     parts = [data, *_jobs_and_steps(data)]
     return Workflow(name, _inputs(data.get("on")), any(map(_verifies, parts)), any(map(_grants_a_token, parts)))
@@ -72,7 +72,7 @@ def _jobs_and_steps(workflow: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def _verifies(step: dict[str, Any]) -> bool:
-    """People run their own copy of the action under any name, so it is known by its inputs."""
+    """Recognise the verify action by its inputs, because people run their own copy of it under any name."""
     hands_it_on = not {"ticket", "verify"}.isdisjoint(_mapping(step.get("with")))
     return hands_it_on or bool(_VERIFYING_COMMAND.search(str(step.get("run"))))
 

@@ -1,1 +1,1 @@
-"""How a run changes. `machine.decide` is the way in."""
+"""The rules for how a run changes. The entry point is `machine.decide`."""

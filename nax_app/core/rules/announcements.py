@@ -1,4 +1,4 @@
-"""Which channels hear of which entries in a run's history."""
+"""Decides which entries in a run's history are announced on which channels."""
 
 from typing import Literal
 
@@ -22,7 +22,7 @@ OCCASIONS: dict[EntryKind, Occasion] = {
 
 
 def settings_for(run: Run, entry: Entry) -> Notify:
-    """The step's own, which already hold the flow's and the repository's."""
+    """Return the step's notification settings, which already include the flow's and the repository's."""
     if entry.visit:
         return run.step_of(run.visits[entry.visit - 1]).notify
     if entry.what == "failed" and run.failure and run.failure.entering and run.failure.step_id:
@@ -31,7 +31,7 @@ def settings_for(run: Run, entry: Entry) -> Notify:
 
 
 def listeners(run: Run, entry: Entry) -> list[tuple[str, Target, bool]]:
-    """Each channel, its target, and whether it only amends what the start of the wait put there."""
+    """List each channel to notify, its target, and whether to only amend what was sent when the wait began."""
     if entry.what not in OCCASIONS or not run.source.settings.hitl.enabled:
         return []
     notify = settings_for(run, entry)

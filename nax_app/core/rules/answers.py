@@ -36,7 +36,7 @@ def are_numbered(options: list[str]) -> bool:
 
 
 def understand(given: Answer | Command, ask: Ask) -> Answer:
-    """The answer with its value checked and in its one stored form. Raises a refusal otherwise."""
+    """Check the answer's value and return the answer in its stored form, or raise a refusal."""
     action = action_of(given)
     if action not in offered_actions(ask):
         raise Refusal(Reason.INVALID_ACTION)
@@ -107,7 +107,7 @@ class _OptionReader:
         return (self._options[match.lastindex - 1], match.end()) if match and match.lastindex else None
 
     def hides_another(self, position: int, *, multiple: bool) -> bool:
-        """Whether what would become the note is more likely a further option, as in "a or b"."""
+        """Return whether the text that would become the note is more likely another option, as in "a or b"."""
         joiner = _JOINER.match(self.text, position)
         found = self.at(joiner.end() if joiner else position)
         if not found:

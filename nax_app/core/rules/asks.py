@@ -15,7 +15,7 @@ CARD_EDITED = "Someone edited or deleted the card."
 
 
 def respond(run: Run, event: Respond, facts: Facts, now: datetime) -> Refusal | None:
-    """Returns a refusal only where the run changed all the same; every other refusal is raised."""
+    """Apply an answer. A refusal is returned only if the run changed anyway; every other refusal is raised."""
     sender = event.sender
     ask = answerable_ask(run, sender, event.ask_id)
     _require_seat(run, ask, sender, facts)
@@ -60,7 +60,7 @@ def delegate(run: Run, event: Delegate, facts: Facts, now: datetime) -> None:
 
 
 def answerable_ask(run: Run, sender: Sender, ask_id: str | None) -> Ask:
-    """The open ask, if it is the one that the sender was looking at."""
+    """Return the open ask, if it is the one that the sender was looking at."""
     ask = run.open_ask
     meant = run.visit(ask_id) if ask_id else _last_shown_before(run, sender.at) if sender.on_the_issue else ask
     if isinstance(meant, Ask) and meant.artifact:
@@ -85,7 +85,7 @@ def replace(run: Run, ask: Ask, because: str, now: datetime) -> None:
 
 
 def follow_head(run: Run, head: str, now: datetime) -> bool:
-    """Notes the pull request's head, and says whether that ended the open ask."""
+    """Record the pull request's head commit, and return whether that ended the open ask."""
     assert run.pull
     moved, run.pull.head = run.pull.head != head, head
     origin, ask = run.origin, run.open_ask
@@ -101,7 +101,7 @@ def follow_head(run: Run, head: str, now: datetime) -> bool:
 
 
 def resume_agents(run: Run, ask: Ask, now: datetime) -> None:
-    """Puts the job's next question, or with none left runs the unfinished agents again."""
+    """Ask the job's next question. If none is left, run the unfinished agents again."""
     job = run.jobs[-1]
     answered = {
         later.question.agent

@@ -28,7 +28,7 @@ class Move(Enum):
 
 
 def next_move(run: Run, job: Job) -> Move | None:
-    """What the reconciler should do about a job when its `check_at` comes."""
+    """Return what the reconciler should do about a job when its `check_at` time comes."""
     if job.check_at is None:
         return None
     if job.unconfirmed:
@@ -53,7 +53,7 @@ def next_due(run: Run, now: datetime) -> datetime | None:
 
 
 def is_urgent(run: Run) -> bool:
-    """A commit or a first dispatch is about to happen, and will change what the card says."""
+    """Return whether a commit or a first dispatch is about to happen, which will change what the card says."""
     job = run.open_job
     return needs_commit(run) or (job is not None and not job.sends and next_move(run, job) == Move.SEND)
 
@@ -72,7 +72,7 @@ def sending(run: Run, job: Job, now: datetime) -> None:
 
 
 def sent_unnamed(job: Job, now: datetime) -> None:
-    """A job that claims names itself by claiming. Any other stays unconfirmed, and is looked for."""
+    """Record a dispatch that returned no run id. A claim will supply the id; any other job has to be searched for."""
     if job.claims and not job.claimed and job.outcome is None:
         job.unnamed_sends += 1
         job.check_at = now + _TIME_TO_CLAIM
@@ -160,12 +160,12 @@ def fail_job(run: Run, job: Job, cause: str, now: datetime) -> None:
 
 
 def next_poll(job: Job, now: datetime) -> datetime:
-    """Polling only covers for a lost webhook, so it slows down as the job goes on."""
+    """Return when to poll next. Polling only makes up for a lost webhook, so it slows down as the job goes on."""
     return now + min(max((now - job.opened_at) / 4, timedelta(seconds=30)), timedelta(minutes=5))
 
 
 def _ended_unclaimed(run: Run, job: Job, conclusion: str, now: datetime) -> None:
-    # An agent does nothing without its claim. A user's workflow may have, so it is never sent again.
+    # An agent job does nothing until it claims. A user's workflow may already have acted, so it is never resent.
     if isinstance(run.step_of(job), AgentStep) and job.sends < _UNCLAIMED_SENDS:
         job.actions_run, job.check_at = None, now + timedelta(seconds=15 * job.sends)
     else:

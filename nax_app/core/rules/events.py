@@ -48,7 +48,7 @@ class Sender:
 
     @property
     def trusted(self) -> bool:
-        """At the keyboard of the machine that holds the run, where no policy could hold them back."""
+        """The sender is on the machine that stores the run, where no policy could be enforced against them."""
         return self.via in ("local", "operator")
 
 
@@ -156,7 +156,7 @@ class JobEvent:
 
 @dataclass(frozen=True)
 class Sending(JobEvent):
-    """Saved before the dispatch is sent, so that a crash leaves a trace."""
+    """This is saved before the dispatch is sent, so that after a crash the App knows that it may have been sent."""
 
 
 @dataclass(frozen=True)
@@ -178,7 +178,7 @@ class SentUnnamed(JobEvent):
 
 @dataclass(frozen=True)
 class NotFound(JobEvent):
-    """A look at the Actions runs did not show the unconfirmed dispatch."""
+    """A search of the Actions runs did not find the unconfirmed dispatch."""
 
     settle: timedelta
 
@@ -221,7 +221,7 @@ class Claim(JobEvent):
 
 @dataclass(frozen=True)
 class Report(JobEvent):
-    """Each agent of the job stands in one of `results`, `questions` and `failures`."""
+    """A job's outcome. Each of its agents appears in one of `results`, `questions` and `failures`."""
 
     identity: JobIdentity | None  # None in a local run
     results: Mapping[str, Text] = field(default_factory=dict)

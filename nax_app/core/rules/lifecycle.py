@@ -35,7 +35,7 @@ def start(id_: str, origin: Origin, source: FlowSnapshot, sha: str, pull: Pull |
 
 
 def superseded_by(run: Run, with_same_key: list[Run]) -> list[Run]:
-    """The runs that `run` replaces. Raises a refusal if it is itself the older one."""
+    """Return the runs that `run` replaces, or raise a refusal if `run` is itself the older one."""
     _require_newest(run, with_same_key)
     return [
         other
@@ -64,7 +64,7 @@ def retry(run: Run, event: Retry, facts: Facts, now: datetime) -> None:
     failure = run.failure or run.record_failure
     if failure is None:
         raise Refusal(Reason.RUN_FINISHED if run.finished else Reason.NOT_FAILED)
-    # Otherwise a doubled or replayed "retry" could send a dispatch that nobody has looked at.
+    # Otherwise a doubled or replayed "retry" could send a dispatch again before anyone has checked the last one.
     _require_sent_since(event.sender, failure.at.replace(microsecond=0))
     if run.failure:
         _require_newest(run, event.with_same_key)
@@ -79,7 +79,7 @@ def retry(run: Run, event: Retry, facts: Facts, now: datetime) -> None:
 
 
 def close(run: Run, event: IssueClosed, facts: Facts, now: datetime) -> None:
-    """Closing the issue cancels a waiting run, but not one that has been let through."""
+    """Closing the issue cancels a waiting run, but not a run that is carrying out an approved step."""
     sender = event.sender
     waiting = run.status == Status.AWAITING_HUMAN and run.origin.at <= sender.at
     if waiting and policy.may_stop(run, sender, facts):
@@ -92,7 +92,7 @@ def record_refused(run: Run, event: RecordRefused, now: datetime) -> None:
 
 
 def restored(run: Run, now: datetime, *, still_waiting: bool) -> Run:
-    """The state branch may trail what was dispatched, so only a run that was waiting goes on."""
+    """The state branch may lack the latest dispatch, so a restored run continues only if it was waiting."""
     run = run.model_copy(deep=True)
     run.recorded = len(run.log)
     if run.finished:
@@ -134,7 +134,7 @@ def _require_sent_since(sender: Sender, moment: datetime) -> None:
 
 
 def _with_current_settings(source: FlowSnapshot, current: FlowSnapshot) -> FlowSnapshot:
-    """Takes today's tools. The flow, its policy and the prompts it already had stay as they were."""
+    """Update the snapshot to the current tool settings. Its flow, policy and existing prompts do not change."""
     tools = {
         "agents": source.settings.agents | current.settings.agents,
         "workflow": current.settings.workflow,

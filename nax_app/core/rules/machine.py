@@ -28,7 +28,7 @@ class Decision:
 
     @property
     def numbered_entries(self) -> list[tuple[int, Entry]]:
-        """What it added to the run's log, with each entry's position there."""
+        """Return the entries that the decision added to the run's log, each with its position there."""
         start = len(self.before.log) if self.before else 0
         return list(enumerate(self.run.log[start:], start))
 
@@ -66,7 +66,7 @@ def _apply(run: Run, event: Event, facts: Facts, now: datetime) -> Refusal | Non
 
 
 def _observe(run: Run, event: Event, facts: Facts, now: datetime) -> None:
-    """News from outside, which is never refused."""
+    """Apply an event that reports something that has already happened. Such an event is never refused."""
     ask = run.open_ask
     match event:
         case events.Cancel() if not (event.unless_running_after_approval and run.is_running_after_approval):
@@ -81,7 +81,7 @@ def _observe(run: Run, event: Event, facts: Facts, now: datetime) -> None:
             shown.card = event.card
             shown.answerable_since = shown.answerable_since or event.card.created_at
         case events.Tick():
-            # A timeout must not wave through a commit that no card has shown.
+            # A timeout must not approve a commit that no card has shown.
             if not (run.pull and facts.head and asks.follow_head(run, facts.head, now)):
                 timers.tick(run, now)
         case events.Recorded() if event.entries >= run.recorded:

@@ -1,7 +1,7 @@
-"""Who may answer an ask, and when enough of them have.
+"""Permissions: who may start, stop or answer a run, when an ask has enough votes, and what a viewer may do.
 
-A seat is the right to one vote. Each eligible person holds one and may hand it to a delegate. With
-`count: all`, every entry of `approvers` must be filled by a different holder: a team is one entry.
+A seat is the right to one vote. Each eligible person holds one and may hand it to a delegate. With `count: all`, every
+entry of `approvers` must be filled by a different holder: a team is one entry.
 """
 
 from collections.abc import Mapping
@@ -55,7 +55,7 @@ def why_cannot_answer(run: Run, ask: Ask, person: Person, facts: Facts) -> Refus
 
 
 def why_not_delegate(run: Run, ask: Ask, giver: Person, taker: Person | None, facts: Facts) -> str | None:
-    """Expects the giver to be seated."""
+    """Return why the delegation is refused, if it is. The caller has checked that the giver holds a seat."""
     if _holder_of_seat(ask, giver).id != giver.id:
         return "A delegate cannot hand the seat on."
     if has_voted(ask, giver):
@@ -81,7 +81,7 @@ def next_vote_recounts(ask: Ask) -> bool:
 
 
 def people_to_check(ask: Ask, sender: Person) -> list[Person]:
-    """Whose access the rules will ask about."""
+    """Return the people whose access the rules will need to know."""
     voters = [sender, *(vote.person for vote in ask.votes if next_vote_recounts(ask))]
     everyone = [*voters, *(_holder_of_seat(ask, voter) for voter in voters)]
     return list({person.id: person for person in reversed(everyone)}.values())
@@ -95,7 +95,7 @@ def seats_filled(ask: Ask, votes: list[Response], facts: Facts) -> int:
 
 
 def obstacles(run: Run, ask: Ask) -> list[str]:
-    """Why the quorum may be out of reach. They are only reported: the bar stays where it is."""
+    """List the reasons why the quorum may be unreachable. They are only reported, and never lower the quorum."""
     approval, survey = ask.approval, ask.survey
     if survey is None:
         return []
@@ -128,7 +128,7 @@ def _is_eligible(ask: Ask, person: Person, access: Access) -> bool:
 
 
 def _entries_for(ask: Ask, person: Person, access: Access) -> list[str]:
-    """The entries of `approvers` that name this person. A login means whoever had it when the ask opened."""
+    """Return the entries of `approvers` that name this person. A login means whoever had it when the ask opened."""
     user_ids = (ask.survey or ApproverLookup()).user_ids
     return [
         entry
@@ -143,7 +143,7 @@ def _is_their_own(run: Run, ask: Ask, person: Person) -> bool:
 
 
 def _largest_matching(entries_by_voter: list[list[str]]) -> int:
-    """How many voters can each be given an entry of their own, moving earlier ones where that helps."""
+    """Count the voters who can each be given an entry of their own, reassigning earlier ones where that helps."""
     voter_in: dict[str, int] = {}
 
     def place(voter: int, tried: set[str]) -> bool:

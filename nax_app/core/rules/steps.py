@@ -125,7 +125,7 @@ def finish(run: Run, ending: Ending, now: datetime, sender: Sender | None = None
     job = run.jobs[-1] if run.jobs else None
     if job and (job.outcome is None or job.unconfirmed):
         job.outcome = "cancelled"
-        # What has started, or may have, is still to be found and cancelled.
+        # A job that has started, or may have started, still has to be found and cancelled.
         job.check_at = now if job.actions_run or job.unconfirmed else None
     run.ending = ending
     run.failure = run.record_failure = None

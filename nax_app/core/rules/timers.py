@@ -1,4 +1,4 @@
-"""An ask's timeout, reminders and escalation. They are due times worked out from the run, not queued jobs."""
+"""An ask's timeout, reminders and escalation. Their due times are computed from the run, and are not queued."""
 
 from datetime import datetime
 
@@ -21,7 +21,7 @@ def next_due(run: Run) -> datetime | None:
 
 
 def moves_on(run: Run, now: datetime) -> bool:
-    """Whether a tick now would end the open ask."""
+    """Return whether a tick at this time would end the open ask."""
     ask = _ticking(run)
     return ask is not None and _has_come(deadline(ask), now) and ask.approval.on_timeout != PAUSE
 

@@ -35,7 +35,7 @@ def marker_of(run_id: str) -> str:
 
 
 def was_active(run: Run) -> bool:
-    """Whether the run's last commit left its marker on the state branch."""
+    """Return whether the run's last commit left its marker on the state branch."""
     endings = ("completed", "stopped", "cancelled")
     return run.recorded > 0 and not any(entry.what in endings for entry in run.log[: run.recorded])
 
@@ -45,7 +45,7 @@ def artifact_path(ask: Ask) -> str:
 
 
 def long_texts(run: Run, since: int = 0) -> dict[str, Text]:
-    """The results and attachments that came with `run.log[since:]`, by path in the run's folder."""
+    """Return the results and attachments that came with `run.log[since:]`, by path in the run's folder."""
     ended = {entry.visit for entry in run.log[since:] if entry.what == "job-ended"}
     attached = {f"attachments/{name}": text for name, text in run.origin.attachments.items() if not since}
     return attached | {
@@ -99,7 +99,7 @@ def is_ahead_of(run: Run, run_json: bytes, key: bytes) -> bool:
 
 
 def entries_in(run_json: bytes | None) -> int:
-    """How far a record claims to go, unverified."""
+    """Return how many log entries a record claims to have, without verifying it."""
     try:
         return int(_verified(run_json or b"", 0, None)["entries"])
     except (BadRecord, KeyError, TypeError, ValueError):
@@ -107,13 +107,13 @@ def entries_in(run_json: bytes | None) -> int:
 
 
 def listed_files(run_json: bytes, repo_id: int, key: bytes | None) -> dict[str, str]:
-    """The other files of a record, with their digests. A local run has no key to check."""
+    """Return the record's other files with their digests. A local run has no key to verify them with."""
     files: dict[str, str] = _readable(run_json, repo_id, key)["files"]
     return files
 
 
 def read(files: Mapping[str, bytes], repo_id: int, key: bytes | None) -> tuple[Run, dict[str, str]]:
-    """The run in `files`, and its long texts by digest."""
+    """Return the run in `files`, and its long texts by digest."""
     content = _readable(files[RUN_FILE], repo_id, key)
     # A local run that was killed while saving may have more events than its `run.json` knows.
     lines = files.get(EVENTS_FILE, b"").splitlines(keepends=True)[: content["entries"]]

@@ -15,7 +15,7 @@ class Unresolved(Exception):
 
 
 def agent_results(run: Run, step_id: str) -> dict[str, Shown]:
-    """By agent, from the latest round of the step that produced any."""
+    """Return, by agent, the results from the latest round of the step that produced any."""
     jobs = [job for job in run.jobs if job.step_id == step_id and job.results]
     return {
         agent: Shown(title=f"{run.step_of(job).name} ({agent})", path=result_path(job, agent), text=text)
@@ -30,7 +30,7 @@ def result_path(job: Job, agent: str) -> str:
 
 
 def latest_decision(run: Run, step_id: str) -> Ask | None:
-    """The last visit to a human step that ended in something other than its own replacement."""
+    """Return the last visit to a human step that ended, ignoring asks that were only replaced."""
     for ask in reversed(run.asks):
         if ask.step_id == step_id and not ask.question and ask.artifact and ask.artifact.status != "cancelled":
             return ask
@@ -52,7 +52,7 @@ def passed_on_note(ask: Ask) -> str | None:
 
 
 def answer_for_a_job(run: Run) -> Artifact | None:
-    """How the last gate ended, less any note that is not to be passed on."""
+    """Return how the last gate ended, without any note that must not be passed on."""
     ask = next((ask for ask in reversed(run.asks) if not ask.question), None)
     if ask is None or ask.artifact is None or passed_on_note(ask):
         return ask.artifact if ask else None

@@ -24,7 +24,7 @@ EntryKind = Literal[
     "escalated", "queued", "dispatched", "claimed", "job-ended", "published", "failed", "retried", "restored",
     "completed", "stopped", "cancelled",
 ]  # fmt: skip
-# These ride along with the next commit, as nothing depends on their being on the state branch.
+# These entries wait for the next commit, because nothing depends on their being on the state branch.
 _MINOR: tuple[EntryKind, ...] = ("dispatched", "claimed", "overdue", "reminded", "escalated")
 
 
@@ -89,7 +89,7 @@ class Run(Model):
 
     @property
     def is_running_after_approval(self) -> bool:
-        """It is carrying out what a gate has passed."""
+        """Return whether the run is carrying out a step that a gate has approved."""
         return self.status == Status.RUNNING and any(ask.artifact and not ask.question for ask in self.asks)
 
     @property
@@ -137,14 +137,14 @@ class Run(Model):
 
     @property
     def branch(self) -> str:
-        """Where a step that publishes pushes."""
+        """Return the branch that a publishing step pushes to."""
         return f"nax/runs/{self.id}"
 
     def step_of(self, visit: Visit) -> Step:
         return self.flow.step(visit.step_id)
 
     def id_of(self, visit: Visit) -> str:
-        """An ask's id, or a job's ticket."""
+        """Return an ask's id, or a job's ticket."""
         return f"{self.id}.{visit.number}"
 
     def visit(self, visit_id: str) -> Ask | Job | None:

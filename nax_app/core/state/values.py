@@ -36,7 +36,7 @@ def digest_of(content: bytes) -> str:
 
 
 class Text(Value):
-    """Stands for a long text, such as an agent's result, that is stored beside the run under its digest."""
+    """A reference to a long text, such as an agent's result, that is stored beside the run under its digest."""
 
     digest: str
     size: int
@@ -48,7 +48,7 @@ class Text(Value):
 
 
 class Shown(Value):
-    """A text that an ask puts before people."""
+    """A text that an ask shows to people."""
 
     title: str
     path: str  # within the run's folder in the record
@@ -56,7 +56,7 @@ class Shown(Value):
 
     @property
     def is_markdown(self) -> bool:
-        """Anything else is shown to the letter: as Markdown, a plan's `+` and `-` would be the same bullet."""
+        """Other texts are shown verbatim, because Markdown would turn a plan's `+` and `-` into the same bullet."""
         return self.path.lower().endswith((".md", ".markdown"))
 
 
@@ -90,7 +90,7 @@ class Origin(Value):
 
     @property
     def authors(self) -> list[Person]:
-        """Those for whom an approval would be self-approval."""
+        """Return the people for whom an approval would be self-approval."""
         return list(filter(None, (self.starter, self.pull_author, self.source_author)))
 
 

@@ -151,5 +151,5 @@ class Job(Visit):
 
     @property
     def unconfirmed(self) -> bool:
-        """It may have started, and only a look at the list of Actions runs can tell."""
+        """Return whether the job may have started, which only a search of the Actions runs can settle."""
         return self.intent_at is not None and not self.claims

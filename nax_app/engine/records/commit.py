@@ -40,7 +40,7 @@ class _NewerRecord(Exception):
 async def commit_runs(
     engine: Engine, repo: Repo, lease: Lease, branch: str, head: str | None, unrecorded: list[Run]
 ) -> list[Run]:
-    """Returns the runs that it dealt with, as they are afterwards. `head` is where the App left the branch."""
+    """Commit the runs, and return the updated ones that were handled. `head` is the App's last commit."""
     if not unrecorded:
         return []
     api = engine.api(repo)
@@ -70,7 +70,7 @@ async def commit_runs(
 
 
 async def _changes(engine: Engine, unrecorded: list[Run]) -> list[_Change]:
-    """As many runs as fit in one commit, and at least one."""
+    """Collect the changes of as many runs as fit in one commit, and of at least one run."""
     changes: list[_Change] = []
     size = 0
     for run in unrecorded:
@@ -106,7 +106,7 @@ async def _write(api: RepoClient, branch: str, head: str | None, changes: list[_
 
 
 async def _write_after_looking(engine: Engine, api: RepoClient, branch: str, changes: list[_Change]) -> str:
-    """The branch has moved, perhaps by an earlier commit of ours whose answer was lost."""
+    """Reread the branch and then write. It has moved, perhaps by a commit of ours whose response was lost."""
     head = await state_branch.find_or_create(api, branch)
 
     async def still_to_write(change: _Change) -> _Change | None:

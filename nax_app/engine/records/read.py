@@ -40,7 +40,7 @@ class StateBranchReader:
         return list(await contents.tree(self.api, record.ACTIVE_FOLDER, self.head))
 
     async def folders(self, commit: str | None = None) -> dict[str, str]:
-        """By run id, a hash that changes when anything in the run's folder does."""
+        """Return, by run id, a hash that changes when anything in the run's folder changes."""
         return await contents.tree(self.api, record.RUNS_FOLDER, commit or self.head)
 
     async def run_file(self, run_id: str) -> bytes:
@@ -50,11 +50,11 @@ class StateBranchReader:
         return content
 
     def key_of(self, run_file: bytes) -> bytes:
-        """The key that vouches for it, or else the current one, with which reading it will say what is wrong."""
+        """Return the key that verifies the record. If none does, return the current key, so that `read` says why."""
         return next((key for key in self.keys if record.is_authentic(run_file, self.api.id, key)), self.keys[0])
 
     async def read(self, run_id: str, run_file: bytes) -> tuple[Run, dict[str, str]]:
-        """The run, and its long texts by digest. Raises `BadRecord`."""
+        """Return the run and its long texts by digest, or raise `BadRecord`."""
         key = self.key_of(run_file)
         paths = list(record.listed_files(run_file, self.api.id, key))
         folder = record.folder_of(run_id)
@@ -68,7 +68,7 @@ class StateBranchReader:
 
 @dataclass(frozen=True)
 class Line:
-    """One response, one ask that ended without any, or one record that does not hold."""
+    """A line of the audit: a response, an ask that ended without one, or a record that fails verification."""
 
     run: str
     issue: str = ""

@@ -1,4 +1,4 @@
-"""Rebuilds from the state branch the runs that the database lacks or trails. It never starts anything."""
+"""Restores from the state branch the runs that are missing or outdated in the database. It starts nothing."""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -41,7 +41,7 @@ class Finding:
 
 
 async def ensure_current(engine: Engine, repo: Repo) -> None:
-    """Comes before any work in a repository, so that none is done on a database that trails."""
+    """Call this before any work in a repository, so that no work is done on an outdated database."""
     if not repo.is_unchecked:
         return
     async with engine.locks[f"restore:{repo.id}"]:
@@ -51,12 +51,12 @@ async def ensure_current(engine: Engine, repo: Repo) -> None:
 
 
 async def check_next(engine: Engine, lease: Lease) -> None:
-    """Gets to the quiet repositories too, whose timers would otherwise wait for a webhook."""
+    """Check the next unchecked repository. Otherwise the timers of a quiet one would wait for a webhook."""
     waiting = await engine.db.read(repos.next_needing_restore_check, int(lease.key), engine.now())
     for repo in waiting[:1]:
         try:
             await ensure_current(engine, repo)
-        except (Rejected, Uninstalled) as error:  # to the back of the line
+        except (Rejected, Uninstalled) as error:  # check the other repositories first
             log.warning("the state branch cannot be read", repo=repo.full_name, cause=str(error))
             await engine.db.write(repos.mark_unchecked, engine.now() + timedelta(hours=1), repo.id)
     if len(waiting) > 1:
@@ -64,7 +64,7 @@ async def check_next(engine: Engine, lease: Lease) -> None:
 
 
 async def restore_repo(engine: Engine, repo: Repo, *, thorough: bool = False) -> list[Finding]:
-    """Unless `thorough`, it looks only at what has changed since the App's last commit that it knows of."""
+    """Restore a repository's runs. Unless `thorough`, read only what changed since the App's last known commit."""
     api = engine.api(repo)
     remembered = await engine.db.read(repos.heads, repo.id)
     branches = set(remembered) if remembered and not thorough else {*remembered, await configured_branch(api)}
@@ -83,7 +83,7 @@ async def restore_repo(engine: Engine, repo: Repo, *, thorough: bool = False) ->
 
 
 async def _changed_run_ids(engine: Engine, reader: StateBranchReader, known_head: str | None) -> list[str]:
-    """The database's own runs come first: one that has ended on the branch frees its issue for another."""
+    """List the database's own runs first, because one that has ended on the branch frees its issue for another."""
     unfinished = await engine.db.read(runs.unfinished_ids, reader.api.id)
     before = await reader.folders(known_head) if known_head else {}
     changed = {run_id for run_id, content in (await reader.folders()).items() if before.get(run_id) != content}
@@ -103,7 +103,7 @@ async def _restore_run(engine: Engine, api: RepoClient, reader: StateBranchReade
         return Finding(run_id, "refused", str(bad))
     recorded.commits = {len(recorded.log): reader.head}
     own_comments = await _own_comments(engine, api, recorded)
-    # As if nothing of it had been recorded before, so that it is saved and shown even when nothing else changes.
+    # Treat the run as never recorded, so that it is saved and shown even when nothing else changes.
     decision = Decision(recorded.model_copy(update={"recorded": 0}), _restored(engine, recorded, own_comments))
     try:
         await engine.db.write(_save, engine, decision, saved, texts, own_comments)
@@ -121,7 +121,7 @@ async def _own_comments(engine: Engine, api: RepoClient, run: Run) -> list[Comme
 
 
 def _restored(engine: Engine, run: Run, own_comments: list[Comment]) -> Run:
-    """A record can be rewound to before its answer. The card then gives it away, as it shows the outcome."""
+    """Someone can rewind a record to before its answer. The card reveals that, because it shows the outcome."""
     now, ask = engine.now(), run.open_ask
     name = signatures.card_name(run.id_of(ask)) if ask else None
     card = next((comment for comment in own_comments if name and signatures.is_named(comment.body, name)), None)
@@ -143,7 +143,7 @@ def _save(
     engine.saver.save(conn, decision, saved.version if saved else None, engine.now(), texts)
     asks.forget(conn, saved.run if saved else decision.run)
     asks.index(conn, decision.run, None)
-    # A command that has a reply has counted, and must not count again if it is redelivered.
+    # A command that has a reply was already handled, and must not be handled again if it is redelivered.
     for answered in filter(None, (signatures.answered_by(comment.body) for comment in own_comments)):
         deliveries.add_receipt(conn, answered)
     thread = threads.get(conn, thread_key(origin.repo_id, origin.issue))

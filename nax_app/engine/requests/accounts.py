@@ -47,7 +47,7 @@ class Accounts:
         self._renewing = asyncio.Lock()
 
     async def open_session(self, grant: Grant) -> tuple[str, Person]:
-        """The session's key is all that a browser or a command line holds. The server keeps no copy of it."""
+        """Return the new session's key, which is all that a browser or the CLI holds. The server keeps no copy."""
         person = await self.users.owner_of(grant.token)
         await self._engine.db.write(slack_links.rename, person)
         key = SESSION_PREFIX + secrets.token_urlsafe(32)
@@ -55,7 +55,7 @@ class Accounts:
         return key, person
 
     async def close_session(self, key: str) -> None:
-        """Also takes a user token, which it revokes."""
+        """End the session. This also accepts a user token, which it revokes."""
         async with self._renewing:  # or a renewal under way would store the session again
             grant = await self._stored(key) if key.startswith(SESSION_PREFIX) else Grant(token=key)
             await self._engine.db.write(sessions.remove, _hash(key))
@@ -64,7 +64,7 @@ class Accounts:
             await self.users.revoke(grant.token)
 
     async def account(self, credential: str, *, fresh: bool = False) -> Account:
-        """For a session's key, or a user token of this App. Raises `SignInFailed`."""
+        """Return the account for a session's key or a user token of this App, or raise `SignInFailed`."""
         token = await self._token_of(credential) if credential.startswith(SESSION_PREFIX) else credential
         return Account(await self._recall(("owner", token), lambda: self.users.owner_of(token), fresh), token)
 
@@ -73,7 +73,7 @@ class Accounts:
         return await self._with_teams(account, roles)
 
     async def viewer_in(self, account: Account, repo: Repo, *, fresh: bool = False) -> Viewer | None:
-        """None if they cannot read the repository."""
+        """Return the person as a viewer of the repository, or None if they cannot read it."""
         role = await self._recall(
             ("role", account.token, repo.id), lambda: self.users.role(account.token, repo.id), fresh
         )
@@ -82,7 +82,7 @@ class Accounts:
         return None if role == Role.NONE else await self._with_teams(account, {repo.id: role})
 
     async def _with_teams(self, account: Account, roles: dict[int, Role]) -> Viewer:
-        """One lookup for each team that an open ask names, however many asks name it."""
+        """Look up the person in each team that an open ask names, once for each team however many asks name it."""
         engine, person = self._engine, account.person
 
         async def is_member(team: str, repo_id: int) -> bool:

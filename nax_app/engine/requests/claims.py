@@ -1,4 +1,4 @@
-"""Hands a job the work that its ticket stands for, and takes its report."""
+"""Gives a job the work for its ticket, and accepts its report."""
 
 from sqlalchemy import Connection
 
@@ -16,7 +16,7 @@ from nax_app.text import notices, prompts
 
 
 async def claim(engine: Engine, ticket: str, identity: JobIdentity) -> Claimed:
-    """Raises a refusal."""
+    """Raises `Refusal` if the job may not use this ticket."""
     app_login = (await engine.app.identity()).login
     if identity.actor.login != app_login and identity.actor.login.endswith("[bot]"):
         app_login = (await engine.app.identity(fresh=True)).login
@@ -37,7 +37,7 @@ async def claim(engine: Engine, ticket: str, identity: JobIdentity) -> Claimed:
 
 
 async def report(engine: Engine, ticket: str, identity: JobIdentity, reported: JobReport) -> Receipt:
-    """Raises a refusal."""
+    """Raises `Refusal` if the job may not use this ticket."""
     run, job = await _apply(engine, ticket, *reported.as_event(ticket, identity))
     return Receipt(step_failed=job.outcome == "failed", summary=await engine.db.read(summary_of, engine, run))
 

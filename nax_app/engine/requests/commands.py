@@ -41,7 +41,7 @@ async def _try_command(engine: Engine, message: Message, limiter: LookupLimiter)
     if handled:
         return
     reply = _Reply(engine, message, run, limiter)
-    if _is_passed_over(message, run):
+    if _is_ignored(message, run):
         await engine.db.write(reply.save, None, None)
     elif run and isinstance(message.content, Command) and (event := event_for(message.content, message.sender)):
         await submit.submit(engine, message.repo, run.id, event, limiter=limiter, save_with=reply.save_for_decision)
@@ -117,7 +117,7 @@ async def _text_for(engine: Engine, message: Message, run: Run | None, facts: Fa
 async def catch_up(
     engine: Engine, repo: Repo, run: Run, issue: Issue, comments: list[Comment], until: datetime
 ) -> None:
-    """Carries out the comments on the open ask whose webhooks have not come yet."""
+    """Handle the comments on the open ask whose webhooks have not arrived yet."""
     card = run.open_ask.card if run.open_ask else None
     over_budget: RetryOutOfOrder | None = None
     for comment in comments:
@@ -129,7 +129,7 @@ async def catch_up(
                     await handle_command(engine, message)
                 except RetryOutOfOrder as aside:
                     over_budget = aside
-    if over_budget:  # one of them may be an answer, so whatever was waiting for these waits on
+    if over_budget:  # a skipped comment may be an answer, so the caller has to keep waiting
         raise over_budget
 
 
@@ -150,11 +150,11 @@ def _state_of(conn: Connection, engine: Engine, message: Message) -> tuple[bool,
     return deliveries.has_receipt(conn, message.name), saved.run if saved else None
 
 
-def _is_passed_over(message: Message, run: Run | None) -> bool:
+def _is_ignored(message: Message, run: Run | None) -> bool:
     is_lgtm = isinstance(message.content, Refusal) and message.content.reason == Reason.BARE_APPROVAL
     ask = run.open_ask if run else None
     if run and ask and run.is_waiting_without_card:
-        # A stop that was sent while the run was still going is no answer to what it parked on afterwards.
+        # A stop that was sent while the run was still running does not answer an ask that opened afterwards.
         is_stop = isinstance(message.content, Command) and message.content.verb == "stop"
         return not (is_stop and message.sender.at <= ask.opened_at)
     return is_lgtm and ask is None

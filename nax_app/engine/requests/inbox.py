@@ -1,4 +1,4 @@
-"""What waits on a signed-in person, and their answers. A run that they cannot read does not exist for them."""
+"""Lists the asks that wait for a signed-in person, and takes their answers. Runs they cannot read are hidden."""
 
 from dataclasses import dataclass
 
@@ -34,7 +34,7 @@ class NotFound(Exception):
 
 @dataclass(frozen=True)
 class Inbox:
-    """The methods that act raise the core's refusals."""
+    """One person's inbox. The methods that change a run raise the core's refusals."""
 
     engine: Engine
     accounts: Accounts
@@ -42,7 +42,7 @@ class Inbox:
     via: Via
 
     async def steps(self, wanted: api.StepFilter, count_to: int | None = None) -> api.StepList:
-        """A total that stops at `count_to` costs the same however many steps there are."""
+        """List steps with their total. Counting stops at `count_to`, so the cost does not grow with the total."""
         return await self.engine.db.read(self._page, await self.accounts.viewer(self.account), wanted, count_to)
 
     async def waiting_count(self) -> int:
@@ -74,7 +74,7 @@ class Inbox:
         run, repo, viewer = await self._readable(run_id_in(step_id), fresh=True)
         _ask(run, step_id)
         decision = await self._submit(run, repo, viewer, _answer(given, self._sender(), step_id))
-        # Sending the same approval twice is harmless, and says how things stand.
+        # Sending the same approval twice is harmless, and returns the current state.
         if decision.refusal and decision.refusal.reason != Reason.ALREADY_VOTED:
             raise decision.refusal
         said = replies.for_decision(decision, self.engine.saver.links(repo)) or ""

@@ -1,4 +1,4 @@
-"""Rations what people without access can make the App ask and say, so that they cannot spend its quota."""
+"""Limits the lookups and replies that people without access can cause, so that they cannot use up the quota."""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -18,16 +18,16 @@ REQUESTS_AN_HOUR = 60
 
 @dataclass
 class LookupLimiter:
-    """Someone whose access is not known yet."""
+    """Applies the hourly limits to one person whose access is not known yet."""
 
     engine: Engine
     repo: Repo
     person: Person
-    looks_like_insider: bool  # a hint that is wrong both ways, so it only rations lookups
+    looks_like_insider: bool  # this hint can be wrong either way, so it is used only to limit lookups
     _charged: bool = False
 
     async def charge_lookup(self, run: Run | None) -> None:
-        """When the budget is spent, their delivery waits: they may yet turn out to have access."""
+        """Count one lookup. If the limit is reached, postpone the delivery, as the person may still have access."""
         engine = self.engine
         if self._charged or engine.had_access.get(self._key, self.looks_like_insider) or self._is_known_to(run):
             return
@@ -36,7 +36,7 @@ class LookupLimiter:
         self._charged = True
 
     def record_access(self, conn: Connection, run: Run | None, found: Facts) -> bool:
-        """Whether they have a say. If so, they get the price of the lookup back."""
+        """Return whether the person is a writer or approver. If so, refund the lookup to the hourly limit."""
         has_access = self.engine.had_access[self._key] = policy.is_writer_or_approver(run, self.person, found)
         if has_access and self._charged:
             allowances.refund(conn, self._budget)

@@ -1,4 +1,4 @@
-"""Answers from the server's own host. Whoever is there holds the App's key, so no sign-in could add anything."""
+"""Handles answers given on the server's host. The operator holds the App's key, so a sign-in would add nothing."""
 
 from sqlalchemy import Connection
 

@@ -1,4 +1,4 @@
-"""Answers from Slack. Each is stored like a webhook before Slack is told anything, and takes its turn in the queue."""
+"""Handles answers from Slack. Each is stored like a webhook before Slack gets a reply, then handled in order."""
 
 import asyncio
 from contextlib import suppress
@@ -49,7 +49,7 @@ class Outcome(BaseModel):
 
 
 async def why_not(engine: Engine, run: Run, repo: Repo, ask_id: str, person: Person, seconds: float) -> str | None:
-    """Spares someone a modal that would be refused. If GitHub is slow it opens anyway: submitting checks again."""
+    """Return a refusal before a modal opens. If GitHub is slow, the modal opens anyway: submitting checks again."""
     sender = Sender(person, "slack", engine.now())
     try:
         ask = asks.answerable_ask(run, sender, ask_id)
@@ -64,7 +64,7 @@ async def why_not(engine: Engine, run: Run, repo: Repo, ask_id: str, person: Per
 
 
 async def store_click(engine: Engine, run: Run, click: Click, guid: str, seconds: float) -> Outcome | None:
-    """The outcome, if it comes in time. Otherwise it is sent to Slack when it does."""
+    """Store the click and return its outcome if that is ready in time. Otherwise it is sent to Slack later."""
     queue = thread_key_of(run)
     await engine.db.write(deliveries.add, [Delivery(guid, queue, EVENT, click.model_dump_json(), engine.now())])
     engine.new_work.set()

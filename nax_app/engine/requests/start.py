@@ -55,7 +55,7 @@ def _require_free(engine: Engine, latest: Run | None) -> None:
 
 
 async def _is_on_record(api: RepoClient, source: FlowSnapshot, run_id: str) -> bool:
-    """The state branch remembers a start that a lost database has forgotten."""
+    """Look for the run on the state branch, which still records its start if the database was lost."""
     return await contents.read(api, record.run_file_of(run_id), source.settings.state_branch) is not None
 
 
@@ -73,7 +73,7 @@ async def _new_run_on(
 
 
 async def from_job(engine: Engine, job: JobIdentity, repository: Repository, request: StartRequest) -> Started:
-    """Raises a refusal. The same request from the same job is the same run."""
+    """Start a run or raise a refusal. Repeating a request from the same job returns the same run."""
     repo = await _installed(engine, repository)
     api, sender = engine.api(repo), Sender(job.actor, "job", engine.now())
     if refusal := policy.why_job_may_not_start(sender, await submit.facts_about_people(api, None, sender)):
@@ -105,7 +105,7 @@ async def from_job(engine: Engine, job: JobIdentity, repository: Repository, req
         opened_issue=request.issue is None,
     )
 
-    # Whatever can be refused is refused now, before an issue is opened for the run.
+    # Run every check that can refuse the start now, before an issue is opened for the run.
     trial = lifecycle.start(run_id, origin, source, job.sha, None, engine.now())
     await engine.db.read(_superseded, trial)
     issue = await issues.find(api, request.issue) if request.issue else await _open_issue(engine, api, trial)

@@ -1,4 +1,4 @@
-"""Makes an issue show what its runs say: replies, notices, cards, labels and assignees."""
+"""Updates an issue to match its runs: replies, notices, cards, labels and assignees."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
@@ -31,7 +31,7 @@ log = structlog.get_logger()
 
 Created = TypeVar("Created", Comment, Issue)
 
-_AFTER_A_REFUSAL = timedelta(minutes=30)  # a locked issue, say; unlocking it wakes the thread sooner
+_AFTER_A_REFUSAL = timedelta(minutes=30)  # such as a locked issue; unlocking it schedules an update sooner
 
 
 async def update(engine: Engine, lease: Lease) -> None:
@@ -96,7 +96,7 @@ class _IssueUpdate:
         await self.engine.db.write(threads.finish_update, self.thread, again_at)
 
     async def _each(self, parts: list[Callable[[], Awaitable[None]]]) -> datetime | None:
-        """Does each part that can be done, and says when to try the others again."""
+        """Do each part that can be done now, and return when to try the others again."""
         again_at: list[datetime] = []
         outage: Unavailable | None = None
         for part in parts:
@@ -177,7 +177,7 @@ class _IssueUpdate:
         return run, next(same for same in run.asks if same.number == ask.number)
 
     async def _post(self, post: Post, body: str) -> Comment:
-        """The attempt is saved first, so that whoever comes after a lost answer looks before posting."""
+        """Save the attempt first, so that after a lost response the next try looks for the comment before posting."""
         now = self.engine.now()
         await self._remember(replace(post, tried_at=now))
         try:
@@ -208,7 +208,7 @@ class _IssueUpdate:
             await self.engine.db.write(threads.remove_posts, [post.name for post in doubted])
 
     def _schedule_card_again(self, conn: Connection, run: Run, post: Post) -> None:
-        """This worker stalled, and may have drawn over its successor's newer card."""
+        """This worker stalled, and may have overwritten a newer card from the worker that took over."""
         threads.remove_posts(conn, [post.name])
         runs.mark_cards_stale(conn, run.id)
         threads.schedule_update(conn, self.repo.id, self.thread.issue, self.engine.now())

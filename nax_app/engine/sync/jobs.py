@@ -1,4 +1,4 @@
-"""Sends, finds, follows and cancels the Actions runs of a repository's jobs, as `core.dispatch` directs."""
+"""Sends, finds, follows and cancels the Actions runs of a repository's jobs, as `core.rules.dispatch` directs."""
 
 import asyncio
 from collections import defaultdict
@@ -29,7 +29,7 @@ _KEEP_CANCELLING = timedelta(minutes=5)
 
 
 class JobDispatcher:
-    """One turn of the reconciler at one repository's jobs."""
+    """Handles one repository's jobs for one pass of the reconciler."""
 
     def __init__(self, engine: Engine, repo: Repo, lease: Lease) -> None:
         self._engine, self._repo, self._lease = engine, repo, lease
@@ -60,13 +60,13 @@ class JobDispatcher:
             except Exception:
                 log.exception("job step failed", ticket=ticket, move=move.name)
                 news = [events.CheckLater(ticket)]
-            # What GitHub said stays true under a lost lease, and dropping it would only leave a dispatch in doubt.
+            # Save GitHub's response even if the lease is lost: it is still true, and the dispatch would stay in doubt.
             if news:
                 await self._engine.apply(run.id, *news)
 
     async def _send(self, run: Run, job: Job, ticket: str) -> list[events.Event]:
         engine = self._engine
-        await self._api.name()  # a token in hand first, so that failing to get one leaves nothing in doubt
+        await self._api.name()  # get a token first, so that failing to get one leaves no dispatch in doubt
         intent_at = await engine.db.write(self._record_intent, run.id, job, ticket)
         if intent_at is None:
             return []
@@ -117,7 +117,7 @@ class JobDispatcher:
     def _first_unowned(self, conn: Connection, job: Job, alike: list[WorkflowRun]) -> WorkflowRun | None:
         assert job.intent_at
         owned = dispatches.owners(conn, [found.id for found in alike])
-        # On a retry's last look, whatever started after a later doubtful send may be that one's.
+        # In a retry's last search, a run that started after a later unconfirmed send may belong to that send.
         others = dispatches.in_doubt(conn, self._repo.id, job.workflow)
         later = [other.intent_at.replace(microsecond=0) for other in others if other.intent_at > job.intent_at]
         unowned = (found for found in alike if found.id not in owned)

@@ -20,6 +20,14 @@ from nax_app.store.threads import LabelsAndAssignees, Ownership, Post, Thread
 log = structlog.get_logger()
 
 _MOST_ASSIGNEES = 10
+_LABELS = {
+    labels.WAITING: ("fbca04", "A nax run is waiting for a person"),
+    labels.FAILED: ("d73a4a", "A nax run has failed: comment /nax retry or /nax stop"),
+    labels.APPROVE: ("0e8a16", "Add this label to approve"),
+    labels.STOP: ("6e7781", "Add this label to stop the run"),
+}
+# 120 labels an hour: a quarter of the content that GitHub lets an installation create.
+_BETWEEN_REPOS = timedelta(minutes=2)
 
 
 async def update(
@@ -57,14 +65,14 @@ async def update(
         try:
             await engine.db.write(save, marks)
         except LeaseLost:
-            await engine.db.write(_doubt, engine, lease, thread, add_labels + drop_labels, assign + unassign)
+            await engine.db.write(_mark_unsure, engine, lease, thread, add_labels + drop_labels, assign + unassign)
             raise
 
 
-def _doubt(
+def _mark_unsure(
     conn: Connection, engine: Engine, lease: Lease, thread: Thread, touched: list[str], people: list[str]
 ) -> None:
-    """This worker stalled, and may have undone its successor's work. Whoever comes next checks all it touched."""
+    """This worker stalled, and may have undone another's work. Make the next update recheck all that it touched."""
     for label in touched:
         threads.add_writes(conn, thread.key, Post(f"relabel:{lease.token}:{thread.key}:{label}", "relabel", label))
     for login in people:
@@ -90,7 +98,7 @@ def _wanted(run: Run | None) -> tuple[list[str], list[str]]:
 async def _note_existing(
     api: RepoClient, number: int, marks: LabelsAndAssignees, wanted_labels: list[str], people: list[str]
 ) -> None:
-    """What is on the issue before the App would add it is a person's, and stays when the run moves on."""
+    """Note what a person put on the issue before the App would have, so that the App does not remove it later."""
     new_labels = [label for label in wanted_labels if label not in marks.labels and not label.startswith("nax:")]
     new_people = [login for login in people if login not in marks.assignees]
     if (new_labels or new_people) and (issue := await issues.find(api, number)):
@@ -101,23 +109,13 @@ async def _note_existing(
 
 
 def _plan(known: dict[str, Ownership], wanted: list[str]) -> tuple[list[str], list[str]]:
-    """What to add and what to remove. Both are marked as unsure in `known`."""
+    """Return what to add and what to remove, and mark both as unsure in `known`."""
     for name in [name for name, state in known.items() if state == "theirs" and name not in wanted]:
         del known[name]
     add = [name for name in wanted if known.get(name, "unsure") == "unsure"]
     remove = [name for name in known if name not in wanted]
     known.update(dict.fromkeys(add + remove, "unsure"))
     return add, remove
-
-
-_LABELS = {
-    labels.WAITING: ("fbca04", "A nax run is waiting for a person"),
-    labels.FAILED: ("d73a4a", "A nax run has failed: comment /nax retry or /nax stop"),
-    labels.APPROVE: ("0e8a16", "Add this label to approve"),
-    labels.STOP: ("6e7781", "Add this label to stop the run"),
-}
-# 120 labels an hour: a quarter of the content that GitHub lets an installation create.
-_BETWEEN_REPOS = timedelta(minutes=2)
 
 
 async def create(engine: Engine, lease: Lease) -> None:

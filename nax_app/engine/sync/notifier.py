@@ -31,6 +31,10 @@ _TARGETS: dict[str, type[Target]] = {
 }
 _GIVE_UP_AFTER = timedelta(days=1)
 _LONGEST_WAIT_SECONDS = 1800
+NO_PERMISSION = (
+    "The App may not write to project boards. Give it the optional organization permission Projects (read and write) "
+    "in its settings, and accept that on the installation. A board that a user owns is out of any App's reach."
+)
 
 
 def channel_for(engine: Engine, api: RepoClient, target: Target) -> Channel:
@@ -38,7 +42,7 @@ def channel_for(engine: Engine, api: RepoClient, target: Target) -> Channel:
 
 
 async def warnings(engine: Engine, api: RepoClient, run: Run, ask: Ask) -> list[str]:
-    """For the card: the channels of this step that are not set up."""
+    """Return the card's warnings about this step's channels that are not set up."""
     targets = run.step_of(ask).notify.all_targets
     found = [
         f"{missing} That channel is not told." for missing in map(engine.channels.what_is_missing, targets) if missing
@@ -83,19 +87,13 @@ async def _send(engine: Engine, outgoing: Outgoing) -> str | None:
     return await channel.send(Notification.model_validate_json(outgoing.content), earlier)
 
 
-NO_PERMISSION = (
-    "The App may not write to project boards. Give it the optional organization permission Projects (read and write) "
-    "in its settings, and accept that on the installation. A board that a user owns is out of any App's reach."
-)
-
-
 @dataclass(frozen=True)
 class ProjectBoard:
     api: RepoClient
     target: Project
 
     async def send(self, told: Notification, earlier: Earlier) -> str | None:
-        """The receipt is the status that the issue had before, which is where amending takes it back."""
+        """Set the issue's status. The receipt is its previous status, which an amendment restores."""
         try:
             return await self._move(told, earlier)
         except Unavailable as error:

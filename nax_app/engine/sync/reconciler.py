@@ -1,4 +1,4 @@
-"""Makes a repository match its runs: first the record, then the jobs. The issue follows in `display`."""
+"""Makes a repository match its runs: first the record, then the jobs. `sync.comments` then updates the issue."""
 
 import asyncio
 
@@ -20,7 +20,7 @@ async def reconcile(engine: Engine, lease: Lease) -> None:
     repo, heads, due = await engine.db.read(_load, engine, int(lease.key))
     if repo.is_unchecked:
         await restore.ensure_current(engine, repo)
-        return  # what is still due comes round again, as it is now
+        return  # whatever is still due is picked up again in its current state
     current = {run.id: run for run in due}
     try:
         for branch in {run.source.settings.state_branch for run in due}:
@@ -30,7 +30,7 @@ async def reconcile(engine: Engine, lease: Lease) -> None:
             recorded = await commit.commit_runs(engine, repo, lease, branch, heads.get(branch), unrecorded)
             current |= {run.id: run for run in recorded}
     except Exception:
-        # What is already on record need not wait for what is not, and the core lets nothing else be sent.
+        # Jobs that are already recorded need not wait for the other runs. The core lets no unrecorded job be sent.
         await _advance_jobs(engine, repo, lease, list(current.values()))
         raise
     await _advance_jobs(engine, repo, lease, list(current.values()))

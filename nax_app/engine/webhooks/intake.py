@@ -1,4 +1,4 @@
-"""Keeps the webhook deliveries that can matter, each in the queue where it must wait its turn."""
+"""Stores the webhook deliveries that may be relevant, each in the queue that will handle it in order."""
 
 from nax_app.core import commands
 from nax_app.core.spelling import fold
@@ -11,7 +11,7 @@ from nax_app.store.deliveries import Delivery
 
 
 def read(event: str, payload: bytes) -> Webhook | None:
-    """None if it plainly does not matter, like most comments. Raises `ValueError` if it is not a payload."""
+    """Parse a delivery, or return None if it is irrelevant, like most comments. A bad one raises `ValueError`."""
     if event not in ROUTES:
         Marker.model_validate_json(payload)
         return None
@@ -28,7 +28,7 @@ class Intake:
         self._arrivals: Batcher[Delivery, None] = Batcher(self._store)
 
     async def accept(self, guid: str, event: str, hook: Webhook) -> bool:
-        """Whether it matters. If so, it is on disk when this returns."""
+        """Return whether the delivery is relevant. If it is, it is on disk when this returns."""
         route = route_of(event, hook.action)
         queue = route.queue_for(hook) if route and hook.installation else None
         if queue is None or (hook.repository and self._engine.serves(hook.repository.owner) is False):
@@ -47,5 +47,5 @@ class Intake:
 
 
 def _may_start_a_run(hook: Webhook) -> bool:
-    """Errs toward yes."""
+    """Return True when in doubt."""
     return hook.comment is None or "run" in fold(hook.comment.body)

@@ -25,7 +25,7 @@ _AT_ONCE = 20
 
 
 async def fetch_missed_until(engine: Engine, moment: datetime) -> None:
-    """Stores every delivery that failed before `moment`. If GitHub keeps one back, `engine.gap_since` is set."""
+    """Store every delivery that failed before `moment`. If GitHub does not return one, set `engine.gap_since`."""
     async with engine.locks[NAME]:
         progress = await engine.db.read(missed.progress)
         is_read = (progress.swept_until and progress.swept_until > moment) or await _sweep(engine, progress)
@@ -34,7 +34,7 @@ async def fetch_missed_until(engine: Engine, moment: datetime) -> None:
 
 
 async def _sweep(engine: Engine, progress: Progress) -> bool:
-    """False if GitHub refuses to show its log."""
+    """Read GitHub's delivery log, and return False if GitHub refuses to show it."""
     hooks = HookLog(engine.app)
     try:
         if progress.began_at:  # the last sweep was cut short
@@ -48,7 +48,7 @@ async def _sweep(engine: Engine, progress: Progress) -> bool:
 
 
 async def _finish(engine: Engine, hooks: HookLog, progress: Progress) -> Progress:
-    """The log runs from new to old, so it is read to its end before anything is stored."""
+    """The log lists the newest first, so read it to its end before storing any delivery."""
     while progress.cursor:
         progress = await _read_page(engine, hooks, progress)
     wanted = await engine.db.read(missed.to_fetch)
@@ -66,7 +66,7 @@ async def _read_page(engine: Engine, hooks: HookLog, progress: Progress) -> Prog
     attempts = [attempt for attempt in attempts if route_of(attempt.event, attempt.action or "")]
     failed = [attempt for attempt in attempts if not attempt.arrived]
     failed_guids = {attempt.guid for attempt in failed}
-    # The try that a redelivery makes up for may be on a page that is still to come.
+    # The failed attempt that a redelivery replaces may be on a page that has not been read yet.
     arrived = [each for each in attempts if each.arrived and (each.redelivery or each.guid in failed_guids)]
     progress = replace(progress, cursor=cursor)
     await engine.db.write(missed.note_page, _noted(failed), _noted(arrived), progress)
@@ -78,7 +78,7 @@ def _noted(attempts: list[Attempt]) -> list[Missed]:
 
 
 async def _recover(engine: Engine, hooks: HookLog, batch: list[Missed]) -> None:
-    """Fetches them together and stores them in order. One that cannot be fetched waits for the next sweep."""
+    """Fetch the deliveries together and store them in order. One that cannot be fetched waits for the next sweep."""
     fetched = await asyncio.gather(*(_fetch(hooks, delivery) for delivery in batch), return_exceptions=True)
     settled, recovered, failure = [], [], None
     for delivery, hook in zip(batch, fetched, strict=True):
@@ -91,7 +91,7 @@ async def _recover(engine: Engine, hooks: HookLog, batch: list[Missed]) -> None:
             settled.append(delivery.guid)
         except Ambiguous:
             log.warning("a missed delivery cannot be fetched", delivery=delivery.guid)
-        except (Unavailable, *DATABASE_TROUBLE) as error:  # those behind it would fare no better
+        except (Unavailable, *DATABASE_TROUBLE) as error:  # the later deliveries would fail in the same way
             failure = error
             break
         except Exception:
@@ -111,6 +111,6 @@ async def _fetch(hooks: HookLog, delivery: Missed) -> Webhook | None:
 
 
 async def _redeliver(hooks: HookLog, delivery: Missed) -> None:
-    """So that GitHub's log shows it as delivered, and a database that starts afresh does not take it again."""
+    """Ask for a redelivery, so that GitHub's log shows a success and a new database does not fetch it again."""
     with suppress(GitHubError):
         await hooks.redeliver(delivery.attempt_id)

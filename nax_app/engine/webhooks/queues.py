@@ -1,4 +1,4 @@
-"""Works through one queue: its deliveries in the order that they came, then the timers of its run."""
+"""Processes one queue: first its deliveries in the order that they arrived, then the timers of its run."""
 
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -33,6 +33,8 @@ log = structlog.get_logger()
 
 _TRIES_IN_TURN = 3
 _SET_ASIDE_FOR = timedelta(hours=1)
+_NEXT_TRY = timedelta(seconds=30)
+_WAIT_FOR_A_GAP = timedelta(hours=1)
 
 
 async def process_queue(engine: Engine, lease: Lease) -> None:
@@ -79,16 +81,12 @@ def _set_aside(conn: Connection, engine: Engine, delivery: Delivery, hook: Webho
         threads.schedule_update(conn, hook.repository.id, hook.thread.number, engine.now())
 
 
-_NEXT_TRY = timedelta(seconds=30)
-_WAIT_FOR_A_GAP = timedelta(hours=1)
-
-
 async def fire(engine: Engine, queue: str) -> None:
     saved = await engine.db.read(_due, engine, queue)
     if saved is None:
         return
     repo = await engine.db.read(repos.get, saved.run.origin.repo_id)
-    # One moment for the whole turn: a reminder must not turn into a timeout that has read no comments.
+    # Read the clock once, so that a due reminder cannot become a timeout for which no comments were read.
     now, found = engine.now(), Facts()
     try:
         await restore.ensure_current(engine, repo)
@@ -105,7 +103,7 @@ async def fire(engine: Engine, queue: str) -> None:
     ask_number = len(saved.run.visits)
     saved = await engine.db.read(_due, engine, queue)
     if saved and len(saved.run.visits) == ask_number:
-        with suppress(Conflict):  # if the timer is still due, it comes round again
+        with suppress(Conflict):  # if the timer is still due, it is picked up again
             await engine.db.write(engine.saver.save, decide(saved.run, Tick(), found, now), saved.version, now)
 
 
@@ -115,7 +113,7 @@ def _due(conn: Connection, engine: Engine, queue: str) -> Saved | None:
 
 
 async def _take_missed_deliveries(engine: Engine, now: datetime) -> None:
-    """A label or a close leaves no comment to read, and any delivery that GitHub keeps back could be one."""
+    """Fetch missed deliveries. A label or a close leaves no comment to read, and any missing delivery may be one."""
     await missed.fetch_missed_until(engine, now - engine.options.read_lag)
     if engine.gap_since and now < engine.gap_since + _WAIT_FOR_A_GAP:
         raise RetryOutOfOrder(now + _NEXT_TRY)
@@ -130,5 +128,5 @@ async def _read_new_comments(engine: Engine, repo: Repo, run: Run) -> None:
         await engine.apply(run.id, Cancel("The issue was deleted or transferred."))
     else:
         comments = await issues.comments(api, issue.number, since=ask.card.created_at)
-        # Past the deadline too: the core turns a late answer away, but a late "stop" still stops.
+        # Also read comments sent after the deadline: the core refuses a late answer, but a late "stop" still counts.
         await commands.catch_up(engine, repo, run, issue, comments, until=engine.now() + CLOCK_SKEW)

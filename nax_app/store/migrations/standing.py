@@ -1,4 +1,4 @@
-"""How a database's schema stands to this version's. It upgrades nothing, as an older server may be running."""
+"""Compares a database's schema with this version's. It upgrades nothing, as an older server may be running."""
 
 from typing import Literal
 

@@ -82,7 +82,7 @@ EXPECTED = (ApiError, Refusal, NotFound, Inactive, SignInFailed, GitHubError)
 
 
 def as_api_error(error: Exception) -> ApiError:
-    """For one of `EXPECTED`."""
+    """Convert one of the `EXPECTED` exceptions to an API error."""
     match error:
         case ApiError():
             return error

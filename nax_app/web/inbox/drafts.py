@@ -11,7 +11,7 @@ from nax_app.core.flows.approval import FormField
 from nax_app.text.api_models import ErrorDetail, HumanStep, StepResponse
 from nax_app.web.api.errors import ApiError, invalid
 
-# The shared wording of these tells people which comment to write.
+# The shared wording of these refusals tells people which comment to write, which does not fit a form.
 _REWORDED = {
     "REASON_REQUIRED": f"Say why, in {limits.REASON_MIN_CHARACTERS} characters or more.",
     "CHECKLIST_INCOMPLETE": "Tick every item before you approve. The ticks so far are saved.",
@@ -41,12 +41,12 @@ class Draft:
 
     @property
     def step_id(self) -> str:
-        """Empty for a form about the whole run."""
+        """Return the step's id, which is empty for a form about the whole run."""
         return self.one("step")
 
     @property
     def typed(self) -> str:
-        """All that would be tiresome to type again."""
+        """Return the text that the person would otherwise have to type again."""
         fields = (
             f"{name[6:]}: {', '.join(given)}"
             for name, given in self.sent.items()
@@ -81,7 +81,7 @@ class Draft:
         self.problem = ErrorDetail(code=code, message=message, fields=fields)
 
     def responses(self, step: HumanStep) -> list[StepResponse]:
-        """Two where one press both ticks items and approves."""
+        """Return the form's responses. There are two when one click both ticks items and approves."""
         action, comment = self.one("action"), self.one("comment")
         try:
             given = StepResponse.model_validate({"action": action, "value": self._value(step), "comment": comment})

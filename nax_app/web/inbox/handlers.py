@@ -48,7 +48,7 @@ def _signed_in(handler: Callable[[web.Request, Inbox], Awaitable[web.Response]])
 
 async def _failure(request: web.Request, error: ApiError) -> web.Response:
     code, here, posted = error.detail.code, str(request.rel_url), request.method == "POST"
-    # Another site can post here too, and its words are not to appear as ours.
+    # Another site can post here too, and its text must not appear as the App's.
     is_ours = posted and request.headers.get("Sec-Fetch-Site", "same-origin") == "same-origin"
     typed = (await Draft.of(request)).typed if is_ours else ""
     if code == "UNAUTHENTICATED":
@@ -121,7 +121,7 @@ async def _steer(inbox: Inbox, run_id: str, draft: Draft) -> None:
 
 
 async def _attempt(draft: Draft, event: Awaitable[None]) -> int:
-    """The status to answer with. A refusal is noted on the draft."""
+    """Return the HTTP status to respond with. A refusal is noted on the draft."""
     try:
         await event
     except errors.EXPECTED as error:

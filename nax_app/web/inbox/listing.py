@@ -1,4 +1,4 @@
-"""Which steps `/approvals` lists, as its address says."""
+"""Reads from the address of `/approvals` which steps the page lists."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
@@ -42,6 +42,6 @@ class Listing(BaseModel):
         return (self.page + 9) * PAGE_SIZE
 
     def url(self, **changes: Any) -> str:
-        """A change of anything else leads back to the first page."""
+        """Return the address with these changes. Changing anything but the page leads back to the first page."""
         query = urlencode(self.model_copy(update={"page": 1} | changes).model_dump(exclude_defaults=True)).lower()
         return f"/approvals?{query}" if query else "/approvals"

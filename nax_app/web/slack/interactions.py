@@ -114,7 +114,7 @@ class _Interaction:
         options = {str(index): option.value for index, option in enumerate(views.choices_of(ask) or ())}
         if action in ("select", "answer") and position in options:
             click = self._click(person, button.value, action, channel, value=options[position])
-            # There is no modal to show the outcome in, so it is whispered when it is known.
+            # There is no modal to show the outcome in, so it is sent as an ephemeral message when it is known.
             await slack_clicks.store_click(self.engine, run, click, self.guid, seconds=0)
         elif slack_text.has_modal(action):
             why_not = await slack_clicks.why_not(self.engine, run, repo, button.value, person, _SECONDS_FOR_GITHUB)
