@@ -33,7 +33,7 @@ def added(default: Any = None, **options: Any) -> Any:
 # These errors come from a rule about a value. All others say that the data has the wrong structure.
 _BROKEN_RULES = {
     *("value_error", "too_short", "too_long", "string_too_short", "string_too_long", "string_pattern_mismatch"),
-    *("greater_than", "greater_than_equal", "less_than", "less_than_equal", "literal_error"),
+    *("greater_than", "greater_than_equal", "less_than", "less_than_equal"),
 }
 
 

@@ -53,7 +53,6 @@ def test_a_stored_flow_loads_although_it_breaks_todays_rules():
     gate, *_, workflow = state["source"]["flow"]["steps"]
     gate["title"] = "x" * 500
     gate["approval"]["approvers"] = state["visits"][0]["approval"]["approvers"] = ["not a login!"]
-    gate["waitFor"] = "a withdrawn choice"
     workflow["workflow"] = "deploy.txt"
     state["source"]["settings"]["stateBranch"] = "a..b"
 
