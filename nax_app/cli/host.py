@@ -1,18 +1,39 @@
-"""Opens the server's settings and database for a command that runs on its host."""
+"""The commands that run on the server's host, with its settings and database."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator
+import csv
+import json
+import re
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import asdict, fields
 from typing import TypeVar
 
+import typer
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 from sqlalchemy.exc import SQLAlchemyError
 
-from nax_app.cli.console import fail
+from nax_app.cli import git
+from nax_app.cli.console import fail, show_markdown
+from nax_app.core import commands
+from nax_app.core.health import Finding
+from nax_app.core.refusals import Refusal
 from nax_app.engine import installations
+from nax_app.engine.records import read
+from nax_app.engine.records.read import Line, StateBranchReader, configured_branch
+from nax_app.engine.records.restore import restore_repo
+from nax_app.engine.requests import operator
+from nax_app.engine.saving import UnknownRun
 from nax_app.github.errors import GitHubError
 from nax_app.store.migrations import NewerDatabase
 from nax_app.store.repos import Repo
+from nax_app.text import refusals, replies, reports
+from nax_app.text.markdown import clip, paragraphs, plain_text, printable, quote
 from nax_app.web import logs
+from nax_app.web.doctor import examine
 from nax_app.web.services import Services
 from nax_app.web.settings import Settings, SettingsError, load_settings
 
@@ -58,3 +79,110 @@ def with_services(action: Callable[[Services], Awaitable[T]]) -> T:
 
 async def repo_named(services: Services, name: str) -> Repo:
     return await installations.named(services.engine, name) or fail(f"The App is not installed on {name}.", 2)
+
+
+def restore(name: str | None) -> None:
+    async def act(services: Services) -> bool:
+        engine, all_held = services.engine, True
+        for repo in [await repo_named(services, name)] if name else await installations.all_repos(engine):
+            findings = await restore_repo(engine, repo, thorough=True)
+            print(f"{repo.full_name}: {len(findings)} unfinished on the state branch")
+            for finding in findings:
+                print(printable(f"  {finding.run_id}: {finding.outcome} ({finding.detail})"))
+                all_held &= finding.outcome != "refused"
+        return all_held
+
+    if not with_services(act):
+        fail("Some records were refused, and nothing was taken from them.")
+
+
+def audit(name: str, branch: str | None, run_id: str | None, shape: str) -> None:
+    async def act(services: Services) -> list[Line]:
+        api = services.engine.api(await repo_named(services, name))
+        wanted = branch or await configured_branch(api)
+        reader = await StateBranchReader.open(api, wanted, services.engine.options.record_keys)
+        if reader is None:
+            fail(f"{name} has no branch {wanted}.", 2)
+        if run_id and run_id not in await reader.folders():
+            fail(f"{wanted} has no run {run_id}.", 2)
+        return await read.audit(reader, run_id)
+
+    lines = with_services(act)
+    {"table": _as_table, "json": _as_json, "csv": _as_csv}[shape](lines)
+    if bad := sum(bool(line.problem) for line in lines):
+        fail(f"Records that do not hold: {bad}.")
+
+
+def _as_table(lines: list[Line]) -> None:
+    table = Table("When", "Run", "Step", "Who", "Did", "Outcome", "Note", box=None)
+    for column in table.columns:
+        column.overflow = "fold"
+    for line in lines:
+        did, outcome = f"{line.action} {line.option}", "DOES NOT HOLD" if line.problem else line.status
+        cells = (
+            line.at[:16].replace("T", " "),
+            line.run,
+            line.step,
+            line.by,
+            did,
+            outcome,
+            line.problem or line.comment,
+        )
+        table.add_row(*(Text(clip(printable(cell), 200)) for cell in cells), style="red" if line.problem else None)
+    Console().print(table)
+
+
+def _as_json(lines: list[Line]) -> None:
+    print(json.dumps([asdict(line) for line in lines], indent=2))
+
+
+def _as_csv(lines: list[Line]) -> None:
+    writer = csv.writer(sys.stdout, quoting=csv.QUOTE_ALL)
+    writer.writerow(field.name for field in fields(Line))
+    for line in lines:
+        cells = map(printable, asdict(line).values())
+        # A spreadsheet would run a cell that starts like a formula.
+        writer.writerow(f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell for cell in cells)
+
+
+def respond(run_or_ask_id: str, reply: str) -> None:
+    """With no reply, shows what is asked."""
+    command = commands.parse_reply(reply) if reply else None
+    if isinstance(command, Refusal):
+        fail(plain_text(refusals.explain(command)), 2)
+
+    async def act(services: Services) -> tuple[str, bool]:
+        run, repo = await services.db.read(operator.find, run_or_ask_id)
+        links = services.engine.saver.links(repo)
+        if command is None or command.verb == "status":
+            question = run.open_ask.question if run.open_ask else None
+            return paragraphs(quote(question.text, 20_000) if question else None, replies.status(run, links)), True
+        decision = await operator.respond(services.engine, run_or_ask_id, command, git.account())
+        return replies.for_decision(decision, links) or replies.status(decision.run, links), not decision.refusal
+
+    try:
+        said, done = with_services(act)
+    except UnknownRun:
+        fail(f"There is no run or step {run_or_ask_id} in this server's database.", 4)
+    if not done:
+        fail(plain_text(said))
+    show_markdown(said)
+
+
+def doctor(repo: str | None) -> None:
+    if repo is not None and not re.fullmatch(r"[\w-]+/(?!\.+$)[\w.-]+", repo):
+        fail("Name the repository as owner/name.", 2)
+    found = asyncio.run(_shown(examine(repo)))
+    print(f"\n{reports.findings_summary(found)}")
+    if repo is None:
+        print("To check a repository's flows and state branch too: nax-app doctor owner/name")
+    raise typer.Exit(int(any(finding.level == "problem" for finding in found)))
+
+
+async def _shown(coming: AsyncIterator[Finding]) -> list[Finding]:
+    found = []
+    async for finding in coming:
+        color = {"problem": "red", "warning": "yellow"}.get(finding.level)
+        typer.secho(reports.finding_lines(finding), fg=color)
+        found.append(finding)
+    return found

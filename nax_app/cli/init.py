@@ -15,7 +15,6 @@ from nax_app.cli.console import fail
 if TYPE_CHECKING:
     from nax_app.core.flows.settings import RepoSettings
 
-commands = typer.Typer()
 
 PLACEHOLDER = "OWNER/nax-app@main"
 _SHIPPED = Path(__file__).parents[1] / "templates"
@@ -67,7 +66,6 @@ class _File:
     advice: str  # for when another file is in its place
 
 
-@commands.command(rich_help_panel="Getting started")
 def init(
     template: Annotated[str | None, typer.Argument(help=f"One of {', '.join(TEMPLATES)}.")] = None,
     action: Annotated[

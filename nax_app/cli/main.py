@@ -1,8 +1,27 @@
-"""Gathers the commands. Each imports what it needs when it runs, so that `--help` and jobs start quickly."""
+"""Declares every command. Each imports what it needs when it runs, so that `--help` and jobs start quickly."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Literal
 
 import typer
 
-from nax_app.cli import answering, checking, init, jobs, local, notify, server
+from nax_app.cli import init
+from nax_app.cli.console import fail
+
+GETTING_STARTED, ON_SERVER, WRITING_FLOWS = "Getting started", "On the server", "Writing flows"
+LOCAL, ANSWERING, IN_JOB = "On your machine", "Answering", "In an Actions job"
+
+Server = Annotated[
+    str | None,
+    typer.Option(envvar="NAX_SERVER", metavar="URL", help="The App's address. By default, that of the last login."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, also for an error.")]
+Target = Annotated[str, typer.Argument(metavar="ID", help="The id of a step, or of a run.")]
+JobServer = Annotated[str, typer.Option(envvar="NAX_SERVER", help="The App's NAX_PUBLIC_URL.")]
+Ticket = Annotated[str, typer.Option(help="The ticket that the App dispatched this job with.")]
 
 app = typer.Typer(
     help="Let a workflow wait for a person without holding a runner.",
@@ -10,10 +29,286 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.add_typer(init.commands)
-app.add_typer(server.commands)
-app.add_typer(checking.commands)
-app.add_typer(local.commands)
-app.add_typer(answering.commands)
-app.add_typer(jobs.commands)
-app.add_typer(notify.commands, name="notify", rich_help_panel=server.PANEL)
+notify_app = typer.Typer(help="Work with the channels that tell people.", no_args_is_help=True)
+app.add_typer(notify_app, name="notify", rich_help_panel=ON_SERVER)
+app.command(rich_help_panel=GETTING_STARTED)(init.init)
+
+
+@app.command(rich_help_panel=ON_SERVER)
+def serve() -> None:
+    """Run the App. With no credentials, print a link that creates it on GitHub."""
+    import uvloop
+
+    from nax_app.cli.host import explained_errors
+    from nax_app.web import logs, server
+    from nax_app.web.settings import load_settings
+
+    with explained_errors():
+        settings = load_settings()
+        logs.configure(settings.log_level)
+        uvloop.run(server.serve(settings, typer.echo))
+
+
+@app.command(rich_help_panel=GETTING_STARTED)
+def demo(
+    once: Annotated[bool, typer.Option("--once", help="Play the story without asking, then exit.")] = False,
+    repo: Annotated[
+        Path | None,
+        typer.Option(exists=True, file_okay=False, help="Play this folder's flows. Its agents run for real."),
+    ] = None,
+) -> None:
+    """Try the App in the terminal, against a stand-in for GitHub. No account is needed."""
+    import asyncio
+
+    from nax_app.cli.demo.own_repo import play_folder
+    from nax_app.cli.demo.play import play
+
+    once = once or not sys.stdin.isatty()
+    asyncio.run(play_folder(repo.resolve(), once) if repo else play(once))
+
+
+@app.command(rich_help_panel=ON_SERVER)
+def restore(
+    repo: Annotated[str | None, typer.Argument(help="owner/name; by default, every repository.")] = None,
+) -> None:
+    """Rebuild unfinished runs from the state branch. It starts nothing."""
+    from nax_app.cli import host
+
+    host.restore(repo)
+
+
+@app.command(rich_help_panel=ON_SERVER)
+def audit(
+    repo: Annotated[str, typer.Argument(help="owner/name")],
+    shape: Annotated[Literal["table", "json", "csv"], typer.Option("--format", help="How to print it.")] = "table",
+    branch: Annotated[str | None, typer.Option(help="By default, the repository's state branch.")] = None,
+    run: Annotated[str | None, typer.Option(help="Only the run with this id.")] = None,
+) -> None:
+    """Check the records on a state branch, and print who decided what."""
+    from nax_app.cli import host
+
+    host.audit(repo, branch, run, shape)
+
+
+@app.command(rich_help_panel=ON_SERVER)
+def record_key() -> None:
+    """Print the key that signs records and cards, to keep it as NAX_RECORD_KEY."""
+    from nax_app.cli.host import configured_settings
+
+    typer.echo(configured_settings().signing_key)
+
+
+@app.command(rich_help_panel=WRITING_FLOWS)
+def validate(
+    folder: Annotated[
+        Path, typer.Argument(help="The top folder of a repository.", exists=True, file_okay=False)
+    ] = Path(),
+) -> None:
+    """Check the settings and flows, and the workflows that they name. It needs no server."""
+    from nax_app.cli.validate import validate_folder
+
+    validate_folder(folder)
+
+
+@app.command(rich_help_panel=WRITING_FLOWS)
+def graph(flow: Annotated[str, typer.Argument(help="The flow's folder name.")]) -> None:
+    """Print a flow of the current folder as a Mermaid diagram."""
+    from nax_app.cli.validate import print_graph
+
+    print_graph(flow)
+
+
+@app.command(rich_help_panel=WRITING_FLOWS)
+def schema(
+    kind: Annotated[Literal["flow", "settings"], typer.Argument(help="A flow file, or .github/nax.yml.")],
+) -> None:
+    """Print a JSON Schema, with which an editor completes and checks a file."""
+    import json
+
+    from nax_app.core.flows.schemas import flow_schema, settings_schema
+
+    print(json.dumps(flow_schema() if kind == "flow" else settings_schema(), indent=2))
+
+
+@app.command(rich_help_panel=ON_SERVER)
+def doctor(
+    repo: Annotated[str | None, typer.Argument(help="owner/name, to check that repository too.")] = None,
+) -> None:
+    """Check the server's settings and the App on GitHub, and say how to fix what is wrong."""
+    from nax_app.cli import host
+
+    host.doctor(repo)
+
+
+@notify_app.command("test")
+def send_samples(
+    repo: Annotated[
+        str | None,
+        typer.Argument(help="owner/name, read through the App on the server's host. By default, the current folder."),
+    ] = None,
+) -> None:
+    """Send a sample to each channel that the flows and settings name."""
+    from nax_app.cli import notify
+
+    notify.send(repo)
+
+
+@app.command(rich_help_panel=LOCAL)
+def run(
+    flow: Annotated[str, typer.Argument(help="The flow's folder name. Leave it out to list the flows.")] = "",
+    context: Annotated[list[str] | None, typer.Argument(help="Text that every agent of the run gets.")] = None,
+    inputs: Annotated[
+        list[str] | None, typer.Option("--input", metavar="KEY=VALUE", help="An input of the run. May be repeated.")
+    ] = None,
+) -> None:
+    """Run a flow here, until it ends or needs a person."""
+    from nax_app.cli.local import commands, errors
+
+    with errors.explained():
+        commands.start(flow, " ".join(context or ()), inputs or [])
+
+
+@app.command(rich_help_panel=LOCAL)
+def resume(
+    run: Annotated[str | None, typer.Argument(help="A run's id. By default, the only unfinished run.")] = None,
+    reply: Annotated[
+        list[str] | None,
+        typer.Option(help='Answer without a prompt, as in a comment: "approve Only the README". May be repeated.'),
+    ] = None,
+) -> None:
+    """Answer a local run that waits, or go on with one that was interrupted or failed."""
+    from nax_app.cli.local import commands, errors
+
+    with errors.explained():
+        commands.resume(run, reply or [])
+
+
+@app.command(rich_help_panel=LOCAL)
+def status(
+    run: Annotated[str | None, typer.Argument(help="A run's id. By default, all runs are listed.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Show where local runs stand."""
+    from nax_app.cli.local import commands, errors
+
+    with errors.explained():
+        commands.status(run, as_json)
+
+
+@app.command(rich_help_panel=ANSWERING)
+def login(server: Server = None) -> None:
+    """Sign in to a server with your GitHub account."""
+    from nax_app.cli.remote import errors
+    from nax_app.cli.remote.login import sign_in
+
+    with errors.explained():
+        sign_in(server)
+
+
+@app.command(rich_help_panel=ANSWERING)
+def logout(server: Server = None) -> None:
+    """End the session, here and on the server."""
+    from nax_app.cli.remote import errors
+    from nax_app.cli.remote.login import sign_out
+
+    with errors.explained():
+        sign_out(server)
+
+
+@app.command(rich_help_panel=ANSWERING)
+def inbox(
+    everything: Annotated[bool, typer.Option("--all", help="Every step that you can read, waiting or ended.")] = False,
+    answered: Annotated[bool, typer.Option("--answered", help="The steps that you have answered.")] = False,
+    overdue: Annotated[bool, typer.Option("--overdue", help="Only steps that wait past their deadline.")] = False,
+    limit: Annotated[int, typer.Option(min=1, max=200, help="How many to list.")] = 20,
+    offset: Annotated[int, typer.Option(min=0, help="How many to skip.")] = 0,
+    as_json: AsJson = False,
+    server: Server = None,
+) -> None:
+    """List what is waiting on you."""
+    from nax_app.cli.remote import commands, errors
+
+    with errors.explained(as_json):
+        commands.inbox(server, commands.wanted(everything, answered, overdue, limit, offset), as_json)
+
+
+@app.command(rich_help_panel=ANSWERING)
+def show(target: Target, as_json: AsJson = False, server: Server = None) -> None:
+    """Show what a step asks and how to answer it, or a run's timeline."""
+    from nax_app.cli.remote import commands, errors
+
+    with errors.explained(as_json):
+        commands.show(server, target, as_json)
+
+
+@app.command(rich_help_panel=ANSWERING)
+def respond(
+    target: Target,
+    reply: Annotated[
+        list[str] | None, typer.Argument(help="A command as in a comment: approve Only the README")
+    ] = None,
+    operator: Annotated[bool, typer.Option("--operator", help="Answer on the server's host, with no sign-in.")] = False,
+    as_json: AsJson = False,
+    server: Server = None,
+) -> None:
+    """Answer a waiting step, or stop or retry a run."""
+    typed = " ".join(reply or ())
+    if operator:
+        if as_json:
+            fail("--json does not go with --operator.", 2)
+        from nax_app.cli.host import respond as respond_as_operator
+
+        respond_as_operator(target, typed)
+        return
+    from nax_app.cli.remote import commands, errors
+
+    with errors.explained(as_json):
+        commands.respond(server, target, typed, as_json)
+
+
+@app.command(rich_help_panel=IN_JOB)
+def work(server: JobServer, ticket: Ticket) -> None:
+    """Claim a ticket, run its agents, and report what they did."""
+    from nax_app.runner import job
+
+    with _failing_in_one_line():
+        job.work_on(server, ticket)
+
+
+@app.command(rich_help_panel=IN_JOB)
+def start(
+    flow: Annotated[str, typer.Argument(help="The flow's folder name.")],
+    server: JobServer,
+    issue: Annotated[str, typer.Option(help="The issue or pull request to wait on. By default, a new issue.")] = "",
+    inputs: Annotated[
+        list[str] | None, typer.Option("--input", metavar="KEY=VALUE", help="Shown on the card. May be repeated.")
+    ] = None,
+    attach: Annotated[list[Path] | None, typer.Option(help="A text file to show and commit. May be repeated.")] = None,
+    key: Annotated[str, typer.Option(help="Cancel the older runs that have the same flow and key.")] = "",
+) -> None:
+    """Start a flow from this job, and end the job without waiting."""
+    from nax_app.runner import gate
+
+    with _failing_in_one_line():
+        gate.start(server, flow, issue, inputs or [], attach or [], key)
+
+
+@app.command(rich_help_panel=IN_JOB)
+def verify(server: JobServer, ticket: Ticket) -> None:
+    """Fail unless the App dispatched this job after its gate, and output what was approved."""
+    from nax_app.runner import gate
+
+    with _failing_in_one_line():
+        gate.verify(server, ticket)
+
+
+@contextmanager
+def _failing_in_one_line() -> Iterator[None]:
+    from nax_app.runner import actions
+    from nax_app.runner.client import JobError
+
+    try:
+        yield
+    except JobError as error:
+        actions.annotate("error", str(error))
+        raise typer.Exit(1) from None

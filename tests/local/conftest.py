@@ -3,7 +3,7 @@ import os
 import pytest
 from local_project import LocalProject
 
-from nax_app.cli.local import resuming
+from nax_app.cli.local import commands
 
 
 @pytest.fixture
@@ -26,4 +26,4 @@ def project(tmp_path, monkeypatch):
 
 @pytest.fixture
 def terminal(monkeypatch):
-    monkeypatch.setattr(resuming, "at_a_terminal", lambda: True)
+    monkeypatch.setattr(commands, "at_a_terminal", lambda: True)

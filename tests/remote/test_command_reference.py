@@ -41,5 +41,5 @@ def test_the_page_lists_every_exit_status():
 
 def test_help_loads_little_and_the_remote_commands_none_of_the_servers_stack():
     assert not loaded_by("nax_app.cli.main") & {*SERVERS_STACK, "httpx", "pydantic"}
-    commands = (f"nax_app.cli.remote.{name}" for name in ("signing_in", "listing", "showing", "responding"))
+    commands = (f"nax_app.cli.remote.{name}" for name in ("login", "commands"))
     assert not loaded_by(*commands) & SERVERS_STACK

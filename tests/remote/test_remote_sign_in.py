@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from nax_app.cli.remote import device_flow
+from nax_app.cli.remote import login
 from nax_app.cli.remote.errors import RemoteError
 from nax_app.text.api_models import LoginInfo
 
@@ -70,9 +70,9 @@ def poll(world, monkeypatch):
             slept.append(seconds)
             pass_time(slept)
 
-        monkeypatch.setattr(device_flow, "time", SimpleNamespace(sleep=sleep, monotonic=lambda: sum(slept)))
+        monkeypatch.setattr(login, "time", SimpleNamespace(sleep=sleep, monotonic=lambda: sum(slept)))
         app = LoginInfo(client_id=world.app.client_id, github_url=world.github.url)
-        await asyncio.to_thread(lambda: device_flow.wait_for_token(app, device_flow.request_code(app)))
+        await asyncio.to_thread(lambda: login.wait_for_token(app, login.request_code(app)))
         return slept
 
     return poll

@@ -1,7 +1,7 @@
 """A second repository, where steps of every kind are already waiting, so that the inbox is worth opening."""
 
 from nax_app.cli.demo import shop
-from nax_app.cli.demo.stage import Stage
+from nax_app.cli.demo.setup import Stage
 
 SPAN_SECONDS = 5 * 3600
 

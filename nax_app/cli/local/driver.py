@@ -1,17 +1,30 @@
-"""The loop of a local run: decide, save, then do what the new state asks for."""
+"""Drives a local run: applies each event, saves the run, runs its agents and notifies its channels."""
 
+import asyncio
+import os
+import shlex
+import signal
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
+from pathlib import Path
 
 from nax_app.cli import git
-from nax_app.cli.local import notifying, screen, supervising
+from nax_app.cli.local import screen
+from nax_app.cli.local.errors import LocalError
 from nax_app.cli.local.records import Records
 from nax_app.core.flows.flow import WorkflowStep
-from nax_app.core.rules import events, machine
+from nax_app.core.flows.notify import DiscordChannel, WebhookChannel
+from nax_app.core.job_protocol import JobReport, Work
+from nax_app.core.rules import announcements, events, machine
 from nax_app.core.rules.machine import Decision
 from nax_app.core.state.run import Run
 from nax_app.notify import desktop
+from nax_app.runner.agents import Log, run_agents
 from nax_app.text import local, prompts
 from nax_app.text.markdown import printable
+from nax_app.text.notifications import Notification, notification_for
 
 
 def now() -> datetime:
@@ -41,7 +54,7 @@ class Driver:
         self.run = machine.decide(run, events.Recorded(len(run.log)), events.Facts(), now()).run
         for entry in decision.entries:
             screen.say(local.progress(run, entry))
-        notifying.announce(decision)
+        announce(decision)
 
     def advance(self) -> None:
         """Runs steps until the run waits, fails or ends."""
@@ -52,7 +65,7 @@ class Driver:
                 continue
             screen.say(f"\n{step.name}", "bold")
             work = prompts.work_for(self.run, job, self.texts)
-            report, texts = supervising.run_step(work, self.records.root, screen.log).as_event(ticket, None)
+            report, texts = run_step(work, self.records.root, screen.log).as_event(ticket, None)
             self.texts |= texts
             self.apply(report)
 
@@ -60,3 +73,69 @@ class Driver:
         run = self.run
         if run.open_ask and not run.is_waiting_without_card:
             desktop.notify("nax-app", printable(f"{run.flow.name} is {local.standing(run)}"))
+
+
+def run_step(work: Work, folder: Path, log: Log) -> JobReport:
+    with _tethered(work) as tethered:
+        return asyncio.run(_until_signalled(tethered, folder, log))
+
+
+async def _until_signalled(work: Work, folder: Path, log: Log) -> JobReport:
+    agents = asyncio.create_task(run_agents(work, folder, log))
+    received: list[int] = []
+
+    def interrupt(number: int) -> None:
+        if not received:  # a second cancellation would cut short the killing of the agents
+            agents.cancel()
+        received.append(number)
+
+    under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    for number in (signal.SIGINT, signal.SIGTERM, *(() if under_nohup else (signal.SIGHUP,))):
+        asyncio.get_running_loop().add_signal_handler(number, interrupt, number)
+    try:
+        return JobReport(turns=await agents)
+    except asyncio.CancelledError:
+        said = f"Interrupted. Finished steps are saved. To run `{work.step_id}` again:  nax-app resume {work.run_id}"
+        raise LocalError(said, 128 + received[0]) from None
+
+
+@contextmanager
+def _tethered(work: Work) -> Iterator[Work]:
+    """No handler sees `kill -9`. So a watcher in each agent's own process group reads a pipe that only this
+    process writes to, and kills that group when the pipe closes."""
+    with tempfile.TemporaryDirectory(prefix="nax-") as scratch:
+        path = f"{scratch}/tether"
+        os.mkfifo(path)
+        pipe = shlex.quote(path)
+        # Being a writer for a moment keeps the watcher from blocking in `open` if this process is already gone.
+        watcher = f"(exec 4<>{pipe} 3<{pipe} 4>&-; {{ read -r _ <&3; kill -s KILL 0; }} &) >/dev/null 2>&1"
+        turns = [turn.model_copy(update={"command": f"{watcher}; {turn.command}"}) for turn in work.turns]
+        with open(path, "r+b", buffering=0):
+            yield work.model_copy(update={"turns": turns})
+
+
+_Message = tuple[str, WebhookChannel | DiscordChannel, Notification]
+
+
+def announce(decision: Decision) -> None:
+    run = decision.run
+    messages = [
+        (channel, target, notification_for(run, position, None, None))
+        for position, entry in decision.numbered_entries
+        for channel, target, _ in announcements.listeners(run, entry)
+        if isinstance(target, WebhookChannel | DiscordChannel)
+    ]
+    if messages:
+        asyncio.run(_send(messages))
+
+
+async def _send(messages: list[_Message]) -> None:
+    from nax_app.notify.channel import ChannelError, Earlier
+    from nax_app.notify.factory import ChannelFactory, new_session
+
+    async with new_session() as session:
+        for channel, target, told in messages:
+            try:
+                await ChannelFactory(session, os.environ).open(target).send(told, Earlier())
+            except ChannelError as error:
+                screen.say(f"The {channel} channel was not told. {error}", "yellow")

@@ -1,18 +1,63 @@
-"""Calls to the server's REST API. Whatever goes wrong comes out as a `RemoteError`."""
+"""The client of the server's REST API, and its saved sessions. Every failure is raised as a `RemoteError`."""
 
 import os
 import re
+import tempfile
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TypeVar
 from urllib.parse import quote
 
 import httpx
+import platformdirs
 from pydantic import BaseModel, ValidationError
 
-from nax_app.cli.local.errors import NOT_FOUND, USAGE
-from nax_app.cli.remote import saved
+from nax_app.cli.local.errors import FAILED, NOT_FOUND, USAGE
 from nax_app.cli.remote.errors import NOT_SIGNED_IN, UNREACHABLE, RemoteError
+from nax_app.core.model import Model
 from nax_app.text import api_models as api
+
+
+class SavedSessions(Model):
+    """What `login` stores on this machine: a session key for each server, and the server that was used last."""
+
+    server: str | None = None
+    sessions: dict[str, str] = {}
+
+
+def _sessions_path() -> Path:
+    return platformdirs.user_config_path("nax-app", appauthor=False) / "sessions.json"
+
+
+def load_sessions() -> SavedSessions:
+    try:
+        return SavedSessions.model_validate_json(_sessions_path().read_bytes())
+    except (FileNotFoundError, NotADirectoryError, ValidationError):  # signing in again replaces a damaged file
+        return SavedSessions()
+    except OSError as error:
+        raise RemoteError(FAILED, "CONFIG_UNUSABLE", f"Cannot read {_sessions_path()}: {error.strerror}.") from None
+
+
+def save_session(server: str, key: str) -> None:
+    _write_sessions(SavedSessions(server=server, sessions=load_sessions().sessions | {server: key}))
+
+
+def forget_session(server: str) -> None:
+    saved = load_sessions()
+    saved.sessions.pop(server, None)
+    _write_sessions(saved)
+
+
+def _write_sessions(saved: SavedSessions) -> None:
+    try:
+        _sessions_path().parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # A temporary file has mode 0600 from the start, and the rename leaves no half-written one.
+        with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=_sessions_path().parent, delete=False) as file:
+            file.write(saved.model_dump_json(indent=2))
+        Path(file.name).replace(_sessions_path())
+    except OSError as error:
+        raise RemoteError(FAILED, "CONFIG_UNUSABLE", f"Cannot write {_sessions_path()}: {error.strerror}.") from None
+
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -21,7 +66,7 @@ TIMEOUT = httpx.Timeout(60, connect=10)
 
 def server_address(given: str | None) -> str:
     """In one spelling, since keys are saved by it."""
-    typed = (given or saved.load().server or "").strip()
+    typed = (given or load_sessions().server or "").strip()
     if not typed:
         raise RemoteError(NOT_SIGNED_IN, "UNAUTHENTICATED", "No server is known. Run `nax-app login --server URL`.")
     try:
@@ -45,7 +90,7 @@ class Client:
     @classmethod
     def signed_in(cls, given_server: str | None) -> "Client":
         server = server_address(given_server)
-        token = os.environ.get("NAX_TOKEN", "").strip() or saved.load().sessions.get(server)
+        token = os.environ.get("NAX_TOKEN", "").strip() or load_sessions().sessions.get(server)
         if not token:
             message = f"You are not signed in to {server}. Run `nax-app login --server {server}`."
             raise RemoteError(NOT_SIGNED_IN, "UNAUTHENTICATED", message)

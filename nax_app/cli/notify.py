@@ -1,4 +1,4 @@
-"""Sends a sample to each configured channel, and says how it went."""
+"""`nax-app notify test` sends a sample to each configured channel and prints the result."""
 
 import asyncio
 from collections.abc import Callable

@@ -1,18 +1,63 @@
-"""`nax-app show`. Texts are not rendered as Markdown, which could hide part of what is being judged."""
+"""`nax-app inbox`, `show` and `respond`."""
 
 from rich.console import Console
 
-from nax_app.cli.local.screen import framed, rows, say
-from nax_app.cli.remote import replies, wording
+from nax_app.cli.local.errors import USAGE
+from nax_app.cli.local.screen import framed, rows, say, typed
+from nax_app.cli.remote import wording
 from nax_app.cli.remote.client import Client
-from nax_app.cli.remote.errors import print_json
+from nax_app.cli.remote.errors import CONFLICT, INVALID, RemoteError, print_json
+from nax_app.core import commands
 from nax_app.core.flows.approval import FormField
+from nax_app.core.refusals import Refusal
 from nax_app.core.rules.answers import are_numbered
 from nax_app.core.state.results import as_text
 from nax_app.core.state.run import run_id_in
 from nax_app.text import api_models as api
-from nax_app.text import usage
-from nax_app.text.markdown import listed, moment
+from nax_app.text import refusals, usage
+from nax_app.text.markdown import listed, moment, plain_text
+
+
+def wanted(everything: bool, answered: bool, overdue: bool, limit: int, offset: int) -> api.StepFilter:
+    return api.StepFilter(
+        status="ALL" if everything or answered else "PENDING",
+        actionable=not (everything or answered),
+        answered_by_me=answered,
+        overdue=overdue,
+        sort="due" if overdue else "newest",
+        limit=limit,
+        offset=offset,
+    )
+
+
+def inbox(server: str | None, asked: api.StepFilter, as_json: bool) -> None:
+    found = Client.signed_in(server).steps(asked)
+    if as_json:
+        print_json(found)
+        return
+    total, skipped = found.meta.total if found.meta else len(found.data), asked.offset or 0
+    if not found.data:
+        say(f"--offset {skipped} is past the end: there are {total}." if total else _nothing(asked))
+        return
+    # Lines and not a table, which would fold the ids that are there to be copied.
+    for step in found.data:
+        say(f"{step.id}  {wording.one_line(step.title)}", "bold")
+        say(f"  {wording.place(step.run)}")
+        say(f"  {step.kind.capitalize()}, asked {moment(step.requested_at)}")
+        say(f"  {wording.sentence(wording.standing(step))}\n", "red" if step.overdue else "")
+    if (reached := skipped + len(found.data)) < total:
+        say(f"{skipped + 1} to {reached} of {total}. For more, add `--offset {reached}`.")
+    say(f"To see one:  `nax-app show {found.data[0].id}`")
+
+
+def _nothing(asked: api.StepFilter) -> str:
+    if asked.overdue:
+        return "Nothing is overdue." if not asked.actionable else "Nothing that waits on you is overdue."
+    if asked.answered_by_me:
+        return "You have answered nothing yet."
+    if asked.actionable:
+        return "Nothing is waiting on you. `nax-app inbox --all` lists every step."
+    return "There are no steps in the repositories that you can read."
 
 
 def show(server: str | None, target: str, as_json: bool) -> None:
@@ -82,7 +127,7 @@ def _show_step(step: api.HumanStep) -> None:
     for warning in step.warnings:
         say(warning, "yellow")
     if step.actionable:
-        _show_commands(step.id, replies.suggested(step))
+        _show_commands(step.id, wording.suggested(step))
     elif step.status == "PENDING":
         who = listed(step.approvers, "or") if step.approvers else f"someone with {step.permission} access"
         say(f"\nThis is not waiting on you. Who may answer: {who}.")
@@ -115,3 +160,50 @@ def _show_commands(target: str, offered: list[tuple[str, str]]) -> None:
     for reply, meaning in offered:
         say(f"  nax-app respond {target} {reply}", "cyan")
         say(meaning and f"      {meaning}", "dim")
+
+
+def respond(server: str | None, target: str, reply: str, as_json: bool) -> None:
+    target, reply = typed(target), typed(reply)
+    hint = f"`nax-app show {target}` lists the replies."
+    if not reply.strip():  # an empty variable in a script must not pass for success
+        raise RemoteError(USAGE, "USAGE", f"Give a reply, such as `approve`. {hint}")
+    command = commands.parse_reply(reply)
+    if isinstance(command, Refusal):
+        said = wording.for_this_terminal(plain_text(refusals.explain(command)), target)
+        raise RemoteError(INVALID, "INVALID_ACTION", said)
+    if command.verb in ("status", "help"):
+        show(server, target, as_json)
+        return
+    try:
+        done = _send(Client.signed_in(server), target, command, reply)
+    except RemoteError as error:
+        said = wording.for_this_terminal(str(error), target)
+        raise error.reworded(f"{said} {hint}" if error.detail.code == "INVALID_ACTION" else said) from None
+    if as_json:
+        print_json(done)
+    elif isinstance(done, api.OneRun):
+        show_standing(done.data)
+    else:
+        say(wording.for_this_terminal(done.data.message, done.data.id) or "Done.")
+
+
+def _send(client: Client, target: str, command: commands.Command, reply: str) -> api.OneAccepted | api.OneRun:
+    if command.verb == "retry":
+        return client.retry(run_id_in(target) or target)
+    if run_id_in(target):
+        return client.respond(target, reply)
+    if command.verb == "stop":
+        return client.stop(target, command.text)
+    return client.respond(_only_step(client.run(target).data), reply)
+
+
+def _only_step(run: api.RunDetail) -> str:
+    """Even one that has ended: the server's refusal then says who decided it."""
+    steps = [visit.human_step.id for visit in run.timeline if visit.human_step]
+    if len(steps) == 1:
+        return steps[0]
+    if steps:  # the newest may have replaced, or followed, the one that they read
+        advice = f"Read `nax-app show {steps[-1]}`, and answer with that id."
+        raise RemoteError(CONFLICT, "AMBIGUOUS_STEP", f"The run has asked more than once. {advice}")
+    standing = wording.RUN_STANDINGS[run.status]
+    raise RemoteError(CONFLICT, "NOT_WAITING", f"The run has asked nothing of a person. Its status is: {standing}.")

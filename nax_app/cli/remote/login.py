@@ -1,5 +1,10 @@
-"""GitHub's device flow: the person enters a code in a browser while this waits for their token."""
+"""`nax-app login` and `logout`.
 
+In GitHub's device flow, the person enters a code in a browser while the command polls for their token. The token is
+sent to the server, and only the server's session key is saved.
+"""
+
+import os
 import time
 from contextlib import suppress
 from typing import TypeVar
@@ -7,10 +12,12 @@ from typing import TypeVar
 import httpx
 from pydantic import BaseModel, Field, ValidationError
 
-from nax_app.cli.local.errors import FAILED
-from nax_app.cli.remote.client import TIMEOUT, cause_of
+from nax_app.cli.local.errors import FAILED, USAGE
+from nax_app.cli.local.screen import say
+from nax_app.cli.remote import client
+from nax_app.cli.remote.client import TIMEOUT, Client, cause_of, server_address
 from nax_app.cli.remote.errors import NOT_SIGNED_IN, UNREACHABLE, RemoteError
-from nax_app.text.api_models import LoginInfo
+from nax_app.text.api_models import LoginInfo, SessionRequest
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -98,3 +105,48 @@ def _post(app: LoginInfo, path: str, model: type[M], **form: str) -> M | _Refusa
         return model.model_validate_json(response.content)
     message = f"{app.github_url} does not answer as GitHub (HTTP {response.status_code})."
     raise RemoteError(UNREACHABLE, "UNREACHABLE", message)
+
+
+def sign_in(given_server: str | None) -> None:
+    if not (given_server or client.load_sessions().server):
+        raise RemoteError(USAGE, "USAGE", "Name the server: `nax-app login --server https://nax.example.com`.")
+    server = server_address(given_server)
+    url = httpx.URL(server)
+    if url.scheme == "http" and url.host not in ("localhost", "127.0.0.1", "::1"):
+        say(f"{server} is not encrypted: anyone on the way can read your sign-in.", "yellow")
+    app = Client(server).login_info()
+    code = request_code(app)
+    say(f"To sign in to {server}, open {code.verification_uri} and enter this code:")
+    say(f"\n    {code.user_code}\n", "bold")
+    say("Waiting for GitHub. Ctrl-C cancels.", "dim")
+    token = wait_for_token(app, code)
+    renewal = SessionRequest(refresh_token=token.refresh_token, expires_in=token.expires_in)
+    session = Client(server, token.access_token).open_session(renewal)
+    replaced = client.load_sessions().sessions.get(server)
+    client.save_session(server, session.token)
+    if replaced:
+        with suppress(RemoteError):  # it has most often ended already
+            Client(server, replaced).close_session()
+    say(f"Signed in as {session.login}. `nax-app inbox` lists what is waiting on you.")
+    _mention_the_override()
+
+
+def sign_out(given_server: str | None) -> None:
+    remembered = client.load_sessions()
+    server = server_address(given_server) if given_server else remembered.server
+    if server is None or server not in remembered.sessions:
+        say(f"You are not signed in to {server or 'any server'}.")
+    else:
+        client.forget_session(server)  # first, so that signing out of a server that is gone still works
+        try:
+            Client(server, remembered.sessions[server]).close_session()
+        except RemoteError as error:
+            if error.exit_status != NOT_SIGNED_IN:
+                raise error.reworded(f"The key is deleted here, but its session was not ended. {error}") from None
+        say(f"Signed out of {server}.")
+    _mention_the_override()
+
+
+def _mention_the_override() -> None:
+    if os.environ.get("NAX_TOKEN"):
+        say("NAX_TOKEN is set, and is used in place of any saved sign-in.", "yellow")

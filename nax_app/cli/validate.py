@@ -9,7 +9,7 @@ from nax_app.core.flows.repo_check import check_repo
 from nax_app.text import reports
 
 
-def validate(root: Path) -> None:
+def validate_folder(root: Path) -> None:
     with errors.explained():
         found = check_repo(sources.Disk(root))
     for line in reports.check_lines(found, root):
@@ -18,6 +18,6 @@ def validate(root: Path) -> None:
     raise typer.Exit(errors.FAILED if found.errors else 0)
 
 
-def graph(name: str) -> None:
+def print_graph(name: str) -> None:
     with errors.explained():
         print(reports.mermaid(sources.load(Path.cwd(), name).flow))

@@ -1,21 +1,64 @@
-"""`nax-app resume`."""
+"""`nax-app run`, `resume` and `status`."""
 
+import json
+import re
 import signal
 import sys
+import uuid
 from pathlib import Path
+from typing import Any
 
 import typer
 
-from nax_app.cli.local import listing, prompting, screen
-from nax_app.cli.local.driver import Driver
+from nax_app.cli import git
+from nax_app.cli.local import prompting, screen, sources
+from nax_app.cli.local.driver import Driver, now
 from nax_app.cli.local.errors import FAILED, NEEDS_AN_ANSWER, NOT_FOUND, USAGE, LocalError
 from nax_app.cli.local.records import Records
 from nax_app.cli.local.sources import Project
 from nax_app.core import commands
 from nax_app.core.commands import Command
+from nax_app.core.flows.names import ID_PATTERN
 from nax_app.core.refusals import Reason, Refusal
+from nax_app.core.rules import lifecycle
 from nax_app.core.rules.events import ACTION_OF_VERB, Respond, Retry, Stop, Tick
+from nax_app.core.rules.machine import Decision
+from nax_app.core.state import record, results
+from nax_app.core.state.run import Run
+from nax_app.core.state.values import Origin
+from nax_app.core.state.visits import Ask, Job
 from nax_app.text import local
+from nax_app.text.markdown import moment
+
+
+def start(flow: str, context: str, pairs: list[str]) -> None:
+    root, at = Path.cwd(), now()
+    origin = Origin(starter=git.user(root), at=at, via="local", context=screen.typed(context), inputs=_inputs(pairs))
+    source = sources.load(root, screen.typed(flow))
+    run_id = lifecycle.run_id(source.flow.id, origin.repo_id, uuid.uuid4().hex)
+    run = lifecycle.start(run_id, origin, source, git.head(root), None, at)
+    records = Records(root)
+    with records.locked(run.id):
+        driver = Driver(records, run, {})
+        driver.keep(Decision(None, run))
+        screen.say(local.recorded_as(origin.starter.login), "dim")
+        driver.advance()
+    screen.show_standing(driver.run)
+    driver.call_attention()
+    if driver.run.failure:
+        raise typer.Exit(FAILED)
+
+
+def _inputs(pairs: list[str]) -> dict[str, str]:
+    inputs: dict[str, str] = {}
+    for pair in map(screen.typed, pairs):
+        key, equals, value = pair.partition("=")
+        if not equals or not re.fullmatch(ID_PATTERN, key):
+            raise LocalError(f"`--input {pair}` is not KEY=VALUE with a key of letters, digits, `-` and `_`.", USAGE)
+        if key in inputs:
+            raise LocalError(f"The input `{key}` is given twice. Keep one.", USAGE)
+        inputs[key] = value
+    return inputs
 
 
 def resume(run_id: str | None, replies: list[str]) -> None:
@@ -55,7 +98,7 @@ def _only_unfinished(records: Records) -> str:
     if not ids:
         raise LocalError("There is no unfinished run here. Start one with `nax-app run <flow>`.", NOT_FOUND)
     if len(ids) > 1:
-        listing.show_list(records, ids)
+        show_list(records, ids)
         raise LocalError("Several runs are unfinished. Name one: `nax-app resume <run>`.", USAGE)
     return ids[0]
 
@@ -153,3 +196,72 @@ def _prompt_once(driver: Driver) -> bool:
     except Refusal as refusal:
         screen.say(local.explain(refusal), "red")
     return True
+
+
+def status(run_id: str | None, as_json: bool) -> None:
+    records = Records(Path.cwd())
+    if run_id:
+        records.require(run_id)
+        _show_one(records, records.load(run_id)[0], as_json)
+    elif as_json:
+        runs, damaged = _load_all(records, records.ids())
+        unreadable = [{"id": id_, "status": "unreadable", "error": error} for id_, error in damaged.items()]
+        typer.echo(json.dumps([*(_summary(records, run) for run in runs), *unreadable], indent=2))
+    elif ids := records.ids():
+        show_list(records, ids)
+    else:
+        screen.say("There are no runs here. Start one with `nax-app run <flow>`.")
+
+
+def show_list(records: Records, ids: list[str]) -> None:
+    runs, damaged = _load_all(records, ids)
+    screen.rows((run.id, moment(run.origin.at), local.standing(run, driven=records.is_driven(run.id))) for run in runs)
+    for error in damaged.values():
+        screen.say(error, "red")
+
+
+def _show_one(records: Records, run: Run, as_json: bool) -> None:
+    if as_json:
+        typer.echo(json.dumps(_summary(records, run), indent=2))
+        return
+    screen.say(f"Run {run.id}, started by {run.origin.starter.login} at {moment(run.origin.at)}")
+    screen.rows((f"{visit.number:02}", visit.step_id, local.outcome_of(visit)) for visit in run.visits)
+    screen.show_standing(run, driven=records.is_driven(run.id))
+    screen.say(local.deadline(run.open_ask) if run.open_ask else None)
+
+
+def _load_all(records: Records, ids: list[str]) -> tuple[list[Run], dict[str, str]]:
+    """The runs, oldest first, and what is wrong with the others: one damaged record must not hide the rest."""
+    runs, damaged = [], {}
+    for run_id in ids:
+        try:
+            runs.append(records.load(run_id)[0])
+        except LocalError as error:
+            damaged[run_id] = str(error)
+    return sorted(runs, key=lambda run: run.origin.at), damaged
+
+
+def _summary(records: Records, run: Run) -> dict[str, Any]:
+    current, ask = run.failure or run.open_ask or run.open_job, run.open_ask
+    return {
+        "id": run.id,
+        "flow": run.flow.id,
+        "status": run.status.value,
+        "inUse": records.is_driven(run.id),
+        "step": current.step_id if current else None,
+        "cause": run.failure.cause if run.failure else None,
+        "question": ask.question.text if ask and ask.question else None,
+        "replies": [reply for reply, _ in local.replies_for(ask)] if ask else [],
+        "path": record.folder_of(run.id),
+        "startedBy": run.origin.starter.login,
+        "startedAt": run.origin.at.isoformat(),
+        "visits": [_visit(visit) for visit in run.visits],
+    }
+
+
+def _visit(visit: Ask | Job) -> dict[str, Any]:
+    if isinstance(visit, Job):
+        files = [results.result_path(visit, agent) for agent in visit.results]
+        return {"step": visit.step_id, "outcome": visit.outcome, "files": files}
+    outcome = visit.artifact.status if visit.artifact else None
+    return {"step": visit.step_id, "outcome": outcome, "files": [record.artifact_path(visit)] if outcome else []}

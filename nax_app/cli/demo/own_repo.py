@@ -1,17 +1,29 @@
-"""`nax-app demo --repo`: plays the flows of someone's own folder, on a copy of it."""
+"""`nax-app demo --repo` plays the flows of the user's own folder, on a copy of it."""
 
+import os
 import re
 import shutil
+import stat
+import subprocess
+from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import yaml
 
 from nax_app.cli.console import fail, show_markdown
-from nax_app.cli.demo import own_answers, own_files, play
-from nax_app.cli.demo.narrator import Narrator
-from nax_app.cli.demo.stage import Stage, set_stage
+from nax_app.cli.demo import play
+from nax_app.cli.demo.play import Narrator
+from nax_app.cli.demo.setup import Stage, set_stage
 from nax_app.cli.local.errors import explained
 from nax_app.cli.local.sources import Project
+from nax_app.core.flows.approval import Approval, FormField
 from nax_app.core.flows.flow import Flow, HumanStep, WorkflowStep
 from nax_app.core.state.run import Run, Status
+from nax_app.core.state.visits import Ask
+from nax_app.sandbox import Repo
+from nax_app.sandbox.model.git import Entry
 from nax_app.store import runs
 from nax_app.store.tables import thread_key
 from nax_app.web import logs
@@ -44,9 +56,9 @@ async def play_folder(root: Path, once: bool) -> None:
     logs.configure("error")
     async with set_stage(name=f"{owner}/demo", files={}) as stage:
         with explained():
-            own_files.copy_into(stage.repo, root)
+            copy_into(stage.repo, root)
         for approval in approvals:
-            own_answers.give_access(stage.repo, approval)
+            give_access(stage.repo, approval)
         stage.agents_workflow, stage.has_real_workflows = project.settings.workflow, True
         stage.ticket_inputs = {
             step.workflow: name
@@ -64,7 +76,7 @@ class _Player:
     def __init__(self, stage: Stage, project: Project, flows: dict[str, Flow]) -> None:
         self._stage, self._flows = stage, flows
         self._narrator = Narrator(stage, project.settings.state_branch)
-        self._jobs = {name: own_files.starting_job(project.files.root, name, flow) for name, flow in flows.items()}
+        self._jobs = {name: starting_job(project.files.root, name, flow) for name, flow in flows.items()}
         for name, job in self._jobs.items():
             self._narrator.line("flow", f"{name}, started by {job.workflow if job else 'a comment'}", "green")
 
@@ -84,7 +96,7 @@ class _Player:
                 return "waiting; with `hitl.enabled: false`, no comment answers it"
             if sum(each.question is not None for each in run.asks) > _MOST_QUESTIONS:
                 return f"waiting; its agents asked more than {_MOST_QUESTIONS} questions"
-            move = own_answers.first_answer(ask)
+            move = first_answer(ask)
             if (ask.number, move) in tried:
                 return "waiting; its first answer was refused"
             tried.add((ask.number, move))
@@ -97,7 +109,7 @@ class _Player:
         while True:
             run = await self._run()
             ask = run.open_ask if run else None
-            suggestion = ": ".join(own_answers.first_answer(ask)) if ask else next(iter(unplayed), "")
+            suggestion = ": ".join(first_answer(ask)) if ask else next(iter(unplayed), "")
             typed = await play.prompt(self._stage, self._narrator, suggestion)
             if not typed:
                 return
@@ -144,3 +156,111 @@ class _Player:
 
 def _plain(text: str) -> str:
     return re.sub(r"\$\{\{.*?\}\}", _STAND_IN, text)
+
+
+_SAMPLES = {"text": "demo", "number": "1", "boolean": "yes"}
+
+
+def voters(approval: Approval) -> list[str]:
+    """Enough people to pass the gate. None is mia, who starts the runs, unless the flow names her."""
+    if approval.approvers:
+        members = (member for team in approval.named_teams for member in _members(team, approval))
+        return [*sorted(approval.named_users, key=lambda login: login == "mia"), *members]
+    others = [f"{approval.permission}-{number}" for number in range(1, approval.votes_needed + 1)]
+    return ["noor", *others[1:]] if approval.permission == "write" else others
+
+
+def give_access(repo: Repo, approval: Approval) -> None:
+    for team in approval.named_teams:
+        repo.github.team(team, _members(team, approval))
+    for login in voters(approval):
+        repo.grant(login, approval.permission)
+
+
+def _members(team: str, approval: Approval) -> list[str]:
+    size = 1 if approval.count == "all" else approval.votes_needed
+    return [f"{team.partition('/')[2]}-{number}" for number in range(1, size + 1)]
+
+
+def first_answer(ask: Ask) -> tuple[str, str]:
+    """Who comments next, and what."""
+    if ask.question:
+        return "mia", f"/nax answer {next(iter(ask.question.options), 'Use your judgment.')}"
+    approval, voted = ask.approval, {vote.by.lower() for vote in ask.votes}
+    login = next((login for login in voters(approval) if login.lower() not in voted), "noor")
+    if options := approval.options:
+        # On a return to the step it takes the next option, or a first one that leads back would never end.
+        return login, f"/nax choose {options[(ask.round - 1) % len(options)].value}"
+    if len(ask.checked) < len(approval.required or ()):
+        return login, "/nax check all"
+    if approval.mode in ("input", "review"):
+        return login, "\n".join(["/nax submit", *(f"{each.key}: {_sample(each)}" for each in approval.fields or ())])
+    return login, "/nax approve"
+
+
+def _sample(field: FormField) -> str:
+    if field.default:
+        return field.default if isinstance(field.default, str) else ", ".join(field.default)
+    return field.options[0] if field.options else _SAMPLES[field.type]
+
+
+_MOST_BYTES = 200 * 1024 * 1024
+
+
+@dataclass(frozen=True)
+class StartingJob:
+    workflow: str
+    branch: str
+    given: dict[str, Any] = field(default_factory=dict)  # the `with` of its step
+
+    def lines(self, name: str) -> list[str]:
+        return [line.strip() for line in str(self.given.get(name, "")).splitlines() if line.strip()]
+
+
+def copy_into(repo: Repo, root: Path) -> None:
+    """Commits the files as they are on disk, with their modes, since an agent may be a script among them."""
+    entries, size = {}, 0
+    for name in _not_ignored(root):
+        path = root / name
+        if path.is_symlink():
+            entries[name] = Entry(name, stat.S_IFLNK, repo.git.write_blob(os.readlink(path)))
+        elif path.is_file():
+            facts = path.stat()
+            if (size := size + facts.st_size) > _MOST_BYTES:
+                fail(f"The folder holds over {_MOST_BYTES >> 20} MB. Copy .github to an empty folder, and play that.")
+            mode = 0o100755 if facts.st_mode & stat.S_IXUSR else 0o100644
+            entries[name] = Entry(name, mode, repo.git.write_blob(path.read_bytes()))
+    tree, github = repo.git.write_tree(None, entries), repo.github
+    repo.set_branch("main", repo.git.write_commit(tree, [], "Your files", github.user("mia"), github.clock.stamp()))
+
+
+def _not_ignored(root: Path) -> list[str]:
+    listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--exclude=.venv", "--exclude=.nax")
+    with TemporaryDirectory() as empty:
+        options: tuple[str, ...] = ()
+        if not (root / ".git").exists():  # an empty repository elsewhere lets git read the .gitignore files
+            subprocess.run(["git", "init", "--quiet", "--bare", empty], check=True)
+            options = (f"--git-dir={empty}", "--work-tree=.")
+        listed = subprocess.run(["git", *options, *listing], cwd=root, capture_output=True, check=False)
+    if listed.returncode:
+        fail(f"git cannot list the files: {listed.stderr.decode(errors='replace').strip()}")
+    return [name for name in listed.stdout.decode(errors="replace").split("\0") if name]
+
+
+def starting_job(root: Path, name: str, flow: Flow) -> StartingJob | None:
+    """The job that starts the flow, or None if a comment does."""
+    branches = dict(entry.partition("@")[::2] for entry in flow.started_by or ())
+    for path in sorted((root / ".github" / "workflows").glob("*.y*ml")):
+        if not branches or path.name in branches:
+            for given in _inputs_of_steps(path):
+                if given.get("start") == name and "server" in given:
+                    return StartingJob(path.name, branches.get(path.name) or "main", given)
+    return next((StartingJob(workflow, branch or "main") for workflow, branch in branches.items()), None)
+
+
+def _inputs_of_steps(path: Path) -> list[dict[str, Any]]:
+    try:
+        jobs = yaml.load(path.read_bytes(), yaml.BaseLoader)["jobs"].values()
+        return [dict(step["with"]) for job in jobs for step in job.get("steps", ()) if "with" in step]
+    except (yaml.YAMLError, OSError, AttributeError, KeyError, TypeError, ValueError):  # GitHub would not run it either
+        return []
