@@ -1,13 +1,9 @@
 """How commands speak to the terminal."""
 
-from typing import NoReturn
+import json
 
 import typer
-
-
-def fail(message: str, code: int = 1) -> NoReturn:
-    typer.echo(f"nax-app: {message}", err=True)
-    raise typer.Exit(code)
+from pydantic import BaseModel
 
 
 def show_markdown(markdown: str, title: str | None = None, color: str = "blue") -> None:
@@ -25,3 +21,8 @@ def show_markdown(markdown: str, title: str | None = None, color: str = "blue") 
     console.print(
         Panel(rendered, title=Text(title), title_align="left", border_style=color, width=width) if title else rendered
     )
+
+
+def print_json(body: BaseModel) -> None:
+    # Unlike pydantic's encoder, this one escapes every terminal control character.
+    typer.echo(json.dumps(body.model_dump(mode="json"), indent=2))

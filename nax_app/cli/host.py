@@ -17,7 +17,8 @@ from rich.text import Text
 from sqlalchemy.exc import SQLAlchemyError
 
 from nax_app.cli import git
-from nax_app.cli.console import fail, show_markdown
+from nax_app.cli.console import show_markdown
+from nax_app.cli.errors import NOT_FOUND, USAGE, CliError
 from nax_app.core import commands
 from nax_app.core.health import Finding
 from nax_app.core.refusals import Refusal
@@ -41,23 +42,24 @@ T = TypeVar("T")
 
 
 @contextmanager
-def explained_errors() -> Iterator[None]:
+def host_errors() -> Iterator[None]:
+    """Turn a failure of the settings, the database, the network or GitHub into a `CliError`."""
     try:
         yield
     except (SettingsError, NewerDatabase, GitHubError) as error:
-        fail(str(error))
+        raise CliError(str(error)) from None
     except SQLAlchemyError as error:
         cause = getattr(error, "orig", error)
-        fail(f"The database cannot be opened: {cause}. Check NAX_DATABASE_URL and NAX_DATA_DIR.")
+        raise CliError(f"The database cannot be opened: {cause}. Check NAX_DATABASE_URL and NAX_DATA_DIR.") from None
     except OSError as error:
-        fail(f"{error}. Check NAX_HOST, NAX_PORT, NAX_DATA_DIR and NAX_DATABASE_URL.")
+        raise CliError(f"{error}. Check NAX_HOST, NAX_PORT, NAX_DATA_DIR and NAX_DATABASE_URL.") from None
 
 
 def configured_settings() -> Settings:
-    with explained_errors():
+    with host_errors():
         settings = load_settings()
     if not settings.has_credentials:
-        fail("There are no credentials here. Run this on the server's host, with its settings.")
+        raise CliError("There are no credentials here. Run this on the server's host, with its settings.")
     return settings
 
 
@@ -73,12 +75,14 @@ def with_services(action: Callable[[Services], Awaitable[T]]) -> T:
         finally:
             await services.close()
 
-    with explained_errors():
+    with host_errors():
         return asyncio.run(run())
 
 
 async def repo_named(services: Services, name: str) -> Repo:
-    return await installations.named(services.engine, name) or fail(f"The App is not installed on {name}.", 2)
+    if repo := await installations.named(services.engine, name):
+        return repo
+    raise CliError(f"The App is not installed on {name}.", USAGE)
 
 
 def restore(name: str | None) -> None:
@@ -93,7 +97,7 @@ def restore(name: str | None) -> None:
         return all_held
 
     if not with_services(act):
-        fail("Some records were refused, and nothing was taken from them.")
+        raise CliError("Some records were refused, and nothing was taken from them.")
 
 
 def audit(name: str, branch: str | None, run_id: str | None, shape: str) -> None:
@@ -102,15 +106,15 @@ def audit(name: str, branch: str | None, run_id: str | None, shape: str) -> None
         wanted = branch or await configured_branch(api)
         reader = await StateBranchReader.open(api, wanted, services.engine.options.record_keys)
         if reader is None:
-            fail(f"{name} has no branch {wanted}.", 2)
+            raise CliError(f"{name} has no branch {wanted}.", USAGE)
         if run_id and run_id not in await reader.folders():
-            fail(f"{wanted} has no run {run_id}.", 2)
+            raise CliError(f"{wanted} has no run {run_id}.", USAGE)
         return await read.audit(reader, run_id)
 
     lines = with_services(act)
     {"table": _as_table, "json": _as_json, "csv": _as_csv}[shape](lines)
     if bad := sum(bool(line.problem) for line in lines):
-        fail(f"Records that do not hold: {bad}.")
+        raise CliError(f"Records that do not hold: {bad}.")
 
 
 def _as_table(lines: list[Line]) -> None:
@@ -149,7 +153,7 @@ def respond(run_or_ask_id: str, reply: str) -> None:
     """With no reply, shows what is asked."""
     command = commands.parse_reply(reply) if reply else None
     if isinstance(command, Refusal):
-        fail(plain_text(refusals.explain(command)), 2)
+        raise CliError(plain_text(refusals.explain(command)), USAGE)
 
     async def act(services: Services) -> tuple[str, bool]:
         run, repo = await services.db.read(operator.find, run_or_ask_id)
@@ -163,15 +167,15 @@ def respond(run_or_ask_id: str, reply: str) -> None:
     try:
         said, done = with_services(act)
     except UnknownRun:
-        fail(f"There is no run or step {run_or_ask_id} in this server's database.", 4)
+        raise CliError(f"There is no run or step {run_or_ask_id} in this server's database.", NOT_FOUND) from None
     if not done:
-        fail(plain_text(said))
+        raise CliError(plain_text(said))
     show_markdown(said)
 
 
 def doctor(repo: str | None) -> None:
     if repo is not None and not re.fullmatch(r"[\w-]+/(?!\.+$)[\w.-]+", repo):
-        fail("Name the repository as owner/name.", 2)
+        raise CliError("Name the repository as owner/name.", USAGE)
     found = asyncio.run(_shown(examine(repo)))
     print(f"\n{reports.findings_summary(found)}")
     if repo is None:

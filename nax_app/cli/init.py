@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from nax_app.cli.console import fail
+from nax_app.cli.errors import USAGE, CliError
 
 if TYPE_CHECKING:
     from nax_app.core.flows.settings import RepoSettings
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 PLACEHOLDER = "OWNER/nax-app@main"
 _SHIPPED = Path(__file__).parents[1] / "templates"
 _FLOW_SCHEMA, _SETTINGS_SCHEMA = ".github/nax-schemas/flow.json", ".github/nax-schemas/settings.json"
-_USAGE = 2
 
 
 @dataclass(frozen=True)
@@ -77,10 +76,10 @@ def init(
     from nax_app.core.spelling import suggest
 
     if not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)+@[\w./+-]+", action, re.ASCII):
-        fail("--action takes owner/repo@ref, such as my-org/nax-app@ and a commit's full SHA.", _USAGE)
+        raise CliError("--action takes owner/repo@ref, such as my-org/nax-app@ and a commit's full SHA.", USAGE)
     name = template or _ask_which()
     if name not in TEMPLATES:
-        fail(f"There is no template {name!r}. {suggest(name, TEMPLATES)}", _USAGE)
+        raise CliError(f"There is no template {name!r}. {suggest(name, TEMPLATES)}", USAGE)
     chosen, root = TEMPLATES[name], Path.cwd()
     if git.ask(root, "rev-parse", "--show-prefix"):
         typer.echo("This is not the top of its repository, and GitHub reads `.github` only there.", err=True)
@@ -91,7 +90,7 @@ def init(
     except BrokenPipeError:  # as under `| head`, which Typer ends quietly
         raise
     except OSError as error:
-        fail(f"{error.filename} cannot be written: {error.strerror}.")
+        raise CliError(f"{error.filename} cannot be written: {error.strerror}.") from None
     typer.echo(_next_steps(chosen, action, branch))
 
 
@@ -123,7 +122,7 @@ def _settings(root: Path) -> "RepoSettings":
     try:
         return Project.at(root).settings
     except InvalidFile as invalid:
-        fail(f"Mend the settings first, as they say where flows go.\n{invalid}")
+        raise CliError(f"Mend the settings first, as they say where flows go.\n{invalid}") from None
 
 
 def _files(template: Template, settings: "RepoSettings", action: str, branch: str) -> list[_File]:

@@ -1,7 +1,7 @@
 """Declares every command. Each imports what it needs when it runs, so that `--help` and jobs start quickly."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Literal
@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import typer
 
 from nax_app.cli import init
-from nax_app.cli.console import fail
+from nax_app.cli.errors import USAGE, CliError, reporting_errors
 
 GETTING_STARTED, ON_SERVER, WRITING_FLOWS = "Getting started", "On the server", "Writing flows"
 LOCAL, ANSWERING, IN_JOB = "On your machine", "Answering", "In an Actions job"
@@ -31,25 +31,32 @@ app = typer.Typer(
 )
 notify_app = typer.Typer(help="Work with the channels that tell people.", no_args_is_help=True)
 app.add_typer(notify_app, name="notify", rich_help_panel=ON_SERVER)
-app.command(rich_help_panel=GETTING_STARTED)(init.init)
 
 
-@app.command(rich_help_panel=ON_SERVER)
+def _command(panel: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Declare a command under `panel` in the help, with its expected errors reported as messages."""
+    return lambda function: app.command(rich_help_panel=panel)(reporting_errors(function))
+
+
+_command(GETTING_STARTED)(init.init)
+
+
+@_command(ON_SERVER)
 def serve() -> None:
     """Run the App. With no credentials, print a link that creates it on GitHub."""
     import uvloop
 
-    from nax_app.cli.host import explained_errors
+    from nax_app.cli.host import host_errors
     from nax_app.web import logs, server
     from nax_app.web.settings import load_settings
 
-    with explained_errors():
+    with host_errors():
         settings = load_settings()
         logs.configure(settings.log_level)
         uvloop.run(server.serve(settings, typer.echo))
 
 
-@app.command(rich_help_panel=GETTING_STARTED)
+@_command(GETTING_STARTED)
 def demo(
     once: Annotated[bool, typer.Option("--once", help="Play the story without asking, then exit.")] = False,
     repo: Annotated[
@@ -67,7 +74,7 @@ def demo(
     asyncio.run(play_folder(repo.resolve(), once) if repo else play(once))
 
 
-@app.command(rich_help_panel=ON_SERVER)
+@_command(ON_SERVER)
 def restore(
     repo: Annotated[str | None, typer.Argument(help="owner/name; by default, every repository.")] = None,
 ) -> None:
@@ -77,7 +84,7 @@ def restore(
     host.restore(repo)
 
 
-@app.command(rich_help_panel=ON_SERVER)
+@_command(ON_SERVER)
 def audit(
     repo: Annotated[str, typer.Argument(help="owner/name")],
     shape: Annotated[Literal["table", "json", "csv"], typer.Option("--format", help="How to print it.")] = "table",
@@ -90,7 +97,7 @@ def audit(
     host.audit(repo, branch, run, shape)
 
 
-@app.command(rich_help_panel=ON_SERVER)
+@_command(ON_SERVER)
 def record_key() -> None:
     """Print the key that signs records and cards, to keep it as NAX_RECORD_KEY."""
     from nax_app.cli.host import configured_settings
@@ -98,7 +105,7 @@ def record_key() -> None:
     typer.echo(configured_settings().signing_key)
 
 
-@app.command(rich_help_panel=WRITING_FLOWS)
+@_command(WRITING_FLOWS)
 def validate(
     folder: Annotated[
         Path, typer.Argument(help="The top folder of a repository.", exists=True, file_okay=False)
@@ -110,7 +117,7 @@ def validate(
     validate_folder(folder)
 
 
-@app.command(rich_help_panel=WRITING_FLOWS)
+@_command(WRITING_FLOWS)
 def graph(flow: Annotated[str, typer.Argument(help="The flow's folder name.")]) -> None:
     """Print a flow of the current folder as a Mermaid diagram."""
     from nax_app.cli.validate import print_graph
@@ -118,7 +125,7 @@ def graph(flow: Annotated[str, typer.Argument(help="The flow's folder name.")]) 
     print_graph(flow)
 
 
-@app.command(rich_help_panel=WRITING_FLOWS)
+@_command(WRITING_FLOWS)
 def schema(
     kind: Annotated[Literal["flow", "settings"], typer.Argument(help="A flow file, or .github/nax.yml.")],
 ) -> None:
@@ -130,7 +137,7 @@ def schema(
     print(json.dumps(flow_schema() if kind == "flow" else settings_schema(), indent=2))
 
 
-@app.command(rich_help_panel=ON_SERVER)
+@_command(ON_SERVER)
 def doctor(
     repo: Annotated[str | None, typer.Argument(help="owner/name, to check that repository too.")] = None,
 ) -> None:
@@ -141,6 +148,7 @@ def doctor(
 
 
 @notify_app.command("test")
+@reporting_errors
 def send_samples(
     repo: Annotated[
         str | None,
@@ -153,7 +161,7 @@ def send_samples(
     notify.send(repo)
 
 
-@app.command(rich_help_panel=LOCAL)
+@_command(LOCAL)
 def run(
     flow: Annotated[str, typer.Argument(help="The flow's folder name. Leave it out to list the flows.")] = "",
     context: Annotated[list[str] | None, typer.Argument(help="Text that every agent of the run gets.")] = None,
@@ -162,13 +170,12 @@ def run(
     ] = None,
 ) -> None:
     """Run a flow here, until it ends or needs a person."""
-    from nax_app.cli.local import commands, errors
+    from nax_app.cli.local import commands
 
-    with errors.explained():
-        commands.start(flow, " ".join(context or ()), inputs or [])
+    commands.start(flow, " ".join(context or ()), inputs or [])
 
 
-@app.command(rich_help_panel=LOCAL)
+@_command(LOCAL)
 def resume(
     run: Annotated[str | None, typer.Argument(help="A run's id. By default, the only unfinished run.")] = None,
     reply: Annotated[
@@ -177,45 +184,39 @@ def resume(
     ] = None,
 ) -> None:
     """Answer a local run that waits, or go on with one that was interrupted or failed."""
-    from nax_app.cli.local import commands, errors
+    from nax_app.cli.local import commands
 
-    with errors.explained():
-        commands.resume(run, reply or [])
+    commands.resume(run, reply or [])
 
 
-@app.command(rich_help_panel=LOCAL)
+@_command(LOCAL)
 def status(
     run: Annotated[str | None, typer.Argument(help="A run's id. By default, all runs are listed.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Show where local runs stand."""
-    from nax_app.cli.local import commands, errors
+    from nax_app.cli.local import commands
 
-    with errors.explained():
-        commands.status(run, as_json)
+    commands.status(run, as_json)
 
 
-@app.command(rich_help_panel=ANSWERING)
+@_command(ANSWERING)
 def login(server: Server = None) -> None:
     """Sign in to a server with your GitHub account."""
-    from nax_app.cli.remote import errors
     from nax_app.cli.remote.login import sign_in
 
-    with errors.explained():
-        sign_in(server)
+    sign_in(server)
 
 
-@app.command(rich_help_panel=ANSWERING)
+@_command(ANSWERING)
 def logout(server: Server = None) -> None:
     """End the session, here and on the server."""
-    from nax_app.cli.remote import errors
     from nax_app.cli.remote.login import sign_out
 
-    with errors.explained():
-        sign_out(server)
+    sign_out(server)
 
 
-@app.command(rich_help_panel=ANSWERING)
+@_command(ANSWERING)
 def inbox(
     everything: Annotated[bool, typer.Option("--all", help="Every step that you can read, waiting or ended.")] = False,
     answered: Annotated[bool, typer.Option("--answered", help="The steps that you have answered.")] = False,
@@ -226,22 +227,20 @@ def inbox(
     server: Server = None,
 ) -> None:
     """List what is waiting on you."""
-    from nax_app.cli.remote import commands, errors
+    from nax_app.cli.remote import commands
 
-    with errors.explained(as_json):
-        commands.inbox(server, commands.wanted(everything, answered, overdue, limit, offset), as_json)
+    commands.inbox(server, commands.wanted(everything, answered, overdue, limit, offset), as_json)
 
 
-@app.command(rich_help_panel=ANSWERING)
+@_command(ANSWERING)
 def show(target: Target, as_json: AsJson = False, server: Server = None) -> None:
     """Show what a step asks and how to answer it, or a run's timeline."""
-    from nax_app.cli.remote import commands, errors
+    from nax_app.cli.remote import commands
 
-    with errors.explained(as_json):
-        commands.show(server, target, as_json)
+    commands.show(server, target, as_json)
 
 
-@app.command(rich_help_panel=ANSWERING)
+@_command(ANSWERING)
 def respond(
     target: Target,
     reply: Annotated[
@@ -255,18 +254,17 @@ def respond(
     typed = " ".join(reply or ())
     if operator:
         if as_json:
-            fail("--json does not go with --operator.", 2)
+            raise CliError("--json does not go with --operator.", USAGE)
         from nax_app.cli.host import respond as respond_as_operator
 
         respond_as_operator(target, typed)
         return
-    from nax_app.cli.remote import commands, errors
+    from nax_app.cli.remote import commands
 
-    with errors.explained(as_json):
-        commands.respond(server, target, typed, as_json)
+    commands.respond(server, target, typed, as_json)
 
 
-@app.command(rich_help_panel=IN_JOB)
+@_command(IN_JOB)
 def work(server: JobServer, ticket: Ticket) -> None:
     """Claim a ticket, run its agents, and report what they did."""
     from nax_app.runner import job
@@ -275,7 +273,7 @@ def work(server: JobServer, ticket: Ticket) -> None:
         job.work_on(server, ticket)
 
 
-@app.command(rich_help_panel=IN_JOB)
+@_command(IN_JOB)
 def start(
     flow: Annotated[str, typer.Argument(help="The flow's folder name.")],
     server: JobServer,
@@ -293,7 +291,7 @@ def start(
         gate.start(server, flow, issue, inputs or [], attach or [], key)
 
 
-@app.command(rich_help_panel=IN_JOB)
+@_command(IN_JOB)
 def verify(server: JobServer, ticket: Ticket) -> None:
     """Fail unless the App dispatched this job after its gate, and output what was approved."""
     from nax_app.runner import gate

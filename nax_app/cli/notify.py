@@ -4,9 +4,8 @@ import asyncio
 from collections.abc import Callable
 from pathlib import Path
 
-from nax_app.cli.console import fail
-from nax_app.cli.host import explained_errors, repo_named, with_services
-from nax_app.cli.local import errors
+from nax_app.cli.errors import CliError
+from nax_app.cli.host import host_errors, repo_named, with_services
 from nax_app.cli.local.sources import Project as Folder
 from nax_app.core.flows.notify import DiscordChannel, Project, SlackChannel, Target
 from nax_app.core.flows.settings import RepoSettings
@@ -24,21 +23,22 @@ from nax_app.web.settings import load_settings
 def send(repo_name: str | None) -> None:
     async def from_github(services: Services) -> int:
         api = services.engine.api(await repo_named(services, repo_name or ""))
-        checkout = await flow_loading.check_out(api) or fail(f"{repo_name} is empty.")
+        checkout = await flow_loading.check_out(api)
+        if checkout is None:
+            raise CliError(f"{repo_name} is empty.")
         flows = [await checkout.source(folder) for folder in (await checkout.folders()).values()]
         return await _try_each(
             checkout.settings, flows, lambda target: notifier.channel_for(services.engine, api, target)
         )
 
-    with errors.explained():
-        failures = with_services(from_github) if repo_name else asyncio.run(_from_folder(Folder.at(Path.cwd())))
+    failures = with_services(from_github) if repo_name else asyncio.run(_from_folder(Folder.at(Path.cwd())))
     if failures:
-        fail(f"Channels that were not reached: {failures}.")
+        raise CliError(f"Channels that were not reached: {failures}.")
 
 
 async def _from_folder(folder: Folder) -> int:
     flows = [folder.source(path) for path in folder.folders().values()]
-    with explained_errors():
+    with host_errors():
         settings = load_settings()
     async with new_session() as session:
         channels = settings.channels(session)
@@ -53,7 +53,7 @@ async def _try_each(
     blocks = [settings.notify, *(part.notify for source in flows for part in (source.flow, *source.flow.steps))]
     targets = dict.fromkeys(target for notify in blocks for target in notify.all_targets)
     if not targets:
-        fail("No flow or setting names a webhook, Discord, Slack or project channel. Add one under `notify`.")
+        raise CliError("No flow or setting names a webhook, Discord, Slack or project channel. Add one under `notify`.")
     failures = 0
     for target in targets:
         try:

@@ -7,9 +7,8 @@ from pathlib import Path
 
 import typer
 
-from nax_app.cli.local import errors as local
+from nax_app.cli import errors
 from nax_app.cli.main import app
-from nax_app.cli.remote import errors as remote
 
 PAGE = (Path(__file__).parents[2] / "docs" / "command-line.md").read_text()
 SERVERS_STACK = {"aiohttp", "sqlalchemy", "gidgethub", "alembic", "dulwich", "cryptography", "jinja2"}
@@ -35,8 +34,9 @@ def test_the_page_names_every_option_of_the_remote_commands():
 
 
 def test_the_page_lists_every_exit_status():
-    used = {value for name, value in vars(remote).items() if name.isupper() and isinstance(value, int)}
-    assert set(map(int, re.findall(r"^\| (\d) \|", PAGE, re.MULTILINE))) == {0, local.USAGE, *used}
+    used = {value for name, value in vars(errors).items() if name.isupper() and isinstance(value, int)}
+    used.remove(errors.NEEDS_AN_ANSWER)  # Only a local run exits with it.
+    assert set(map(int, re.findall(r"^\| (\d) \|", PAGE, re.MULTILINE))) == {0, *used}
 
 
 def test_help_loads_little_and_the_remote_commands_none_of_the_servers_stack():

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from nax_app.cli.errors import CliError
 from nax_app.cli.remote import login
-from nax_app.cli.remote.errors import RemoteError
 from nax_app.text.api_models import LoginInfo
 
 
@@ -93,5 +93,5 @@ async def test_polling_keeps_the_interval_slows_down_when_told_and_outlasts_a_lo
 
 async def test_polling_ends_with_the_codes_life_even_if_github_does_not_say_so(world, poll):
     world.github.device_interval = 400
-    with pytest.raises(RemoteError, match="has expired"):
+    with pytest.raises(CliError, match="has expired"):
         await poll(lambda _: None)

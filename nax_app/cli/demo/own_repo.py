@@ -12,11 +12,11 @@ from typing import Any
 
 import yaml
 
-from nax_app.cli.console import fail, show_markdown
+from nax_app.cli.console import show_markdown
 from nax_app.cli.demo import play
 from nax_app.cli.demo.play import Narrator
 from nax_app.cli.demo.setup import Stage, set_stage
-from nax_app.cli.local.errors import explained
+from nax_app.cli.errors import CliError
 from nax_app.cli.local.sources import Project
 from nax_app.core.flows.approval import Approval, FormField
 from nax_app.core.flows.flow import Flow, HumanStep, WorkflowStep
@@ -41,22 +41,22 @@ _MOST_QUESTIONS = 5  # a real agent is paid for each turn
 
 
 async def play_folder(root: Path, once: bool) -> None:
-    with explained():
-        project = Project.at(root)
-        found = {name: project.source(folder).flow for name, folder in sorted(project.folders().items())}
+    project = Project.at(root)
+    found = {name: project.source(folder).flow for name, folder in sorted(project.folders().items())}
     flows = {name: flow for name, flow in found.items() if not flow.disabled}
     if not flows:
-        fail(f"{root} has no flow to play in {', '.join(project.settings.flows_dirs)}. `nax-app init` writes one.")
+        raise CliError(
+            f"{root} has no flow to play in {', '.join(project.settings.flows_dirs)}. `nax-app init` writes one."
+        )
     if not shutil.which("git"):
-        fail("The demo needs git on the PATH.")
+        raise CliError("The demo needs git on the PATH.")
     steps = [step for flow in flows.values() for step in flow.steps]
     approvals = [step.approval for step in steps if isinstance(step, HumanStep)]
     # The App sees only the teams of the repository's owner.
     owner = next((team.partition("/")[0] for approval in approvals for team in approval.named_teams), "acme")
     logs.configure("error")
     async with set_stage(name=f"{owner}/demo", files={}) as stage:
-        with explained():
-            copy_into(stage.repo, root)
+        copy_into(stage.repo, root)
         for approval in approvals:
             give_access(stage.repo, approval)
         stage.agents_workflow, stage.has_real_workflows = project.settings.workflow, True
@@ -86,7 +86,7 @@ class _Player:
         for name, ending in endings.items():
             self._narrator.line("result", f"{name}: {ending}", "green")
         if not set(endings.values()) <= {"completed", "stopped"}:
-            fail("Not every flow reached its end. The lines above say why.")
+            raise CliError("Not every flow reached its end. The lines above say why.")
 
     async def _play_to_its_end(self, name: str) -> str:
         await self._start(name)
@@ -227,7 +227,9 @@ def copy_into(repo: Repo, root: Path) -> None:
         elif path.is_file():
             facts = path.stat()
             if (size := size + facts.st_size) > _MOST_BYTES:
-                fail(f"The folder holds over {_MOST_BYTES >> 20} MB. Copy .github to an empty folder, and play that.")
+                raise CliError(
+                    f"The folder holds over {_MOST_BYTES >> 20} MB. Copy .github to an empty folder, and play that."
+                )
             mode = 0o100755 if facts.st_mode & stat.S_IXUSR else 0o100644
             entries[name] = Entry(name, mode, repo.git.write_blob(path.read_bytes()))
     tree, github = repo.git.write_tree(None, entries), repo.github
@@ -243,7 +245,7 @@ def _not_ignored(root: Path) -> list[str]:
             options = (f"--git-dir={empty}", "--work-tree=.")
         listed = subprocess.run(["git", *options, *listing], cwd=root, capture_output=True, check=False)
     if listed.returncode:
-        fail(f"git cannot list the files: {listed.stderr.decode(errors='replace').strip()}")
+        raise CliError(f"git cannot list the files: {listed.stderr.decode(errors='replace').strip()}")
     return [name for name in listed.stdout.decode(errors="replace").split("\0") if name]
 
 

@@ -7,9 +7,10 @@ from contextlib import suppress
 from rich.console import Console
 from rich.text import Text
 
-from nax_app.cli.console import fail, show_markdown
+from nax_app.cli.console import show_markdown
 from nax_app.cli.demo import backlog, shop
 from nax_app.cli.demo.setup import Stage, set_stage
+from nax_app.cli.errors import CliError
 from nax_app.sandbox import Pull
 from nax_app.web import logs
 
@@ -92,7 +93,7 @@ async def _tell_the_story(stage: Stage, narrator: Narrator) -> None:
     for login, text in shop.STORY:
         await comment(stage, narrator, login, text)
     if not stage.issue.comments[-1].body.endswith("is complete."):
-        fail("The story did not reach its end.")
+        raise CliError("The story did not reach its end.")
     narrator.line("inbox", "Run the demo at a terminal to answer in the browser too.", "green")
 
 

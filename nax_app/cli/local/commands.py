@@ -11,9 +11,9 @@ from typing import Any
 import typer
 
 from nax_app.cli import git
+from nax_app.cli.errors import FAILED, NEEDS_AN_ANSWER, NOT_FOUND, USAGE, CliError
 from nax_app.cli.local import prompting, screen, sources
 from nax_app.cli.local.driver import Driver, now
-from nax_app.cli.local.errors import FAILED, NEEDS_AN_ANSWER, NOT_FOUND, USAGE, LocalError
 from nax_app.cli.local.records import Records
 from nax_app.cli.local.sources import Project
 from nax_app.core import commands
@@ -54,9 +54,9 @@ def _inputs(pairs: list[str]) -> dict[str, str]:
     for pair in map(screen.typed, pairs):
         key, equals, value = pair.partition("=")
         if not equals or not re.fullmatch(ID_PATTERN, key):
-            raise LocalError(f"`--input {pair}` is not KEY=VALUE with a key of letters, digits, `-` and `_`.", USAGE)
+            raise CliError(f"`--input {pair}` is not KEY=VALUE with a key of letters, digits, `-` and `_`.", USAGE)
         if key in inputs:
-            raise LocalError(f"The input `{key}` is given twice. Keep one.", USAGE)
+            raise CliError(f"The input `{key}` is given twice. Keep one.", USAGE)
         inputs[key] = value
     return inputs
 
@@ -89,17 +89,17 @@ def at_a_terminal() -> bool:
 def _parsed(reply: str) -> Command:
     command = commands.parse_reply(screen.typed(reply))
     if isinstance(command, Refusal):
-        raise LocalError(local.explain(command), USAGE)
+        raise CliError(local.explain(command), USAGE)
     return command
 
 
 def _only_unfinished(records: Records) -> str:
     ids = records.unfinished()
     if not ids:
-        raise LocalError("There is no unfinished run here. Start one with `nax-app run <flow>`.", NOT_FOUND)
+        raise CliError("There is no unfinished run here. Start one with `nax-app run <flow>`.", NOT_FOUND)
     if len(ids) > 1:
         show_list(records, ids)
-        raise LocalError("Several runs are unfinished. Name one: `nax-app resume <run>`.", USAGE)
+        raise CliError("Several runs are unfinished. Name one: `nax-app resume <run>`.", USAGE)
     return ids[0]
 
 
@@ -146,7 +146,7 @@ def _go_on_unattended(driver: Driver) -> None:
     ask = driver.run.open_ask
     if ask and waiting_at and ask.number == waiting_at.number:
         _show_what_is_asked(driver)
-        raise LocalError("The run needs an answer, and there is no terminal to ask at. Add --reply.", NEEDS_AN_ANSWER)
+        raise CliError("The run needs an answer, and there is no terminal to ask at. Add --reply.", NEEDS_AN_ANSWER)
     driver.call_attention()
 
 
@@ -236,7 +236,7 @@ def _load_all(records: Records, ids: list[str]) -> tuple[list[Run], dict[str, st
     for run_id in ids:
         try:
             runs.append(records.load(run_id)[0])
-        except LocalError as error:
+        except CliError as error:
             damaged[run_id] = str(error)
     return sorted(runs, key=lambda run: run.origin.at), damaged
 

@@ -11,8 +11,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from nax_app.cli import git
+from nax_app.cli.errors import CliError
 from nax_app.cli.local import screen
-from nax_app.cli.local.errors import LocalError
 from nax_app.cli.local.records import Records
 from nax_app.core.flows.flow import WorkflowStep
 from nax_app.core.flows.notify import DiscordChannel, WebhookChannel
@@ -96,7 +96,7 @@ async def _until_signalled(work: Work, folder: Path, log: Log) -> JobReport:
         return JobReport(turns=await agents)
     except asyncio.CancelledError:
         said = f"Interrupted. Finished steps are saved. To run `{work.step_id}` again:  nax-app resume {work.run_id}"
-        raise LocalError(said, 128 + received[0]) from None
+        raise CliError(said, 128 + received[0]) from None
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from nax_app.cli.local.errors import NOT_FOUND, LocalError
+from nax_app.cli.errors import NOT_FOUND, CliError
 from nax_app.core.spelling import closest
 from nax_app.core.state import record
 from nax_app.core.state.run import Run
@@ -31,7 +31,7 @@ class Records:
         ids = self.ids()
         if run_id not in ids:
             guess = f" Did you mean {near}?" if (near := closest(run_id, ids)) else ""
-            raise LocalError(f"There is no run {run_id} here.{guess} `nax-app status` lists the runs.", NOT_FOUND)
+            raise CliError(f"There is no run {run_id} here.{guess} `nax-app status` lists the runs.", NOT_FOUND)
 
     def load(self, run_id: str) -> tuple[Run, dict[str, str]]:
         """The run, and its long texts by digest."""
@@ -50,7 +50,7 @@ class Records:
         if run.id != run_id:
             raise _damaged(run_id, f"it holds the run {run.id}")
         if not run.is_local:
-            raise LocalError(f"The run {run_id} belongs to a server. Answer it on its issue.")
+            raise CliError(f"The run {run_id} belongs to a server. Answer it on its issue.")
         return run, texts
 
     def save(self, run: Run, texts: Mapping[str, str]) -> None:
@@ -73,7 +73,7 @@ class Records:
             if not _lock(folder, fcntl.LOCK_EX):
                 time.sleep(_GLANCE_SECONDS)  # `is_driven` holds it for an instant
                 if not _lock(folder, fcntl.LOCK_EX):
-                    raise LocalError(f"Another nax-app process has the run {run_id}. Let it finish, or end it.")
+                    raise CliError(f"Another nax-app process has the run {run_id}. Let it finish, or end it.")
             yield
 
     def is_driven(self, run_id: str) -> bool:
@@ -90,12 +90,12 @@ class Records:
         """A kill can come between a run's last save and the removal of its marker."""
         try:
             return self.load(run_id)[0].finished
-        except LocalError:
+        except CliError:
             return False
 
 
-def _damaged(run_id: str, why: str) -> LocalError:
-    return LocalError(
+def _damaged(run_id: str, why: str) -> CliError:
+    return CliError(
         f"The record in {record.folder_of(run_id)} cannot be used: {why}. "
         f"Put the file back as it was, or delete that folder and {record.marker_of(run_id)} to give the run up."
     )

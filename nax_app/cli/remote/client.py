@@ -1,4 +1,4 @@
-"""The client of the server's REST API, and its saved sessions. Every failure is raised as a `RemoteError`."""
+"""The client of the server's REST API, and its saved sessions. Every failure is raised as a `CliError`."""
 
 import os
 import re
@@ -12,8 +12,17 @@ import httpx
 import platformdirs
 from pydantic import BaseModel, ValidationError
 
-from nax_app.cli.local.errors import FAILED, NOT_FOUND, USAGE
-from nax_app.cli.remote.errors import NOT_SIGNED_IN, UNREACHABLE, RemoteError
+from nax_app.cli.errors import (
+    CONFLICT,
+    FAILED,
+    FORBIDDEN,
+    INVALID,
+    NOT_FOUND,
+    NOT_SIGNED_IN,
+    UNREACHABLE,
+    USAGE,
+    CliError,
+)
 from nax_app.core.model import Model
 from nax_app.text import api_models as api
 
@@ -35,7 +44,7 @@ def load_sessions() -> SavedSessions:
     except (FileNotFoundError, NotADirectoryError, ValidationError):  # signing in again replaces a damaged file
         return SavedSessions()
     except OSError as error:
-        raise RemoteError(FAILED, "CONFIG_UNUSABLE", f"Cannot read {_sessions_path()}: {error.strerror}.") from None
+        raise CliError(f"Cannot read {_sessions_path()}: {error.strerror}.", FAILED, "CONFIG_UNUSABLE") from None
 
 
 def save_session(server: str, key: str) -> None:
@@ -56,11 +65,12 @@ def _write_sessions(saved: SavedSessions) -> None:
             file.write(saved.model_dump_json(indent=2))
         Path(file.name).replace(_sessions_path())
     except OSError as error:
-        raise RemoteError(FAILED, "CONFIG_UNUSABLE", f"Cannot write {_sessions_path()}: {error.strerror}.") from None
+        raise CliError(f"Cannot write {_sessions_path()}: {error.strerror}.", FAILED, "CONFIG_UNUSABLE") from None
 
 
 M = TypeVar("M", bound=BaseModel)
 
+_EXIT_STATUS = {400: INVALID, 403: FORBIDDEN, 404: NOT_FOUND, 409: CONFLICT, 413: INVALID}
 TIMEOUT = httpx.Timeout(60, connect=10)
 
 
@@ -68,14 +78,14 @@ def server_address(given: str | None) -> str:
     """In one spelling, since keys are saved by it."""
     typed = (given or load_sessions().server or "").strip()
     if not typed:
-        raise RemoteError(NOT_SIGNED_IN, "UNAUTHENTICATED", "No server is known. Run `nax-app login --server URL`.")
+        raise CliError("No server is known. Run `nax-app login --server URL`.", NOT_SIGNED_IN, "UNAUTHENTICATED")
     try:
         url = httpx.URL(typed if "://" in typed else f"https://{typed}")
         if url.scheme in ("http", "https") and url.host and not (url.userinfo or url.query or url.fragment):
             return str(url).rstrip("/")
     except (httpx.InvalidURL, UnicodeError):
         pass
-    raise RemoteError(USAGE, "USAGE", "The server must be an address such as https://nax.example.com.")
+    raise CliError("The server must be an address such as https://nax.example.com.", USAGE, "USAGE")
 
 
 def cause_of(error: Exception) -> str:
@@ -93,7 +103,7 @@ class Client:
         token = os.environ.get("NAX_TOKEN", "").strip() or load_sessions().sessions.get(server)
         if not token:
             message = f"You are not signed in to {server}. Run `nax-app login --server {server}`."
-            raise RemoteError(NOT_SIGNED_IN, "UNAUTHENTICATED", message)
+            raise CliError(message, NOT_SIGNED_IN, "UNAUTHENTICATED")
         return cls(server, token)
 
     def login_info(self) -> api.LoginInfo:
@@ -140,11 +150,14 @@ class Client:
             unsure = method == "POST" and not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
             advice = "It may have acted: look before you try again." if unsure else "Is it running at that address?"
             message = f"{self.server} does not answer ({cause_of(error)}). {advice}"
-            raise RemoteError(UNREACHABLE, "UNREACHABLE", message) from None
+            raise CliError(message, UNREACHABLE, "UNREACHABLE") from None
         if response.is_success:
             return response
         detail = self._read(api.ErrorBody, response).error
-        raise self._not_accepted() if response.status_code == 401 else RemoteError.of(response.status_code, detail)
+        if response.status_code == 401:
+            raise self._not_accepted()
+        status = UNREACHABLE if response.status_code >= 500 else _EXIT_STATUS.get(response.status_code, FAILED)
+        raise CliError(detail.message, status, detail.code, detail.fields)
 
     def _read(self, model: type[M], response: httpx.Response) -> M:
         try:
@@ -156,17 +169,17 @@ class Client:
             elif response.is_server_error:
                 advice = "Try again later."
             message = f"{self.server} does not answer as nax-app (HTTP {response.status_code}). {advice}"
-            raise RemoteError(UNREACHABLE, "UNREACHABLE", message) from None
+            raise CliError(message, UNREACHABLE, "UNREACHABLE") from None
 
-    def _not_accepted(self) -> RemoteError:
+    def _not_accepted(self) -> CliError:
         message = f"Your sign-in to {self.server} has ended. Run `nax-app login --server {self.server}`."
         if self.token == os.environ.get("NAX_TOKEN", "").strip():
             message = f"{self.server} does not accept NAX_TOKEN. Replace it, or unset it to use the saved sign-in."
-        return RemoteError(NOT_SIGNED_IN, "UNAUTHENTICATED", message)
+        return CliError(message, NOT_SIGNED_IN, "UNAUTHENTICATED")
 
 
 def _segment(id_: str) -> str:
     # Dots alone, or a slash, would lead to another route.
     if not id_.strip(".") or "/" in id_ or not id_.isprintable():
-        raise RemoteError(NOT_FOUND, "NOT_FOUND", "That is not the id of a run or step. `nax-app inbox` lists ids.")
+        raise CliError("That is not the id of a run or step. `nax-app inbox` lists ids.", NOT_FOUND, "NOT_FOUND")
     return quote(id_, safe="")

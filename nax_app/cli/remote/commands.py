@@ -2,11 +2,11 @@
 
 from rich.console import Console
 
-from nax_app.cli.local.errors import USAGE
+from nax_app.cli.console import print_json
+from nax_app.cli.errors import CONFLICT, INVALID, USAGE, CliError
 from nax_app.cli.local.screen import framed, rows, say, typed
 from nax_app.cli.remote import wording
 from nax_app.cli.remote.client import Client
-from nax_app.cli.remote.errors import CONFLICT, INVALID, RemoteError, print_json
 from nax_app.core import commands
 from nax_app.core.flows.approval import FormField
 from nax_app.core.refusals import Refusal
@@ -166,19 +166,19 @@ def respond(server: str | None, target: str, reply: str, as_json: bool) -> None:
     target, reply = typed(target), typed(reply)
     hint = f"`nax-app show {target}` lists the replies."
     if not reply.strip():  # an empty variable in a script must not pass for success
-        raise RemoteError(USAGE, "USAGE", f"Give a reply, such as `approve`. {hint}")
+        raise CliError(f"Give a reply, such as `approve`. {hint}", USAGE, "USAGE")
     command = commands.parse_reply(reply)
     if isinstance(command, Refusal):
         said = wording.for_this_terminal(plain_text(refusals.explain(command)), target)
-        raise RemoteError(INVALID, "INVALID_ACTION", said)
+        raise CliError(said, INVALID, "INVALID_ACTION")
     if command.verb in ("status", "help"):
         show(server, target, as_json)
         return
     try:
         done = _send(Client.signed_in(server), target, command, reply)
-    except RemoteError as error:
+    except CliError as error:
         said = wording.for_this_terminal(str(error), target)
-        raise error.reworded(f"{said} {hint}" if error.detail.code == "INVALID_ACTION" else said) from None
+        raise error.reworded(f"{said} {hint}" if error.code == "INVALID_ACTION" else said) from None
     if as_json:
         print_json(done)
     elif isinstance(done, api.OneRun):
@@ -204,6 +204,6 @@ def _only_step(run: api.RunDetail) -> str:
         return steps[0]
     if steps:  # the newest may have replaced, or followed, the one that they read
         advice = f"Read `nax-app show {steps[-1]}`, and answer with that id."
-        raise RemoteError(CONFLICT, "AMBIGUOUS_STEP", f"The run has asked more than once. {advice}")
+        raise CliError(f"The run has asked more than once. {advice}", CONFLICT, "AMBIGUOUS_STEP")
     standing = wording.RUN_STANDINGS[run.status]
-    raise RemoteError(CONFLICT, "NOT_WAITING", f"The run has asked nothing of a person. Its status is: {standing}.")
+    raise CliError(f"The run has asked nothing of a person. Its status is: {standing}.", CONFLICT, "NOT_WAITING")

@@ -12,11 +12,10 @@ from typing import TypeVar
 import httpx
 from pydantic import BaseModel, Field, ValidationError
 
-from nax_app.cli.local.errors import FAILED, USAGE
+from nax_app.cli.errors import FAILED, NOT_SIGNED_IN, UNREACHABLE, USAGE, CliError
 from nax_app.cli.local.screen import say
 from nax_app.cli.remote import client
 from nax_app.cli.remote.client import TIMEOUT, Client, cause_of, server_address
-from nax_app.cli.remote.errors import NOT_SIGNED_IN, UNREACHABLE, RemoteError
 from nax_app.text.api_models import LoginInfo, SessionRequest
 
 M = TypeVar("M", bound=BaseModel)
@@ -53,9 +52,9 @@ class _Refusal(BaseModel):
     error_description: str | None = None
     interval: float = Field(0, ge=0, le=3600)
 
-    def as_error(self) -> RemoteError:
+    def as_error(self) -> CliError:
         message = _REFUSALS.get(self.error) or f"GitHub refused the sign-in: {self.error_description or self.error}"
-        return RemoteError(NOT_SIGNED_IN if self.error in _REFUSALS else FAILED, self.error.upper(), message)
+        return CliError(message, NOT_SIGNED_IN if self.error in _REFUSALS else FAILED, self.error.upper())
 
 
 def request_code(app: LoginInfo) -> Code:
@@ -73,7 +72,7 @@ def wait_for_token(app: LoginInfo, code: Code) -> Token:
             answer = _post(
                 app, "/login/oauth/access_token", Token, device_code=code.device_code, grant_type=_GRANT_TYPE
             )
-        except RemoteError:
+        except CliError:
             if (lost := lost + 1) == _LOST_POLLS:
                 raise
             continue
@@ -96,20 +95,18 @@ def _post(app: LoginInfo, path: str, model: type[M], **form: str) -> M | _Refusa
             timeout=TIMEOUT,
         )
     except (httpx.RequestError, httpx.InvalidURL) as error:
-        raise RemoteError(
-            UNREACHABLE, "UNREACHABLE", f"{app.github_url} does not answer ({cause_of(error)})."
-        ) from None
+        raise CliError(f"{app.github_url} does not answer ({cause_of(error)}).", UNREACHABLE, "UNREACHABLE") from None
     with suppress(ValidationError):  # the status tells nothing: most refusals come as 200
         return _Refusal.model_validate_json(response.content)
     with suppress(ValidationError):
         return model.model_validate_json(response.content)
     message = f"{app.github_url} does not answer as GitHub (HTTP {response.status_code})."
-    raise RemoteError(UNREACHABLE, "UNREACHABLE", message)
+    raise CliError(message, UNREACHABLE, "UNREACHABLE")
 
 
 def sign_in(given_server: str | None) -> None:
     if not (given_server or client.load_sessions().server):
-        raise RemoteError(USAGE, "USAGE", "Name the server: `nax-app login --server https://nax.example.com`.")
+        raise CliError("Name the server: `nax-app login --server https://nax.example.com`.", USAGE, "USAGE")
     server = server_address(given_server)
     url = httpx.URL(server)
     if url.scheme == "http" and url.host not in ("localhost", "127.0.0.1", "::1"):
@@ -125,7 +122,7 @@ def sign_in(given_server: str | None) -> None:
     replaced = client.load_sessions().sessions.get(server)
     client.save_session(server, session.token)
     if replaced:
-        with suppress(RemoteError):  # it has most often ended already
+        with suppress(CliError):  # it has most often ended already
             Client(server, replaced).close_session()
     say(f"Signed in as {session.login}. `nax-app inbox` lists what is waiting on you.")
     _mention_the_override()
@@ -140,7 +137,7 @@ def sign_out(given_server: str | None) -> None:
         client.forget_session(server)  # first, so that signing out of a server that is gone still works
         try:
             Client(server, remembered.sessions[server]).close_session()
-        except RemoteError as error:
+        except CliError as error:
             if error.exit_status != NOT_SIGNED_IN:
                 raise error.reworded(f"The key is deleted here, but its session was not ended. {error}") from None
         say(f"Signed out of {server}.")
