@@ -10,7 +10,7 @@ from typing import Any
 
 import typer
 
-from nax_app.cli import git
+from nax_app.cli import console, git
 from nax_app.cli.errors import FAILED, NEEDS_AN_ANSWER, NOT_FOUND, USAGE, CliError
 from nax_app.cli.local import prompting, screen, sources
 from nax_app.cli.local.driver import Driver, now
@@ -33,15 +33,15 @@ from nax_app.text.markdown import moment
 
 def start(flow: str, context: str, pairs: list[str]) -> None:
     root, at = Path.cwd(), now()
-    origin = Origin(starter=git.user(root), at=at, via="local", context=screen.typed(context), inputs=_inputs(pairs))
-    source = sources.load(root, screen.typed(flow))
+    origin = Origin(starter=git.user(root), at=at, via="local", context=console.typed(context), inputs=_inputs(pairs))
+    source = sources.load(root, console.typed(flow))
     run_id = lifecycle.run_id(source.flow.id, origin.repo_id, uuid.uuid4().hex)
     run = lifecycle.start(run_id, origin, source, git.head(root), None, at)
     records = Records(root)
     with records.locked(run.id):
         driver = Driver(records, run, {})
         driver.keep(Decision(None, run))
-        screen.say(local.recorded_as(origin.starter.login), "dim")
+        console.say(local.recorded_as(origin.starter.login), "dim")
         driver.advance()
     screen.show_standing(driver.run)
     driver.call_attention()
@@ -51,7 +51,7 @@ def start(flow: str, context: str, pairs: list[str]) -> None:
 
 def _inputs(pairs: list[str]) -> dict[str, str]:
     inputs: dict[str, str] = {}
-    for pair in map(screen.typed, pairs):
+    for pair in map(console.typed, pairs):
         key, equals, value = pair.partition("=")
         if not equals or not re.fullmatch(ID_PATTERN, key):
             raise CliError(f"`--input {pair}` is not KEY=VALUE with a key of letters, digits, `-` and `_`.", USAGE)
@@ -70,7 +70,7 @@ def resume(run_id: str | None, replies: list[str]) -> None:
         driver = Driver(records, *records.load(run_id))
         records.mark(driver.run)
         if not driver.run.finished:
-            screen.say(local.recorded_as(driver.sender().person.login), "dim")
+            console.say(local.recorded_as(driver.sender().person.login), "dim")
         if parsed:
             _reply(driver, parsed)
         elif at_a_terminal():
@@ -87,7 +87,7 @@ def at_a_terminal() -> bool:
 
 
 def _parsed(reply: str) -> Command:
-    command = commands.parse_reply(screen.typed(reply))
+    command = commands.parse_reply(console.typed(reply))
     if isinstance(command, Refusal):
         raise CliError(local.explain(command), USAGE)
     return command
@@ -183,8 +183,8 @@ def _prompt_once(driver: Driver) -> bool:
     run = driver.run
     try:
         if run.failure:
-            screen.say(f"\n{run.flow.name}: {local.standing(run)}", "bold red")
-            screen.say(run.failure.cause)
+            console.say(f"\n{run.flow.name}: {local.standing(run)}", "bold red")
+            console.say(run.failure.cause)
             picked = prompting.pick([*(["retry"] if local.retry_may_help(run) else []), "stop", prompting.LATER])
             if picked == prompting.LATER:
                 return False
@@ -194,7 +194,7 @@ def _prompt_once(driver: Driver) -> bool:
         else:
             return False
     except Refusal as refusal:
-        screen.say(local.explain(refusal), "red")
+        console.say(local.explain(refusal), "red")
     return True
 
 
@@ -210,24 +210,24 @@ def status(run_id: str | None, as_json: bool) -> None:
     elif ids := records.ids():
         show_list(records, ids)
     else:
-        screen.say("There are no runs here. Start one with `nax-app run <flow>`.")
+        console.say("There are no runs here. Start one with `nax-app run <flow>`.")
 
 
 def show_list(records: Records, ids: list[str]) -> None:
     runs, damaged = _load_all(records, ids)
-    screen.rows((run.id, moment(run.origin.at), local.standing(run, driven=records.is_driven(run.id))) for run in runs)
+    console.rows((run.id, moment(run.origin.at), local.standing(run, driven=records.is_driven(run.id))) for run in runs)
     for error in damaged.values():
-        screen.say(error, "red")
+        console.say(error, "red")
 
 
 def _show_one(records: Records, run: Run, as_json: bool) -> None:
     if as_json:
         typer.echo(json.dumps(_summary(records, run), indent=2))
         return
-    screen.say(f"Run {run.id}, started by {run.origin.starter.login} at {moment(run.origin.at)}")
-    screen.rows((f"{visit.number:02}", visit.step_id, local.outcome_of(visit)) for visit in run.visits)
+    console.say(f"Run {run.id}, started by {run.origin.starter.login} at {moment(run.origin.at)}")
+    console.rows((f"{visit.number:02}", visit.step_id, local.outcome_of(visit)) for visit in run.visits)
     screen.show_standing(run, driven=records.is_driven(run.id))
-    screen.say(local.deadline(run.open_ask) if run.open_ask else None)
+    console.say(local.deadline(run.open_ask) if run.open_ask else None)
 
 
 def _load_all(records: Records, ids: list[str]) -> tuple[list[Run], dict[str, str]]:

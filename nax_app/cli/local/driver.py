@@ -10,9 +10,8 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
-from nax_app.cli import git
+from nax_app.cli import console, git
 from nax_app.cli.errors import CliError
-from nax_app.cli.local import screen
 from nax_app.cli.local.records import Records
 from nax_app.core.flows.flow import WorkflowStep
 from nax_app.core.flows.notify import DiscordChannel, WebhookChannel
@@ -53,7 +52,7 @@ class Driver:
         self.records.save(run, self.texts)
         self.run = machine.decide(run, events.Recorded(len(run.log)), events.Facts(), now()).run
         for entry in decision.entries:
-            screen.say(local.progress(run, entry))
+            console.say(local.progress(run, entry))
         announce(decision)
 
     def advance(self) -> None:
@@ -63,9 +62,9 @@ class Driver:
             if isinstance(step, WorkflowStep):
                 self.apply(events.JobFailed(ticket, local.cannot_dispatch(step, job)))
                 continue
-            screen.say(f"\n{step.name}", "bold")
+            console.say(f"\n{step.name}", "bold")
             work = prompts.work_for(self.run, job, self.texts)
-            report, texts = run_step(work, self.records.root, screen.log).as_event(ticket, None)
+            report, texts = run_step(work, self.records.root, console.log).as_event(ticket, None)
             self.texts |= texts
             self.apply(report)
 
@@ -138,4 +137,4 @@ async def _send(messages: list[_Message]) -> None:
             try:
                 await ChannelFactory(session, os.environ).open(target).send(told, Earlier())
             except ChannelError as error:
-                screen.say(f"The {channel} channel was not told. {error}", "yellow")
+                console.say(f"The {channel} channel was not told. {error}", "yellow")

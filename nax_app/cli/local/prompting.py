@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from rich.console import Console
 
-from nax_app.cli.local import screen
+from nax_app.cli import console
 from nax_app.core import forms
 from nax_app.core.commands import Command, Verb
 from nax_app.core.flows.approval import FormField
@@ -58,7 +58,7 @@ def pick(words: list[str], default: str | None = None) -> str:
         matches = [word for word in words if word.startswith(typed)]
         if len(matches) == 1:
             return matches[0]
-        screen.say(f"Type {listed(words, 'or')}.", "red")
+        console.say(f"Type {listed(words, 'or')}.", "red")
 
 
 def _choice(ask: Ask) -> Answer:
@@ -73,7 +73,7 @@ def _choice(ask: Ask) -> Answer:
 def _form(fields: list[FormField]) -> Answer:
     while True:
         values = {field.key: _value(field) for field in fields}
-        screen.rows((key, as_text(value)) for key, value in values.items())
+        console.rows((key, as_text(value)) for key, value in values.items())
         if pick(["submit", "redo"]) == "submit":
             return Answer("submit", values)
 
@@ -84,7 +84,7 @@ def _value(field: FormField) -> forms.FieldValue:
         try:
             return forms.check({field.key: _line(label, as_text(field.default))}, [field])[field.key]
         except Refusal as refusal:
-            screen.say(refusal.details["problems"][field.key], "red")
+            console.say(refusal.details["problems"][field.key], "red")
 
 
 def _understood(label: str, verb: Verb, ask: Ask) -> Answer:
@@ -104,9 +104,9 @@ def _until_accepted(label: str, accept: Callable[[str], T]) -> T:
         try:
             return accept(_line(label))
         except Refusal as refusal:
-            screen.say(local.explain(refusal), "red")
+            console.say(local.explain(refusal), "red")
 
 
 def _line(label: str, default: str | None = None) -> str:
-    prompt = screen.plain(label, "bold") + screen.plain(f" [{default}]" if default else "", "cyan") + " > "
-    return screen.typed(Console(soft_wrap=True).input(prompt)).strip()
+    prompt = console.plain(label, "bold") + console.plain(f" [{default}]" if default else "", "cyan") + " > "
+    return console.typed(Console(soft_wrap=True).input(prompt)).strip()

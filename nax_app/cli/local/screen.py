@@ -1,56 +1,16 @@
 """What a local run puts on the terminal. All of it goes through `plain`, so no one's text can drive it."""
 
-import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
-from rich.console import Console
-from rich.panel import Panel
-from rich.table import Table
-from rich.text import Text
-
+from nax_app.cli.console import framed, rows, say, show_checklist, show_options, show_origin, show_result
 from nax_app.core.flows.flow import HumanStep
-from nax_app.core.rules import answers
 from nax_app.core.state import record, results
 from nax_app.core.state.run import Run, Status
 from nax_app.core.state.visits import Ask
 from nax_app.text import local, outcomes, usage
-from nax_app.text.markdown import printable
 
 _SHOWN_CHARACTERS = 20_000
-_WIDEST = 100
 _COLORS = {Status.AWAITING_HUMAN: "yellow", Status.FAILED: "red", Status.COMPLETED: "green"}
-
-
-def typed(text: str) -> str:
-    """An argument or a line of input, without the bytes that are not text and could not be saved."""
-    return os.fsencode(text).decode(errors="replace")
-
-
-def plain(text: str, style: str = "") -> Text:
-    return Text(printable(text), style)
-
-
-def say(text: str | None, style: str = "") -> None:
-    """Lines are left for the terminal to wrap, so that a command can be copied whole."""
-    if text:
-        line = plain(text, style)
-        line.highlight_regex(r"`[^`\n]+`|nax-app resume .*", "cyan")
-        Console().print(line, soft_wrap=True)
-
-
-def log(line: str) -> None:
-    Console(stderr=True).print(plain(f"  {line}", "dim"), soft_wrap=True)
-
-
-def rows(cells: Iterable[tuple[str, ...]]) -> None:
-    table = Table(box=None, show_header=False, padding=(0, 0, 0, 2))
-    table.add_column(style="cyan", overflow="fold")
-    for row in cells:
-        while len(table.columns) < len(row):
-            table.add_column(overflow="fold")
-        table.add_row(*map(plain, row))
-    if table.row_count:
-        Console().print(table)
 
 
 def show_standing(run: Run, *, driven: bool = False) -> None:
@@ -66,15 +26,13 @@ def show_subject(run: Run, ask: Ask, texts: Mapping[str, str]) -> None:
     step = run.step_of(ask)
     if isinstance(step, HumanStep):
         say(step.description)
-        framed("Context", run.origin.context)
-        framed("Inputs", "\n".join(f"{key}: {value}" for key, value in run.origin.inputs.items()))
+        show_origin(run.origin.context, run.origin.inputs)
         for earlier in filter(None, (results.latest_decision(run, wanted.step) for wanted in step.input)):
             framed(run.step_of(earlier).name, _decision(earlier))
     for item in ask.shown:
         text = texts[item.text.digest]
-        framed(item.title, text[:_SHOWN_CHARACTERS] if text.strip() else "(empty)")
-        if len(text) > _SHOWN_CHARACTERS:
-            say(f"Cut to fit. All of it is in {record.folder_of(run.id)}/{item.path}", "yellow")
+        rest = f"in {record.folder_of(run.id)}/{item.path}" if len(text) > _SHOWN_CHARACTERS else None
+        show_result(item.title, text[:_SHOWN_CHARACTERS] if text.strip() else "", rest)
     if ask.question:
         framed(ask.question.agent, ask.question.text)
     say(ask.instructions and ask.instructions.strip())
@@ -86,10 +44,8 @@ def show_choices(ask: Ask) -> None:
     approval = ask.approval
     options = [(option.value, option.label or "") for option in approval.options or ()]
     options += [(option, "") for option in (ask.question.options if ask.question else ())]
-    numbered = answers.are_numbered([value for value, _ in options])
-    rows((str(number) if numbered else "-", *option) for number, option in enumerate(options, start=1))
-    items = enumerate(approval.required or (), start=1)
-    rows((str(number), "[x]" if number in ask.checked else "[ ]", item) for number, item in items)
+    show_options(options)
+    show_checklist((number, number in ask.checked, item) for number, item in enumerate(approval.required or (), 1))
     rows((field.key, usage.describe_field(field)) for field in approval.fields or ())
 
 
@@ -102,11 +58,3 @@ def _decision(ask: Ask) -> str:
     values = (ask.artifact.values if ask.artifact else None) or {}
     lines = (f"{key}: {results.as_text(value)}" for key, value in values.items())
     return "\n".join([local.outcome_of(ask), *lines, results.passed_on_note(ask) or ""])
-
-
-def framed(title: str, text: str | None) -> None:
-    if text and text.strip():
-        console = Console()
-        width = min(console.width, _WIDEST)
-        body = plain(text.strip("\n"))
-        console.print(Panel(body, title=plain(title), title_align="left", border_style="blue", width=width))

@@ -2,15 +2,23 @@
 
 from rich.console import Console
 
-from nax_app.cli.console import print_json
+from nax_app.cli.console import (
+    framed,
+    print_json,
+    rows,
+    say,
+    show_checklist,
+    show_options,
+    show_origin,
+    show_result,
+    typed,
+)
 from nax_app.cli.errors import CONFLICT, INVALID, USAGE, CliError
-from nax_app.cli.local.screen import framed, rows, say, typed
 from nax_app.cli.remote import wording
 from nax_app.cli.remote.client import Client
 from nax_app.core import commands
 from nax_app.core.flows.approval import FormField
 from nax_app.core.refusals import Refusal
-from nax_app.core.rules.answers import are_numbered
 from nax_app.core.state.results import as_text
 from nax_app.core.state.run import run_id_in
 from nax_app.text import api_models as api
@@ -116,11 +124,11 @@ def _show_step(step: api.HumanStep) -> None:
     say(f"Asked {moment(step.requested_at)}, about commit {step.subject.sha[:7]}")
     say(step.url)
     say(step.description and f"\n{step.description.strip()}")
-    framed("Context", step.run_context)
-    framed("Inputs", "\n".join(f"{key}: {value}" for key, value in step.run_inputs.items()))
+    show_origin(step.run_context, step.run_inputs)
     for shown in step.context or ():
-        framed(shown.title, shown.text if shown.text.strip() else "(empty)")
-        say(f"Cut to fit. All of it is at {shown.url}" if shown.truncated else None, "yellow")
+        show_result(
+            shown.title, shown.text if shown.text.strip() else "", f"at {shown.url}" if shown.truncated else None
+        )
     framed("Question" if step.kind == "QUESTION" else "Instructions", step.instructions)
     _show_choices(step)
     framed("Answers", "\n".join(f"{moment(given.resolved_at)}  {wording.response(given)}" for given in step.responses))
@@ -135,15 +143,11 @@ def _show_step(step: api.HumanStep) -> None:
 
 def _show_choices(step: api.HumanStep) -> None:
     if options := step.options:
-        numbered = are_numbered([option.value for option in options])
         say("\nOptions:")
-        rows(
-            (str(number) if numbered else "-", each.value, "" if each.label == each.value else each.label)
-            for number, each in enumerate(options, start=1)
-        )
+        show_options([(each.value, "" if each.label == each.value else each.label) for each in options])
     if step.items:
         say("\nChecklist:")
-        rows((str(item.number), "[x]" if item.checked else "[ ]", item.text) for item in step.items)
+        show_checklist((item.number, item.checked, item.text) for item in step.items)
     if step.fields:
         say("\nForm:")
         rows((field.key, _described(field)) for field in step.fields)

@@ -12,8 +12,8 @@ from typing import TypeVar
 import httpx
 from pydantic import BaseModel, Field, ValidationError
 
+from nax_app.cli.console import say
 from nax_app.cli.errors import FAILED, NOT_SIGNED_IN, UNREACHABLE, USAGE, CliError
-from nax_app.cli.local.screen import say
 from nax_app.cli.remote import client
 from nax_app.cli.remote.client import TIMEOUT, Client, cause_of, server_address
 from nax_app.text.api_models import LoginInfo, SessionRequest
