@@ -9,27 +9,20 @@ from nax_app.core.state import record
 from nax_app.core.state.run import Entry, Run, Status
 from nax_app.core.state.visits import Ask, Job
 from nax_app.text import outcomes, refusals, usage
-from nax_app.text.markdown import moment, plain_text
+from nax_app.text.markdown import moment, plain_text, printable
 
-_RESPELLED = {
-    "Comment `/nax": "Reply `/nax",
-    "`/nax run": "`nax-app run",
-    "`/nax status": "`nax-app status",
-    "`/nax help": "`--reply help",
-    "`/nax ": "`",
-    " on the default branch": "",
-    "to the default branch": "here, or change to the folder that has it",
-    "```\n": "",
-    "\n```": "",
-}
+_SPELLING = usage.Spelling(
+    {"run": "nax-app ", "status": "nax-app ", "help": "--reply "},
+    prefix="",
+    send="Reply",
+    where_flows_are="",
+    where_to_add_flows="here, or change to the folder that has it",
+    block=printable,
+)
 
 
 def explain(refusal: Refusal) -> str:
-    """The words of every other surface, with the commands as they are typed here."""
-    said = plain_text(refusals.explain(refusal))
-    for on_github, here in _RESPELLED.items():
-        said = said.replace(on_github, here)
-    return said
+    return plain_text(refusals.explain(refusal, _SPELLING))
 
 
 def recorded_as(login: str) -> str:

@@ -5,66 +5,26 @@ from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.state.run import Run
 from nax_app.core.state.visits import Ask
 from nax_app.text import outcomes, usage
-from nax_app.text.markdown import clip, code, fenced, inline, listed, moment, paragraphs
+from nax_app.text.markdown import clip, code, inline, listed, moment, paragraphs
+from nax_app.text.usage import ON_GITHUB, Spelling
 
-_FIXED = {
-    Reason.COMMAND_NOT_FIRST: "A command counts only on the first line of a comment. Send it again on its own.",
-    Reason.FORMATTED_COMMAND: "Send the command as plain text, without backticks, asterisks or indentation.",
-    Reason.TWO_COMMANDS: "That comment holds two commands, so neither was carried out. Send one at a time.",
-    Reason.BARE_APPROVAL: "That does not count as an answer. To give one, comment:",
-    Reason.ALREADY_RUNNING: "There is already a run here. Let it finish, or end it with `/nax stop`.",
-    Reason.FORK: (
-        "This pull request comes from a fork, and the flow would hand its commit to a step. "
-        "To allow that, set `allowForks: true` in `.github/nax.yml`."
-    ),
-    Reason.NOT_INSTALLED: "The App is not installed on this repository. Install it, from its page on GitHub.",
-    Reason.PULL_MOVED: "The pull request has a newer commit than this job built. Run the workflow on that one.",
-    Reason.SUPERSEDED: "A later job has already started this flow with the same key. Go on with that run instead.",
-    Reason.SELF_APPROVAL: (
-        "This step forbids self-approval, and you started the run or wrote the pull request. "
-        "Someone else has to answer."
-    ),
-    Reason.SEAT_TAKEN: "Your team's seat is already filled. The approvers who are still missing have to answer.",
-    Reason.NO_RUN: "There is no run here. Start one with `/nax run <flow>`; `/nax help` lists the flows.",
-    Reason.RUN_FINISHED: "The run has already ended. Start another with `/nax run <flow>`.",
-    Reason.RUN_FAILED: f"The run has failed, so it takes no answer. {outcomes.RETRY_OR_STOP}",
-    Reason.NOT_FAILED: "The run has not failed, so there is nothing to retry. `/nax status` shows where it is.",
-    Reason.NOT_WAITING: "The run is not waiting for a person. `/nax status` shows where it is.",
-    Reason.ALREADY_VOTED: "Your approval is already counted. Someone else has to give the next one.",
-    Reason.TOO_EARLY: "That was sent before the card appeared, so it does not count. Read the card, then answer.",
-    Reason.OUTDATED_COMMAND: (
-        "That was sent before the run came to its present state, so it does not count. "
-        "See `/nax status`, and send it again if you still mean it."
-    ),
-    Reason.SUBJECT_CHANGED: (
-        "The pull request has a commit that the card did not show, so that answer does not count. "
-        "Answer the card for the new commit."
-    ),
-    Reason.CARD_EDITED: (
-        "Someone edited or deleted the card, so that answer does not count. A new card replaces it: answer that one."
-    ),
-    Reason.INVALID_ACTION: "This step cannot be answered that way.",
-    Reason.NOTE_TOO_LONG: f"The text is over the limit of {limits.NOTE_CHARACTERS:,} characters. Shorten it.",
-    Reason.TICKET_VOID: "The ticket is not current: its run was stopped, has failed or has moved on.",
-    Reason.TICKET_TAKEN: "Another job has claimed the ticket.",
-}
 _SHOWS_USAGE = (Reason.BARE_APPROVAL, Reason.INVALID_ACTION, Reason.INVALID_VALUE)
 
 
-def explain(refusal: Refusal) -> str:
+def explain(refusal: Refusal, spell: Spelling = ON_GITHUB) -> str:
     details = refusal.details
     match refusal.reason:
         case Reason.UNKNOWN_COMMAND:
-            guess = f" Did you mean `/nax {details['suggestion']}`?" if details["suggestion"] else ""
-            return f"{code(details['typed'])} is not a command.{guess} `/nax help` lists them."
+            guess = f" Did you mean {spell(details['suggestion'])}?" if details["suggestion"] else ""
+            return f"{code(details['typed'])} is not a command.{guess} {spell('help')} lists them."
         case Reason.COMMAND_IS_QUESTION:
-            return f"That reads as a question, so nothing was done. If you mean it, send `/nax {details['verb']}`."
+            return f"That reads as a question, so nothing was done. If you mean it, send {spell(details['verb'])}."
         case Reason.UNKNOWN_FLOW | Reason.INVALID_FLOW | Reason.FLOW_DISABLED:
-            return _about_the_flow(refusal)
+            return _about_the_flow(refusal, spell)
         case Reason.NO_ACCESS | Reason.NOT_AN_APPROVER | Reason.SEAT_GIVEN_AWAY | Reason.CANNOT_DELEGATE:
-            return _about_the_person(refusal)
+            return _about_the_person(refusal, spell)
         case Reason.NOT_STARTED_BY | Reason.NO_ISSUE | Reason.ISSUE_TAKEN | Reason.ACTOR_HAS_NO_ACCESS:
-            return _about_the_start(refusal)
+            return _about_the_start(refusal, spell)
         case Reason.ALREADY_RESOLVED:
             return _already_resolved(details["ask"])
         case Reason.TOO_LATE:
@@ -73,13 +33,57 @@ def explain(refusal: Refusal) -> str:
             return _invalid_value(details["problems"])
         case Reason.REASON_REQUIRED:
             command, _ = usage.COMMANDS["reject" if details["action"] == "reject" else "changes"]
-            return f"Say why, in {limits.REASON_MIN_CHARACTERS} characters or more: `{command}`."
+            return f"Say why, in {limits.REASON_MIN_CHARACTERS} characters or more: {spell(command.removeprefix('/nax '))}."
         case Reason.CHECKLIST_INCOMPLETE:
             numbers = [str(number) for number in details["missing"]]
-            return f"Still to tick: {listed(numbers)}. Send `/nax check {','.join(numbers)}`, then approve."
+            return f"Still to tick: {listed(numbers)}. Send {spell('check ' + ','.join(numbers))}, then approve."
         case Reason.WRONG_JOB:
             return f"This job cannot have the ticket: {details['why']}."
-    return _FIXED[refusal.reason]
+    return _without_details(spell)[refusal.reason]
+
+
+def _without_details(spell: Spelling) -> dict[Reason, str]:
+    return {
+        Reason.COMMAND_NOT_FIRST: "A command counts only on the first line of a comment. Send it again on its own.",
+        Reason.FORMATTED_COMMAND: "Send the command as plain text, without backticks, asterisks or indentation.",
+        Reason.TWO_COMMANDS: "That comment holds two commands, so neither was carried out. Send one at a time.",
+        Reason.BARE_APPROVAL: "That does not count as an answer. To give one, comment:",
+        Reason.ALREADY_RUNNING: f"There is already a run here. Let it finish, or end it with {spell('stop')}.",
+        Reason.FORK: (
+            "This pull request comes from a fork, and the flow would hand its commit to a step. "
+            "To allow that, set `allowForks: true` in `.github/nax.yml`."
+        ),
+        Reason.NOT_INSTALLED: "The App is not installed on this repository. Install it, from its page on GitHub.",
+        Reason.PULL_MOVED: "The pull request has a newer commit than this job built. Run the workflow on that one.",
+        Reason.SUPERSEDED: "A later job has already started this flow with the same key. Go on with that run instead.",
+        Reason.SELF_APPROVAL: (
+            "This step forbids self-approval, and you started the run or wrote the pull request. "
+            "Someone else has to answer."
+        ),
+        Reason.SEAT_TAKEN: "Your team's seat is already filled. The approvers who are still missing have to answer.",
+        Reason.NO_RUN: f"There is no run here. Start one with {spell('run <flow>')}; {spell('help')} lists the flows.",
+        Reason.RUN_FINISHED: f"The run has already ended. Start another with {spell('run <flow>')}.",
+        Reason.RUN_FAILED: f"The run has failed, so it takes no answer. {spell.retry_or_stop}",
+        Reason.NOT_FAILED: f"The run has not failed, so there is nothing to retry. {spell('status')} shows where it is.",
+        Reason.NOT_WAITING: f"The run is not waiting for a person. {spell('status')} shows where it is.",
+        Reason.ALREADY_VOTED: "Your approval is already counted. Someone else has to give the next one.",
+        Reason.TOO_EARLY: "That was sent before the card appeared, so it does not count. Read the card, then answer.",
+        Reason.OUTDATED_COMMAND: (
+            "That was sent before the run came to its present state, so it does not count. "
+            f"See {spell('status')}, and send it again if you still mean it."
+        ),
+        Reason.SUBJECT_CHANGED: (
+            "The pull request has a commit that the card did not show, so that answer does not count. "
+            "Answer the card for the new commit."
+        ),
+        Reason.CARD_EDITED: (
+            "Someone edited or deleted the card, so that answer does not count. A new card replaces it: answer that one."
+        ),
+        Reason.INVALID_ACTION: "This step cannot be answered that way.",
+        Reason.NOTE_TOO_LONG: f"The text is over the limit of {limits.NOTE_CHARACTERS:,} characters. Shorten it.",
+        Reason.TICKET_VOID: "The ticket is not current: its run was stopped, has failed or has moved on.",
+        Reason.TICKET_TAKEN: "Another job has claimed the ticket.",
+    }
 
 
 def explain_with_usage(refusal: Refusal, run: Run | None) -> str:
@@ -87,29 +91,29 @@ def explain_with_usage(refusal: Refusal, run: Run | None) -> str:
     return paragraphs(explain(refusal), usage.how_to_answer(ask) if ask else None)
 
 
-def flow_list(flows: list[str]) -> str:
+def flow_list(flows: list[str], spell: Spelling = ON_GITHUB) -> str:
     if not flows:
-        return "There are no flows yet. Add `.github/nax-flows/<id>/flow.yml` to the default branch."
+        return f"There are no flows yet. Add `.github/nax-flows/<id>/flow.yml` {spell.where_to_add_flows}."
     return f"Flows: {', '.join(code(flow) for flow in flows[:100])}."
 
 
-def _about_the_flow(refusal: Refusal) -> str:
+def _about_the_flow(refusal: Refusal, spell: Spelling) -> str:
     details = refusal.details
     if refusal.reason == Reason.FLOW_DISABLED:
         return f"The flow {code(details['flow'])} has `disabled: true`. Remove that to run it."
     if refusal.reason == Reason.INVALID_FLOW:
         problems = "\n".join(clip(" ".join(str(problem).split()), 600) for problem in details["problems"][:30])
         return paragraphs(
-            "The flow has mistakes, so nothing was started. Mend them on the default branch:",
-            fenced(problems),
+            f"The flow has mistakes, so nothing was started. Mend them{spell.where_flows_are}:",
+            spell.block(problems),
         )
     if not details["typed"]:
-        return f"Name the flow: `/nax run <flow>`. {flow_list(details['flows'])}"
+        return f"Name the flow: {spell('run <flow>')}. {flow_list(details['flows'], spell)}"
     guess = f" Did you mean {code(details['suggestion'])}?" if details["suggestion"] else ""
-    return f"There is no flow {code(details['typed'][:100])}.{guess} {flow_list(details['flows'])}"
+    return f"There is no flow {code(details['typed'][:100])}.{guess} {flow_list(details['flows'], spell)}"
 
 
-def _about_the_start(refusal: Refusal) -> str:
+def _about_the_start(refusal: Refusal, spell: Spelling) -> str:
     details = refusal.details
     match refusal.reason:
         case Reason.NOT_STARTED_BY:
@@ -119,13 +123,13 @@ def _about_the_start(refusal: Refusal) -> str:
             return f"{details['why']}. Set `issue` to the number of an issue or pull request."
         case Reason.ISSUE_TAKEN:
             return (
-                f"Issue {details['issue']} already has a run. End it with `/nax stop`, leave `issue` out, "
+                f"Issue {details['issue']} already has a run. End it with {spell('stop')}, leave `issue` out, "
                 "or give both starts the same `key`."
             )
     return f"The job's actor, {code(details['login'])}, is not a person with write access. Have one start the workflow."
 
 
-def _about_the_person(refusal: Refusal) -> str:
+def _about_the_person(refusal: Refusal, spell: Spelling) -> str:
     details = refusal.details
     match refusal.reason:
         case Reason.NO_ACCESS:
@@ -135,7 +139,7 @@ def _about_the_person(refusal: Refusal) -> str:
         case Reason.SEAT_GIVEN_AWAY:
             return f"You handed your seat to {code(details['taker'])}, who now answers for you."
     if not details["login"]:
-        return "Name one person: `/nax delegate @user`."
+        return f"Name one person: {spell('delegate @user')}."
     return f"Your seat cannot go to {code(details['login'])}. {details['why']}"
 
 

@@ -1,5 +1,8 @@
 """The commands, as people are told to type them."""
 
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
 from nax_app.core.commands import Verb
 from nax_app.core.flows.approval import STOP, FormField, Option
 from nax_app.core.rules import answers
@@ -22,6 +25,29 @@ COMMANDS: dict[Verb, tuple[str, str]] = {
     "status": ("/nax status", "show the state of the run"),
     "help": ("/nax help", "list the commands and flows"),
 }
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How a message writes commands and places. The defaults are those of a GitHub comment."""
+
+    prefixes: Mapping[str, str]  # These verbs do not take the usual `prefix`.
+    prefix: str = "/nax "
+    send: str = "Comment"
+    where_flows_are: str = " on the default branch"
+    where_to_add_flows: str = "to the default branch"
+    block: Callable[[str], str] = fenced
+
+    def __call__(self, command: str) -> str:
+        """Return a command such as `stop [reason]` as the reader types it, in backticks."""
+        return f"`{self.prefixes.get(command.partition(' ')[0], self.prefix)}{command}`"
+
+    @property
+    def retry_or_stop(self) -> str:
+        return f"{self.send} {self('retry')} to go on from there, or {self('stop')} to end the run."
+
+
+ON_GITHUB = Spelling({})
 
 
 def commands_for(ask: Ask) -> list[tuple[str, str]]:
