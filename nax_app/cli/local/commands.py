@@ -5,6 +5,7 @@ import re
 import signal
 import sys
 import uuid
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from nax_app.core.commands import Command
 from nax_app.core.flows.names import ID_PATTERN
 from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.rules import lifecycle
-from nax_app.core.rules.events import ACTION_OF_VERB, Respond, Retry, Stop, Tick
+from nax_app.core.rules.events import Delegate, Respond, Retry, Tick, event_for
 from nax_app.core.rules.machine import Decision
 from nax_app.core.state import record, results
 from nax_app.core.state.run import Run
@@ -127,16 +128,14 @@ def _reply(driver: Driver, replies: list[Command]) -> None:
 
 
 def _obey(driver: Driver, command: Command, ask_id: str | None = None) -> None:
-    if command.verb == "retry":
-        source = driver.run.source
-        current = Project.at(driver.records.root).source_with(source.folder, source.flow)
-        driver.apply(Retry(driver.sender(), current))
-    elif command.verb == "stop":
-        driver.apply(Stop(driver.sender(), command.text))
-    elif command.verb in ACTION_OF_VERB:
-        driver.apply(Respond(driver.sender(), command, ask_id))
-    else:
+    # A stop ends the run even if a timeout has just closed the ask.
+    event = event_for(command, driver.sender(), None if command.verb == "stop" else ask_id)
+    if event is None or isinstance(event, Delegate):
         raise Refusal(Reason.INVALID_ACTION)
+    if isinstance(event, Retry):
+        source = driver.run.source
+        event = replace(event, current=Project.at(driver.records.root).source_with(source.folder, source.flow))
+    driver.apply(event)
 
 
 def _go_on_unattended(driver: Driver) -> None:
