@@ -116,11 +116,11 @@ def _default_branch(root: Path) -> str:
 
 def _settings(root: Path) -> "RepoSettings":
     """Those that are there already say where flows and the agents' workflow belong."""
-    from nax_app.cli.local.sources import Project
+    from nax_app.cli.local.sources import loader_at
     from nax_app.core.flows.problems import InvalidFile
 
     try:
-        return Project.at(root).settings
+        return loader_at(root).settings
     except InvalidFile as invalid:
         raise CliError(f"Mend the settings first, as they say where flows go.\n{invalid}") from None
 

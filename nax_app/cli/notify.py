@@ -6,7 +6,8 @@ from pathlib import Path
 
 from nax_app.cli.errors import CliError
 from nax_app.cli.host import host_errors, repo_named, with_services
-from nax_app.cli.local.sources import Project as Folder
+from nax_app.cli.local.sources import loader_at
+from nax_app.core.flows.loading import FlowLoader
 from nax_app.core.flows.notify import DiscordChannel, Project, SlackChannel, Target
 from nax_app.core.flows.settings import RepoSettings
 from nax_app.core.state.values import FlowSnapshot
@@ -26,24 +27,24 @@ def send(repo_name: str | None) -> None:
         checkout = await flow_loading.check_out(api)
         if checkout is None:
             raise CliError(f"{repo_name} is empty.")
-        flows = [await checkout.source(folder) for folder in (await checkout.folders()).values()]
+        flows = [await checkout.snapshot(folder) for folder in (await checkout.folders()).values()]
         return await _try_each(
-            checkout.settings, flows, lambda target: notifier.channel_for(services.engine, api, target)
+            checkout.loader.settings, flows, lambda target: notifier.channel_for(services.engine, api, target)
         )
 
-    failures = with_services(from_github) if repo_name else asyncio.run(_from_folder(Folder.at(Path.cwd())))
+    failures = with_services(from_github) if repo_name else asyncio.run(_from_folder(loader_at(Path.cwd())))
     if failures:
         raise CliError(f"Channels that were not reached: {failures}.")
 
 
-async def _from_folder(folder: Folder) -> int:
-    flows = [folder.source(path) for path in folder.folders().values()]
+async def _from_folder(loader: FlowLoader) -> int:
+    flows = [loader.snapshot(folder) for folder in loader.folders().values()]
     with host_errors():
         settings = load_settings()
     async with new_session() as session:
         channels = settings.channels(session)
         return await _try_each(
-            folder.settings, flows, lambda target: None if isinstance(target, Project) else channels.open(target)
+            loader.settings, flows, lambda target: None if isinstance(target, Project) else channels.open(target)
         )
 
 

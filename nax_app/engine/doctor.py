@@ -1,15 +1,15 @@
 """Gathers what `nax-app doctor` reports about the database, the App and a repository. It only reads."""
 
 import asyncio
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
 
 from nax_app.core import health
 from nax_app.core.flows.notify import Project, Target
 from nax_app.core.flows.repo_check import check_repo
 from nax_app.core.health import Finding, Grants
 from nax_app.engine.context import Engine
+from nax_app.engine.flow_loading import CommitFiles
 from nax_app.engine.records import read
 from nax_app.engine.records.read import StateBranchReader
 from nax_app.engine.sync import notifier
@@ -114,8 +114,6 @@ def _of_acceptance(installed: Installed, app: Registration, wanted: Grants) -> F
     return Finding("ok", "Installation", f"It is active on {owner.login}.")
 
 
-T = TypeVar("T")
-
 _MOST_RECORDS = 50  # each takes several requests of the quota that the server lives on
 
 
@@ -132,7 +130,7 @@ async def _check_repository(engine: Engine, installation_id: int, name: str) -> 
     if (commit := await contents.head_of(api, branch)) is None:
         yield Finding("problem", "Repository", f"{name} is empty.", "Run `nax-app init` in a clone, and push.")
         return
-    found = await asyncio.to_thread(check_repo, _Commit(api, commit))
+    found = await asyncio.to_thread(check_repo, _FetchOnRead(api, commit))
     for finding in (*health.of_flows(found, branch), *await _of_channels(engine, api, found.targets)):
         yield finding
     if found.settings:
@@ -174,24 +172,19 @@ async def _of_state_branch(engine: Engine, api: RepoClient, branch: str, repo_na
     ] or [Finding("ok", area, f"The records on `{branch}` hold: {len(chosen)} of {len(runs)} checked.{rest}")]
 
 
-class _Commit:
-    """A commit's files, for the thread that runs `check_repo`. The requests are made on the event loop."""
+class _FetchOnRead(CommitFiles):
+    """Fetches each file when `check_repo` reads it. This blocks a thread, so the server must not use it."""
 
     def __init__(self, api: RepoClient, commit: str) -> None:
-        self._api, self._commit, self._loop = api, commit, asyncio.get_running_loop()
-        self._files: dict[str, bytes | None] = {}
-        self._folders: dict[str, dict[str, bool]] = {}
+        super().__init__(api, commit)
+        self._loop = asyncio.get_running_loop()
 
     def read(self, path: str) -> bytes | None:
-        if path not in self._files:
-            self._files[path] = self._wait_for(contents.read(self._api, path, self._commit))
-        return self._files[path]
+        if path not in self.contents:
+            asyncio.run_coroutine_threadsafe(self.fetch_files(path), self._loop).result()
+        return super().read(path)
 
     def entries(self, folder: str) -> dict[str, bool]:
-        if folder not in self._folders:
-            listing = self._wait_for(contents.entries(self._api, folder, self._commit))
-            self._folders[folder] = {entry["name"]: entry["type"] == "dir" for entry in listing}
-        return self._folders[folder]
-
-    def _wait_for(self, request: Coroutine[Any, Any, T]) -> T:
-        return asyncio.run_coroutine_threadsafe(request, self._loop).result()
+        if folder not in self.listings:
+            asyncio.run_coroutine_threadsafe(self.fetch_folders(folder), self._loop).result()
+        return super().entries(folder)

@@ -2,68 +2,82 @@
 
 import asyncio
 from dataclasses import dataclass
+from typing import Any
 
 from nax_app.core.flows import loading
 from nax_app.core.flows.documents import require_small
 from nax_app.core.flows.flow import Flow
 from nax_app.core.flows.problems import InvalidFile
-from nax_app.core.flows.settings import SETTINGS_PATH, RepoSettings
-from nax_app.core.refusals import Reason, Refusal
+from nax_app.core.flows.settings import SETTINGS_PATH
 from nax_app.core.state.values import FlowSnapshot
 from nax_app.github import contents
 from nax_app.github.repo import RepoClient
 
 
+class CommitFiles:
+    """The files of a commit that have been fetched so far. The loader reads them without waiting for GitHub."""
+
+    def __init__(self, api: RepoClient, commit: str) -> None:
+        self.api, self.commit = api, commit
+        self.contents: dict[str, bytes | None] = {}
+        self.listings: dict[str, list[dict[str, Any]]] = {}
+
+    async def fetch_files(self, *paths: str) -> None:
+        found = await asyncio.gather(*(contents.read(self.api, path, self.commit) for path in paths))
+        self.contents.update(zip(paths, found, strict=True))
+
+    async def fetch_folders(self, *folders: str) -> None:
+        found = await asyncio.gather(*(contents.entries(self.api, folder, self.commit) for folder in folders))
+        self.listings.update(zip(folders, found, strict=True))
+
+    def read(self, path: str) -> bytes | None:
+        return self.contents[path]
+
+    def entries(self, folder: str) -> dict[str, bool]:
+        return {entry["name"]: entry["type"] == "dir" for entry in self.listings[folder]}
+
+
 @dataclass(frozen=True)
 class Checkout:
-    """The default branch at one commit."""
+    """The default branch at one commit. Each method fetches what the loader will read, then calls the loader."""
 
-    api: RepoClient
-    branch: str
-    commit: str
-    settings: RepoSettings
+    files: CommitFiles
+    loader: loading.FlowLoader
 
     async def folders(self) -> dict[str, str]:
-        parents = self.settings.flows_dirs
-        listings = await asyncio.gather(*(contents.entries(self.api, parent, self.commit) for parent in parents))
-        subfolders = ([entry["name"] for entry in listing if entry["type"] == "dir"] for listing in listings)
-        return loading.flow_folders(dict(zip(parents, subfolders, strict=True)))
+        await self.files.fetch_folders(*self.loader.settings.flows_dirs)
+        return self.loader.folders()
 
-    async def source(self, folder: str) -> FlowSnapshot:
-        listing = await contents.entries(self.api, folder, self.commit)
-        path = loading.flow_file(folder, (entry["name"] for entry in listing))
-        require_small(path, next(entry["size"] for entry in listing if path == f"{folder}/{entry['name']}"))
-        content = await contents.read(self.api, path, self.commit) or b""
-        return await self.source_with(folder, await asyncio.to_thread(loading.load_flow, path, content, self.settings))
-
-    async def source_with(self, folder: str, flow: Flow) -> FlowSnapshot:
-        paths = flow.prompt_paths
-        found = await asyncio.gather(*(contents.read(self.api, f"{folder}/{path}", self.commit) for path in paths))
-        prompts = loading.load_prompts(folder, dict(zip(paths, found, strict=True)))
-        return FlowSnapshot(
-            folder=folder, default_branch=self.branch, flow=flow, settings=self.settings, prompts=prompts
-        )
+    async def snapshot(self, folder: str, flow: Flow | None = None) -> FlowSnapshot:
+        if flow is None:
+            await self.files.fetch_folders(folder)
+            path = self.loader.flow_path(folder)
+            sizes = {f"{folder}/{entry['name']}": entry["size"] for entry in self.files.listings[folder]}
+            require_small(path, sizes[path])
+            await self.files.fetch_files(path)
+            flow = await asyncio.to_thread(self.loader.flow, folder)
+        await self.files.fetch_files(*(f"{folder}/{path}" for path in flow.prompt_paths))
+        return self.loader.snapshot(folder, flow)
 
 
 async def check_out(api: RepoClient) -> Checkout | None:
-    """None for an empty repository."""
+    """Return None if the repository is empty."""
     branch = await contents.default_branch(api)
     commit = await contents.head_of(api, branch)
     if commit is None:
         return None
-    settings = await asyncio.to_thread(loading.load_settings, await contents.read(api, SETTINGS_PATH, commit))
-    return Checkout(api, branch, commit, settings)
+    files = CommitFiles(api, commit)
+    await files.fetch_files(SETTINGS_PATH)
+    return Checkout(files, await asyncio.to_thread(loading.FlowLoader.open, files, branch))
 
 
 async def load(api: RepoClient, name: str) -> tuple[FlowSnapshot, str]:
-    """The flow that someone asked for, and the commit that it was read at. Raises a refusal."""
-    try:
+    """Return the flow with this name and the commit that it was read at, or raise a `Refusal`."""
+    with loading.refusing_invalid_files():
         checkout = await check_out(api)
         folder = loading.folder_named(name, await checkout.folders() if checkout else {})
         assert checkout
-        return await checkout.source(folder), checkout.commit
-    except InvalidFile as invalid:
-        raise Refusal(Reason.INVALID_FLOW, problems=invalid.problems) from None
+        return await checkout.snapshot(folder), checkout.files.commit
 
 
 async def flow_names(api: RepoClient) -> list[str] | None:
@@ -78,6 +92,6 @@ async def refreshed(api: RepoClient, source: FlowSnapshot) -> FlowSnapshot | Non
     """Today's settings and prompts for a run's own flow, unless they are broken."""
     try:
         checkout = await check_out(api)
-        return await checkout.source_with(source.folder, source.flow) if checkout else None
+        return await checkout.snapshot(source.folder, source.flow) if checkout else None
     except InvalidFile:
         return None

@@ -17,7 +17,7 @@ from nax_app.cli.demo import play
 from nax_app.cli.demo.play import Narrator
 from nax_app.cli.demo.setup import Stage, set_stage
 from nax_app.cli.errors import CliError
-from nax_app.cli.local.sources import Project
+from nax_app.cli.local.sources import loader_at
 from nax_app.core.flows.approval import Approval, FormField
 from nax_app.core.flows.flow import Flow, HumanStep, WorkflowStep
 from nax_app.core.state.run import Run, Status
@@ -41,12 +41,12 @@ _MOST_QUESTIONS = 5  # a real agent is paid for each turn
 
 
 async def play_folder(root: Path, once: bool) -> None:
-    project = Project.at(root)
-    found = {name: project.source(folder).flow for name, folder in sorted(project.folders().items())}
+    loader = loader_at(root)
+    found = {name: loader.snapshot(folder).flow for name, folder in sorted(loader.folders().items())}
     flows = {name: flow for name, flow in found.items() if not flow.disabled}
     if not flows:
         raise CliError(
-            f"{root} has no flow to play in {', '.join(project.settings.flows_dirs)}. `nax-app init` writes one."
+            f"{root} has no flow to play in {', '.join(loader.settings.flows_dirs)}. `nax-app init` writes one."
         )
     if not shutil.which("git"):
         raise CliError("The demo needs git on the PATH.")
@@ -59,7 +59,7 @@ async def play_folder(root: Path, once: bool) -> None:
         copy_into(stage.repo, root)
         for approval in approvals:
             give_access(stage.repo, approval)
-        stage.agents_workflow, stage.has_real_workflows = project.settings.workflow, True
+        stage.agents_workflow, stage.has_real_workflows = loader.settings.workflow, True
         stage.ticket_inputs = {
             step.workflow: name
             for step in steps
@@ -68,15 +68,15 @@ async def play_folder(root: Path, once: bool) -> None:
             if value == "${ticket}"
         }
         show_markdown(_WELCOME + ("" if once else _HOW_TO_PLAY), "nax-app demo", "green")
-        player = _Player(stage, project, flows)
+        player = _Player(stage, root, loader.settings.state_branch, flows)
         await (player.play_each() if once else player.take_comments())
 
 
 class _Player:
-    def __init__(self, stage: Stage, project: Project, flows: dict[str, Flow]) -> None:
+    def __init__(self, stage: Stage, root: Path, state_branch: str, flows: dict[str, Flow]) -> None:
         self._stage, self._flows = stage, flows
-        self._narrator = Narrator(stage, project.settings.state_branch)
-        self._jobs = {name: starting_job(project.files.root, name, flow) for name, flow in flows.items()}
+        self._narrator = Narrator(stage, state_branch)
+        self._jobs = {name: starting_job(root, name, flow) for name, flow in flows.items()}
         for name, job in self._jobs.items():
             self._narrator.line("flow", f"{name}, started by {job.workflow if job else 'a comment'}", "green")
 

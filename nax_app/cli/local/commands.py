@@ -16,7 +16,6 @@ from nax_app.cli.errors import FAILED, NEEDS_AN_ANSWER, NOT_FOUND, USAGE, CliErr
 from nax_app.cli.local import prompting, screen, sources
 from nax_app.cli.local.driver import Driver, now
 from nax_app.cli.local.records import Records
-from nax_app.cli.local.sources import Project
 from nax_app.core import commands
 from nax_app.core.commands import Command
 from nax_app.core.flows.names import ID_PATTERN
@@ -134,7 +133,7 @@ def _obey(driver: Driver, command: Command, ask_id: str | None = None) -> None:
         raise Refusal(Reason.INVALID_ACTION)
     if isinstance(event, Retry):
         source = driver.run.source
-        event = replace(event, current=Project.at(driver.records.root).source_with(source.folder, source.flow))
+        event = replace(event, current=sources.loader_at(driver.records.root).snapshot(source.folder, source.flow))
     driver.apply(event)
 
 

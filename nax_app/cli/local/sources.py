@@ -2,15 +2,10 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
 
 from nax_app.core import limits
 from nax_app.core.flows import loading
-from nax_app.core.flows.flow import Flow
-from nax_app.core.flows.problems import InvalidFile
-from nax_app.core.flows.repo_check import flow_folders_in
-from nax_app.core.flows.settings import SETTINGS_PATH, RepoSettings
-from nax_app.core.refusals import Reason, Refusal
+from nax_app.core.flows.loading import FlowLoader
 from nax_app.core.state.values import FlowSnapshot
 
 
@@ -28,35 +23,12 @@ class Disk:
         return {child.name: child.is_dir() for child in sorted((self.root / folder).glob("*"))}
 
 
-@dataclass(frozen=True)
-class Project:
-    """A repository's files. A mistake in one raises `InvalidFile`."""
-
-    files: Disk
-    settings: RepoSettings
-
-    @classmethod
-    def at(cls, root: Path) -> Self:
-        return cls(Disk(root), loading.load_settings(Disk(root).read(SETTINGS_PATH)))
-
-    def folders(self) -> dict[str, str]:
-        return flow_folders_in(self.files, self.settings)
-
-    def source(self, folder: str) -> FlowSnapshot:
-        path = loading.flow_file(folder, self.files.entries(folder))
-        return self.source_with(folder, loading.load_flow(path, self.files.read(path) or b"", self.settings))
-
-    def source_with(self, folder: str, flow: Flow) -> FlowSnapshot:
-        prompts = loading.load_prompts(
-            folder, {path: self.files.read(f"{folder}/{path}") for path in flow.prompt_paths}
-        )
-        return FlowSnapshot(folder=folder, default_branch="HEAD", flow=flow, settings=self.settings, prompts=prompts)
+def loader_at(root: Path) -> FlowLoader:
+    return FlowLoader.open(Disk(root))
 
 
 def load(root: Path, name: str) -> FlowSnapshot:
-    """The flow that someone asked for. Raises a refusal."""
-    try:
-        project = Project.at(root)
-        return project.source(loading.folder_named(name, project.folders()))
-    except InvalidFile as invalid:
-        raise Refusal(Reason.INVALID_FLOW, problems=invalid.problems) from None
+    """Return the flow with this name, or raise a `Refusal`."""
+    with loading.refusing_invalid_files():
+        loader = loader_at(root)
+        return loader.snapshot(loading.folder_named(name, loader.folders()))

@@ -1,9 +1,12 @@
 """Finds a flow among a repository's files, and loads it with the repository's defaults filled in."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import PurePosixPath
+from typing import Protocol, Self
 
 from nax_app.core.flows import checks, nax
 from nax_app.core.flows.documents import Document, read_document, read_text
@@ -13,6 +16,7 @@ from nax_app.core.flows.settings import FLOW_FILE_NAMES, SETTINGS_PATH, RepoSett
 from nax_app.core.flows.validation import validate
 from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.spelling import closest, fold, suggest
+from nax_app.core.state.values import FlowSnapshot
 
 _FRONT_MATTER = re.compile(r"\A---[ \t]*\n(?:[\w-]+:.*\n(?:.*\n)*?)?---[ \t]*(?:\n|\Z)")
 # What is asked and where it leads depend on the step, so they cannot be repository-wide defaults.
@@ -20,6 +24,71 @@ DEFAULTABLE = (
     *("mode", "approvers", "permission", "preventSelfApproval", "count"),
     *("timeout", "onTimeout", "remindEvery", "escalate"),
 )
+
+
+class Files(Protocol):
+    """A repository's files, by their paths from its top."""
+
+    def read(self, path: str) -> bytes | None: ...
+
+    def entries(self, folder: str) -> dict[str, bool]:
+        """Return the name of each entry, and whether it is a folder."""
+
+
+@dataclass(frozen=True)
+class FlowLoader:
+    """Loads the flows of a folder on disk or of a commit on GitHub. A mistake in a file raises `InvalidFile`."""
+
+    files: Files
+    settings: RepoSettings
+    branch: str = "HEAD"
+
+    @classmethod
+    def open(cls, files: Files, branch: str = "HEAD") -> Self:
+        return cls(files, load_settings(files.read(SETTINGS_PATH)), branch)
+
+    def folders(self) -> dict[str, str]:
+        """Return each flow's folder by name. If several of `flowsDirs` have a name, the first one wins."""
+        return {
+            name: f"{parent}/{name}"
+            for parent in reversed(self.settings.flows_dirs)
+            for name, is_folder in self.files.entries(parent).items()
+            if is_folder
+        }
+
+    def flow_path(self, folder: str) -> str:
+        found = [name for name in self.files.entries(folder) if name in FLOW_FILE_NAMES]
+        if len(found) != 1:
+            advice = f"The folder needs exactly one of {', '.join(FLOW_FILE_NAMES)}, and has {len(found)}."
+            raise InvalidFile(Problem(folder, 1, advice))
+        return f"{folder}/{found[0]}"
+
+    def flow(self, folder: str) -> Flow:
+        path = self.flow_path(folder)
+        return load_flow(path, self.files.read(path) or b"", self.settings)
+
+    def snapshot(self, folder: str, flow: Flow | None = None) -> FlowSnapshot:
+        """Return the folder's flow, or the given one, with the settings and its prompts.
+
+        A missing prompt is left out. It fails its own step, which can be retried once the file exists.
+        """
+        flow = flow or self.flow(folder)
+        prompts = {
+            path: load_prompt(f"{folder}/{path}", content)
+            for path in flow.prompt_paths
+            if (content := self.files.read(f"{folder}/{path}")) is not None
+        }
+        return FlowSnapshot(
+            folder=folder, default_branch=self.branch, flow=flow, settings=self.settings, prompts=prompts
+        )
+
+
+@contextmanager
+def refusing_invalid_files() -> Iterator[None]:
+    try:
+        yield
+    except InvalidFile as invalid:
+        raise Refusal(Reason.INVALID_FLOW, problems=invalid.problems) from None
 
 
 def load_settings(content: bytes | None) -> RepoSettings:
@@ -63,11 +132,6 @@ def load_flow(path: str, content: bytes, settings: RepoSettings) -> Flow:
         ),
     )
     return flow
-
-
-def load_prompts(folder: str, contents: Mapping[str, bytes | None]) -> dict[str, str]:
-    """By path in the flow's folder. A missing one is left out: it fails its own step, where a retry can mend it."""
-    return {path: load_prompt(f"{folder}/{path}", content) for path, content in contents.items() if content is not None}
 
 
 def load_prompt(path: str, content: bytes) -> str:
@@ -122,21 +186,8 @@ def _followed_up(step: AgentStep, earlier: list[Step]) -> list[Lineup]:
     return lineups[sources[0]] if step.submit == "follow-up" and sources else []
 
 
-def flow_folders(subfolders: Mapping[str, Iterable[str]]) -> dict[str, str]:
-    """Each flow's folder by name, given what is in each of `flowsDirs`. The first to have a name wins."""
-    return {name: f"{parent}/{name}" for parent, names in reversed(list(subfolders.items())) for name in names}
-
-
 def folder_named(name: str, folders: Mapping[str, str]) -> str:
     folder = folders.get(name) or next((path for known, path in folders.items() if fold(known) == fold(name)), None)
     if folder is None:
         raise Refusal(Reason.UNKNOWN_FLOW, typed=name, flows=sorted(folders), suggestion=closest(name, folders))
     return folder
-
-
-def flow_file(folder: str, names: Iterable[str]) -> str:
-    found = [name for name in names if name in FLOW_FILE_NAMES]
-    if len(found) != 1:
-        advice = f"The folder needs exactly one of {', '.join(FLOW_FILE_NAMES)}, and has {len(found)}."
-        raise InvalidFile(Problem(folder, 1, advice))
-    return f"{folder}/{found[0]}"

@@ -4,25 +4,16 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Protocol
 
 from nax_app.core.flows import loading, routes
 from nax_app.core.flows.documents import Document, read_document
 from nax_app.core.flows.flow import AgentStep, Flow, WorkflowStep
+from nax_app.core.flows.loading import Files, FlowLoader
 from nax_app.core.flows.notify import Target
 from nax_app.core.flows.problems import InvalidFile, Location, Problem
 from nax_app.core.flows.settings import SETTINGS_PATH, RepoSettings
 from nax_app.core.flows.workflows import WORKFLOWS_FOLDER, Workflow, read_workflow
 from nax_app.core.spelling import closest
-
-
-class Files(Protocol):
-    """A repository's files, by their paths from its top."""
-
-    def read(self, path: str) -> bytes | None: ...
-
-    def entries(self, folder: str) -> dict[str, bool]:
-        """Return the name of each entry, and whether it is a folder."""
 
 
 @dataclass
@@ -49,28 +40,24 @@ class RepoCheck:
 def check_repo(files: Files) -> RepoCheck:
     found = RepoCheck()
     with found.collecting():
-        found.settings = loading.load_settings(files.read(SETTINGS_PATH))
+        found.settings = FlowLoader.open(files).settings
     if not (settings := found.settings):
         return found
-    folders = flow_folders_in(files, settings)
+    loader = FlowLoader(files, settings)
+    folders = loader.folders()
     found.names = sorted(folders)
     if not folders:
         home = settings.flows_dirs[0]
         found.errors.add(Problem(home, 1, f"There is no flow. Add `{home}/<name>/flow.yml`, or run `nax-app init`."))
     for folder in folders.values():
         with found.collecting():
-            path = loading.flow_file(folder, files.entries(folder))
+            path = loader.flow_path(folder)
             content = files.read(path) or b""
             flow = loading.load_flow(path, content, settings)
             found.flows.append(flow)
             if not flow.disabled:
                 _Needs(files, settings, folder, read_document(path, content), found).check(flow)
     return found
-
-
-def flow_folders_in(files: Files, settings: RepoSettings) -> dict[str, str]:
-    listings = {parent: files.entries(parent) for parent in settings.flows_dirs}
-    return loading.flow_folders({parent: filter(entries.get, entries) for parent, entries in listings.items()})
 
 
 @dataclass(frozen=True)
