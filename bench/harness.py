@@ -15,9 +15,9 @@ import aiohttp
 import asyncpg
 from yarl import URL
 
+from nax_app.cli.demo.setup import app_settings
 from nax_app.sandbox import Sandbox
 from nax_app.sandbox.model.apps import App
-from nax_app.web.setup import read_manifest
 
 HOST = "127.0.0.1"
 ROOT = Path(__file__).parents[1]
@@ -27,11 +27,6 @@ _START_SECONDS = 90
 
 class ServerDied(Exception):
     pass
-
-
-def register_app(github: Sandbox) -> App:
-    manifest = read_manifest()
-    return github.register_app(permissions=manifest["default_permissions"], events=manifest["default_events"])
 
 
 @asynccontextmanager
@@ -129,14 +124,9 @@ class Cluster:
     ) -> None:
         self._app, self._folder, self._count, self._command = app, folder, replicas, command
         self._settings = {
-            "NAX_APP_ID": str(app.id),
-            "NAX_PRIVATE_KEY": app.pem,
-            "NAX_WEBHOOK_SECRET": app.webhook_secret,
+            **{f"NAX_{name.upper()}": value for name, value in app_settings(github, app).items()},
             "NAX_DATA_DIR": str(folder / "data"),
             "NAX_DATABASE_URL": database_url or "",
-            "NAX_GITHUB_URL": github.url,
-            "NAX_GITHUB_API_URL": github.api_url,
-            "NAX_OIDC_ISSUER": github.oidc_issuer,
             **(settings or {}),
         }
         self.servers: list[ServerProcess] = []

@@ -13,6 +13,7 @@ import aiohttp
 import structlog
 from databases import migrated_sqlite
 
+from nax_app.cli.demo.setup import app_settings, register_app
 from nax_app.core.state.run import Run
 from nax_app.sandbox import Sandbox
 from nax_app.store import runs
@@ -20,7 +21,6 @@ from nax_app.store.opening import open_database
 from nax_app.store.tables import metadata, thread_key
 from nax_app.web.server import Server
 from nax_app.web.settings import Settings
-from nax_app.web.setup import read_manifest
 
 STATE_BRANCH = "nax/workflows"
 ROLES = {"mia": "write", "noor": "write", "omar": "write", "max": "maintain", "ada": "admin", "rita": "read"}
@@ -90,10 +90,7 @@ class World:
         structlog.configure(processors=[structlog.processors.format_exc_info, self._log])
         self.github = await Sandbox(frozen=True).__aenter__()
         self.http = aiohttp.ClientSession(self.url)
-        manifest = read_manifest()
-        self.app = self.github.register_app(
-            owner="acme", permissions=manifest["default_permissions"], events=manifest["default_events"]
-        )
+        self.app = register_app(self.github)
         self.app.webhook_url = f"{self.url}/webhook"
         self.repo = self.new_repo("acme/shop")
         self._copy_migrated_database()
@@ -129,16 +126,9 @@ class World:
     def settings(self, **changes):
         return Settings(
             **{
-                "app_id": str(self.app.id),
-                "private_key": self.app.pem,
-                "webhook_secret": self.app.webhook_secret,
-                "client_id": self.app.client_id,
-                "client_secret": self.app.client_secret,
+                **app_settings(self.github, self.app),
                 "port": self.port,
                 "data_dir": self.folder / "data",
-                "github_url": self.github.url,
-                "github_api_url": self.github.api_url,
-                "oidc_issuer": self.github.oidc_issuer,
                 **self.overrides,
                 **changes,
             }

@@ -15,6 +15,7 @@ from bench.chaos import faults, scenarios
 from bench.chaos.audit import Breach, audit
 from bench.chaos.people import Conversation
 from bench.chaos.runners import Runners
+from nax_app.cli.demo.setup import register_app
 from nax_app.sandbox import Sandbox
 from nax_app.sandbox.model.repos import Repo
 
@@ -45,7 +46,7 @@ async def play(plan: Plan, folder: Path, postgresql_url: str | None) -> Result:
         database_url = postgresql_url and await stage.enter_async_context(harness.scratch_database(postgresql_url))
         cluster = harness.Cluster(
             github,
-            harness.register_app(github),
+            register_app(github),
             folder,
             replicas=3 if postgresql_url else 1,
             database_url=database_url,

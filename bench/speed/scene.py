@@ -9,7 +9,8 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.harness import Cluster, ServerProcess, register_app
+from bench.harness import Cluster, ServerProcess
+from nax_app.cli.demo.setup import register_app
 from nax_app.sandbox import App, Installation, Issue, Repo, Sandbox
 
 _GATE = """\

@@ -9,14 +9,35 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from pydantic import SecretStr
 
 from nax_app.cli.demo import shop
-from nax_app.sandbox import Installation, Issue, Repo, Sandbox, WorkflowRun
+from nax_app.sandbox import App, Installation, Issue, Repo, Sandbox, WorkflowRun
 from nax_app.web.server import Server
 from nax_app.web.settings import Settings
 from nax_app.web.setup import read_manifest
+
+
+def register_app(github: Sandbox, owner: str = "acme") -> App:
+    """Register the App in the sandbox as its manifest describes it. The tests and benchmarks use this too."""
+    manifest = read_manifest()
+    return github.register_app(owner, manifest["default_permissions"], manifest["default_events"])
+
+
+def app_settings(github: Sandbox, app: App) -> dict[str, str]:
+    """Return the settings that connect a server to the sandbox as `app`."""
+    return {
+        "app_id": str(app.id),
+        "private_key": app.pem,
+        "webhook_secret": app.webhook_secret,
+        "client_id": app.client_id,
+        "client_secret": app.client_secret,
+        "github_url": github.url,
+        "github_api_url": github.api_url,
+        "oidc_issuer": github.oidc_issuer,
+    }
 
 
 @dataclass
@@ -93,23 +114,13 @@ async def set_stage(
     with tempfile.TemporaryDirectory(prefix="nax-demo-") as folder:
         async with Sandbox() as github:
             github.clock.advance(-seconds_ago)
-            manifest = read_manifest()
             owner = name.partition("/")[0]
-            app = github.register_app(owner, manifest["default_permissions"], manifest["default_events"])
+            app = register_app(github, owner)
             repo = _staffed_repo(github, name, files)
-            # Built without reading the environment, which may hold a real App's settings.
-            settings = Settings.model_construct(
-                app_id=str(app.id),
-                private_key=SecretStr(app.pem),
-                webhook_secret=SecretStr(app.webhook_secret),
-                client_id=app.client_id,
-                client_secret=SecretStr(app.client_secret),
-                port=_free_port(),
-                data_dir=Path(folder),
-                github_url=github.url,
-                github_api_url=github.api_url,
-                oidc_issuer=github.oidc_issuer,
-            )
+            values: dict[str, Any] = app_settings(github, app)
+            values |= {key: SecretStr(values[key]) for key in ("private_key", "webhook_secret", "client_secret")}
+            # `model_construct` does not read the environment, which may hold a real App's settings.
+            settings = Settings.model_construct(port=_free_port(), data_dir=Path(folder), **values)
             app.webhook_url = f"{settings.address}/webhook"
             server = Server(settings, github.clock.now)
             await server.start()
