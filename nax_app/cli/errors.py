@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from nax_app.core.flows.problems import InvalidFile
+from nax_app.core.flows.documents import InvalidFile
 from nax_app.core.refusals import Refusal
 from nax_app.text.markdown import printable
 

@@ -13,7 +13,7 @@ import typer
 from nax_app.cli.errors import USAGE, CliError
 
 if TYPE_CHECKING:
-    from nax_app.core.flows.settings import RepoSettings
+    from nax_app.core.flows.flow import RepoSettings
 
 
 PLACEHOLDER = "OWNER/nax-app@main"
@@ -117,7 +117,7 @@ def _default_branch(root: Path) -> str:
 def _settings(root: Path) -> "RepoSettings":
     """Those that are there already say where flows and the agents' workflow belong."""
     from nax_app.cli.local.sources import loader_at
-    from nax_app.core.flows.problems import InvalidFile
+    from nax_app.core.flows.documents import InvalidFile
 
     try:
         return loader_at(root).settings
@@ -126,8 +126,8 @@ def _settings(root: Path) -> "RepoSettings":
 
 
 def _files(template: Template, settings: "RepoSettings", action: str, branch: str) -> list[_File]:
+    from nax_app.core.flows.flow import SETTINGS_PATH
     from nax_app.core.flows.schemas import flow_schema, settings_schema
-    from nax_app.core.flows.settings import SETTINGS_PATH
 
     def shipped(source: Path, path: str, advice: str, schema: str | None = None) -> _File:
         text = source.read_text("utf-8").replace("[main]", f"[{branch}]").replace(".yml@main", f".yml@{branch}")
@@ -153,7 +153,7 @@ def _files(template: Template, settings: "RepoSettings", action: str, branch: st
 
 
 def _write(root: Path, file: _File) -> None:
-    from nax_app.core.flows.settings import FLOW_FILE_NAMES
+    from nax_app.core.flows.flow import FLOW_FILE_NAMES
 
     target = root / file.path
     # A flow.yml beside a flow.toml would break the flow that is there.

@@ -7,9 +7,9 @@ from pathlib import Path
 from nax_app.cli.errors import CliError
 from nax_app.cli.host import host_errors, repo_named, with_services
 from nax_app.cli.local.sources import loader_at
+from nax_app.core.flows.flow import RepoSettings
 from nax_app.core.flows.loading import FlowLoader
 from nax_app.core.flows.notify import DiscordChannel, Project, SlackChannel, Target
-from nax_app.core.flows.settings import RepoSettings
 from nax_app.core.state.values import FlowSnapshot
 from nax_app.engine import flow_loading
 from nax_app.engine.sync import notifier

@@ -18,7 +18,7 @@ from nax_app.github.app import KeyRefused
 from nax_app.github.errors import GitHubError
 from nax_app.github.registration import Installed, Registration
 from nax_app.github.repo import RepoClient
-from nax_app.store.migrations.standing import Standing, standing
+from nax_app.store.migrations import Standing, standing
 from nax_app.store.opening import open_database
 
 _FINDINGS: dict[Standing, Finding] = {

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from nax_app.core.flows import loading
-from nax_app.core.flows.documents import require_small
-from nax_app.core.flows.flow import Flow
-from nax_app.core.flows.problems import InvalidFile
-from nax_app.core.flows.settings import SETTINGS_PATH
+from nax_app.core.flows.documents import InvalidFile, require_small
+from nax_app.core.flows.flow import SETTINGS_PATH, Flow
 from nax_app.core.state.values import FlowSnapshot
 from nax_app.github import contents
 from nax_app.github.repo import RepoClient

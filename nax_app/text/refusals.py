@@ -33,7 +33,8 @@ def explain(refusal: Refusal, spell: Spelling = ON_GITHUB) -> str:
             return _invalid_value(details["problems"])
         case Reason.REASON_REQUIRED:
             command, _ = usage.COMMANDS["reject" if details["action"] == "reject" else "changes"]
-            return f"Say why, in {limits.REASON_MIN_CHARACTERS} characters or more: {spell(command.removeprefix('/nax '))}."
+            example = spell(command.removeprefix("/nax "))
+            return f"Say why, in {limits.REASON_MIN_CHARACTERS} characters or more: {example}."
         case Reason.CHECKLIST_INCOMPLETE:
             numbers = [str(number) for number in details["missing"]]
             return f"Still to tick: {listed(numbers)}. Send {spell('check ' + ','.join(numbers))}, then approve."
@@ -64,7 +65,9 @@ def _without_details(spell: Spelling) -> dict[Reason, str]:
         Reason.NO_RUN: f"There is no run here. Start one with {spell('run <flow>')}; {spell('help')} lists the flows.",
         Reason.RUN_FINISHED: f"The run has already ended. Start another with {spell('run <flow>')}.",
         Reason.RUN_FAILED: f"The run has failed, so it takes no answer. {spell.retry_or_stop}",
-        Reason.NOT_FAILED: f"The run has not failed, so there is nothing to retry. {spell('status')} shows where it is.",
+        Reason.NOT_FAILED: (
+            f"The run has not failed, so there is nothing to retry. {spell('status')} shows where it is."
+        ),
         Reason.NOT_WAITING: f"The run is not waiting for a person. {spell('status')} shows where it is.",
         Reason.ALREADY_VOTED: "Your approval is already counted. Someone else has to give the next one.",
         Reason.TOO_EARLY: "That was sent before the card appeared, so it does not count. Read the card, then answer.",
@@ -77,7 +80,8 @@ def _without_details(spell: Spelling) -> dict[Reason, str]:
             "Answer the card for the new commit."
         ),
         Reason.CARD_EDITED: (
-            "Someone edited or deleted the card, so that answer does not count. A new card replaces it: answer that one."
+            "Someone edited or deleted the card, so that answer does not count. "
+            "A new card replaces it: answer that one."
         ),
         Reason.INVALID_ACTION: "This step cannot be answered that way.",
         Reason.NOTE_TOO_LONG: f"The text is over the limit of {limits.NOTE_CHARACTERS:,} characters. Shorten it.",

@@ -10,9 +10,9 @@ from typer.testing import CliRunner
 
 from nax_app.cli.main import app
 from nax_app.core.flows import loading
-from nax_app.core.flows.problems import InvalidFile
+from nax_app.core.flows.documents import InvalidFile
+from nax_app.core.flows.flow import RepoSettings
 from nax_app.core.flows.schemas import HINTS, flow_schema, settings_schema
-from nax_app.core.flows.settings import RepoSettings
 
 ROOT = Path(__file__).parents[2]
 FLOW, SETTINGS = Draft7Validator(flow_schema()), Draft7Validator(settings_schema())

@@ -11,10 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nax_app.core import limits
+from nax_app.core.flows.documents import InvalidFile
 from nax_app.core.flows.flow import Agent, Flow, HumanStep
 from nax_app.core.flows.loading import load_flow, load_prompt, load_settings
 from nax_app.core.flows.names import span
-from nax_app.core.flows.problems import InvalidFile
 from nax_app.core.flows.references import substitute
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)

@@ -1,7 +1,7 @@
 """A second repository, where steps of every kind are already waiting, so that the inbox is worth opening."""
 
 from nax_app.cli.demo import shop
-from nax_app.cli.demo.setup import Stage
+from nax_app.cli.demo.setup import DemoEnvironment
 
 SPAN_SECONDS = 5 * 3600
 
@@ -68,18 +68,18 @@ _ISSUES = [
 ]
 
 
-async def fill(stage: Stage) -> None:
+async def fill(demo: DemoEnvironment) -> None:
     """Moves the clock on by `SPAN_SECONDS`."""
     files = {path: content for path, content in shop.FILES.items() if "/nax-flows/" not in path}
     files |= {f".github/nax-flows/{name}/flow.yml": flow for name, flow in _FLOWS.items()}
-    repo = stage.add_repo("acme/payments", files | {".github/nax-flows/fix/task.md": "Find the cause.\n"})
+    repo = demo.add_repo("acme/payments", files | {".github/nax-flows/fix/task.md": "Find the cause.\n"})
     for seconds, title, comments in _ISSUES:
-        stage.github.clock.advance(seconds)
+        demo.github.clock.advance(seconds)
         issue = repo.open_issue(title, by="noor")
         for login, text in comments:
-            stage.github.clock.advance(1)
+            demo.github.clock.advance(1)
             issue.comment(text, by=login)
-            await stage.settle()
-    while job := stage.next_job():
-        await stage.run_job(job)
-        await stage.settle()
+            await demo.settle()
+    while job := demo.next_job():
+        await demo.run_job(job)
+        await demo.settle()

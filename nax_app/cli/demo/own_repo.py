@@ -15,7 +15,7 @@ import yaml
 from nax_app.cli.console import show_markdown
 from nax_app.cli.demo import play
 from nax_app.cli.demo.play import Narrator
-from nax_app.cli.demo.setup import Stage, set_stage
+from nax_app.cli.demo.setup import DemoEnvironment, set_stage
 from nax_app.cli.errors import CliError
 from nax_app.cli.local.sources import loader_at
 from nax_app.core.flows.approval import Approval, FormField
@@ -55,12 +55,12 @@ async def play_folder(root: Path, once: bool) -> None:
     # The App sees only the teams of the repository's owner.
     owner = next((team.partition("/")[0] for approval in approvals for team in approval.named_teams), "acme")
     logs.configure("error")
-    async with set_stage(name=f"{owner}/demo", files={}) as stage:
-        copy_into(stage.repo, root)
+    async with set_stage(name=f"{owner}/demo", files={}) as demo:
+        copy_into(demo.repo, root)
         for approval in approvals:
-            give_access(stage.repo, approval)
-        stage.agents_workflow, stage.has_real_workflows = loader.settings.workflow, True
-        stage.ticket_inputs = {
+            give_access(demo.repo, approval)
+        demo.agents_workflow, demo.has_real_workflows = loader.settings.workflow, True
+        demo.ticket_inputs = {
             step.workflow: name
             for step in steps
             if isinstance(step, WorkflowStep)
@@ -68,14 +68,14 @@ async def play_folder(root: Path, once: bool) -> None:
             if value == "${ticket}"
         }
         show_markdown(_WELCOME + ("" if once else _HOW_TO_PLAY), "nax-app demo", "green")
-        player = _Player(stage, root, loader.settings.state_branch, flows)
+        player = _Player(demo, root, loader.settings.state_branch, flows)
         await (player.play_each() if once else player.take_comments())
 
 
 class _Player:
-    def __init__(self, stage: Stage, root: Path, state_branch: str, flows: dict[str, Flow]) -> None:
-        self._stage, self._flows = stage, flows
-        self._narrator = Narrator(stage, state_branch)
+    def __init__(self, demo: DemoEnvironment, root: Path, state_branch: str, flows: dict[str, Flow]) -> None:
+        self._demo, self._flows = demo, flows
+        self._narrator = Narrator(demo, state_branch)
         self._jobs = {name: starting_job(root, name, flow) for name, flow in flows.items()}
         for name, job in self._jobs.items():
             self._narrator.line("flow", f"{name}, started by {job.workflow if job else 'a comment'}", "green")
@@ -100,17 +100,17 @@ class _Player:
             if (ask.number, move) in tried:
                 return "waiting; its first answer was refused"
             tried.add((ask.number, move))
-            await play.comment(self._stage, self._narrator, *move)
+            await play.comment(self._demo, self._narrator, *move)
         return str(run.status) if run else "not started"
 
     async def take_comments(self) -> None:
-        self._narrator.line("inbox", f"{self._stage.address}/approvals", "green")
+        self._narrator.line("inbox", f"{self._demo.address}/approvals", "green")
         unplayed = list(self._flows)
         while True:
             run = await self._run()
             ask = run.open_ask if run else None
             suggestion = ": ".join(first_answer(ask)) if ask else next(iter(unplayed), "")
-            typed = await play.prompt(self._stage, self._narrator, suggestion)
+            typed = await play.prompt(self._demo, self._narrator, suggestion)
             if not typed:
                 return
             text = typed.strip() or suggestion
@@ -118,21 +118,21 @@ class _Player:
                 unplayed = [name for name in unplayed if name != text]
                 await self._start(text)
             elif said := re.fullmatch(r"(?:([\w-]+): )?(.+)", text, re.DOTALL):
-                await play.comment(self._stage, self._narrator, said[1] or "mia", said[2])
+                await play.comment(self._demo, self._narrator, said[1] or "mia", said[2])
 
     async def _run(self) -> Run | None:
-        key = thread_key(self._stage.repo.id, self._stage.issue.number)
-        saved = await self._stage.server.services.db.read(runs.latest_in, key)
+        key = thread_key(self._demo.repo.id, self._demo.issue.number)
+        saved = await self._demo.server.services.db.read(runs.latest_in, key)
         return saved.run if saved else None
 
     async def _start(self, name: str) -> None:
-        stage, job = self._stage, self._jobs[name]
-        stage.issue = stage.repo.open_issue(f"Try {name}", body="A trial run. Keep any change small.", by="mia")
+        demo, job = self._demo, self._jobs[name]
+        demo.issue = demo.repo.open_issue(f"Try {name}", body="A trial run. Keep any change small.", by="mia")
         if job is None:
-            await play.comment(stage, self._narrator, "mia", f"/nax run {name}")
+            await play.comment(demo, self._narrator, "mia", f"/nax run {name}")
             return
-        stage.repo.set_branch(job.branch, stage.repo.head("main"))
-        run = stage.repo.run_workflow(job.workflow, by="mia", event="push", ref=job.branch)
+        demo.repo.set_branch(job.branch, demo.repo.head("main"))
+        run = demo.repo.run_workflow(job.workflow, by="mia", event="push", ref=job.branch)
         # The steps that would make these values and files are not run.
         keys = re.findall(r"\$\{run\.inputs\.([\w-]+)\}", self._flows[name].model_dump_json())
         written = dict(line.partition("=")[::2] for line in job.lines("inputs") if "=" in line)
@@ -140,9 +140,9 @@ class _Player:
         files = {Path(_plain(path)).name: "A stand-in for what the job would attach.\n" for path in job.lines("attach")}
         print()
         self._narrator.line("job", f"{job.workflow}: only `start` runs, with stand-in inputs and files", "magenta")
-        status, log = await stage.run_nax_app(
+        status, log = await demo.run_nax_app(
             run,
-            *("start", f"--issue={stage.issue.number}", f"--key={_plain(''.join(job.lines('key')))}"),
+            *("start", f"--issue={demo.issue.number}", f"--key={_plain(''.join(job.lines('key')))}"),
             *(f"--input={key}={value}" for key, value in inputs.items()),
             *(f"--attach={file}" for file in files),
             *("--", name),
@@ -151,7 +151,7 @@ class _Player:
         run.finish("failure" if status else "success")
         for line in log.splitlines():
             self._narrator.line("job", line, "magenta")
-        await play.let_it_run(stage, self._narrator)
+        await play.let_it_run(demo, self._narrator)
 
 
 def _plain(text: str) -> str:

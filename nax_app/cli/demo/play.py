@@ -9,15 +9,15 @@ from rich.text import Text
 
 from nax_app.cli.console import show_markdown
 from nax_app.cli.demo import backlog, shop
-from nax_app.cli.demo.setup import Stage, set_stage
+from nax_app.cli.demo.setup import DemoEnvironment, set_stage
 from nax_app.cli.errors import CliError
 from nax_app.sandbox import Pull
 from nax_app.web import logs
 
 
 class Narrator:
-    def __init__(self, stage: Stage, state_branch: str = "nax/workflows") -> None:
-        self._stage, self._branch = stage, state_branch
+    def __init__(self, demo: DemoEnvironment, state_branch: str = "nax/workflows") -> None:
+        self._demo, self._branch = demo, state_branch
         self._console = Console(highlight=False)
         self._told: set[object] = set()
         self._marks: tuple[list[str], list[str]] = ([], [])
@@ -27,7 +27,7 @@ class Narrator:
 
     def catch_up(self) -> None:
         self._commits()
-        repo = self._stage.repo
+        repo = self._demo.repo
         for run in repo.workflow_runs:
             if run.event == "workflow_dispatch" and self._is_news(("dispatch", run.id)):
                 self.line("dispatch", f"{run.workflow} on {run.ref} with {run.inputs}", "magenta")
@@ -37,7 +37,7 @@ class Narrator:
         self._issue()
 
     def _commits(self) -> None:
-        repo = self._stage.repo
+        repo = self._demo.repo
         for commit in repo.commits(self._branch) if repo.head(self._branch) else ():
             if self._is_news(commit.sha):
                 self.line("commit", f"{commit.sha[:7]} on {self._branch}: {commit.message.splitlines()[0]}")
@@ -46,7 +46,7 @@ class Narrator:
                     self._console.print_json((repo.read(path, commit.sha) or b"").decode(), highlight=True)
 
     def _issue(self) -> None:
-        issue = self._stage.issue
+        issue = self._demo.issue
         for comment in issue.comments:
             if comment.user.login.endswith("[bot]") and self._is_news((comment.id, comment.body)):
                 is_card = comment.body.startswith("<!-- nax card:")
@@ -77,31 +77,31 @@ Type a comment as mia, or as someone else with `rita: /nax approve`. Enter alone
 
 async def play(once: bool) -> None:
     logs.configure("error")
-    async with set_stage(0 if once else backlog.SPAN_SECONDS) as stage:
-        narrator = Narrator(stage)
+    async with set_stage(0 if once else backlog.SPAN_SECONDS) as demo:
+        narrator = Narrator(demo)
         show_markdown(_WELCOME + ("" if once else _HOW_TO_PLAY), "nax-app demo", "green")
         if once:
-            await _tell_the_story(stage, narrator)
+            await _tell_the_story(demo, narrator)
         else:
-            await backlog.fill(stage)
-            narrator.line("inbox", f"{stage.address}/approvals", "green")
+            await backlog.fill(demo)
+            narrator.line("inbox", f"{demo.address}/approvals", "green")
             narrator.line("", "Open it and sign in as mia, noor or rita. Steps of acme/payments are waiting there.")
-            await _take_comments(stage, narrator)
+            await _take_comments(demo, narrator)
 
 
-async def _tell_the_story(stage: Stage, narrator: Narrator) -> None:
+async def _tell_the_story(demo: DemoEnvironment, narrator: Narrator) -> None:
     for login, text in shop.STORY:
-        await comment(stage, narrator, login, text)
-    if not stage.issue.comments[-1].body.endswith("is complete."):
+        await comment(demo, narrator, login, text)
+    if not demo.issue.comments[-1].body.endswith("is complete."):
         raise CliError("The story did not reach its end.")
     narrator.line("inbox", "Run the demo at a terminal to answer in the browser too.", "green")
 
 
-async def _take_comments(stage: Stage, narrator: Narrator) -> None:
+async def _take_comments(demo: DemoEnvironment, narrator: Narrator) -> None:
     story = list(shop.STORY)
     while True:
         suggestion = ": ".join(story[0]) if story else ""
-        typed = await prompt(stage, narrator, suggestion)
+        typed = await prompt(demo, narrator, suggestion)
         if not typed:
             return
         speaker, _, rest = (typed.strip() or suggestion).partition(": ")
@@ -109,10 +109,10 @@ async def _take_comments(stage: Stage, narrator: Narrator) -> None:
         if story and text.split()[:2] == story[0][1].split()[:2]:
             del story[0]
         if text:
-            await comment(stage, narrator, login, text)
+            await comment(demo, narrator, login, text)
 
 
-async def prompt(stage: Stage, narrator: Narrator, suggestion: str) -> str:
+async def prompt(demo: DemoEnvironment, narrator: Narrator, suggestion: str) -> str:
     """Keeps the show going while it waits, for answers that come by another way than a comment."""
     print(f"\n[{suggestion}]" if suggestion else "", "> ", sep="\n", end="", flush=True)
     loop, ready = asyncio.get_running_loop(), asyncio.Event()
@@ -122,28 +122,28 @@ async def prompt(stage: Stage, narrator: Narrator, suggestion: str) -> str:
             with suppress(TimeoutError):
                 await asyncio.wait_for(ready.wait(), 1)
             loop.remove_reader(sys.stdin)
-            await let_it_run(stage, narrator)
+            await let_it_run(demo, narrator)
             loop.add_reader(sys.stdin, ready.set)
     finally:
         loop.remove_reader(sys.stdin)
     return sys.stdin.readline()
 
 
-async def comment(stage: Stage, narrator: Narrator, login: str, text: str) -> None:
-    stage.github.clock.advance(1)  # an answer counts only in a later second than its card
+async def comment(demo: DemoEnvironment, narrator: Narrator, login: str, text: str) -> None:
+    demo.github.clock.advance(1)  # an answer counts only in a later second than its card
     print()
     narrator.line(login, text, "green")
-    stage.issue.comment(text, by=login)
-    await let_it_run(stage, narrator)
+    demo.issue.comment(text, by=login)
+    await let_it_run(demo, narrator)
 
 
-async def let_it_run(stage: Stage, narrator: Narrator) -> None:
+async def let_it_run(demo: DemoEnvironment, narrator: Narrator) -> None:
     while True:
-        await stage.settle()
+        await demo.settle()
         narrator.catch_up()
-        job = stage.next_job()
+        job = demo.next_job()
         if job is None:
             return
-        for line in (await stage.run_job(job)).splitlines():
+        for line in (await demo.run_job(job)).splitlines():
             narrator.line("job", line, "magenta")
         narrator.line("job", f"{job.workflow}: {job.conclusion}", "magenta")

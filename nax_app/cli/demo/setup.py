@@ -41,7 +41,7 @@ def app_settings(github: Sandbox, app: App) -> dict[str, str]:
 
 
 @dataclass
-class Stage:
+class DemoEnvironment:
     github: Sandbox
     server: Server
     repo: Repo
@@ -110,7 +110,7 @@ class Stage:
 @asynccontextmanager
 async def set_stage(
     seconds_ago: int = 0, name: str = "acme/shop", files: dict[str, str] = shop.FILES
-) -> AsyncIterator[Stage]:
+) -> AsyncIterator[DemoEnvironment]:
     with tempfile.TemporaryDirectory(prefix="nax-demo-") as folder:
         async with Sandbox() as github:
             github.clock.advance(-seconds_ago)
@@ -127,7 +127,7 @@ async def set_stage(
             try:
                 installation = github.install(owner, [repo])
                 issue = repo.open_issue("Release 2.0", body="The docs need work first.", by="mia")
-                yield Stage(github, server, repo, issue, Path(folder), installation)
+                yield DemoEnvironment(github, server, repo, issue, Path(folder), installation)
             finally:
                 await server.stop()
 

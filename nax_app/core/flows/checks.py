@@ -6,10 +6,10 @@ from datetime import timedelta
 from nax_app.core import forms
 from nax_app.core.flows import references
 from nax_app.core.flows.approval import CONTINUE, END, PAUSE, QUORUM_MODES, STOP, Approval, FormField
+from nax_app.core.flows.documents import Location
 from nax_app.core.flows.flow import AgentStep, Flow, HumanStep, Step, WorkflowStep
 from nax_app.core.flows.names import span
 from nax_app.core.flows.notify import Notify
-from nax_app.core.flows.problems import Location
 from nax_app.core.labels import FAILED, WAITING
 from nax_app.core.spelling import fold, plain, suggest
 

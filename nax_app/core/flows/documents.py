@@ -1,4 +1,4 @@
-"""Reads YAML, JSON or TOML into plain data that remembers its lines.
+"""Reads YAML, JSON or TOML into plain data that remembers its lines, so that each problem can name one.
 
 Every scalar stays the text that was typed, so `no` and `1.10` survive as options. The models convert
 the few keys that are numbers or switches.
@@ -13,7 +13,34 @@ from typing import Any
 import yaml
 
 from nax_app.core import limits
-from nax_app.core.flows.problems import InvalidFile, Location, Problem
+
+Location = tuple[str | int, ...]
+
+MOST_PROBLEMS = 30
+_LONGEST_MESSAGE = 600
+
+
+@dataclass(frozen=True, order=True)
+class Problem:
+    file: str
+    line: int
+    message: str
+
+    def __post_init__(self) -> None:
+        # A message quotes what was typed, and all of a file's messages must fit in one comment.
+        if len(self.message) > _LONGEST_MESSAGE:
+            half = _LONGEST_MESSAGE // 2
+            object.__setattr__(self, "message", f"{self.message[:half]}…{self.message[-half:]}")
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: {self.message}"
+
+
+class InvalidFile(Exception):
+    def __init__(self, *problems: Problem) -> None:
+        self.problems = sorted(set(problems))
+        super().__init__("\n".join(map(str, self.problems)))
+
 
 _NOTHING = ("", "~", "null", "Null", "NULL")
 _TOML_KEY_PART = r"""[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*"""

@@ -1,4 +1,4 @@
-"""A flow file: ordered steps for agents, people and workflows."""
+"""A flow file, with its ordered steps for agents, people and workflows, and the settings in `.github/nax.yml`."""
 
 import re
 from typing import Annotated, Any, Literal
@@ -168,3 +168,22 @@ class Flow(Spec):
             or (isinstance(step, WorkflowStep) and (step.uses("run.sha") or step.uses("ticket")))
             for step in self.steps
         )
+
+
+SETTINGS_PATH = ".github/nax.yml"
+FLOW_FILE_NAMES = ("flow.yml", "flow.yaml", "flow.json", "flow.toml")
+
+
+class Hitl(Spec):
+    enabled: bool = True
+
+
+class RepoSettings(Spec):
+    hitl: Hitl = Hitl()
+    flows_dirs: Annotated[list[RepoPath], Field(min_length=1, max_length=10)] = [".github/nax-flows"]
+    state_branch: Ref = "nax/workflows"
+    workflow: WorkflowFile = "nax.yml"
+    agents: dict[Id, Annotated[str, Field(min_length=1)]] = {}
+    allow_forks: bool = False
+    approval: Approval = Approval()
+    notify: Notify = Notify()

@@ -9,10 +9,26 @@ from pathlib import PurePosixPath
 from typing import Protocol, Self
 
 from nax_app.core.flows import checks, nax
-from nax_app.core.flows.documents import Document, read_document, read_text
-from nax_app.core.flows.flow import AgentStep, Defaults, Flow, HumanStep, Lineup, Step
-from nax_app.core.flows.problems import MOST_PROBLEMS, InvalidFile, Location, Problem
-from nax_app.core.flows.settings import FLOW_FILE_NAMES, SETTINGS_PATH, RepoSettings
+from nax_app.core.flows.documents import (
+    MOST_PROBLEMS,
+    Document,
+    InvalidFile,
+    Location,
+    Problem,
+    read_document,
+    read_text,
+)
+from nax_app.core.flows.flow import (
+    FLOW_FILE_NAMES,
+    SETTINGS_PATH,
+    AgentStep,
+    Defaults,
+    Flow,
+    HumanStep,
+    Lineup,
+    RepoSettings,
+    Step,
+)
 from nax_app.core.flows.validation import validate
 from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.spelling import closest, fold, suggest

@@ -6,12 +6,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from nax_app.core.flows import loading, routes
-from nax_app.core.flows.documents import Document, read_document
-from nax_app.core.flows.flow import AgentStep, Flow, WorkflowStep
+from nax_app.core.flows.documents import Document, InvalidFile, Location, Problem, read_document
+from nax_app.core.flows.flow import SETTINGS_PATH, AgentStep, Flow, RepoSettings, WorkflowStep
 from nax_app.core.flows.loading import Files, FlowLoader
 from nax_app.core.flows.notify import Target
-from nax_app.core.flows.problems import InvalidFile, Location, Problem
-from nax_app.core.flows.settings import SETTINGS_PATH, RepoSettings
 from nax_app.core.flows.workflows import WORKFLOWS_FOLDER, Workflow, read_workflow
 from nax_app.core.spelling import closest
 

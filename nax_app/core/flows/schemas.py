@@ -6,9 +6,8 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema
 
-from nax_app.core.flows.flow import Flow
+from nax_app.core.flows.flow import Flow, RepoSettings
 from nax_app.core.flows.loading import DEFAULTABLE
-from nax_app.core.flows.settings import RepoSettings
 
 HINTS = {
     "Flow.id": "By default, the name of the flow's folder.",

@@ -7,9 +7,8 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from nax_app.core.flows.documents import Document
+from nax_app.core.flows.documents import MOST_PROBLEMS, Document, InvalidFile, Location, Problem
 from nax_app.core.flows.flow import AgentStep, HumanStep, WorkflowStep
-from nax_app.core.flows.problems import MOST_PROBLEMS, InvalidFile, Location, Problem
 from nax_app.core.model import models_in
 from nax_app.core.spelling import suggest
 

@@ -6,8 +6,7 @@ from datetime import datetime
 from enum import IntEnum
 from typing import Annotated, Literal, Self
 
-from nax_app.core.flows.flow import Flow
-from nax_app.core.flows.settings import RepoSettings
+from nax_app.core.flows.flow import Flow, RepoSettings
 from nax_app.core.model import Model, Value, as_stored
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Self
 
 from nax_app.core.flows import loading
-from nax_app.core.flows.problems import InvalidFile
-from nax_app.core.flows.settings import SETTINGS_PATH, RepoSettings
+from nax_app.core.flows.documents import InvalidFile
+from nax_app.core.flows.flow import SETTINGS_PATH, RepoSettings
 from nax_app.core.state import record
 from nax_app.core.state.record import BadRecord
 from nax_app.core.state.run import Run

@@ -21,7 +21,7 @@ from nax_app.engine.context import Engine
 from nax_app.github import access
 from nax_app.github.errors import GitHubError
 from nax_app.github.users import Grant, SignInFailed, UserClient
-from nax_app.store import asks, repos, sessions, slack_links
+from nax_app.store import asks, repos, sign_ins
 from nax_app.store.repos import Repo
 
 T = TypeVar("T")
@@ -49,7 +49,7 @@ class Accounts:
     async def open_session(self, grant: Grant) -> tuple[str, Person]:
         """Return the new session's key, which is all that a browser or the CLI holds. The server keeps no copy."""
         person = await self.users.owner_of(grant.token)
-        await self._engine.db.write(slack_links.rename, person)
+        await self._engine.db.write(sign_ins.update_login, person)
         key = SESSION_PREFIX + secrets.token_urlsafe(32)
         await self._store(key, grant)
         return key, person
@@ -58,7 +58,7 @@ class Accounts:
         """End the session. This also accepts a user token, which it revokes."""
         async with self._renewing:  # or a renewal under way would store the session again
             grant = await self._stored(key) if key.startswith(SESSION_PREFIX) else Grant(token=key)
-            await self._engine.db.write(sessions.remove, _hash(key))
+            await self._engine.db.write(sign_ins.remove_session, _hash(key))
         if grant:
             self._recent.pop(("owner", grant.token), None)
             await self.users.revoke(grant.token)
@@ -127,10 +127,10 @@ class Accounts:
 
     async def _store(self, key: str, grant: Grant) -> None:
         sealed = _cipher(key).encrypt(grant.model_dump_json().encode()).decode()
-        await self._engine.db.write(sessions.save, _hash(key), sealed, self._engine.now() + SESSION_LENGTH)
+        await self._engine.db.write(sign_ins.save_session, _hash(key), sealed, self._engine.now() + SESSION_LENGTH)
 
     async def _stored(self, key: str) -> Grant | None:
-        sealed = await self._engine.db.read(sessions.find, _hash(key), self._engine.now())
+        sealed = await self._engine.db.read(sign_ins.find_session, _hash(key), self._engine.now())
         try:
             return Grant.model_validate_json(_cipher(key).decrypt(sealed)) if sealed else None
         except InvalidToken:

@@ -7,15 +7,7 @@ from dataclasses import replace
 from sqlalchemy import Connection
 
 from nax_app.core.rules import policy
-from nax_app.core.rules.events import (
-    Delegate,
-    Facts,
-    Respond,
-    Retry,
-    Sender,
-    UserEvent,
-    is_stop,
-)
+from nax_app.core.rules.events import Delegate, Facts, Respond, Retry, Sender, UserEvent, is_stop
 from nax_app.core.rules.machine import Decision, decide
 from nax_app.core.state.run import Run, Status
 from nax_app.core.state.values import Access, Person, Role

@@ -8,17 +8,7 @@ from aiohttp import web
 
 from nax_app.sandbox import shapes
 from nax_app.sandbox.api.auth import moved
-from nax_app.sandbox.api.call import (
-    Call,
-    Refusal,
-    found,
-    invalid,
-    list_of,
-    optional,
-    parse_time,
-    reply,
-    required,
-)
+from nax_app.sandbox.api.call import Call, Refusal, found, invalid, list_of, optional, parse_time, reply, required
 from nax_app.sandbox.api.routing import Routes
 from nax_app.sandbox.model.issues import Comment, Issue
 

@@ -19,7 +19,7 @@ from nax_app.engine.requests import slack_clicks
 from nax_app.engine.requests.slack_clicks import Click, Outcome
 from nax_app.notify import slack
 from nax_app.notify.channel import ChannelError
-from nax_app.store import runs, slack_links
+from nax_app.store import runs, sign_ins
 from nax_app.store.repos import Repo
 from nax_app.text import outcomes, views
 from nax_app.text import slack as slack_text
@@ -101,7 +101,7 @@ class _Interaction:
         return f"{user.team_id or (team.id if team else '')}:{user.id}"
 
     async def clicked(self, button: _Button, channel: str) -> None:
-        person = await self.engine.db.read(slack_links.person_of, self._slack_user)
+        person = await self.engine.db.read(sign_ins.person_of_slack_user, self._slack_user)
         if person is None:
             return await self._open(
                 slack_text.link_modal(self.engine.options.public_url + linking.PATH, self._metadata())
@@ -133,7 +133,7 @@ class _Interaction:
             if linked is None:
                 return _error("That code is wrong, used or too old. Reload the page for a new one.")
             return _note(f"You answer as {linked.login} from now on. Click the button again.")
-        person = await self.engine.db.read(slack_links.person_of, self._slack_user)
+        person = await self.engine.db.read(sign_ins.person_of_slack_user, self._slack_user)
         found = await self._find(claims.get("ask", ""))
         if person is None or found is None:
             return _error(_GONE if person else "Your GitHub account is no longer linked. Click the button again.")

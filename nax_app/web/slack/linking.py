@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 
 from nax_app.core.state.values import Person
 from nax_app.github.users import SignInFailed
-from nax_app.store import deliveries, slack_links
+from nax_app.store import deliveries, sign_ins
 from nax_app.web import signin
 from nax_app.web.pages import page
 from nax_app.web.slack.signing import Signer, signer_of
@@ -33,10 +33,10 @@ async def link_page(request: web.Request) -> web.Response:
         raise web.HTTPSeeOther(signin.sign_in_url(PATH)) from None
     db = signer.services.db
     if request.method == "POST":
-        await db.write(slack_links.unlink, person)
+        await db.write(sign_ins.unlink_slack_users, person)
         raise web.HTTPSeeOther(PATH)
     code = signer.sign("link", _CODE_LASTS, id=person.id, login=person.login, once=secrets.token_hex(8))
-    links = await db.read(slack_links.count, person)
+    links = await db.read(sign_ins.count_slack_links, person)
     return page("slack_link.html", login=person.login, code=code, links=links, csrf=signin.csrf_token(request))
 
 
@@ -49,7 +49,7 @@ async def redeem(signer: Signer, code: str, slack_user: str) -> Person | None:
     def link(conn: Connection) -> Person | None:
         if not deliveries.add_receipt(conn, f"slack-link:{once}"):
             return None
-        slack_links.link(conn, slack_user, person)
+        sign_ins.link_slack_user(conn, slack_user, person)
         return person
 
     return await signer.services.db.write(link)
