@@ -112,7 +112,7 @@ def validate(
     ] = Path(),
 ) -> None:
     """Check the settings and flows, and the workflows that they name. It needs no server."""
-    from nax_app.cli.validate import validate_folder
+    from nax_app.cli.local.sources import validate_folder
 
     validate_folder(folder)
 
@@ -120,7 +120,7 @@ def validate(
 @_command(WRITING_FLOWS)
 def graph(flow: Annotated[str, typer.Argument(help="The flow's folder name.")]) -> None:
     """Print a flow of the current folder as a Mermaid diagram."""
-    from nax_app.cli.validate import print_graph
+    from nax_app.cli.local.sources import print_graph
 
     print_graph(flow)
 

@@ -11,7 +11,6 @@ from nax_app.engine.sync import comments, labels, notifier, reconciler
 from nax_app.engine.webhooks import missed, queues
 from nax_app.engine.worker import Task
 from nax_app.store import chores, deliveries, notifications, repos, runs, threads
-from nax_app.store import chores as chore_times
 from nax_app.store.leases import Lease
 
 # GitHub can redeliver for three days, and Enterprise Server for seven.
@@ -57,5 +56,5 @@ TASKS = [
     Task("notify", [notifications.due_lines], notifier.send_line, at_once=50),
     Task("labels", [repos.needing_labels], labels.create, at_once=10),
     Task("restore", [repos.needing_restore_check], restore.check_next, at_once=10),
-    Task("chore", [chore_times.due], perform),
+    Task("chore", [chores.due], perform),
 ]

@@ -12,9 +12,7 @@ from nax_app.store.tables import dispatches, upsert
 
 @dataclass(frozen=True)
 class InDoubt:
-    ticket: str
     intent_at: datetime
-    claims: bool
     looking: bool
 
 
@@ -32,7 +30,7 @@ def owners(conn: Connection, actions_run_ids: list[int]) -> dict[int, str]:
 
 
 def in_doubt(conn: Connection, repo_id: int, workflow: str) -> list[InDoubt]:
-    query = select(dispatches.c.ticket, dispatches.c.intent_at, dispatches.c.claims, dispatches.c.looking).where(
+    query = select(dispatches.c.intent_at, dispatches.c.looking).where(
         dispatches.c.repo_id == repo_id,
         dispatches.c.workflow == workflow,
         dispatches.c.intent_at.is_not(None),

@@ -108,8 +108,7 @@ def _about_the_flow(refusal: Refusal, spell: Spelling) -> str:
     if refusal.reason == Reason.INVALID_FLOW:
         problems = "\n".join(clip(" ".join(str(problem).split()), 600) for problem in details["problems"][:30])
         return paragraphs(
-            f"The flow has mistakes, so nothing was started. Mend them{spell.where_flows_are}:",
-            spell.block(problems),
+            f"The flow has mistakes, so nothing was started. Mend them{spell.where_flows_are}:", spell.block(problems)
         )
     if not details["typed"]:
         return f"Name the flow: {spell('run <flow>')}. {flow_list(details['flows'], spell)}"

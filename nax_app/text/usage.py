@@ -59,22 +59,13 @@ def commands_for(ask: Ask) -> list[tuple[str, str]]:
             case "approve" if approval.mode == "approve":
                 found.append(("/nax approve", "approve; a note is recorded, but not passed on"))
             case "approve":
-                found += [
-                    ("/nax approve", "approve"),
-                    ("/nax approve <note>", "approve, and pass the note on"),
-                ]
+                found += [("/nax approve", "approve"), ("/nax approve <note>", "approve, and pass the note on")]
             case "select":
                 found += [(f"/nax choose {option.value}", _meaning(ask, option)) for option in approval.options or ()]
             case "check":
-                found += [
-                    ("/nax check 1", "tick an item; several with commas"),
-                    ("/nax check all", "tick them all"),
-                ]
+                found += [("/nax check 1", "tick an item; several with commas"), ("/nax check all", "tick them all")]
             case "submit" if not approval.fields:
-                found += [
-                    ("/nax submit", "finish the review"),
-                    ("/nax submit <note>", "finish, and pass the note on"),
-                ]
+                found += [("/nax submit", "finish the review"), ("/nax submit <note>", "finish, and pass the note on")]
             case "answer" if ask.question:
                 found += [(f"/nax answer {option}", "") for option in ask.question.options]
                 found.append(("/nax answer <text>", "answer in your own words"))

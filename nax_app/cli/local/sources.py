@@ -1,12 +1,17 @@
-"""Reads flows, prompts and settings from a folder, as they are on disk."""
+"""Reads flows, prompts and settings from a folder as it is on disk, for local runs, `validate` and `graph`."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
+import typer
+
+from nax_app.cli.errors import FAILED
 from nax_app.core import limits
 from nax_app.core.flows import loading
 from nax_app.core.flows.loading import FlowLoader
+from nax_app.core.flows.repo_check import check_repo
 from nax_app.core.state.values import FlowSnapshot
+from nax_app.text import reports
 
 
 @dataclass(frozen=True)
@@ -32,3 +37,15 @@ def load(root: Path, name: str) -> FlowSnapshot:
     with loading.refusing_invalid_files():
         loader = loader_at(root)
         return loader.snapshot(loading.folder_named(name, loader.folders()))
+
+
+def validate_folder(root: Path) -> None:
+    found = check_repo(Disk(root))
+    for line in reports.check_lines(found, root):
+        print(line, flush=True)
+    typer.echo(reports.check_summary(found), err=True)
+    raise typer.Exit(FAILED if found.errors else 0)
+
+
+def print_graph(name: str) -> None:
+    print(reports.mermaid(load(Path.cwd(), name).flow))

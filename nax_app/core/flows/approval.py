@@ -37,11 +37,7 @@ class FormField(Spec):
 
 class Escalation(Spec):
     after: Duration
-    to: Annotated[
-        list[LoginOrTeam],
-        Field(min_length=1),
-        BeforeValidator(as_a_list),
-    ]
+    to: Annotated[list[LoginOrTeam], Field(min_length=1), BeforeValidator(as_a_list)]
 
 
 def _checked_count(count: Any) -> Any:

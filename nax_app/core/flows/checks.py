@@ -154,20 +154,14 @@ def _check_count(approval: Approval) -> Mistakes:
         yield ("count",), "`count: all` needs `approvers`. List them, or give a number."
     elif approval.approvers and not approval.named_teams and approval.votes_needed > len(approval.approvers):
         have = len(approval.approvers)
-        yield (
-            ("count",),
-            f"`count: {approval.count}` cannot be reached by {have}. Add approvers, or lower it.",
-        )
+        yield (("count",), f"`count: {approval.count}` cannot be reached by {have}. Add approvers, or lower it.")
 
 
 def _check_timers(approval: Approval) -> Mistakes:
     if approval.on_timeout != PAUSE and not approval.timeout:
         yield ("onTimeout",), "`onTimeout` needs a `timeout`. Add one, such as `timeout: 24h`."
     if approval.on_timeout == CONTINUE and approval.mode in ("choose", "input"):
-        yield (
-            ("onTimeout",),
-            f"Mode `{approval.mode}` cannot continue with no answer. Name a step, or `stop`.",
-        )
+        yield (("onTimeout",), f"Mode `{approval.mode}` cannot continue with no answer. Name a step, or `stop`.")
     if approval.remind_every and span(approval.remind_every) < timedelta(minutes=1):
         yield ("remindEvery",), "Reminders must be at least a minute apart."
 

@@ -40,8 +40,7 @@ RepoPath = Annotated[
     AfterValidator(lambda path: str(PurePosixPath(path))),  # git trees know no `./` or closing `/`
 ]
 Ref = Annotated[
-    str,
-    _shaped(rf"(?!.*\.\.){_REF_SEGMENT}(/{_REF_SEGMENT})*", "is not a branch or tag name that git allows."),
+    str, _shaped(rf"(?!.*\.\.){_REF_SEGMENT}(/{_REF_SEGMENT})*", "is not a branch or tag name that git allows.")
 ]
 WorkflowFile = Annotated[
     str,

@@ -14,11 +14,7 @@ from nax_app.core.spelling import suggest
 
 M = TypeVar("M", bound=BaseModel)
 
-_STEP_KINDS: dict[str | int, type[BaseModel]] = {
-    "agent": AgentStep,
-    "human": HumanStep,
-    "workflow": WorkflowStep,
-}
+_STEP_KINDS: dict[str | int, type[BaseModel]] = {"agent": AgentStep, "human": HumanStep, "workflow": WorkflowStep}
 _WORDING = {
     "missing": "`{key}` is missing. Add it.",
     "bool_parsing": "`{key}` must be `true` or `false`.",

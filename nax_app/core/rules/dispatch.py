@@ -10,7 +10,16 @@ from enum import Enum, auto
 from nax_app.core.flows.flow import AgentStep
 from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.rules import steps
-from nax_app.core.rules.events import CheckLater, Dispatched, JobEnded, JobFailed, NotFound, NotSent
+from nax_app.core.rules.events import (
+    CheckLater,
+    Dispatched,
+    JobEnded,
+    JobFailed,
+    NotFound,
+    NotSent,
+    Sending,
+    SentUnnamed,
+)
 from nax_app.core.state.run import Run, Status
 from nax_app.core.state.visits import Job
 
@@ -58,7 +67,7 @@ def is_urgent(run: Run) -> bool:
     return needs_commit(run) or (job is not None and not job.sends and next_move(run, job) == Move.SEND)
 
 
-def sending(run: Run, job: Job, now: datetime) -> None:
+def sending(run: Run, job: Job, event: Sending, now: datetime) -> None:
     if next_move(run, job) != Move.SEND:
         raise Refusal(Reason.TICKET_VOID)
     if job.unnamed_sends >= (_UNCLAIMED_SENDS if isinstance(run.step_of(job), AgentStep) else 1):
@@ -71,14 +80,14 @@ def sending(run: Run, job: Job, now: datetime) -> None:
     )
 
 
-def sent_unnamed(job: Job, now: datetime) -> None:
+def sent_unnamed(run: Run, job: Job, event: SentUnnamed, now: datetime) -> None:
     """Record a dispatch that returned no run id. A claim will supply the id; any other job has to be searched for."""
     if job.claims and not job.claimed and job.outcome is None:
         job.unnamed_sends += 1
         job.check_at = now + _TIME_TO_CLAIM
 
 
-def not_sent(job: Job, event: NotSent) -> None:
+def not_sent(run: Run, job: Job, event: NotSent, now: datetime) -> None:
     if job.actions_run is None:
         job.intent_at = None
         job.check_at = None if job.outcome else event.retry_at
@@ -117,7 +126,7 @@ def not_found(run: Run, job: Job, event: NotFound, now: datetime) -> None:
         fail_job(run, job, cause, now)
 
 
-def check_later(job: Job, event: CheckLater, now: datetime) -> None:
+def check_later(run: Run, job: Job, event: CheckLater, now: datetime) -> None:
     if job.check_at:
         job.check_at = event.at or next_poll(job, now)
 

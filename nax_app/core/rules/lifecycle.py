@@ -135,10 +135,7 @@ def _require_sent_since(sender: Sender, moment: datetime) -> None:
 
 def _with_current_settings(source: FlowSnapshot, current: FlowSnapshot) -> FlowSnapshot:
     """Update the snapshot to the current tool settings. Its flow, policy and existing prompts do not change."""
-    tools = {
-        "agents": source.settings.agents | current.settings.agents,
-        "workflow": current.settings.workflow,
-    }
+    tools = {"agents": source.settings.agents | current.settings.agents, "workflow": current.settings.workflow}
     return source.model_copy(
         update={
             "default_branch": current.default_branch,

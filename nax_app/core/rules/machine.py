@@ -1,7 +1,9 @@
 """The one way a run changes: (run, event, facts, now) gives a new run or a refusal."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from nax_app.core.commands import Command
 from nax_app.core.refusals import Reason, Refusal
@@ -9,6 +11,20 @@ from nax_app.core.rules import asks, dispatch, events, lifecycle, steps, tickets
 from nax_app.core.rules.events import Event, Facts
 from nax_app.core.state.run import Entry, Run
 from nax_app.core.state.visits import Ask, Job
+
+_JOB_RULES: dict[type[events.JobEvent], Callable[[Run, Job, Any, datetime], None]] = {
+    events.Sending: dispatch.sending,
+    events.NotSent: dispatch.not_sent,
+    events.Dispatched: dispatch.dispatched,
+    events.SentUnnamed: dispatch.sent_unnamed,
+    events.NotFound: dispatch.not_found,
+    events.CheckLater: dispatch.check_later,
+    events.JobFailed: dispatch.failed,
+    events.JobEnded: dispatch.ended,
+    events.Claim: tickets.claim,
+    events.Report: tickets.report,
+    events.Published: tickets.published,
+}
 
 
 @dataclass(frozen=True)
@@ -59,7 +75,9 @@ def _apply(run: Run, event: Event, facts: Facts, now: datetime) -> Refusal | Non
         case events.IssueClosed():
             lifecycle.close(run, event, facts, now)
         case events.JobEvent():
-            _apply_to_job(run, event, now)
+            if not isinstance(job := run.visit(event.ticket), Job):
+                raise Refusal(Reason.TICKET_VOID)
+            _JOB_RULES[type(event)](run, job, event, now)
         case _:
             _observe(run, event, facts, now)
     return None
@@ -90,32 +108,3 @@ def _observe(run: Run, event: Event, facts: Facts, now: datetime) -> None:
                 run.commits.setdefault(event.entries, event.commit)
         case events.RecordRefused():
             lifecycle.record_refused(run, event, now)
-
-
-def _apply_to_job(run: Run, event: events.JobEvent, now: datetime) -> None:
-    job = run.visit(event.ticket)
-    if not isinstance(job, Job):
-        raise Refusal(Reason.TICKET_VOID)
-    match event:
-        case events.Sending():
-            dispatch.sending(run, job, now)
-        case events.NotSent():
-            dispatch.not_sent(job, event)
-        case events.Dispatched():
-            dispatch.dispatched(run, job, event, now)
-        case events.SentUnnamed():
-            dispatch.sent_unnamed(job, now)
-        case events.NotFound():
-            dispatch.not_found(run, job, event, now)
-        case events.CheckLater():
-            dispatch.check_later(job, event, now)
-        case events.JobFailed():
-            dispatch.failed(run, job, event, now)
-        case events.JobEnded():
-            dispatch.ended(run, job, event, now)
-        case events.Claim():
-            tickets.claim(run, job, event, now)
-        case events.Report():
-            tickets.report(run, job, event, now)
-        case events.Published():
-            tickets.published(run, job, event, now)

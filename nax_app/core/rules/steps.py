@@ -44,12 +44,7 @@ def enter(run: Run, step_id: str, now: datetime) -> None:
 def open_visit(run: Run, step_id: str, round_: int, now: datetime) -> None:
     """Opens a step, or opens it again within the same round."""
     step = run.flow.step(step_id)
-    place: dict[str, Any] = {
-        "number": len(run.visits) + 1,
-        "step_id": step_id,
-        "round": round_,
-        "opened_at": now,
-    }
+    place: dict[str, Any] = {"number": len(run.visits) + 1, "step_id": step_id, "round": round_, "opened_at": now}
     try:
         if isinstance(step, HumanStep):
             _open_gate(run, step, place)
@@ -163,10 +158,7 @@ def _queue_workflow(run: Run, step: WorkflowStep, place: dict[str, Any]) -> None
     ticket = run.id_of(Visit(**place))
     inputs = {key: results.fill(template, run, ticket) for key, template in step.inputs.items()}
     ref = step.ref or run.source.default_branch
-    _add_job(
-        run,
-        Job(**place, workflow=step.workflow, ref=ref, sha=run.sha, inputs=inputs, claims=step.uses("ticket")),
-    )
+    _add_job(run, Job(**place, workflow=step.workflow, ref=ref, sha=run.sha, inputs=inputs, claims=step.uses("ticket")))
 
 
 def _queue_agents(run: Run, step: AgentStep, place: dict[str, Any]) -> None:

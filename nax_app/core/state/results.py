@@ -71,10 +71,7 @@ def shown_by(run: Run, step: HumanStep) -> list[Shown]:
     attached = [
         Shown(title=name, path=f"attachments/{name}", text=text) for name, text in run.origin.attachments.items()
     ]
-    return [
-        *attached,
-        *(shown for wanted in step.input for shown in agent_results(run, wanted.step).values()),
-    ]
+    return [*attached, *(shown for wanted in step.input for shown in agent_results(run, wanted.step).values())]
 
 
 def fill(template: str, run: Run, ticket: str = "") -> str:
