@@ -108,9 +108,8 @@ async def scene(
             for repo in made:
                 repo.grant("mia", "write")
                 repo.grant("noor", "write")
-            given = {"NAX_CLIENT_ID": app.client_id, "NAX_CLIENT_SECRET": app.client_secret, **(settings or {})}
             async with Cluster(
-                github, app, Path(folder), replicas=replicas, database_url=database_url, settings=given
+                github, app, Path(folder), replicas=replicas, database_url=database_url, settings=settings
             ) as cluster:
                 if database_url is None:  # the proxy is for replicas, and SQLite has none
                     app.webhook_url = f"{cluster.servers[0].url}/webhook"
