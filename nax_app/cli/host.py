@@ -87,14 +87,14 @@ async def repo_named(services: Services, name: str) -> Repo:
 
 def restore(name: str | None) -> None:
     async def act(services: Services) -> bool:
-        engine, all_held = services.engine, True
+        engine, all_accepted = services.engine, True
         for repo in [await repo_named(services, name)] if name else await installations.all_repos(engine):
             findings = await restore_repo(engine, repo, thorough=True)
             print(f"{repo.full_name}: {len(findings)} unfinished on the state branch")
             for finding in findings:
                 print(printable(f"  {finding.run_id}: {finding.outcome} ({finding.detail})"))
-                all_held &= finding.outcome != "refused"
-        return all_held
+                all_accepted &= finding.outcome != "refused"
+        return all_accepted
 
     if not with_services(act):
         raise CliError("Some records were refused, and nothing was taken from them.")
@@ -176,14 +176,14 @@ def respond(run_or_ask_id: str, reply: str) -> None:
 def doctor(repo: str | None) -> None:
     if repo is not None and not re.fullmatch(r"[\w-]+/(?!\.+$)[\w.-]+", repo):
         raise CliError("Name the repository as owner/name.", USAGE)
-    found = asyncio.run(_shown(examine(repo)))
+    found = asyncio.run(_print_findings(examine(repo)))
     print(f"\n{reports.findings_summary(found)}")
     if repo is None:
         print("To check a repository's flows and state branch too: nax-app doctor owner/name")
     raise typer.Exit(int(any(finding.level == "problem" for finding in found)))
 
 
-async def _shown(coming: AsyncIterator[Finding]) -> list[Finding]:
+async def _print_findings(coming: AsyncIterator[Finding]) -> list[Finding]:
     found = []
     async for finding in coming:
         color = {"problem": "red", "warning": "yellow"}.get(finding.level)

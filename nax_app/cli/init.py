@@ -157,8 +157,8 @@ def _write(root: Path, file: _File) -> None:
 
     target = root / file.path
     # A flow.yml beside a flow.toml would break the flow that is there.
-    rivals = map(target.with_name, FLOW_FILE_NAMES) if target.name == "flow.yml" else [target]
-    there = next((path for path in rivals if path.exists() or path.is_symlink()), None)
+    candidates = map(target.with_name, FLOW_FILE_NAMES) if target.name == "flow.yml" else [target]
+    there = next((path for path in candidates if path.exists() or path.is_symlink()), None)
     if there is None:
         target.parent.mkdir(parents=True, exist_ok=True)
         with target.open("x", encoding="utf-8", newline="\n") as new:

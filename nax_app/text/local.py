@@ -54,14 +54,14 @@ def progress(run: Run, entry: Entry) -> str | None:
     return None
 
 
-def standing(run: Run, *, driven: bool = False) -> str:
-    """In a few words. `driven` is whether a process is at work on the run."""
+def status_text(run: Run, *, in_use: bool = False) -> str:
+    """In a few words. `in_use` is whether a process is at work on the run."""
     if run.failure:
         return f"failed at {run.failure.step_id}"
     if ask := run.open_ask:
         return f"waiting for you: {outcomes.title_of(run, ask)}"
     if job := run.open_job:
-        return f"{'running' if driven else 'paused before the end of'} {job.step_id}"
+        return f"{'running' if in_use else 'paused before the end of'} {job.step_id}"
     return run.status.value
 
 

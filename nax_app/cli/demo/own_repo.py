@@ -14,8 +14,8 @@ import yaml
 
 from nax_app.cli.console import show_markdown
 from nax_app.cli.demo import play
-from nax_app.cli.demo.play import Narrator
-from nax_app.cli.demo.setup import DemoEnvironment, set_stage
+from nax_app.cli.demo.play import ChangePrinter
+from nax_app.cli.demo.setup import DemoEnvironment, demo_environment
 from nax_app.cli.errors import CliError
 from nax_app.cli.local.sources import loader_at
 from nax_app.core.flows.approval import Approval, FormField
@@ -55,7 +55,7 @@ async def play_folder(root: Path, once: bool) -> None:
     # The App sees only the teams of the repository's owner.
     owner = next((team.partition("/")[0] for approval in approvals for team in approval.named_teams), "acme")
     logs.configure("error")
-    async with set_stage(name=f"{owner}/demo", files={}) as demo:
+    async with demo_environment(name=f"{owner}/demo", files={}) as demo:
         copy_into(demo.repo, root)
         for approval in approvals:
             give_access(demo.repo, approval)
@@ -75,16 +75,16 @@ async def play_folder(root: Path, once: bool) -> None:
 class _Player:
     def __init__(self, demo: DemoEnvironment, root: Path, state_branch: str, flows: dict[str, Flow]) -> None:
         self._demo, self._flows = demo, flows
-        self._narrator = Narrator(demo, state_branch)
+        self._printer = ChangePrinter(demo, state_branch)
         self._jobs = {name: starting_job(root, name, flow) for name, flow in flows.items()}
         for name, job in self._jobs.items():
-            self._narrator.line("flow", f"{name}, started by {job.workflow if job else 'a comment'}", "green")
+            self._printer.line("flow", f"{name}, started by {job.workflow if job else 'a comment'}", "green")
 
     async def play_each(self) -> None:
         endings = {name: await self._play_to_its_end(name) for name in self._flows}
         print()
         for name, ending in endings.items():
-            self._narrator.line("result", f"{name}: {ending}", "green")
+            self._printer.line("result", f"{name}: {ending}", "green")
         if not set(endings.values()) <= {"completed", "stopped"}:
             raise CliError("Not every flow reached its end. The lines above say why.")
 
@@ -100,17 +100,17 @@ class _Player:
             if (ask.number, move) in tried:
                 return "waiting; its first answer was refused"
             tried.add((ask.number, move))
-            await play.comment(self._demo, self._narrator, *move)
+            await play.comment(self._demo, self._printer, *move)
         return str(run.status) if run else "not started"
 
     async def take_comments(self) -> None:
-        self._narrator.line("inbox", f"{self._demo.address}/approvals", "green")
+        self._printer.line("inbox", f"{self._demo.address}/approvals", "green")
         unplayed = list(self._flows)
         while True:
             run = await self._run()
             ask = run.open_ask if run else None
             suggestion = ": ".join(first_answer(ask)) if ask else next(iter(unplayed), "")
-            typed = await play.prompt(self._demo, self._narrator, suggestion)
+            typed = await play.prompt(self._demo, self._printer, suggestion)
             if not typed:
                 return
             text = typed.strip() or suggestion
@@ -118,7 +118,7 @@ class _Player:
                 unplayed = [name for name in unplayed if name != text]
                 await self._start(text)
             elif said := re.fullmatch(r"(?:([\w-]+): )?(.+)", text, re.DOTALL):
-                await play.comment(self._demo, self._narrator, said[1] or "mia", said[2])
+                await play.comment(self._demo, self._printer, said[1] or "mia", said[2])
 
     async def _run(self) -> Run | None:
         key = thread_key(self._demo.repo.id, self._demo.issue.number)
@@ -129,7 +129,7 @@ class _Player:
         demo, job = self._demo, self._jobs[name]
         demo.issue = demo.repo.open_issue(f"Try {name}", body="A trial run. Keep any change small.", by="mia")
         if job is None:
-            await play.comment(demo, self._narrator, "mia", f"/nax run {name}")
+            await play.comment(demo, self._printer, "mia", f"/nax run {name}")
             return
         demo.repo.set_branch(job.branch, demo.repo.head("main"))
         run = demo.repo.run_workflow(job.workflow, by="mia", event="push", ref=job.branch)
@@ -139,7 +139,7 @@ class _Player:
         inputs = dict.fromkeys(keys, _STAND_IN) | {_plain(key).strip(): _plain(text) for key, text in written.items()}
         files = {Path(_plain(path)).name: "A stand-in for what the job would attach.\n" for path in job.lines("attach")}
         print()
-        self._narrator.line("job", f"{job.workflow}: only `start` runs, with stand-in inputs and files", "magenta")
+        self._printer.line("job", f"{job.workflow}: only `start` runs, with stand-in inputs and files", "magenta")
         status, log = await demo.run_nax_app(
             run,
             *("start", f"--issue={demo.issue.number}", f"--key={_plain(''.join(job.lines('key')))}"),
@@ -150,8 +150,8 @@ class _Player:
         )
         run.finish("failure" if status else "success")
         for line in log.splitlines():
-            self._narrator.line("job", line, "magenta")
-        await play.let_it_run(demo, self._narrator)
+            self._printer.line("job", line, "magenta")
+        await play.run_until_idle(demo, self._printer)
 
 
 def _plain(text: str) -> str:

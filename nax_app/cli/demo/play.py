@@ -9,37 +9,37 @@ from rich.text import Text
 
 from nax_app.cli.console import show_markdown
 from nax_app.cli.demo import backlog, shop
-from nax_app.cli.demo.setup import DemoEnvironment, set_stage
+from nax_app.cli.demo.setup import DemoEnvironment, demo_environment
 from nax_app.cli.errors import CliError
 from nax_app.sandbox import Pull
 from nax_app.web import logs
 
 
-class Narrator:
+class ChangePrinter:
     def __init__(self, demo: DemoEnvironment, state_branch: str = "nax/workflows") -> None:
         self._demo, self._branch = demo, state_branch
         self._console = Console(highlight=False)
-        self._told: set[object] = set()
-        self._marks: tuple[list[str], list[str]] = ([], [])
+        self._printed: set[object] = set()
+        self._labels_and_assignees: tuple[list[str], list[str]] = ([], [])
 
     def line(self, label: str, text: str, color: str = "cyan") -> None:
         self._console.print(Text.assemble((f"{label:<9}", f"bold {color}"), text), soft_wrap=True)
 
-    def catch_up(self) -> None:
+    def print_changes(self) -> None:
         self._commits()
         repo = self._demo.repo
         for run in repo.workflow_runs:
-            if run.event == "workflow_dispatch" and self._is_news(("dispatch", run.id)):
+            if run.event == "workflow_dispatch" and self._is_new(("dispatch", run.id)):
                 self.line("dispatch", f"{run.workflow} on {run.ref} with {run.inputs}", "magenta")
         for number, pull in repo.issues.items():
-            if isinstance(pull, Pull) and self._is_news(number):
+            if isinstance(pull, Pull) and self._is_new(number):
                 self.line("pull", f"#{number} {pull.title}", "green")
         self._issue()
 
     def _commits(self) -> None:
         repo = self._demo.repo
         for commit in repo.commits(self._branch) if repo.head(self._branch) else ():
-            if self._is_news(commit.sha):
+            if self._is_new(commit.sha):
                 self.line("commit", f"{commit.sha[:7]} on {self._branch}: {commit.message.splitlines()[0]}")
                 for path in (path for path in commit.changed if path.endswith("/human.json")):
                     self.line("artifact", path)
@@ -48,19 +48,19 @@ class Narrator:
     def _issue(self) -> None:
         issue = self._demo.issue
         for comment in issue.comments:
-            if comment.user.login.endswith("[bot]") and self._is_news((comment.id, comment.body)):
+            if comment.user.login.endswith("[bot]") and self._is_new((comment.id, comment.body)):
                 is_card = comment.body.startswith("<!-- nax card:")
-                edited = "" if self._is_news(("comment", comment.id)) else ", edited"
+                edited = "" if self._is_new(("comment", comment.id)) else ", edited"
                 title = f"{comment.user.login}: {'card' if is_card else 'comment'}{edited}"
                 show_markdown(comment.body, title, "yellow" if is_card else "blue")
         marks = (sorted(issue.labels), sorted(issue.assignees))
-        if marks != self._marks:
-            self._marks = marks
+        if marks != self._labels_and_assignees:
+            self._labels_and_assignees = marks
             self.line("issue", f"labels: {', '.join(marks[0]) or 'none'}; assigned: {', '.join(marks[1]) or 'nobody'}")
 
-    def _is_news(self, what: object) -> bool:
-        is_new = what not in self._told
-        self._told.add(what)
+    def _is_new(self, what: object) -> bool:
+        is_new = what not in self._printed
+        self._printed.add(what)
         return is_new
 
 
@@ -77,31 +77,31 @@ Type a comment as mia, or as someone else with `rita: /nax approve`. Enter alone
 
 async def play(once: bool) -> None:
     logs.configure("error")
-    async with set_stage(0 if once else backlog.SPAN_SECONDS) as demo:
-        narrator = Narrator(demo)
+    async with demo_environment(0 if once else backlog.SPAN_SECONDS) as demo:
+        printer = ChangePrinter(demo)
         show_markdown(_WELCOME + ("" if once else _HOW_TO_PLAY), "nax-app demo", "green")
         if once:
-            await _tell_the_story(demo, narrator)
+            await _play_script(demo, printer)
         else:
             await backlog.fill(demo)
-            narrator.line("inbox", f"{demo.address}/approvals", "green")
-            narrator.line("", "Open it and sign in as mia, noor or rita. Steps of acme/payments are waiting there.")
-            await _take_comments(demo, narrator)
+            printer.line("inbox", f"{demo.address}/approvals", "green")
+            printer.line("", "Open it and sign in as mia, noor or rita. Steps of acme/payments are waiting there.")
+            await _take_comments(demo, printer)
 
 
-async def _tell_the_story(demo: DemoEnvironment, narrator: Narrator) -> None:
-    for login, text in shop.STORY:
-        await comment(demo, narrator, login, text)
+async def _play_script(demo: DemoEnvironment, printer: ChangePrinter) -> None:
+    for login, text in shop.SCRIPT:
+        await comment(demo, printer, login, text)
     if not demo.issue.comments[-1].body.endswith("is complete."):
         raise CliError("The story did not reach its end.")
-    narrator.line("inbox", "Run the demo at a terminal to answer in the browser too.", "green")
+    printer.line("inbox", "Run the demo at a terminal to answer in the browser too.", "green")
 
 
-async def _take_comments(demo: DemoEnvironment, narrator: Narrator) -> None:
-    story = list(shop.STORY)
+async def _take_comments(demo: DemoEnvironment, printer: ChangePrinter) -> None:
+    story = list(shop.SCRIPT)
     while True:
         suggestion = ": ".join(story[0]) if story else ""
-        typed = await prompt(demo, narrator, suggestion)
+        typed = await prompt(demo, printer, suggestion)
         if not typed:
             return
         speaker, _, rest = (typed.strip() or suggestion).partition(": ")
@@ -109,10 +109,10 @@ async def _take_comments(demo: DemoEnvironment, narrator: Narrator) -> None:
         if story and text.split()[:2] == story[0][1].split()[:2]:
             del story[0]
         if text:
-            await comment(demo, narrator, login, text)
+            await comment(demo, printer, login, text)
 
 
-async def prompt(demo: DemoEnvironment, narrator: Narrator, suggestion: str) -> str:
+async def prompt(demo: DemoEnvironment, printer: ChangePrinter, suggestion: str) -> str:
     """Keeps the show going while it waits, for answers that come by another way than a comment."""
     print(f"\n[{suggestion}]" if suggestion else "", "> ", sep="\n", end="", flush=True)
     loop, ready = asyncio.get_running_loop(), asyncio.Event()
@@ -122,28 +122,28 @@ async def prompt(demo: DemoEnvironment, narrator: Narrator, suggestion: str) -> 
             with suppress(TimeoutError):
                 await asyncio.wait_for(ready.wait(), 1)
             loop.remove_reader(sys.stdin)
-            await let_it_run(demo, narrator)
+            await run_until_idle(demo, printer)
             loop.add_reader(sys.stdin, ready.set)
     finally:
         loop.remove_reader(sys.stdin)
     return sys.stdin.readline()
 
 
-async def comment(demo: DemoEnvironment, narrator: Narrator, login: str, text: str) -> None:
+async def comment(demo: DemoEnvironment, printer: ChangePrinter, login: str, text: str) -> None:
     demo.github.clock.advance(1)  # an answer counts only in a later second than its card
     print()
-    narrator.line(login, text, "green")
+    printer.line(login, text, "green")
     demo.issue.comment(text, by=login)
-    await let_it_run(demo, narrator)
+    await run_until_idle(demo, printer)
 
 
-async def let_it_run(demo: DemoEnvironment, narrator: Narrator) -> None:
+async def run_until_idle(demo: DemoEnvironment, printer: ChangePrinter) -> None:
     while True:
         await demo.settle()
-        narrator.catch_up()
+        printer.print_changes()
         job = demo.next_job()
         if job is None:
             return
         for line in (await demo.run_job(job)).splitlines():
-            narrator.line("job", line, "magenta")
-        narrator.line("job", f"{job.workflow}: {job.conclusion}", "magenta")
+            printer.line("job", line, "magenta")
+        printer.line("job", f"{job.workflow}: {job.conclusion}", "magenta")

@@ -58,7 +58,7 @@ class DemoEnvironment:
         return self.server.services.settings.address
 
     def add_repo(self, name: str, files: dict[str, str]) -> Repo:
-        repo = _staffed_repo(self.github, name, files)
+        repo = _repo_with_people(self.github, name, files)
         self.installation.add(repo)
         self.other_repos.append(repo)
         return repo
@@ -108,7 +108,7 @@ class DemoEnvironment:
 
 
 @asynccontextmanager
-async def set_stage(
+async def demo_environment(
     seconds_ago: int = 0, name: str = "acme/shop", files: dict[str, str] = shop.FILES
 ) -> AsyncIterator[DemoEnvironment]:
     with tempfile.TemporaryDirectory(prefix="nax-demo-") as folder:
@@ -116,7 +116,7 @@ async def set_stage(
             github.clock.advance(-seconds_ago)
             owner = name.partition("/")[0]
             app = register_app(github, owner)
-            repo = _staffed_repo(github, name, files)
+            repo = _repo_with_people(github, name, files)
             values: dict[str, Any] = app_settings(github, app)
             values |= {key: SecretStr(values[key]) for key in ("private_key", "webhook_secret", "client_secret")}
             # `model_construct` does not read the environment, which may hold a real App's settings.
@@ -132,7 +132,7 @@ async def set_stage(
                 await server.stop()
 
 
-def _staffed_repo(github: Sandbox, name: str, files: dict[str, str]) -> Repo:
+def _repo_with_people(github: Sandbox, name: str, files: dict[str, str]) -> Repo:
     repo = github.create_repo(name, files=files)
     for login, role in shop.PEOPLE.items():
         repo.grant(login, role)

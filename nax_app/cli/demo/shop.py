@@ -55,7 +55,7 @@ steps:
     ".github/nax-flows/docs/implement.md": "Carry out the plan, within the person's decision.\n",
 }
 
-STORY = [
+SCRIPT = [
     ("mia", "/nax run deploy"),
     ("rita", "/nax approve"),
     ("mia", "/nax approve Only the README"),

@@ -40,11 +40,11 @@ def start(flow: str, context: str, pairs: list[str]) -> None:
     records = Records(root)
     with records.locked(run.id):
         driver = Driver(records, run, {})
-        driver.keep(Decision(None, run))
+        driver.save(Decision(None, run))
         console.say(local.recorded_as(origin.starter.login), "dim")
         driver.advance()
-    screen.show_standing(driver.run)
-    driver.call_attention()
+    screen.show_status(driver.run)
+    driver.notify_desktop()
     if driver.run.failure:
         raise typer.Exit(FAILED)
 
@@ -74,10 +74,10 @@ def resume(run_id: str | None, replies: list[str]) -> None:
         if parsed:
             _reply(driver, parsed)
         elif at_a_terminal():
-            _converse(driver)
+            _resume_with_prompts(driver)
         else:
-            _go_on_unattended(driver)
-    screen.show_standing(driver.run)
+            _resume_without_terminal(driver)
+    screen.show_status(driver.run)
     if driver.run.failure:
         raise typer.Exit(FAILED)
 
@@ -113,20 +113,20 @@ def _reply(driver: Driver, replies: list[Command]) -> None:
             continue
         try:
             driver.apply(Tick())
-            _obey(driver, command, ask_id)
+            _apply_command(driver, command, ask_id)
         except Refusal:
             if ask := driver.run.open_ask:
                 screen.show_choices(ask)
                 screen.show_replies(driver.run, ask)
             else:
-                screen.show_standing(driver.run)
+                screen.show_status(driver.run)
             raise
         driver.advance()
     if len(driver.run.visits) > visits:
-        driver.call_attention()
+        driver.notify_desktop()
 
 
-def _obey(driver: Driver, command: Command, ask_id: str | None = None) -> None:
+def _apply_command(driver: Driver, command: Command, ask_id: str | None = None) -> None:
     # A stop ends the run even if a timeout has just closed the ask.
     event = event_for(command, driver.sender(), None if command.verb == "stop" else ask_id)
     if event is None or isinstance(event, Delegate):
@@ -137,7 +137,7 @@ def _obey(driver: Driver, command: Command, ask_id: str | None = None) -> None:
     driver.apply(event)
 
 
-def _go_on_unattended(driver: Driver) -> None:
+def _resume_without_terminal(driver: Driver) -> None:
     waiting_at = driver.run.open_ask
     driver.apply(Tick())
     driver.advance()
@@ -145,7 +145,7 @@ def _go_on_unattended(driver: Driver) -> None:
     if ask and waiting_at and ask.number == waiting_at.number:
         _show_what_is_asked(driver)
         raise CliError("The run needs an answer, and there is no terminal to ask at. Add --reply.", NEEDS_AN_ANSWER)
-    driver.call_attention()
+    driver.notify_desktop()
 
 
 def _show_what_is_asked(driver: Driver) -> None:
@@ -154,14 +154,14 @@ def _show_what_is_asked(driver: Driver) -> None:
         screen.show_replies(driver.run, ask)
 
 
-def _converse(driver: Driver) -> None:
+def _resume_with_prompts(driver: Driver) -> None:
     shown = None
     try:
         while True:
             driver.apply(Tick())
             if driver.run.open_job:
                 driver.advance()
-                driver.call_attention()
+                driver.notify_desktop()
             if ask := driver.run.open_ask:
                 if ask.number == shown:
                     screen.show_choices(ask)
@@ -172,7 +172,7 @@ def _converse(driver: Driver) -> None:
                 return
     except (KeyboardInterrupt, EOFError):
         print()
-        screen.show_standing(driver.run)
+        screen.show_status(driver.run)
         raise typer.Exit(128 + signal.SIGINT) from None
 
 
@@ -181,12 +181,12 @@ def _prompt_once(driver: Driver) -> bool:
     run = driver.run
     try:
         if run.failure:
-            console.say(f"\n{run.flow.name}: {local.standing(run)}", "bold red")
+            console.say(f"\n{run.flow.name}: {local.status_text(run)}", "bold red")
             console.say(run.failure.cause)
             picked = prompting.pick([*(["retry"] if local.retry_may_help(run) else []), "stop", prompting.LATER])
             if picked == prompting.LATER:
                 return False
-            _obey(driver, _parsed(picked))
+            _apply_command(driver, _parsed(picked))
         elif run.open_ask and (answer := prompting.answer_for(run.open_ask)):
             driver.apply(Respond(driver.sender(), answer, run.id_of(run.open_ask)))
         else:
@@ -213,7 +213,9 @@ def status(run_id: str | None, as_json: bool) -> None:
 
 def show_list(records: Records, ids: list[str]) -> None:
     runs, damaged = _load_all(records, ids)
-    console.rows((run.id, moment(run.origin.at), local.standing(run, driven=records.is_driven(run.id))) for run in runs)
+    console.rows(
+        (run.id, moment(run.origin.at), local.status_text(run, in_use=records.is_in_use(run.id))) for run in runs
+    )
     for error in damaged.values():
         console.say(error, "red")
 
@@ -224,7 +226,7 @@ def _show_one(records: Records, run: Run, as_json: bool) -> None:
         return
     console.say(f"Run {run.id}, started by {run.origin.starter.login} at {moment(run.origin.at)}")
     console.rows((f"{visit.number:02}", visit.step_id, local.outcome_of(visit)) for visit in run.visits)
-    screen.show_standing(run, driven=records.is_driven(run.id))
+    screen.show_status(run, in_use=records.is_in_use(run.id))
     console.say(local.deadline(run.open_ask) if run.open_ask else None)
 
 
@@ -245,7 +247,7 @@ def _summary(records: Records, run: Run) -> dict[str, Any]:
         "id": run.id,
         "flow": run.flow.id,
         "status": run.status.value,
-        "inUse": records.is_driven(run.id),
+        "inUse": records.is_in_use(run.id),
         "step": current.step_id if current else None,
         "cause": run.failure.cause if run.failure else None,
         "question": ask.question.text if ask and ask.question else None,

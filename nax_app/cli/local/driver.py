@@ -43,11 +43,11 @@ class Driver:
         """Raises the core's refusal."""
         decision = machine.decide(self.run, event, events.Facts(), now())
         if decision.changed:
-            self.keep(decision)
+            self.save(decision)
         if decision.refusal:
             raise decision.refusal
 
-    def keep(self, decision: Decision) -> None:
+    def save(self, decision: Decision) -> None:
         run = decision.run
         self.records.save(run, self.texts)
         self.run = machine.decide(run, events.Recorded(len(run.log)), events.Facts(), now()).run
@@ -68,15 +68,15 @@ class Driver:
             self.texts |= texts
             self.apply(report)
 
-    def call_attention(self) -> None:
+    def notify_desktop(self) -> None:
         run = self.run
         if run.open_ask and not run.is_waiting_without_card:
-            desktop.notify("nax-app", printable(f"{run.flow.name} is {local.standing(run)}"))
+            desktop.notify("nax-app", printable(f"{run.flow.name} is {local.status_text(run)}"))
 
 
 def run_step(work: Work, folder: Path, log: Log) -> JobReport:
-    with _tethered(work) as tethered:
-        return asyncio.run(_until_signalled(tethered, folder, log))
+    with _killed_with_this_process(work) as watched:
+        return asyncio.run(_until_signalled(watched, folder, log))
 
 
 async def _until_signalled(work: Work, folder: Path, log: Log) -> JobReport:
@@ -99,7 +99,7 @@ async def _until_signalled(work: Work, folder: Path, log: Log) -> JobReport:
 
 
 @contextmanager
-def _tethered(work: Work) -> Iterator[Work]:
+def _killed_with_this_process(work: Work) -> Iterator[Work]:
     """No handler sees `kill -9`. So a watcher in each agent's own process group reads a pipe that only this
     process writes to, and kills that group when the pipe closes."""
     with tempfile.TemporaryDirectory(prefix="nax-") as scratch:
@@ -133,8 +133,8 @@ async def _send(messages: list[_Message]) -> None:
     from nax_app.notify.factory import ChannelFactory, new_session
 
     async with new_session() as session:
-        for channel, target, told in messages:
+        for channel, target, notification in messages:
             try:
-                await ChannelFactory(session, os.environ).open(target).send(told, Earlier())
+                await ChannelFactory(session, os.environ).open(target).send(notification, Earlier())
             except ChannelError as error:
                 console.say(f"The {channel} channel was not told. {error}", "yellow")

@@ -48,7 +48,7 @@ def answer_for(ask: Ask) -> Answer | None:
     if verb == "submit" and ask.approval.fields:
         return _form(ask.approval.fields)
     withheld = verb == "approve" and ask.approval.mode == "approve"
-    return _understood("Note (optional; recorded, but not passed on)" if withheld else _LABELS[verb], verb, ask)
+    return _prompt_for_answer("Note (optional; recorded, but not passed on)" if withheld else _LABELS[verb], verb, ask)
 
 
 def pick(words: list[str], default: str | None = None) -> str:
@@ -62,7 +62,7 @@ def pick(words: list[str], default: str | None = None) -> str:
 
 
 def _choice(ask: Ask) -> Answer:
-    chosen = _understood("Options (with commas)" if ask.approval.multiple else "Option", "choose", ask)
+    chosen = _prompt_for_answer("Options (with commas)" if ask.approval.multiple else "Option", "choose", ask)
     if chosen.note:
         return chosen
     return _until_accepted(
@@ -87,7 +87,7 @@ def _value(field: FormField) -> forms.FieldValue:
             console.say(refusal.details["problems"][field.key], "red")
 
 
-def _understood(label: str, verb: Verb, ask: Ask) -> Answer:
+def _prompt_for_answer(label: str, verb: Verb, ask: Ask) -> Answer:
     def accept(text: str) -> Answer:
         answer = answers.understand(Command(verb, text), ask)
         if verb == "check":  # the core takes items by number, and gives them back by name

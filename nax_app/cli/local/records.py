@@ -13,7 +13,7 @@ from nax_app.core.state import record
 from nax_app.core.state.run import Run
 
 _NO_KEY = b""  # whoever can change these files could read any key kept beside them
-_GLANCE_SECONDS = 0.1
+_LOCK_RETRY_SECONDS = 0.1
 
 
 class Records:
@@ -71,12 +71,12 @@ class Records:
         _make_folder(self._folder(run_id))
         with _opened(self._folder(run_id)) as folder:
             if not _lock(folder, fcntl.LOCK_EX):
-                time.sleep(_GLANCE_SECONDS)  # `is_driven` holds it for an instant
+                time.sleep(_LOCK_RETRY_SECONDS)  # `is_in_use` holds it for an instant
                 if not _lock(folder, fcntl.LOCK_EX):
                     raise CliError(f"Another nax-app process has the run {run_id}. Let it finish, or end it.")
             yield
 
-    def is_driven(self, run_id: str) -> bool:
+    def is_in_use(self, run_id: str) -> bool:
         with _opened(self._folder(run_id)) as folder:
             return not _lock(folder, fcntl.LOCK_SH)
 

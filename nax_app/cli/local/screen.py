@@ -13,11 +13,11 @@ _SHOWN_CHARACTERS = 20_000
 _COLORS = {Status.AWAITING_HUMAN: "yellow", Status.FAILED: "red", Status.COMPLETED: "green"}
 
 
-def show_standing(run: Run, *, driven: bool = False) -> None:
-    say(f"\n{run.flow.name}: {local.standing(run, driven=driven)}", f"bold {_COLORS.get(run.status, '')}".strip())
+def show_status(run: Run, *, in_use: bool = False) -> None:
+    say(f"\n{run.flow.name}: {local.status_text(run, in_use=in_use)}", f"bold {_COLORS.get(run.status, '')}".strip())
     say(run.failure.cause if run.failure else None)
     say(f"Saved in {record.folder_of(run.id)}")
-    say(None if driven else local.what_next(run))
+    say(None if in_use else local.what_next(run))
 
 
 def show_subject(run: Run, ask: Ask, texts: Mapping[str, str]) -> None:

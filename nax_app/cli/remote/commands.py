@@ -52,7 +52,7 @@ def inbox(server: str | None, asked: api.StepFilter, as_json: bool) -> None:
         say(f"{step.id}  {wording.one_line(step.title)}", "bold")
         say(f"  {wording.place(step.run)}")
         say(f"  {step.kind.capitalize()}, asked {moment(step.requested_at)}")
-        say(f"  {wording.sentence(wording.standing(step))}\n", "red" if step.overdue else "")
+        say(f"  {wording.sentence(wording.status_text(step))}\n", "red" if step.overdue else "")
     if (reached := skipped + len(found.data)) < total:
         say(f"{skipped + 1} to {reached} of {total}. For more, add `--offset {reached}`.")
     say(f"To see one:  `nax-app show {found.data[0].id}`")
@@ -79,13 +79,13 @@ def show(server: str | None, target: str, as_json: bool) -> None:
         _show_run(found.data)
 
 
-def show_standing(run: api.RunDetail) -> None:
-    say(f"{wording.one_line(run.title)}: {wording.RUN_STANDINGS[run.status]}", "bold")
+def show_status(run: api.RunDetail) -> None:
+    say(f"{wording.one_line(run.title)}: {wording.RUN_STATUSES[run.status]}", "bold")
     framed("Why it failed", run.failure)
 
 
 def _show_run(run: api.RunDetail) -> None:
-    show_standing(run)
+    show_status(run)
     say(f"Run {run.id} on {wording.place(run)}")
     say(f"Started by {run.started_by} at {moment(run.started_at)}, on commit {run.sha[:7]}\n")
     for visit in run.timeline:
@@ -106,7 +106,7 @@ def _show_run(run: api.RunDetail) -> None:
 def _show_visit(visit: api.Visit) -> None:
     start = f"{visit.number:02}  {wording.one_line(visit.title)}"
     if step := visit.human_step:
-        say(f"{start} · {wording.standing(step)}", "bold")
+        say(f"{start} · {wording.status_text(step)}", "bold")
         say(f"    {moment(visit.started_at)}  {step.id}")
         for given in step.responses:
             say(f"    {wording.one_line(wording.response(given))}")
@@ -119,7 +119,7 @@ def _show_visit(visit: api.Visit) -> None:
 
 def _show_step(step: api.HumanStep) -> None:
     say(wording.one_line(step.title), "bold yellow")
-    say(wording.sentence(wording.standing(step)), "red" if step.overdue else "")
+    say(wording.sentence(wording.status_text(step)), "red" if step.overdue else "")
     say(f"Step {step.id} on {wording.place(step.run)}")
     say(f"Asked {moment(step.requested_at)}, about commit {step.subject.sha[:7]}")
     say(step.url)
@@ -173,7 +173,7 @@ def respond(server: str | None, target: str, reply: str, as_json: bool) -> None:
         raise CliError(f"Give a reply, such as `approve`. {hint}", USAGE, "USAGE")
     command = commands.parse_reply(reply)
     if isinstance(command, Refusal):
-        said = wording.for_this_terminal(plain_text(refusals.explain(command)), target)
+        said = wording.reword_for_terminal(plain_text(refusals.explain(command)), target)
         raise CliError(said, INVALID, "INVALID_ACTION")
     if command.verb in ("status", "help"):
         show(server, target, as_json)
@@ -181,14 +181,14 @@ def respond(server: str | None, target: str, reply: str, as_json: bool) -> None:
     try:
         done = _send(Client.signed_in(server), target, command, reply)
     except CliError as error:
-        said = wording.for_this_terminal(str(error), target)
+        said = wording.reword_for_terminal(str(error), target)
         raise error.reworded(f"{said} {hint}" if error.code == "INVALID_ACTION" else said) from None
     if as_json:
         print_json(done)
     elif isinstance(done, api.OneRun):
-        show_standing(done.data)
+        show_status(done.data)
     else:
-        say(wording.for_this_terminal(done.data.message, done.data.id) or "Done.")
+        say(wording.reword_for_terminal(done.data.message, done.data.id) or "Done.")
 
 
 def _send(client: Client, target: str, command: commands.Command, reply: str) -> api.OneAccepted | api.OneRun:
@@ -209,5 +209,5 @@ def _only_step(run: api.RunDetail) -> str:
     if steps:  # the newest may have replaced, or followed, the one that they read
         advice = f"Read `nax-app show {steps[-1]}`, and answer with that id."
         raise CliError(f"The run has asked more than once. {advice}", CONFLICT, "AMBIGUOUS_STEP")
-    standing = wording.RUN_STANDINGS[run.status]
-    raise CliError(f"The run has asked nothing of a person. Its status is: {standing}.", CONFLICT, "NOT_WAITING")
+    status_text = wording.RUN_STATUSES[run.status]
+    raise CliError(f"The run has asked nothing of a person. Its status is: {status_text}.", CONFLICT, "NOT_WAITING")

@@ -125,7 +125,7 @@ def sign_in(given_server: str | None) -> None:
         with suppress(CliError):  # it has most often ended already
             Client(server, replaced).close_session()
     say(f"Signed in as {session.login}. `nax-app inbox` lists what is waiting on you.")
-    _mention_the_override()
+    _warn_if_token_is_set()
 
 
 def sign_out(given_server: str | None) -> None:
@@ -141,9 +141,9 @@ def sign_out(given_server: str | None) -> None:
             if error.exit_status != NOT_SIGNED_IN:
                 raise error.reworded(f"The key is deleted here, but its session was not ended. {error}") from None
         say(f"Signed out of {server}.")
-    _mention_the_override()
+    _warn_if_token_is_set()
 
 
-def _mention_the_override() -> None:
+def _warn_if_token_is_set() -> None:
     if os.environ.get("NAX_TOKEN"):
         say("NAX_TOKEN is set, and is used in place of any saved sign-in.", "yellow")

@@ -9,7 +9,7 @@ from nax_app.core.state.visits import Action
 from nax_app.text import api_models as api
 from nax_app.text.markdown import clip, moment
 
-RUN_STANDINGS: dict[api.RunStatus, str] = {
+RUN_STATUSES: dict[api.RunStatus, str] = {
     "RUNNING": "running",
     "AWAITING_HUMAN": "waiting for a person",
     "FAILED": "failed",
@@ -42,7 +42,7 @@ def place(run: api.RunSummary) -> str:
     return f"{run.work_request.external_ticket_id} {one_line(run.work_request.description, 80)}"
 
 
-def standing(step: api.HumanStep) -> str:
+def status_text(step: api.HumanStep) -> str:
     if step.status != "PENDING":
         return one_line(step.headline or step.status.lower(), 300)
     parts = ["waiting on you" if step.actionable else "waiting on others"]
@@ -68,7 +68,7 @@ def literal(reply: str) -> str:
     return reply if re.fullmatch(r"\w[\w.-]*( \w[\w.-]*)*", reply, re.ASCII) else shlex.quote(reply)
 
 
-def for_this_terminal(message: str, target: str) -> str:
+def reword_for_terminal(message: str, target: str) -> str:
     """The server's sentences name comment commands. This gives the ones to type here."""
     run_id = run_id_in(target) or target
     respelled = {
