@@ -1,1 +1,1 @@
-"""The `nax-app` command. It holds no rules."""
+"""The `nax-app` command. The rules that it applies are in `nax_app.core`."""

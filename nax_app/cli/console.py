@@ -18,7 +18,7 @@ _WIDEST = 100
 
 
 def typed(text: str) -> str:
-    """An argument or a line of input, without the bytes that are not text and could not be saved."""
+    """Replace the undecodable bytes in an argument or a line of input, since they could not be saved."""
     return os.fsencode(text).decode(errors="replace")
 
 

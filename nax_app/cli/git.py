@@ -1,4 +1,4 @@
-"""Who is at the keyboard, and what git knows of the working directory. Every command works without git too."""
+"""Reads the current user and commit from git. Every command also works without git."""
 
 import getpass
 import os
@@ -24,7 +24,7 @@ def account() -> str:
 
 
 def ask(root: Path, *arguments: str) -> str:
-    """What git prints. Nothing without git, or outside a repository."""
+    """Return git's output, or an empty string if git is missing or fails."""
     try:
         done = subprocess.run(
             ["git", *arguments], cwd=root, capture_output=True, encoding="utf-8", errors="replace", check=False

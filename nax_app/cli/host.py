@@ -150,7 +150,7 @@ def _as_csv(lines: list[Line]) -> None:
 
 
 def respond(run_or_ask_id: str, reply: str) -> None:
-    """With no reply, shows what is asked."""
+    """Answer as the server's operator. With no reply, show what the run asks."""
     command = commands.parse_reply(reply) if reply else None
     if isinstance(command, Refusal):
         raise CliError(plain_text(refusals.explain(command)), USAGE)

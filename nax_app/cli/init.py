@@ -62,7 +62,7 @@ _WORKFLOW_NEEDS = {
 class _File:
     path: str
     text: str
-    advice: str  # for when another file is in its place
+    advice: str  # This is printed if a different file already has the path.
 
 
 def init(
@@ -115,7 +115,7 @@ def _default_branch(root: Path) -> str:
 
 
 def _settings(root: Path) -> "RepoSettings":
-    """Those that are there already say where flows and the agents' workflow belong."""
+    """Load the existing settings, which say where the flows and the agents' workflow go."""
     from nax_app.cli.local.sources import loader_at
     from nax_app.core.flows.documents import InvalidFile
 

@@ -87,7 +87,7 @@ async def flow_names(api: RepoClient) -> list[str] | None:
 
 
 async def refreshed(api: RepoClient, source: FlowSnapshot) -> FlowSnapshot | None:
-    """Today's settings and prompts for a run's own flow, unless they are broken."""
+    """Return a run's own flow with the current settings and prompts, or None if those are invalid."""
     try:
         checkout = await check_out(api)
         return await checkout.snapshot(source.folder, source.flow) if checkout else None

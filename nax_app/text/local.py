@@ -37,7 +37,7 @@ def cannot_dispatch(step: WorkflowStep, job: Job) -> str:
 
 
 def progress(run: Run, entry: Entry) -> str | None:
-    """A line for an entry of the run's history, if it is news to whoever is watching."""
+    """Return the line to print for an entry of the run's history, or None if it needs none."""
     visit = run.visits[entry.visit - 1] if entry.visit else None
     match entry.what, visit:
         case "started", _:
@@ -55,7 +55,7 @@ def progress(run: Run, entry: Entry) -> str | None:
 
 
 def status_text(run: Run, *, in_use: bool = False) -> str:
-    """In a few words. `in_use` is whether a process is at work on the run."""
+    """Describe the run's state in a few words. `in_use` says whether a process holds its lock."""
     if run.failure:
         return f"failed at {run.failure.step_id}"
     if ask := run.open_ask:
@@ -94,7 +94,7 @@ def deadline(ask: Ask) -> str | None:
 
 
 def replies_for(ask: Ask) -> list[tuple[str, str]]:
-    """Each `--reply` that would answer the ask, with what it does."""
+    """Return each `--reply` that would answer the ask, with what it does."""
     found = [(command.removeprefix("/nax "), meaning) for command, meaning in usage.commands_for(ask)]
     if fields := ask.approval.fields:
         found.insert(0, (" ".join(["submit", *(f"{field.key}=…" for field in fields)]), "fill in the form"))

@@ -51,7 +51,7 @@ ON_GITHUB = Spelling({})
 
 
 def commands_for(ask: Ask) -> list[tuple[str, str]]:
-    """Each command that would answer this ask, with what it does."""
+    """Return each command that would answer this ask, with what it does."""
     approval = ask.approval
     found: list[tuple[str, str]] = []
     for action in answers.offered_actions(ask):

@@ -1,4 +1,4 @@
-"""A second repository, where steps of every kind are already waiting, so that the inbox is worth opening."""
+"""Fills the demo's inbox from a second repository, where steps of every kind are already waiting."""
 
 from nax_app.cli.demo import shop
 from nax_app.cli.demo.setup import DemoEnvironment

@@ -162,7 +162,7 @@ _SAMPLES = {"text": "demo", "number": "1", "boolean": "yes"}
 
 
 def voters(approval: Approval) -> list[str]:
-    """Enough people to pass the gate. None is mia, who starts the runs, unless the flow names her."""
+    """Return enough people to pass the gate. mia starts the runs, so she is included only if the flow names her."""
     if approval.approvers:
         members = (member for team in approval.named_teams for member in _members(team, approval))
         return [*sorted(approval.named_users, key=lambda login: login == "mia"), *members]
@@ -183,7 +183,7 @@ def _members(team: str, approval: Approval) -> list[str]:
 
 
 def first_answer(ask: Ask) -> tuple[str, str]:
-    """Who comments next, and what."""
+    """Return who comments next, and the comment."""
     if ask.question:
         return "mia", f"/nax answer {next(iter(ask.question.options), 'Use your judgment.')}"
     approval, voted = ask.approval, {vote.by.lower() for vote in ask.votes}
@@ -250,7 +250,7 @@ def _not_ignored(root: Path) -> list[str]:
 
 
 def starting_job(root: Path, name: str, flow: Flow) -> StartingJob | None:
-    """The job that starts the flow, or None if a comment does."""
+    """Return the job that starts the flow, or None if a comment starts it."""
     branches = dict(entry.partition("@")[::2] for entry in flow.started_by or ())
     for path in sorted((root / ".github" / "workflows").glob("*.y*ml")):
         if not branches or path.name in branches:

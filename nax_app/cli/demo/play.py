@@ -113,7 +113,7 @@ async def _take_comments(demo: DemoEnvironment, printer: ChangePrinter) -> None:
 
 
 async def prompt(demo: DemoEnvironment, printer: ChangePrinter, suggestion: str) -> str:
-    """Keeps the show going while it waits, for answers that come by another way than a comment."""
+    """Read a line. Jobs keep running meanwhile, because an answer can also come from the browser."""
     print(f"\n[{suggestion}]" if suggestion else "", "> ", sep="\n", end="", flush=True)
     loop, ready = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(sys.stdin, ready.set)

@@ -75,7 +75,7 @@ class DemoEnvironment:
         return next((run for run in runs if run.status != "completed"), None)
 
     async def run_job(self, run: WorkflowRun) -> str:
-        """Returns its log. Only nax-app's own step is run, and the rest of a workflow is taken to succeed."""
+        """Run only nax-app's own step and return its log. The workflow's other steps are assumed to succeed."""
         status, log = 0, ""
         if run.workflow == self.agents_workflow:
             status, log = await self.run_nax_app(run, "work", f"--ticket={run.inputs.get('ticket', '')}")
@@ -90,7 +90,7 @@ class DemoEnvironment:
     async def run_nax_app(
         self, run: WorkflowRun, *arguments: str, files: dict[str, str] | None = None
     ) -> tuple[int, str]:
-        """As a step of `run`, in a new folder that holds `files`. Returns its exit status and its log."""
+        """Run nax-app as a step of `run`, in a new folder that holds `files`. Return its exit status and log."""
         workspace = Path(tempfile.mkdtemp(dir=self.folder))
         for name, text in (files or {}).items():
             (workspace / name).write_text(text)

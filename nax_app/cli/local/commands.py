@@ -62,7 +62,7 @@ def _inputs(pairs: list[str]) -> dict[str, str]:
 
 
 def resume(run_id: str | None, replies: list[str]) -> None:
-    parsed = [_parsed(reply) for reply in replies]  # all of them, before the first has any effect
+    parsed = [_parsed(reply) for reply in replies]  # A mistake in any reply is found before the first is applied.
     records = Records(Path.cwd())
     run_id = run_id or _only_unfinished(records)
     records.require(run_id)
@@ -106,7 +106,7 @@ def _only_unfinished(records: Records) -> str:
 def _reply(driver: Driver, replies: list[Command]) -> None:
     visits = len(driver.run.visits)
     for command in replies:
-        # Named before the timers run, so that a late reply cannot pass to the ask that a timeout opens.
+        # Read the ask's id before the timers run, so that a late reply cannot answer an ask that a timeout opens.
         ask_id = driver.run.id_of(driver.run.open_ask) if driver.run.open_ask else None
         if command.verb in ("help", "status"):
             _show_what_is_asked(driver)
@@ -177,7 +177,7 @@ def _resume_with_prompts(driver: Driver) -> None:
 
 
 def _prompt_once(driver: Driver) -> bool:
-    """False if the person leaves it for later."""
+    """Return False if the person chooses to answer later."""
     run = driver.run
     try:
         if run.failure:
@@ -231,7 +231,7 @@ def _show_one(records: Records, run: Run, as_json: bool) -> None:
 
 
 def _load_all(records: Records, ids: list[str]) -> tuple[list[Run], dict[str, str]]:
-    """The runs, oldest first, and what is wrong with the others: one damaged record must not hide the rest."""
+    """Return the readable runs, oldest first, and an error for each other run."""
     runs, damaged = [], {}
     for run_id in ids:
         try:

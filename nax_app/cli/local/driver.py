@@ -31,7 +31,7 @@ def now() -> datetime:
 
 
 class Driver:
-    """Expects the run's lock to be held."""
+    """The caller must hold the run's lock."""
 
     def __init__(self, records: Records, run: Run, texts: dict[str, str]) -> None:
         self.records, self.run, self.texts = records, run, texts
@@ -40,7 +40,7 @@ class Driver:
         return events.Sender(git.user(self.records.root), "local", now())
 
     def apply(self, event: events.Event) -> None:
-        """Raises the core's refusal."""
+        """Apply the event and save the run. Raise the `Refusal` if the rules refuse the event."""
         decision = machine.decide(self.run, event, events.Facts(), now())
         if decision.changed:
             self.save(decision)
@@ -100,8 +100,11 @@ async def _until_signalled(work: Work, folder: Path, log: Log) -> JobReport:
 
 @contextmanager
 def _killed_with_this_process(work: Work) -> Iterator[Work]:
-    """No handler sees `kill -9`. So a watcher in each agent's own process group reads a pipe that only this
-    process writes to, and kills that group when the pipe closes."""
+    """Make the agents end when this process does, even after `kill -9`, which no handler sees.
+
+    A watcher in each agent's process group reads a pipe that only this process writes to. It kills the group when
+    the pipe closes.
+    """
     with tempfile.TemporaryDirectory(prefix="nax-") as scratch:
         path = f"{scratch}/tether"
         os.mkfifo(path)
@@ -117,6 +120,7 @@ _Message = tuple[str, WebhookChannel | DiscordChannel, Notification]
 
 
 def announce(decision: Decision) -> None:
+    """Notify the webhook and Discord channels. Each is tried once, since there is no server to retry."""
     run = decision.run
     messages = [
         (channel, target, notification_for(run, position, None, None))

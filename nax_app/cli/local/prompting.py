@@ -1,4 +1,4 @@
-"""Builds an answer to an ask by prompting. The core judges each part as it is typed, and a refusal asks again."""
+"""Builds an answer to an ask by prompting. Each part is checked as it is typed, and asked again if refused."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -33,7 +33,7 @@ _LABELS: dict[Verb, str] = {
 
 
 def answer_for(ask: Ask) -> Answer | None:
-    """None if the person leaves it for later."""
+    """Return None if the person chooses to answer later."""
     verbs = [_VERB_OF_ACTION[action] for action in answers.offered_actions(ask)]
     if len(ask.checked) == len(ask.approval.required or ()) and "check" in verbs:
         verbs.remove("check")
@@ -52,7 +52,7 @@ def answer_for(ask: Ask) -> Answer | None:
 
 
 def pick(words: list[str], default: str | None = None) -> str:
-    """One of the words, which may be cut short while it stays the only one."""
+    """Prompt for one of the words. Any unambiguous prefix is accepted."""
     while True:
         typed = _line(f"\nWhat now? {' / '.join(words)}", default).lower() or default or ""
         matches = [word for word in words if word.startswith(typed)]

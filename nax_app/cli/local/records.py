@@ -1,4 +1,4 @@
-"""The record in a working directory: the files of the state branch, written so that a kill tears none."""
+"""Stores local runs in the state branch's format. Each file is replaced atomically."""
 
 import fcntl
 import os
@@ -34,7 +34,7 @@ class Records:
             raise CliError(f"There is no run {run_id} here.{guess} `nax-app status` lists the runs.", NOT_FOUND)
 
     def load(self, run_id: str) -> tuple[Run, dict[str, str]]:
-        """The run, and its long texts by digest."""
+        """Return the run, and its long texts by digest."""
         folder = self._folder(run_id)
         try:
             run_json = (folder / record.RUN_FILE).read_bytes()
@@ -45,7 +45,7 @@ class Records:
             raise _damaged(run_id, str(error)) from None
         except FileNotFoundError:
             raise _damaged(run_id, f"{record.RUN_FILE} is missing") from None
-        except (AttributeError, KeyError, TypeError, ValueError):  # no MAC has vouched for its shape
+        except (AttributeError, KeyError, TypeError, ValueError):  # A local record has no MAC, so it can hold anything.
             raise _damaged(run_id, f"{record.RUN_FILE} is not a record") from None
         if run.id != run_id:
             raise _damaged(run_id, f"it holds the run {run.id}")
@@ -67,7 +67,7 @@ class Records:
 
     @contextmanager
     def locked(self, run_id: str) -> Iterator[None]:
-        """The lock is the kernel's, on the run's folder, so it ends with its process however that ends."""
+        """Lock the run's folder with `flock`, which the kernel releases however the process ends."""
         _make_folder(self._folder(run_id))
         with _opened(self._folder(run_id)) as folder:
             if not _lock(folder, fcntl.LOCK_EX):

@@ -1,4 +1,4 @@
-"""What a local run puts on the terminal. All of it goes through `plain`, so no one's text can drive it."""
+"""Shows a local run, and what it asks, in the terminal."""
 
 from collections.abc import Mapping
 
@@ -21,7 +21,7 @@ def show_status(run: Run, *, in_use: bool = False) -> None:
 
 
 def show_subject(run: Run, ask: Ask, texts: Mapping[str, str]) -> None:
-    """All that there is to judge. Results are not rendered as Markdown, which could hide part of one."""
+    """Show everything that the person needs in order to answer."""
     say(f"\n{outcomes.title_of(run, ask)}", "bold yellow")
     step = run.step_of(ask)
     if isinstance(step, HumanStep):

@@ -75,7 +75,7 @@ TIMEOUT = httpx.Timeout(60, connect=10)
 
 
 def server_address(given: str | None) -> str:
-    """In one spelling, since keys are saved by it."""
+    """Return the server's address in a normal form, since session keys are saved under it."""
     typed = (given or load_sessions().server or "").strip()
     if not typed:
         raise CliError("No server is known. Run `nax-app login --server URL`.", NOT_SIGNED_IN, "UNAUTHENTICATED")

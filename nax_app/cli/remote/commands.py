@@ -47,7 +47,7 @@ def inbox(server: str | None, asked: api.StepFilter, as_json: bool) -> None:
     if not found.data:
         say(f"--offset {skipped} is past the end: there are {total}." if total else _nothing(asked))
         return
-    # Lines and not a table, which would fold the ids that are there to be copied.
+    # A table would wrap the ids, which people need to copy.
     for step in found.data:
         say(f"{step.id}  {wording.one_line(step.title)}", "bold")
         say(f"  {wording.place(step.run)}")
@@ -159,7 +159,7 @@ def _described(field: FormField) -> str:
 
 
 def _show_commands(target: str, offered: list[tuple[str, str]]) -> None:
-    """Each is alone on its line, to be copied whole. A trailing `#` is no comment at a zsh prompt."""
+    """Print each command alone on its line so that it can be copied. zsh would not ignore a trailing `#` comment."""
     say("\nAnswer with:")
     for reply, meaning in offered:
         say(f"  nax-app respond {target} {reply}", "cyan")
@@ -192,6 +192,7 @@ def respond(server: str | None, target: str, reply: str, as_json: bool) -> None:
 
 
 def _send(client: Client, target: str, command: commands.Command, reply: str) -> api.OneAccepted | api.OneRun:
+    """Pick the API route by the verb. The server parses the rest of the reply."""
     if command.verb == "retry":
         return client.retry(run_id_in(target) or target)
     if run_id_in(target):
@@ -202,7 +203,7 @@ def _send(client: Client, target: str, command: commands.Command, reply: str) ->
 
 
 def _only_step(run: api.RunDetail) -> str:
-    """Even one that has ended: the server's refusal then says who decided it."""
+    """Return the id of the run's only human step. If it has ended, the server's refusal says who decided it."""
     steps = [visit.human_step.id for visit in run.timeline if visit.human_step]
     if len(steps) == 1:
         return steps[0]

@@ -22,7 +22,7 @@ M = TypeVar("M", bound=BaseModel)
 
 _GRANT_TYPE = "urn:ietf:params:oauth:grant-type:device_code"
 _SLOW_DOWN_SECONDS = 5
-_LOST_POLLS = 3  # in a row; one must not cost a code that the person is already typing
+_LOST_POLLS = 3  # Sign-in fails only after this many polls in a row get no answer.
 _REFUSALS = {
     "access_denied": "The sign-in was cancelled on GitHub.",
     "expired_token": "The code has expired. Run the command again for a new one.",

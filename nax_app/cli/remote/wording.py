@@ -30,7 +30,7 @@ _GIVEN = {
 
 
 def one_line(text: str, limit: int = 200) -> str:
-    """So that a title cannot pass for further lines of the output."""
+    """Collapse whitespace, so that a title cannot imitate further lines of output."""
     return clip(" ".join(text.split()), limit)
 
 
@@ -64,12 +64,12 @@ def response(given: api.GivenResponse) -> str:
 
 
 def literal(reply: str) -> str:
-    """Options come from flow files and agents. Pasted, one must be neither shell code nor a flag."""
+    """Quote a reply so that a shell reads it as neither code nor a flag. Options come from flow files and agents."""
     return reply if re.fullmatch(r"\w[\w.-]*( \w[\w.-]*)*", reply, re.ASCII) else shlex.quote(reply)
 
 
 def reword_for_terminal(message: str, target: str) -> str:
-    """The server's sentences name comment commands. This gives the ones to type here."""
+    """Replace the comment commands in an API message with shell commands. The API sends only finished sentences."""
     run_id = run_id_in(target) or target
     respelled = {
         "Comment `/nax retry": "Run `/nax retry",
@@ -86,7 +86,7 @@ def reword_for_terminal(message: str, target: str) -> str:
 
 
 def suggested(step: api.HumanStep) -> list[tuple[str, str]]:
-    """Each reply as it is typed in a shell, with what it does."""
+    """Return each possible reply as it is typed in a shell, with what it does."""
     return [reply for action in step.actions for reply in _for_action(step, action)]
 
 
