@@ -171,14 +171,14 @@ async def test_the_last_of_the_quota_goes_to_commits_and_dispatches(world):
 async def test_a_delivery_that_always_raises_holds_up_no_other_and_is_kept(world, monkeypatch):
     world.expects_errors = True
     issue, other = await world.waiting(), await world.waiting()
-    run_step = commands.run_step
+    handle_command = commands.handle_command
 
     async def buggy(engine, message):
         if message.content.verb == "status":
             raise ZeroDivisionError
-        await run_step(engine, message)
+        await handle_command(engine, message)
 
-    monkeypatch.setattr(commands, "run_step", buggy)
+    monkeypatch.setattr(commands, "handle_command", buggy)
     poison = issue.type("/nax status")
     issue.type("/nax approve")
     await other.say("/nax approve")
@@ -194,16 +194,16 @@ async def test_a_delivery_that_always_raises_holds_up_no_other_and_is_kept(world
 
 async def test_in_a_flood_one_slow_command_holds_up_no_other(world, monkeypatch):
     slow, other = await world.waiting(), await world.waiting()
-    run_step, begun, dispatched = commands.run_step, asyncio.Event(), asyncio.Event()
+    handle_command, begun, dispatched = commands.handle_command, asyncio.Event(), asyncio.Event()
     world.github.on_dispatch = lambda _: dispatched.set()
 
     async def slow_for_status(engine, message):
         if message.content.verb == "status":
             begun.set()
             await dispatched.wait()
-        await run_step(engine, message)
+        await handle_command(engine, message)
 
-    monkeypatch.setattr(commands, "run_step", slow_for_status)
+    monkeypatch.setattr(commands, "handle_command", slow_for_status)
     question = slow.type("/nax status")
     await asyncio.wait_for(begun.wait(), 20)
     with ExitStack() as flood:
@@ -223,7 +223,7 @@ async def test_a_busy_database_does_not_set_a_command_aside(world, monkeypatch):
     async def no_free_connection(engine, message):
         raise exc.TimeoutError
 
-    monkeypatch.setattr(commands, "run_step", no_free_connection)
+    monkeypatch.setattr(commands, "handle_command", no_free_connection)
     await issue.say("/nax approve")
     await world.wait(60, steps=4)
     monkeypatch.undo()
