@@ -10,7 +10,7 @@ from datetime import timedelta
 from typing import Any
 
 import structlog
-from sqlalchemy import Connection, Select, bindparam
+from sqlalchemy import Connection, Select, bindparam, literal_column, select, union_all
 
 from nax_app.engine.context import LULL_SECONDS, Engine, RetryInOrder
 from nax_app.github.errors import Unavailable
@@ -37,10 +37,14 @@ class Worker:
         self._engine, self._lease_length = engine, lease_length
         self._tasks = {task.name: task for task in tasks}
         now = bindparam("now", type_=Moment)
-        self._due = {
-            task.name: [leases.unleased(due(now), task.name, now).limit(task.at_once) for due in task.due]
-            for task in tasks
-        }
+        # One statement finds every task's work, because it runs after each change.
+        self._sources = [(task, leases.unleased(due(now), task.name, now)) for task in tasks for due in task.due]
+        self._due = union_all(
+            *(
+                select(literal_column(str(number)), due.limit(task.at_once).subquery())
+                for number, (task, due) in enumerate(self._sources)
+            )
+        )
         self._owner = secrets.token_hex(8)
         self._running: dict[Lease, asyncio.Task[None]] = {}
         self._loops: list[asyncio.Task[None]] = []
@@ -102,18 +106,18 @@ class Worker:
         return bool(wanted)
 
     def _due_now(self, conn: Connection, busy: set[tuple[str, str]]) -> list[tuple[str, str]]:
-        in_hand = Counter(task for task, _ in busy)
-        # During a flood every task still gets a turn, however slow the running work is.
-        of_each_kind = 1 if self._engine.intake_load.is_high else None
-        wanted: list[tuple[str, str]] = []
-        for name, task in self._tasks.items():
-            if (room := task.at_once - in_hand[name]) > 0:
-                found: list[tuple[str, str]] = []
-                for due in self._due[name]:
-                    keys = conn.scalars(due, {"now": self._engine.now()})
-                    found += [(name, key) for key in keys if (name, key) not in busy][:of_each_kind]
-                wanted += list(dict.fromkeys(found))[:room]
-        return wanted
+        in_hand, found = Counter(task for task, _ in busy), Counter[int]()
+        # During a flood every kind of work still gets a turn, however slow the running work is.
+        one_of_each = self._engine.intake_load.is_high
+        wanted: dict[tuple[str, str], None] = {}
+        for source, key in conn.execute(self._due, {"now": self._engine.now()}):
+            task = self._sources[source][0]
+            is_new = (task.name, key) not in busy and (task.name, key) not in wanted
+            if is_new and in_hand[task.name] < task.at_once and not (one_of_each and found[source]):
+                wanted[task.name, key] = None
+                in_hand[task.name] += 1
+                found[source] += 1
+        return list(wanted)
 
     async def _work(self, lease: Lease) -> None:
         structlog.contextvars.bind_contextvars(duty=lease.duty, key=lease.key)

@@ -5,9 +5,17 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, delete, exists, select, text, tuple_, update
+from sqlalchemy import ColumnElement, Connection, Select, delete, exists, text, update
 
 from nax_app.store.tables import leases, upsert
+
+# A row that is being inserted cannot be seen, so takers also announce themselves with an advisory lock.
+_NOT_LOCKED = text(
+    "SELECT duty, key FROM unnest(CAST(:duties AS text[]), CAST(:keys AS text[])) AS wanted (duty, key) "
+    "WHERE CASE WHEN pg_try_advisory_xact_lock(hashtext(duty), hashtext(key)) THEN "
+    "NOT EXISTS (SELECT FROM leases WHERE (leases.duty, leases.key) = (wanted.duty, wanted.key)) OR EXISTS "
+    "(SELECT FROM leases WHERE (leases.duty, leases.key) = (wanted.duty, wanted.key) FOR UPDATE SKIP LOCKED) END"
+)
 
 
 class LeaseLost(Exception):
@@ -42,16 +50,8 @@ def take(conn: Connection, wanted: list[tuple[str, str]], owner: str, now: datet
 
 def _without_locked(conn: Connection, wanted: list[tuple[str, str]]) -> list[tuple[str, str]]:
     """Skip rows that another transaction has locked: its replica may have stalled, and all work would wait for it."""
-    # A row that is being inserted cannot be seen, so takers also announce themselves with an advisory lock.
-    announce = text(
-        "SELECT duty, key FROM unnest(CAST(:duties AS text[]), CAST(:keys AS text[])) AS wanted (duty, key) "
-        "WHERE pg_try_advisory_xact_lock(hashtext(duty), hashtext(key))"
-    )
     names = {"duties": [duty for duty, _ in wanted], "keys": [key for _, key in wanted]}
-    ours = [(duty, key) for duty, key in conn.execute(announce, names)]
-    rows = select(leases.c.duty, leases.c.key).where(tuple_(leases.c.duty, leases.c.key).in_(ours))
-    locked = set(map(tuple, conn.execute(rows))) - set(map(tuple, conn.execute(rows.with_for_update(skip_locked=True))))
-    return [name for name in ours if name not in locked]
+    return [(duty, key) for duty, key in conn.execute(_NOT_LOCKED, names)]
 
 
 def require(conn: Connection, lease: Lease) -> None:
