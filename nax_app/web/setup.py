@@ -13,6 +13,7 @@ import yaml
 from aiohttp import web
 from yarl import URL
 
+from nax_app.core.flows.names import LOGIN_PATTERN
 from nax_app.github.errors import GitHubError
 from nax_app.web.pages import page
 from nax_app.web.services import SERVICES, Services
@@ -46,7 +47,7 @@ class Setup:
     async def begin(self, request: web.Request) -> web.Response:
         settings = self._services(request, "token", self.token).settings
         owner = request.query.get("organization", "").strip().removeprefix("@")
-        if owner and not re.fullmatch(r"[A-Za-z0-9][\w-]{0,38}", owner):
+        if owner and not re.fullmatch(LOGIN_PATTERN, owner):
             return page("message.html", 400, title="That is not an organization", text="Go back, and type its login.")
         address = settings.address
         manifest = read_manifest() | {

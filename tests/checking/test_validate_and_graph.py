@@ -23,6 +23,21 @@ WITH_AN_AGENT = {
     AGENTS_WORKFLOW: NAX_WORKFLOW,
 }
 WITH_A_TICKET = gated(inputs='{ticket: "${ticket}"}')
+WITH_TABS = """\
+name:\tDeploy\t# to production
+on:
+\t# by the App
+  workflow_dispatch:\t
+    inputs: {sha: {},\tnote: {}}
+jobs:
+  deploy:
+    if: github.actor != 'a\tb' &&
+      \ttrue
+    steps:
+      - run: |\t
+          \tmake: all
+          \techo done
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -36,6 +51,10 @@ def run(files, *arguments, root="."):
             Path(root, name).parent.mkdir(parents=True, exist_ok=True)
             Path(root, name).write_text(textwrap.dedent(content))
     return CliRunner().invoke(app, arguments or ["validate"], catch_exceptions=False)
+
+
+def padding(kilobytes):
+    return f"{'#' * 1023}\n" * kilobytes
 
 
 def taking(inputs):
@@ -62,6 +81,8 @@ def started_by(step):
         {FLOW: "steps: [{type: workflow, workflow: deploy.yml}]", WORKFLOW: "'on': [push, workflow_dispatch]"},
         {FLOW: f"startedBy: plan.yml{DEPLOY}", ".github/workflows/plan.yml": "on: push"},
         {FLOW: f"disabled: true{DEPLOY}", WORKFLOW: None},
+        {WORKFLOW: WITH_TABS},
+        {WORKFLOW: DEPLOY_WORKFLOW + padding(499)},
         started_by("{run: nax-app start deploy --input digest=abc}"),
         verifying("{run: nax-app verify --ticket $T}"),
         verifying("{uses: acme/gates@v1, with: {ticket: x}}"),
@@ -84,6 +105,7 @@ def test_sound_files_pass(files):
         ({WORKFLOW: "on: push"}, f"{FLOW}:10", "Add `workflow_dispatch`"),
         ({WORKFLOW: "- not a workflow"}, f"{FLOW}:10", "Add `workflow_dispatch`"),
         ({WORKFLOW: "on:\n\tpush:"}, f"{WORKFLOW}:2", "not valid YAML"),
+        ({WORKFLOW: DEPLOY_WORKFLOW + padding(500)}, f"{WORKFLOW}:1", "over 500 KB"),
         ({WORKFLOW: taking("{sha: , notes: }")}, f"{FLOW}:11", "no input `note`. Did you mean `notes`?"),
         ({WORKFLOW: taking("{sha: , note: , env: {required: true}}")}, f"{FLOW}:11", "requires the input `env`"),
         (

@@ -22,7 +22,7 @@ class Disk:
         if not (self.root / path).is_file():
             return None
         with (self.root / path).open("rb") as file:
-            return file.read(limits.FLOW_BYTES + 1)  # enough for the loader to see that it is too long
+            return file.read(limits.WORKFLOW_BYTES + 1)  # enough to see that any kind of file is too long
 
     def entries(self, folder: str) -> dict[str, bool]:
         return {child.name: child.is_dir() for child in sorted((self.root / folder).glob("*"))}

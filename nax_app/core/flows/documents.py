@@ -47,6 +47,7 @@ _TOML_KEY_PART = r"""[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*"""
 _DEEP_TOML_KEY = re.compile(rf"(?:^|[\[{{,])(?:{_TOML_KEY_PART}\.){{{limits.FLOW_DEPTH}}}", re.MULTILINE)
 # JSON allows these as they are, where YAML refuses them or reads a new line.
 _NOT_YAML = re.compile("[\t\x7f-\x9f\u2028\u2029\ufffe\uffff]")
+_KEY_OR_ITEM = re.compile(r"""(?:-|[\w"'-]+:)(?:\s|$)""")
 
 
 @dataclass
@@ -62,13 +63,13 @@ class Document:
         return Problem(self.path, self.lines.get(location, 1), message)
 
 
-def require_small(path: str, size: int) -> None:
-    if size > limits.FLOW_BYTES:
-        raise InvalidFile(Problem(path, 1, f"The file is over {limits.FLOW_BYTES // 1024} KB. Shorten it."))
+def require_small(path: str, size: int, most_bytes: int = limits.FLOW_BYTES) -> None:
+    if size > most_bytes:
+        raise InvalidFile(Problem(path, 1, f"The file is over {most_bytes // 1024} KB. Shorten it."))
 
 
-def read_text(path: str, content: bytes) -> str:
-    require_small(path, len(content))
+def read_text(path: str, content: bytes, most_bytes: int = limits.FLOW_BYTES) -> str:
+    require_small(path, len(content), most_bytes)
     try:
         return content.decode("utf-8-sig").replace("\r\n", "\n")
     except UnicodeDecodeError as error:
@@ -93,6 +94,26 @@ def read_document(path: str, content: bytes) -> Document:
     except (yaml.YAMLError, ValueError, OverflowError, RecursionError) as error:
         raise InvalidFile(_with_invisible_cause(_syntax_problem(path, text, error), text)) from None
     return document
+
+
+def read_workflow_document(path: str, content: bytes) -> Document:
+    """Read an Actions workflow, which may be larger than a flow and may hold tabs wherever YAML allows them."""
+    text = "\n".join(map(_without_separating_tabs, read_text(path, content, limits.WORKFLOW_BYTES).split("\n")))
+    document = Document(path)
+    try:
+        document.data = _TreeReader(document, most_values=limits.WORKFLOW_BYTES // 2).read(text)
+    except (yaml.YAMLError, ValueError, OverflowError, RecursionError) as error:
+        raise InvalidFile(_with_invisible_cause(_syntax_problem(path, text, error), text)) from None
+    return document
+
+
+def _without_separating_tabs(line: str) -> str:
+    """YAML forbids a tab only as indentation, but PyYAML refuses nearly every tab outside quotes."""
+    content = line.lstrip(" \t")
+    indent = line[: len(line) - len(content)]
+    if not _KEY_OR_ITEM.match(content):
+        indent = indent.partition("\t")[0]
+    return indent + content.replace("\t", " ")
 
 
 def _with_invisible_cause(problem: Problem, text: str) -> Problem:
@@ -151,8 +172,9 @@ def _whole(text: str) -> str:
 class _TreeReader:
     """Walks YAML's node tree, which has the lines and duplicate keys that a loaded value has lost."""
 
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: Document, most_values: int = limits.FLOW_VALUES) -> None:
         self._document = document
+        self._most_values = most_values
         self._values = self._characters = 0
 
     def read(self, text: str) -> Any:
@@ -192,8 +214,8 @@ class _TreeReader:
         self._characters += len(node.value)
         if len(location) > limits.FLOW_DEPTH:
             raise RecursionError
-        if self._values > limits.FLOW_VALUES or self._characters > 4 * limits.FLOW_BYTES:
-            message = f"With its aliases expanded, the file is over {limits.FLOW_VALUES:,} values or 1 MB."
+        if self._values > self._most_values or self._characters > 4 * limits.FLOW_BYTES:
+            message = f"With its aliases expanded, the file is over {self._most_values:,} values or 1 MB."
             raise self._invalid(node, message)
 
     def _invalid(self, node: yaml.Node, message: str) -> InvalidFile:

@@ -22,16 +22,18 @@ def _without_at(name: str) -> str:
 
 
 ID_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
-_LOGIN = r"[A-Za-z0-9][A-Za-z0-9_-]{0,38}"
+LOGIN_PATTERN = r"[A-Za-z0-9-][A-Za-z0-9_-]{0,38}"  # an old account's may begin or end with `-`
 _SEGMENT = r"(?!\.\.(?:/|$))[^/\\\x00-\x1f]+"
-_REF_SEGMENT = r"\w[\w.+-]*(?<!\.lock)(?<!\.)"
+# The rules of `git check-ref-format --branch`.
+_REF_SEGMENT = r"(?!\.)[^/\x00-\x20\x7f~^:?*\[\\]+(?<!\.lock)"
+_REF = rf"(?!-|@\Z|.*\.\.|.*@\{{){_REF_SEGMENT}(/{_REF_SEGMENT})*(?<!\.)"
 
 Id = Annotated[str, _shaped(ID_PATTERN, "may hold only letters, digits, `-` and `_`, 64 at most.")]
-Login = Annotated[str, AfterValidator(_without_at), _shaped(_LOGIN, "is not a GitHub login.")]
+Login = Annotated[str, AfterValidator(_without_at), _shaped(LOGIN_PATTERN, "is not a GitHub login.")]
 LoginOrTeam = Annotated[
     str,
     AfterValidator(_without_at),
-    _shaped(rf"{_LOGIN}(/\w[\w.-]*)?", "is not a GitHub login or a team written as `org/team`."),
+    _shaped(rf"{LOGIN_PATTERN}(/\w[\w.-]*)?", "is not a GitHub login or a team written as `org/team`."),
 ]
 Label = Annotated[str, _shaped(r"(?!\.+$)[^\n]{1,50}", "is not a label of 1 to 50 characters.")]
 RepoPath = Annotated[
@@ -40,7 +42,10 @@ RepoPath = Annotated[
     AfterValidator(lambda path: str(PurePosixPath(path))),  # git trees know no `./` or closing `/`
 ]
 Ref = Annotated[
-    str, _shaped(rf"(?!.*\.\.){_REF_SEGMENT}(/{_REF_SEGMENT})*", "is not a branch or tag name that git allows.")
+    str,
+    _shaped(_REF, "is not a branch or tag name that git allows."),
+    # git would take `${run.sha}` as a name, and the mistake would show only at the dispatch.
+    _shaped(r"(?!.*\$\{).*", "holds a reference, which is not replaced here. Name a branch or tag."),
 ]
 WorkflowFile = Annotated[
     str,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from nax_app.core.flows.checks import Mistakes
-from nax_app.core.flows.documents import read_document
+from nax_app.core.flows.documents import read_workflow_document
 from nax_app.core.spelling import closest, suggest
 
 WORKFLOWS_FOLDER = ".github/workflows"
@@ -47,7 +47,7 @@ class Workflow:
 
 def read_workflow(name: str, content: bytes) -> Workflow:
     """Parse a workflow, and raise `InvalidFile` for bad YAML. GitHub decides whether the rest is valid."""
-    data = _mapping(read_document(f"{WORKFLOWS_FOLDER}/{name}", content).data)
+    data = _mapping(read_workflow_document(f"{WORKFLOWS_FOLDER}/{name}", content).data)
     parts = [data, *_jobs_and_steps(data)]
     return Workflow(name, _inputs(data.get("on")), any(map(_verifies, parts)), any(map(_grants_a_token, parts)))
 

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from nax_app.core.commands import Command, Verb
+from nax_app.core.flows.names import LOGIN_PATTERN
 from nax_app.core.state.run import Run
 from nax_app.core.state.values import Access, FlowSnapshot, Person, Text, Via
 from nax_app.core.state.visits import Action, ActionsRun, ApproverLookup, Card, Question
@@ -248,7 +249,7 @@ def event_for(command: Command, sender: Sender, ask_id: str | None = None) -> Us
         return Retry(sender)
     if command.verb == "delegate":
         login = command.split()[0].removeprefix("@")
-        return Delegate(sender, login if re.fullmatch(r"[A-Za-z0-9][\w-]{0,38}", login) else "", None)
+        return Delegate(sender, login if re.fullmatch(LOGIN_PATTERN, login) else "", None)
     return Respond(sender, command, ask_id) if command.verb in ACTION_OF_VERB else None
 
 
