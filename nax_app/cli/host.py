@@ -107,7 +107,7 @@ def audit(name: str, branch: str | None, run_id: str | None, shape: str) -> None
         reader = await StateBranchReader.open(api, wanted, services.engine.options.record_keys)
         if reader is None:
             raise CliError(f"{name} has no branch {wanted}.", USAGE)
-        if run_id and run_id not in await reader.folders():
+        if run_id and not await reader.has(run_id):
             raise CliError(f"{wanted} has no run {run_id}.", USAGE)
         return await read.audit(reader, run_id)
 

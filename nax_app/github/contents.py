@@ -6,6 +6,15 @@ from nax_app.github.errors import Rejected
 from nax_app.github.repo import RepoClient
 from nax_app.github.transport import RAW
 
+_MOST_CONTENTS = 1000  # GitHub cuts a longer list of contents short, and does not say so
+_WHOLE_TREE = """
+query($owner: String!, $name: String!, $expression: String!) {
+  repository(owner: $owner, name: $name) {
+    object(expression: $expression) { ... on Tree { entries { path: name type sha: oid size } } }
+  }
+}
+"""
+
 
 async def default_branch(api: RepoClient) -> str:
     return str((await api.get(""))["default_branch"])
@@ -31,24 +40,79 @@ async def read(api: RepoClient, path: str, commit: str | None) -> bytes | None:
 
 
 async def entries(api: RepoClient, folder: str, commit: str) -> list[dict[str, Any]]:
-    """List a folder's entries with `name`, `type` (`file` or `dir`) and `size`. GitHub lists 1,000 at most."""
+    """List a folder's entries with `name`, `type` (`file` or `dir`) and `size`."""
     reply = await api.find("/contents{/path*}{?ref}", path=_segments(folder), ref=commit)
     listing = reply.json() if reply else []
-    return listing if isinstance(listing, list) else []
+    if not isinstance(listing, list):
+        return []
+    if len(listing) < _MOST_CONTENTS:
+        return listing
+    return [
+        {"name": entry["path"], "type": "dir" if entry["type"] == "tree" else "file", "size": entry.get("size", 0)}
+        for entry in await _whole_tree(api, folder, commit)
+    ]
 
 
-async def tree(api: RepoClient, folder: str, commit: str, *, files_below: bool = False) -> dict[str, str]:
-    """The hash of each entry of a folder, by name, for folders too large for `entries`."""
+async def tree(api: RepoClient, folder: str, commit: str) -> dict[str, str]:
+    """Return the hash of every entry of a folder, by name."""
+    return _hashes(await _whole_tree(api, folder, commit))
+
+
+async def tree_if_whole(api: RepoClient, folder: str, commit: str) -> dict[str, str] | None:
+    """Like `tree`, but return None if GitHub truncates the folder, and do not ask for the rest."""
+    listing = await _tree_if_whole(api, folder, commit)
+    return None if listing is None else _hashes(listing)
+
+
+async def files_below(api: RepoClient, folder: str, commit: str) -> dict[str, str]:
+    """Return the hash of every file at any depth in a folder, by its path there."""
+    listing = await _tree_if_whole(api, folder, commit, recursive=True)
+    if listing is not None:
+        return _hashes([entry for entry in listing if entry["type"] != "tree"])
+    files: dict[str, str] = {}
+    for entry in await _whole_tree(api, folder, commit):
+        name = entry["path"]
+        if entry["type"] == "tree":
+            below = await files_below(api, f"{folder}/{name}", commit)
+            files |= {f"{name}/{path}": sha for path, sha in below.items()}
+        else:
+            files[name] = entry["sha"]
+    return files
+
+
+async def _tree_if_whole(
+    api: RepoClient, folder: str, commit: str, *, recursive: bool = False
+) -> list[dict[str, Any]] | None:
     try:
         reply = await api.find(
-            "/git/trees/{tree}{?recursive}", tree=f"{commit}:{folder}", recursive=1 if files_below else None
+            "/git/trees/{tree}{?recursive}", tree=_expression(folder, commit), recursive=1 if recursive else None
         )
     except Rejected as error:
         if error.status != 422:  # it is a file
             raise
-        return {}
-    listing = reply.json()["tree"] if reply else []
-    return {entry["path"]: entry["sha"] for entry in listing if not files_below or entry["type"] != "tree"}
+        return []
+    found: dict[str, Any] = reply.json() if reply else {"tree": [], "truncated": False}
+    return None if found["truncated"] else list(found["tree"])
+
+
+async def _whole_tree(api: RepoClient, folder: str, commit: str) -> list[dict[str, Any]]:
+    """REST has no next page for a truncated folder. GraphQL lists a tree's entries without a limit."""
+    if (listing := await _tree_if_whole(api, folder, commit)) is not None:
+        return listing
+
+    def variables(repo_name: str) -> dict[str, Any]:
+        owner, _, name = repo_name.partition("/")
+        return {"owner": owner, "name": name, "expression": _expression(folder, commit)}
+
+    return list((await api.graphql(_WHOLE_TREE, variables))["repository"]["object"]["entries"])
+
+
+def _hashes(listing: list[dict[str, Any]]) -> dict[str, str]:
+    return {entry["path"]: entry["sha"] for entry in listing}
+
+
+def _expression(folder: str, commit: str) -> str:
+    return f"{commit}:{'/'.join(_segments(folder))}"
 
 
 def _segments(path: str) -> list[str]:

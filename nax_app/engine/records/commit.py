@@ -1,8 +1,12 @@
-"""Commits runs to the state branch. Those that are due together share one commit."""
+"""Commits runs to the state branch. Those that are due together share one commit, if GitHub takes it."""
 
 import asyncio
+import hashlib
 import json
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import structlog
 from sqlalchemy import Connection
@@ -21,6 +25,7 @@ from nax_app.store.repos import Repo
 
 log = structlog.get_logger()
 
+# GitHub documents no limit, but is reported to refuse a commit of 40 MB, and it ends any request after ten seconds.
 _BYTES_A_COMMIT = 10 * 1024 * 1024
 
 
@@ -29,6 +34,13 @@ class _Change:
     run: Run
     files: dict[str, bytes]  # by path in the run's folder
     has_marker: bool
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.files.values()))
+
+    def without(self, paths: Collection[str]) -> Self:
+        return replace(self, files={path: content for path, content in self.files.items() if path not in paths})
 
 
 class _NewerRecord(Exception):
@@ -43,30 +55,9 @@ async def commit_runs(
     """Commit the runs, and return the updated ones that were handled. `head` is the App's last commit."""
     if not unrecorded:
         return []
-    api = engine.api(repo)
-    changes = await _changes(engine, unrecorded)
-    try:
-        try:
-            head = await _write(api, branch, head, changes)
-        except (BranchMoved, Rejected):  # a refusal may be about a marker that someone has removed
-            head = await _write_after_looking(engine, api, branch, changes)
-    except _NewerRecord as newer:
-        # The other runs are still due, and get a commit without this one.
-        return await engine.db.write(_save, engine, lease, {newer.run_id: RecordRefused(str(newer))})
-    except Rejected as refused:
-        cause = (
-            f"GitHub refused the commit to `{branch}`: {refused}\n"
-            "If a ruleset covers that branch, let the App bypass it. Nothing that was decided is lost."
-        )
-        log.warning("commit refused", cause=str(refused))
-        return await engine.db.write(_save, engine, lease, {change.run.id: RecordRefused(cause) for change in changes})
-
-    def save(conn: Connection) -> list[Run]:
-        repos.remember_head(conn, repo.id, branch, head)
-        return _save(conn, engine, lease, {change.run.id: Recorded(len(change.run.log), head) for change in changes})
-
-    log.info("committed", commit=head, runs=len(changes))
-    return await engine.db.write(save)
+    writer = _Writer(engine, engine.api(repo), lease, branch, head)
+    await writer.write(await _changes(engine, unrecorded))
+    return writer.handled
 
 
 async def _changes(engine: Engine, unrecorded: list[Run]) -> list[_Change]:
@@ -75,7 +66,7 @@ async def _changes(engine: Engine, unrecorded: list[Run]) -> list[_Change]:
     size = 0
     for run in unrecorded:
         change = await _change(engine, run)
-        size += sum(map(len, change.files.values()))
+        size += change.size
         if changes and size > _BYTES_A_COMMIT:
             break
         changes.append(change)
@@ -88,29 +79,39 @@ async def _change(engine: Engine, run: Run) -> _Change:
     return _Change(run, record.write(run, texts, engine.options.record_key), has_marker=record.was_active(run))
 
 
-async def _write(api: RepoClient, branch: str, head: str | None, changes: list[_Change]) -> str:
-    if head is None:
-        raise BranchMoved("The branch has not been seen yet")
-    files: dict[str, bytes] = {}
-    deletions = []
-    for change in changes:
-        run = change.run
-        files |= {f"{record.folder_of(run.id)}/{path}": content for path, content in change.files.items()}
-        if not run.finished:
-            files[record.marker_of(run.id)] = f"{record.folder_of(run.id)}\n".encode()
-        elif change.has_marker:
-            deletions.append(record.marker_of(run.id))
-    lines = [f"{change.run.id}: {change.run.status}" for change in changes]
-    message = lines[0] if len(lines) == 1 else "\n".join([f"Record {len(lines)} runs\n", *lines])
-    return await state_branch.commit(api, branch, head, message, files, deletions)
+@dataclass
+class _Writer:
+    """Writes to one branch, and saves what became of each run as soon as that is known."""
 
+    engine: Engine
+    api: RepoClient
+    lease: Lease
+    branch: str
+    head: str | None
+    handled: list[Run] = field(default_factory=list)
 
-async def _write_after_looking(engine: Engine, api: RepoClient, branch: str, changes: list[_Change]) -> str:
-    """Reread the branch and then write. It has moved, perhaps by a commit of ours whose response was lost."""
-    head = await state_branch.find_or_create(api, branch)
+    async def write(self, changes: list[_Change]) -> None:
+        with suppress(BranchMoved, Rejected):  # a refusal may be about a marker that someone has removed
+            await self._commit_runs(changes)
+            return
+        # The branch has moved, perhaps by a commit of ours whose response was lost.
+        try:
+            self.head = head = await state_branch.find_or_create(self.api, self.branch)
+            lacking = await asyncio.gather(*(self._still_to_write(change, head) for change in changes))
+        except _NewerRecord as newer:
+            # The other runs are still due, and get a commit without this one.
+            await self._save({newer.run_id: RecordRefused(str(newer))})
+            return
+        except Rejected as refusal:
+            await self._save_refused(changes, refusal)
+            return
+        if written := [change for change, missing in zip(changes, lacking, strict=True) if missing is None]:
+            await self._save_recorded(written)
+        if missing := list(filter(None, lacking)):
+            await self._commit_or_fail(missing)
 
-    async def still_to_write(change: _Change) -> _Change | None:
-        run = change.run
+    async def _still_to_write(self, change: _Change, head: str) -> _Change | None:
+        engine, api, run = self.engine, self.api, change.run
         found = await contents.read(api, record.run_file_of(run.id), head)
         if found == change.files[record.RUN_FILE]:
             return None
@@ -121,13 +122,99 @@ async def _write_after_looking(engine: Engine, api: RepoClient, branch: str, cha
             raise BranchMoved(f"The state branch knows more of {run.id} than the database does")
         if run.recorded and record.entries_in(found) < run.recorded:  # the branch was rewound or deleted
             change = await _change(engine, run.model_copy(update={"recorded": 0}))
+        if change.size > _BYTES_A_COMMIT:  # an earlier attempt may have sent some of its texts
+            present = await contents.files_below(api, record.folder_of(run.id), head)
+            change = change.without([path for path, text in _texts(change) if present.get(path) == _blob_id(text)])
         has_marker = run.finished and await contents.read(api, record.marker_of(run.id), head) is not None
         return replace(change, has_marker=has_marker)
 
-    missing = list(filter(None, await asyncio.gather(*map(still_to_write, changes))))
-    return await _write(api, branch, head, missing) if missing else head
+    async def _commit_or_fail(self, changes: list[_Change], *, branch_is_open: bool = False) -> None:
+        """Commit the runs. If GitHub refuses what one of them holds, halve them until only that one fails."""
+        if len(changes) == 1 or sum(change.size for change in changes) <= _BYTES_A_COMMIT:
+            try:
+                await self._commit_runs(changes)
+                return
+            except Rejected as refusal:
+                if len(changes) == 1 or not (branch_is_open or await self._takes_an_empty_commit()):
+                    await self._save_refused(changes, refusal)
+                    return
+                branch_is_open = True
+        middle = len(changes) // 2
+        for half in (changes[:middle], changes[middle:]):
+            await self._commit_or_fail(half, branch_is_open=branch_is_open)
+
+    async def _takes_an_empty_commit(self) -> bool:
+        """GitHub's errors do not reliably tell a rule about content from one about the branch, but this does."""
+        try:
+            await self._commit("Check that the branch takes commits", {}, [])
+        except Rejected:
+            return False
+        return True
+
+    async def _commit_runs(self, changes: list[_Change]) -> None:
+        files: dict[str, bytes] = {}
+        deletions = []
+        for change in changes:
+            run = change.run
+            files |= _in_folder(run, (await self._send_texts_ahead(change)).files)
+            if not run.finished:
+                files[record.marker_of(run.id)] = f"{record.folder_of(run.id)}\n".encode()
+            elif change.has_marker:
+                deletions.append(record.marker_of(run.id))
+        lines = [f"{change.run.id}: {change.run.status}" for change in changes]
+        message = lines[0] if len(lines) == 1 else "\n".join([f"Record {len(lines)} runs\n", *lines])
+        await self._commit(message, files, deletions)
+        log.info("committed", commit=self.head, runs=len(changes))
+        await self._save_recorded(changes)
+
+    async def _send_texts_ahead(self, change: _Change) -> _Change:
+        """Commit results and attachments one by one until the rest fits in a commit, and return that rest.
+
+        The decision and `run.json` stay in the rest, so the run does not count as recorded before it is whole.
+        """
+        for path, text in _texts(change):
+            if change.size <= _BYTES_A_COMMIT:
+                break
+            await self._commit(f"{change.run.id}: add {path}", _in_folder(change.run, {path: text}), [])
+            change = change.without([path])
+        return change
+
+    async def _commit(self, message: str, files: dict[str, bytes], deletions: list[str]) -> None:
+        if self.head is None:
+            raise BranchMoved("The branch has not been seen yet")
+        self.head = await state_branch.commit(self.api, self.branch, self.head, message, files, deletions)
+
+    async def _save_recorded(self, changes: list[_Change]) -> None:
+        await self._save({change.run.id: Recorded(len(change.run.log), self.head) for change in changes}, self.head)
+
+    async def _save_refused(self, changes: list[_Change], refusal: Rejected) -> None:
+        cause = (
+            f"GitHub refused the commit to `{self.branch}`: {refusal}\n"
+            "If a ruleset covers that branch, let the App bypass it. If GitHub objects to something that this run "
+            "holds, such as a secret, stop the run and start another without it. Nothing that was decided is lost."
+        )
+        log.warning("commit refused", cause=str(refusal), runs=len(changes))
+        await self._save({change.run.id: RecordRefused(cause) for change in changes})
+
+    async def _save(self, events: dict[str, Event], head: str | None = None) -> None:
+        engine = self.engine
+
+        def save(conn: Connection) -> list[Run]:
+            if head:
+                repos.remember_head(conn, self.api.id, self.branch, head)
+            leases.require(conn, self.lease)
+            return [engine.saver.apply(conn, run_id, events[run_id], engine.now()).run for run_id in sorted(events)]
+
+        self.handled += await engine.db.write(save)
 
 
-def _save(conn: Connection, engine: Engine, lease: Lease, events: dict[str, Event]) -> list[Run]:
-    leases.require(conn, lease)
-    return [engine.saver.apply(conn, run_id, events[run_id], engine.now()).run for run_id in sorted(events)]
+def _texts(change: _Change) -> list[tuple[str, bytes]]:
+    return [(path, change.files[path]) for path in record.long_texts(change.run) if path in change.files]
+
+
+def _in_folder(run: Run, files: dict[str, bytes]) -> dict[str, bytes]:
+    return {f"{record.folder_of(run.id)}/{path}": content for path, content in files.items()}
+
+
+def _blob_id(content: bytes) -> str:
+    return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()

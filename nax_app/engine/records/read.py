@@ -39,9 +39,20 @@ class StateBranchReader:
     async def active_ids(self) -> list[str]:
         return list(await contents.tree(self.api, record.ACTIVE_FOLDER, self.head))
 
-    async def folders(self, commit: str | None = None) -> dict[str, str]:
-        """Return, by run id, a hash that changes when anything in the run's folder changes."""
-        return await contents.tree(self.api, record.RUNS_FOLDER, commit or self.head)
+    async def folders(self) -> list[str]:
+        """Return the id of every run."""
+        return list(await contents.tree(self.api, record.RUNS_FOLDER, self.head))
+
+    async def changed_since(self, commit: str | None, run_ids: list[str]) -> list[str]:
+        """Return those of the runs whose folder is on the branch, and may differ from what it was at `commit`."""
+        now = await contents.tree_if_whole(self.api, record.RUNS_FOLDER, self.head)
+        if now is None:  # there are too many runs to list, so ask about these alone
+            return [run_id for run_id in run_ids if await self.has(run_id)]
+        before = (commit and await contents.tree_if_whole(self.api, record.RUNS_FOLDER, commit)) or {}
+        return [run_id for run_id in run_ids if run_id in now and now[run_id] != before.get(run_id)]
+
+    async def has(self, run_id: str) -> bool:
+        return bool(await contents.tree(self.api, record.folder_of(run_id), self.head))
 
     async def run_file(self, run_id: str) -> bytes:
         content = await contents.read(self.api, record.run_file_of(run_id), self.head)
@@ -86,12 +97,11 @@ class Line:
 
 async def audit(reader: StateBranchReader, only: str | None = None) -> list[Line]:
     lines: list[Line] = []
-    for run_id in await reader.folders():
-        if only in (None, run_id):
-            try:
-                lines += _decisions(await _checked(reader, run_id))
-            except BadRecord as bad:
-                lines.append(Line(run_id, problem=str(bad)))
+    for run_id in [only] if only else await reader.folders():
+        try:
+            lines += _decisions(await _checked(reader, run_id))
+        except BadRecord as bad:
+            lines.append(Line(run_id, problem=str(bad)))
     return sorted(lines, key=lambda line: line.at)
 
 
@@ -99,7 +109,7 @@ async def _checked(reader: StateBranchReader, run_id: str) -> Run:
     run_file = await reader.run_file(run_id)
     run, _ = await reader.read(run_id, run_file)
     vouched_for = {record.RUN_FILE, *record.listed_files(run_file, reader.api.id, reader.key_of(run_file))}
-    present = await contents.tree(reader.api, record.folder_of(run_id), reader.head, files_below=True)
+    present = await contents.files_below(reader.api, record.folder_of(run_id), reader.head)
     if strays := sorted(present.keys() - vouched_for):
         raise BadRecord(f"{strays[0]} is not part of it")
     return run

@@ -85,9 +85,7 @@ async def restore_repo(engine: Engine, repo: Repo, *, thorough: bool = False) ->
 async def _changed_run_ids(engine: Engine, reader: StateBranchReader, known_head: str | None) -> list[str]:
     """List the database's own runs first, because one that has ended on the branch frees its issue for another."""
     unfinished = await engine.db.read(runs.unfinished_ids, reader.api.id)
-    before = await reader.folders(known_head) if known_head else {}
-    changed = {run_id for run_id, content in (await reader.folders()).items() if before.get(run_id) != content}
-    return [run_id for run_id in dict.fromkeys([*unfinished, *await reader.active_ids()]) if run_id in changed]
+    return await reader.changed_since(known_head, list(dict.fromkeys([*unfinished, *await reader.active_ids()])))
 
 
 async def _restore_run(engine: Engine, api: RepoClient, reader: StateBranchReader, run_id: str) -> Finding:

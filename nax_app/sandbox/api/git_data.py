@@ -2,18 +2,22 @@
 
 import base64
 import re
+from collections.abc import Mapping
 
 from aiohttp import web
 
 from nax_app.sandbox import shapes
-from nax_app.sandbox.api.call import Call, Refusal, found, list_of, not_found, optional, reply, required
+from nax_app.sandbox.api.call import Call, GraphQLError, Refusal, found, list_of, not_found, optional, reply, required
 from nax_app.sandbox.api.routing import Routes
 from nax_app.sandbox.model.git import Entry, Git, is_legal_branch, is_legal_path
 from nax_app.sandbox.model.repos import Repo
 
 MAX_INLINE_BYTES = 1024**2
 MAX_DIRECTORY_ENTRIES = 1000
+MAX_TREE_ENTRIES = 100_000
+MAX_COMMIT_BYTES = 40 * 1000**2  # GitHub documents neither this limit nor its error; its users report the figure
 RULE_VIOLATION = "Repository rule violations found\n\nChanges must be made through a pull request.\n\n"
+_SECRET = re.compile(rb"\bgh[opsu]_[0-9A-Za-z]{36}\b")
 _MODES = ("100644", "100755", "120000", "040000")
 
 routes = Routes()
@@ -111,7 +115,40 @@ def _tree(repo: Repo, sha: str, *, recursive: bool = False) -> shapes.Json:
         }
         for entry in repo.git.entries(sha, recursive=recursive)
     ]
-    return {"sha": sha, "url": f"{repo.api_url}/git/trees/{sha}", "tree": entries, "truncated": False}
+    url = f"{repo.api_url}/git/trees/{sha}"
+    return {"sha": sha, "url": url, "tree": entries[:MAX_TREE_ENTRIES], "truncated": len(entries) > MAX_TREE_ENTRIES}
+
+
+def query_tree(call: Call, variables: object) -> shapes.Json:
+    """GraphQL's `repository { object(expression:) { entries } }`, with each field under REST's name for it."""
+    name = f"{required(variables, 'owner', str)}/{required(variables, 'name', str)}"
+    repo = call.github.find_repo(name)
+    if repo is None or (repo.private and not (call.token.reaches(repo) and call.token.may("contents", "read"))):
+        raise GraphQLError("NOT_FOUND", f"Could not resolve to a Repository with the name '{name}'.")
+    ref, _, path = required(variables, "expression", str).partition(":")
+    commit = repo.resolve(ref, lagging=True)
+    folder = repo.git.entry(repo.git.tree_of(commit), path) if commit else None
+    if folder is None or not folder.is_tree:
+        return {"object": folder and {}}
+    entries = [
+        {
+            "path": entry.path,
+            "type": "tree" if entry.is_tree else "blob",
+            "sha": entry.sha,
+            "size": 0 if entry.is_tree else len(repo.git.blob(entry.sha)),
+        }
+        for entry in repo.git.entries(folder.sha)
+    ]
+    return {"object": {"entries": entries}}
+
+
+def check_content(repo: Repo, changes: Mapping[str, bytes | None]) -> None:
+    """Refuse a whole commit for its size, or for a secret in any one of its files. The error names no file."""
+    added = list(filter(None, changes.values()))
+    if sum(map(len, added)) > MAX_COMMIT_BYTES:
+        raise GraphQLError("UNPROCESSABLE", "The commit is too large.")
+    if repo.push_protection and any(map(_SECRET.search, added)):
+        raise GraphQLError("FORBIDDEN", "Repository rule violations found\n\nSecret detected in content\n\n")
 
 
 @routes.on("GET", "{repo}/git/trees/{name*}", "contents")

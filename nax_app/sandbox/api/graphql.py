@@ -7,7 +7,7 @@ from aiohttp import web
 
 from nax_app.sandbox.api import projects
 from nax_app.sandbox.api.call import Call, GraphQLError, Refusal, list_of, optional, reply, required
-from nax_app.sandbox.api.git_data import RULE_VIOLATION
+from nax_app.sandbox.api.git_data import RULE_VIOLATION, check_content, query_tree
 from nax_app.sandbox.api.routing import Routes
 from nax_app.sandbox.model.git import is_legal_path
 from nax_app.sandbox.model.repos import WORKFLOWS_FOLDER, Repo
@@ -88,6 +88,7 @@ def _create_commit(call: Call, variables: object) -> dict[str, Any]:
     changes = _file_changes(repo, head, optional(fields, "fileChanges", dict) or {})
     if any(path.startswith(WORKFLOWS_FOLDER + "/") for path in changes) and not call.token.may("workflows", "write"):
         raise GraphQLError("FORBIDDEN", "Resource not accessible by integration")
+    check_content(repo, changes)
     sha = repo.push(changes, branch, call.token.actor, "\n\n".join(filter(None, paragraphs)))
     return {"commit": {"oid": sha, "url": f"{repo.html_url}/commit/{sha}"}}
 
@@ -98,4 +99,5 @@ _OPERATIONS = {
     "addProjectV2ItemById": projects.add_item,
     "updateProjectV2ItemFieldValue": projects.set_value,
     "clearProjectV2ItemFieldValue": projects.set_value,
+    "repository": query_tree,
 }

@@ -54,6 +54,8 @@ class Repo:
         self.archived = False
         self.has_issues = True
         self.protected_branches: set[str] = set()
+        self.push_protection = False
+        """Whether a commit through GraphQL is refused when it holds a GitHub token."""
         self.labels: dict[str, Label] = {}
         self.issues: dict[int, Issue] = {}
         self.departed_issues: dict[int, Issue | None] = {}

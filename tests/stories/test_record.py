@@ -1,0 +1,138 @@
+"""The record meets GitHub's limits: commits that it refuses, commits that are too large, and truncated folders."""
+
+import pytest
+from jobs import host_env, nax_app
+from world import STATE_BRANCH, gated
+
+from nax_app.engine.records import commit
+from nax_app.github import contents
+from nax_app.sandbox import Fault
+from nax_app.sandbox.api import git_data
+
+COMMIT = ("POST", r"/graphql$")
+SECRET = "ghp_" + "a1" * 18
+AT_ONCE = "steps: [{id: ship, type: workflow, workflow: deploy.yml}]"
+
+
+def commits_tried(world, since):
+    bodies = (made.body for made in world.github.requests[since:] if made.path == "/graphql")
+    return [body["variables"]["input"] for body in bodies if "createCommitOnBranch" in body["query"]]
+
+
+async def approve_together(world, issues, notes):
+    """Holds the commits back until every answer is in, so that the runs share one."""
+
+    async def unavailable(*_):
+        raise commit.BranchMoved("Not yet")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(commit, "commit_runs", unavailable)
+        for issue, note in zip(issues, notes, strict=True):
+            await issue.say(f"/nax approve {note}")
+    since = len(world.github.requests)
+    await world.wait(120)
+    return commits_tried(world, since)
+
+
+async def start_with(world, attachments):
+    issue = world.issue()
+    job = world.repo.run_workflow("deploy.yml", by="mia")
+    body = {"flow": "deploy", "issue": issue.number, "attachments": attachments}
+    headers = {"Authorization": f"Bearer {job.oidc_token(world.url)}"}
+    async with world.http.post("/api/v1/runs", json=body, headers=headers) as response:
+        assert response.ok
+    await world.wait(120, steps=4)
+    return issue
+
+
+@pytest.fixture
+def small_commits(monkeypatch):
+    monkeypatch.setattr(commit, "_BYTES_A_COMMIT", 50_000)
+    monkeypatch.setattr(git_data, "MAX_COMMIT_BYTES", 51_000)
+
+
+async def test_only_the_runs_whose_content_is_refused_fail(world):
+    world.repo.push_protection = True
+    issues = [await world.waiting() for _ in range(4)]
+
+    tried = await approve_together(world, issues, [SECRET, "", "", SECRET])
+
+    assert tried[0]["message"]["headline"].startswith("Record 4 runs")
+    assert [await issue.status() for issue in issues] == ["failed", "running", "running", "failed"]
+    assert [len(issue.artifacts()) for issue in issues] == [0, 1, 1, 0]
+    assert len(world.dispatches) == 2
+    assert "Secret detected" in issues[0].notices[-1]
+
+    await issues[0].say("/nax stop")
+    await issues[0].say("/nax run deploy")
+    assert await issues[0].status() == "awaiting_human"
+
+
+async def test_a_closed_branch_fails_every_run_after_three_commits(world):
+    issues = [await world.waiting() for _ in range(4)]
+    world.repo.protected_branches.add(STATE_BRANCH)
+
+    tried = await approve_together(world, issues, [""] * 4)
+
+    assert ({await issue.status() for issue in issues}, len(tried), world.dispatches) == ({"failed"}, 3, [])
+
+
+@pytest.mark.parametrize("fault", [None, Fault.DROP_AFTER])
+async def test_a_large_run_takes_several_commits_and_is_whole_before_its_dispatch(world, small_commits, fault):
+    await world.waiting()
+    world.add_flow(AT_ONCE)
+    attachments = {f"{name}.txt": name * 30_000 for name in "abc"}
+    before = len(world.repo.commits(STATE_BRANCH))
+    if fault:
+        world.github.fail(*COMMIT, fault)
+
+    issue = await start_with(world, attachments)
+
+    [dispatch] = world.dispatches
+    then = issue.record(dispatch.branch_heads[STATE_BRANCH])
+    assert {name: then[f"attachments/{name}"].decode() for name in attachments} == attachments
+    made = world.repo.commits(STATE_BRANCH)[before:][:3]
+    assert [[path.split("/", 3)[3] for path in one.changed if "/active/" not in path] for one in made] == [
+        ["attachments/a.txt"],
+        ["attachments/b.txt"],
+        ["attachments/c.txt", "events.jsonl", "run.json"],
+    ]
+
+
+async def test_runs_that_are_written_again_to_a_deleted_branch_do_not_make_one_large_commit(world, small_commits):
+    issues = [await start_with(world, {"plan.txt": name * 30_000}) for name in "ab"]
+    world.repo.set_branch(STATE_BRANCH, None)
+
+    tried = await approve_together(world, issues, ["", ""])
+
+    assert [len(issue.record()["attachments/plan.txt"]) for issue in issues] == [30_000, 30_000]
+    assert len(world.dispatches) == 2
+    assert max(sum(len(file["contents"]) for file in one["fileChanges"]["additions"]) for one in tried) < 68_000
+
+
+async def test_truncated_trees_hide_nothing_from_a_restore_or_an_audit(world, monkeypatch):
+    issues = [await world.waiting(gated("{count: 2}")) for _ in range(3)]
+    ids = [(await issue.run()).id for issue in issues]
+    world.repo.push({f".nax/workflows/{max(ids)}/steps/99-z/human.json": "{}"}, branch=STATE_BRANCH)
+    monkeypatch.setattr(git_data, "MAX_TREE_ENTRIES", 2)
+
+    await world.lose_database()
+    await world.restart()
+    status, said = await nax_app(world, "audit", "acme/shop", env=host_env(world))
+
+    assert [await issue.status() for issue in issues] == ["awaiting_human"] * 3
+    assert status == 1
+    assert all(run_id in said for run_id in ids)
+    assert "steps/99-z/human.json is not part of it" in said
+
+
+@pytest.mark.parametrize("tree_entries", [2, 100])
+async def test_a_flow_is_found_in_a_folder_that_is_listed_only_in_part(world, monkeypatch, tree_entries):
+    monkeypatch.setattr(git_data, "MAX_DIRECTORY_ENTRIES", 2)
+    monkeypatch.setattr(contents, "_MOST_CONTENTS", 2)
+    monkeypatch.setattr(git_data, "MAX_TREE_ENTRIES", tree_entries)
+    world.repo.push({f".github/nax-flows/{path}": "" for path in ("a/flow.yml", "b.md", "deploy/a.md", "deploy/b.md")})
+
+    issue = await world.waiting()
+
+    assert issue.headline.endswith("Ship it?")
