@@ -18,10 +18,16 @@ _INVISIBLE = "\ufeff\u200b\u200e\u200f\u2060"
 _COMMAND = re.compile(rf"[\s{_INVISIBLE}]*[/／]nax(?:[\s{_INVISIBLE}]+|$)(\S*)\s*(.*)", re.IGNORECASE)
 _SECOND_COMMAND = re.compile(r"(?:(?:or|and|then) )?/nax\s", re.IGNORECASE)
 _DRESSED_UP = re.compile(r"\s*(`{1,2}|\*{1,2}|_{1,2})/nax\s[^`*]*\1\.?\s*", re.IGNORECASE)
+# A verb after `nax` that is not quite the prefix, or after a prefix that has a bullet or a mention before it.
+_NEAR_COMMAND = re.compile(
+    r"(?:@[\w-]++|[0-9]++[.)]|\[(?:x|bot)\]|[\W_])*?"
+    rf"nax(?:-app)?(?:\[bot\])?(?:[\s:,]*+|\s++/)({'|'.join(VERBS)})(?![\w-])"
+)
+_NEAR_COMMAND_CHARACTERS = 120
 _FENCE = re.compile(r" {0,3}(`{3,}(?=[^`]*$)|~{3,})")
 _APPROVING = "lgtm|approved?|looks good( to me)?|ship it"
 _BARE_APPROVAL = re.compile(rf"({_APPROVING})[\s.!👍🏻-🏿]*")
-_TELLTALE = re.compile(f"/nax|{_APPROVING}")
+_TELLTALE = re.compile(f"nax|{_APPROVING}")
 _GITHUB_ADDRESS = r"(?:notifications@github\.com|\*{3}@\*{3}\.\*{3})"  # GitHub masks addresses in mailed replies
 _DATE = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),|.{0,30}(?:20[0-9]{2}|[0-9]:[0-9]{2}))"
 # Where a mail client's own text starts. It is matched against a line and the one below it.
@@ -86,6 +92,8 @@ def parse(body: str) -> Command | Refusal | None:
         return Refusal(Reason.FORMATTED_COMMAND)
     if further:
         return Refusal(Reason.COMMAND_NOT_FIRST)
+    if near := _NEAR_COMMAND.match(fold(first.text[:_NEAR_COMMAND_CHARACTERS])):
+        return Refusal(Reason.NEAR_COMMAND, verb=near[1])
     if _BARE_APPROVAL.fullmatch(fold(first.text).strip()) and not any(line.speaks for line in rest):
         return Refusal(Reason.BARE_APPROVAL)
     return None

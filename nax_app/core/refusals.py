@@ -12,6 +12,7 @@ class Reason(StrEnum):
     FORMATTED_COMMAND = auto()
     TWO_COMMANDS = auto()
     BARE_APPROVAL = auto()
+    NEAR_COMMAND = auto()
 
     # The run cannot start.
     UNKNOWN_FLOW = auto()
@@ -60,6 +61,10 @@ class Reason(StrEnum):
     TICKET_VOID = auto()
     TICKET_TAKEN = auto()
     WRONG_JOB = auto()
+
+
+# Such a comment may be ordinary talk, so only someone who could answer the open ask gets a reply.
+HINTS = (Reason.BARE_APPROVAL, Reason.NEAR_COMMAND)
 
 
 class Refusal(Exception):

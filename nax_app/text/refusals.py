@@ -17,6 +17,8 @@ def explain(refusal: Refusal, spell: Spelling = ON_GITHUB) -> str:
         case Reason.UNKNOWN_COMMAND:
             guess = f" Did you mean {spell(details['suggestion'])}?" if details["suggestion"] else ""
             return f"{code(details['typed'])} is not a command.{guess} {spell('help')} lists them."
+        case Reason.NEAR_COMMAND:
+            return f"That is not a command, so nothing was done. Start a new comment with {spell(details['verb'])}."
         case Reason.COMMAND_IS_QUESTION:
             return f"That reads as a question, so nothing was done. If you mean it, send {spell(details['verb'])}."
         case Reason.UNKNOWN_FLOW | Reason.INVALID_FLOW | Reason.FLOW_DISABLED:

@@ -136,6 +136,29 @@ def test_comments_that_decide_nothing(body, expected):
     assert outcome(body) == expected
 
 
+@pytest.mark.parametrize(
+    "opening",
+    [
+        *("- /nax ", "* /nax ", "• /nax ", "1. /nax ", "- [x] /nax ", "- `/nax ", "# /nax ", "“/nax "),
+        *("@nax-app /nax ", "@gate[bot], /nax ", "@nax-app ", "@nax-app /"),
+        *("nax ", "Nax ", "\\nax ", "!nax ", "/ nax ", "//nax ", "/nax-app ", "/nax:", "/nax"),
+    ],
+)
+@pytest.mark.parametrize("verb", ["approve", "stop"])
+def test_a_near_command_gets_a_hint_and_is_no_command(opening, verb):
+    body = f"{opening}{verb} for today"
+
+    assert may_be_in(body)
+    assert (parse(body).reason, parse(body).details) == (Reason.NEAR_COMMAND, {"verb": verb})
+
+
+@pytest.mark.parametrize(
+    "body", ["nax approved it", "nax is slow", "nax/run failed", "@sam approve", "Try:\n- /nax approve", "> nax stop"]
+)
+def test_talk_about_the_app_gets_no_hint(body):
+    assert parse(body) is None
+
+
 QUOTED_CARD = "> /nax approve\n> /nax stop"
 CARD = "/nax approve\n/nax stop"
 MAIL_TRAILERS = {

@@ -21,6 +21,7 @@ steps:
         ("Fine by me.\n/nax approve", "first line"),
         ("`/nax approve`", "without backticks"),
         ("/nax approve\n/nax stop", "two commands"),
+        ("@nax-app /nax approve", "Start a new comment with `/nax approve`"),
         ("LGTM!", "does not count as an answer"),
         ("/nax status", "is waiting for a person"),
         ("/nax help", "Flows: `deploy`."),
@@ -69,6 +70,7 @@ async def test_bots_edits_and_bystanders_are_passed_over(world):
 
     issue.type("/nax approve", by="dependabot[bot]")
     issue.type("Looking now").edit("/nax approve", by="mia")
+    issue.type("- /nax approve", by="rita")
     await issue.say("lgtm", by="rita")
 
     assert (await issue.status(), issue.replies) == ("awaiting_human", [])

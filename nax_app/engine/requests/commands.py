@@ -8,7 +8,7 @@ import structlog
 from sqlalchemy import Connection
 
 from nax_app.core.commands import Command
-from nax_app.core.refusals import Reason, Refusal
+from nax_app.core.refusals import HINTS, Reason, Refusal
 from nax_app.core.rules import policy
 from nax_app.core.rules.events import ACTION_OF_VERB, Facts, event_for
 from nax_app.core.rules.machine import Decision
@@ -104,7 +104,7 @@ async def _start(reply: _Reply, command: Command, facts: Facts) -> None:
 async def _text_for(engine: Engine, message: Message, run: Run | None, facts: Facts) -> str | None:
     """Return the reply to a comment that changes no run."""
     match message.content:
-        case Refusal(reason=Reason.BARE_APPROVAL) if not (run and _could_vote(run, message, facts)):
+        case Refusal(reason=reason) if reason in HINTS and not (run and _could_vote(run, message, facts)):
             return None
         case Refusal() as refusal:
             return refusals.explain_with_usage(refusal, run)
@@ -151,7 +151,7 @@ def _state_of(conn: Connection, engine: Engine, message: Message) -> tuple[bool,
 
 
 def _is_ignored(message: Message, run: Run | None) -> bool:
-    is_lgtm = isinstance(message.content, Refusal) and message.content.reason == Reason.BARE_APPROVAL
+    is_lgtm = isinstance(message.content, Refusal) and message.content.reason in HINTS
     ask = run.open_ask if run else None
     if run and ask and run.is_waiting_without_card:
         # A stop that was sent while the run was still running does not answer an ask that opened afterwards.
