@@ -46,6 +46,10 @@ def gate(step_id="gate", **approval):
     return {"id": step_id, "type": "human", "approval": approval}
 
 
+def stop(sender):
+    return events.Respond(sender, parse("/nax stop"))
+
+
 FLOWS = {
     "two writers": [gate(count=2, preventSelfApproval=True, timeout="1h", remindEvery="20m"), DEPLOY],
     "a person and a team": [gate(approvers=["Mia", TEAM], count="all"), DEPLOY],
@@ -148,7 +152,7 @@ class History(RuleBasedStateMachine):
         self.send(events.Delegate(self.sender(giver), taker, PEOPLE[taker]))
         self.people_agree([giver, taker, *then], "comment", wait=False)
 
-    @rule(who=logins, act=st.sampled_from([events.Stop, events.Retry, events.IssueClosed]))
+    @rule(who=logins, act=st.sampled_from([stop, events.Retry, events.IssueClosed]))
     def someone_steers_the_run(self, who, act):
         self.send(act(self.sender(who)))
 
@@ -162,7 +166,7 @@ class History(RuleBasedStateMachine):
     def teardown(self):
         """A stop cuts a history short, so few of the random ones come late in a run."""
         self.roles["mia"] = Role.ADMIN
-        self.send(events.Stop(self.sender("mia")))
+        self.send(stop(self.sender("mia")))
         assert self.run.finished
 
     # GitHub

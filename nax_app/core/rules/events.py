@@ -82,12 +82,6 @@ class Delegate:
 
 
 @dataclass(frozen=True)
-class Stop:
-    sender: Sender
-    reason: str | None = None
-
-
-@dataclass(frozen=True)
 class Retry:
     sender: Sender
     current: FlowSnapshot | None = None  # the default branch today, to mend a missing prompt or agent from
@@ -236,7 +230,7 @@ class Published(JobEvent):
     pull: int
 
 
-UserEvent = Respond | Delegate | Stop | Retry | IssueClosed
+UserEvent = Respond | Delegate | Retry | IssueClosed
 Event = (
     UserEvent | Cancel | HeadMoved | CardEdited | ApproversLookedUp | CardShown | Tick | Recorded | RecordRefused
     | JobEvent
@@ -254,4 +248,4 @@ def event_for(command: Command, sender: Sender, ask_id: str | None = None) -> Us
 
 
 def is_stop(event: Event) -> bool:
-    return isinstance(event, Stop) or (isinstance(event, Respond) and action_of(event.answer) == "stop")
+    return isinstance(event, Respond) and action_of(event.answer) == "stop"

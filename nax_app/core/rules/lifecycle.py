@@ -7,7 +7,7 @@ from datetime import datetime
 from nax_app.core import limits
 from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.rules import answers, asks, policy, steps
-from nax_app.core.rules.events import Answer, Facts, IssueClosed, RecordRefused, Retry, Sender, Stop
+from nax_app.core.rules.events import Answer, Facts, IssueClosed, RecordRefused, Respond, Retry, Sender
 from nax_app.core.state.run import Failure, Run, Status
 from nax_app.core.state.values import FlowSnapshot, Origin, Pull
 from nax_app.core.state.visits import Ask
@@ -44,15 +44,17 @@ def superseded_by(run: Run, with_same_key: list[Run]) -> list[Run]:
     ]
 
 
-def stop(run: Run, event: Stop, facts: Facts, now: datetime) -> None:
-    sender = event.sender
+def stop(run: Run, event: Respond, facts: Facts, now: datetime) -> None:
+    sender, given = event.sender, event.answer
+    if event.ask_id and isinstance(meant := run.visit(event.ask_id), Ask) and meant.artifact:
+        raise Refusal(Reason.ALREADY_RESOLVED, ask=meant)
     if not policy.may_stop(run, sender, facts):
         raise Refusal(Reason.NO_ACCESS, permission="write")
     if run.finished:
         raise Refusal(Reason.RUN_FINISHED)
     _require_sent_since(sender, run.origin.at)
     # A stop is never refused for its wording.
-    reason = (event.reason or "").strip()[: limits.NOTE_CHARACTERS] or None
+    reason = ((given.note if isinstance(given, Answer) else given.text) or "").strip()[: limits.NOTE_CHARACTERS] or None
     if ask := run.open_ask:
         ask.responses.append(asks.response_from(sender, Answer("stop", note=reason)))
         steps.close_ask(run, ask, "stopped", now, sender, comment=reason)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from nax_app.core.commands import Command
 from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.rules import asks, dispatch, events, lifecycle, steps, tickets, timers
 from nax_app.core.rules.events import Event, Facts
@@ -60,16 +59,11 @@ def decide(run: Run, event: Event, facts: Facts, now: datetime) -> Decision:
 def _apply(run: Run, event: Event, facts: Facts, now: datetime) -> Refusal | None:
     match event:
         case events.Respond() if events.is_stop(event):
-            if event.ask_id and isinstance(ask := run.visit(event.ask_id), Ask) and ask.artifact:
-                raise Refusal(Reason.ALREADY_RESOLVED, ask=ask)
-            reason = event.answer.text if isinstance(event.answer, Command) else event.answer.note
-            lifecycle.stop(run, events.Stop(event.sender, reason), facts, now)
+            lifecycle.stop(run, event, facts, now)
         case events.Respond():
             return asks.respond(run, event, facts, now)
         case events.Delegate():
             asks.delegate(run, event, facts, now)
-        case events.Stop():
-            lifecycle.stop(run, event, facts, now)
         case events.Retry():
             lifecycle.retry(run, event, facts, now)
         case events.IssueClosed():

@@ -6,7 +6,7 @@ from sqlalchemy import Connection
 
 from nax_app.core import commands
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.rules.events import Answer, Respond, Retry, Sender, Stop, UserEvent, event_for
+from nax_app.core.rules.events import Answer, Respond, Retry, Sender, UserEvent, event_for
 from nax_app.core.rules.machine import Decision
 from nax_app.core.rules.policy import Viewer
 from nax_app.core.state.run import Run, run_id_in
@@ -81,12 +81,12 @@ class Inbox:
         return api.Accepted(id=step_id, status=views.status_of(_ask(decision.run, step_id)), message=plain_text(said))
 
     async def stop(self, run_id: str, reason: str | None) -> api.RunDetail:
-        return await self._submit_for_run(run_id, Stop(self._sender(), reason))
+        return await self._submit_for_run(run_id, Respond(self._sender(), Answer("stop", note=reason)))
 
     async def retry(self, run_id: str) -> api.RunDetail:
         return await self._submit_for_run(run_id, Retry(self._sender()))
 
-    async def _submit_for_run(self, run_id: str, event: Stop | Retry) -> api.RunDetail:
+    async def _submit_for_run(self, run_id: str, event: UserEvent) -> api.RunDetail:
         if refusal := (await self._submit(*await self._readable(run_id, fresh=True), event)).refusal:
             raise refusal
         return await self.run(run_id)
