@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Literal, get_args
 
+from nax_app.core import mail
 from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.spelling import closest, fold, plain
 
@@ -24,28 +26,19 @@ _NEAR_COMMAND = re.compile(
     rf"nax(?:-app)?(?:\[bot\])?(?:[\s:,]*+|\s++/)({'|'.join(VERBS)})(?![\w-])"
 )
 _NEAR_COMMAND_CHARACTERS = 120
+_LONGEST_MAILED_REPLY = 500  # in lines, which bounds the cost of looking for quoted mail
 _FENCE = re.compile(r" {0,3}(`{3,}(?=[^`]*$)|~{3,})")
 _APPROVING = "lgtm|approved?|looks good( to me)?|ship it"
 _BARE_APPROVAL = re.compile(rf"({_APPROVING})[\s.!👍🏻-🏿]*")
 _TELLTALE = re.compile(f"nax|{_APPROVING}")
-_GITHUB_ADDRESS = r"(?:notifications@github\.com|\*{3}@\*{3}\.\*{3})"  # GitHub masks addresses in mailed replies
-_DATE = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),|.{0,30}(?:20[0-9]{2}|[0-9]:[0-9]{2}))"
-# Where a mail client's own text starts. It is matched against a line and the one below it.
-_MAIL_TRAILER = re.compile(
-    rf"(?:> ?)?On (?={_DATE}).{{1,200}}(?:\n.{{0,200}})?wrote:[ \t]*$"
-    rf"|.{{1,200}}{_GITHUB_ADDRESS}.{{0,60}}(?:\n.{{0,20}})?[:：][ \t]*$"
-    rf"|\*?\w{{2,12}} ?[:：].{{1,200}}{_GITHUB_ADDRESS}.{{0,60}}\n\*?\w[\w ]{{1,12}}[:：]"
-    r"|\*?From:\*? .{1,200}\n\*?(?:Sent|Date|Subject):"
-    r"|-{2,20} ?Original Message ?-{2,20}|_{20}"
-    r"|-- $|Sent from my \w+(?: \w+)?$|Get Outlook for (?:iOS|Android)",
-    re.MULTILINE,
-)
 
 
 @dataclass(frozen=True)
 class Command:
     verb: Verb
     text: str = ""  # all that follows the verb, as typed
+    # Lines below the text that look like a mail client's. A form takes back those that are its own fields.
+    trailer: str = field(default="", compare=False)
 
     def split(self) -> tuple[str, str]:
         """Return the first word, without the quotes or full stop around it, and the rest of the text."""
@@ -75,7 +68,7 @@ def parse(body: str) -> Command | Refusal | None:
     start = next((index for index, line in enumerate(lines) if line.speaks or line.fenced), None)
     if start is None:
         return None
-    end = next((index for index in range(start, len(lines)) if _starts_trailer(lines, index)), None)
+    end = _trailer_start(lines, start)
     if end == start:
         return Refusal(Reason.COMMAND_NOT_FIRST) if _commands_below_a_quote(lines[start:]) else None
     first, rest = lines[start], lines[start + 1 : end]
@@ -87,7 +80,7 @@ def parse(body: str) -> Command | Refusal | None:
         if _SECOND_COMMAND.match(match[2]) or any(fold(other).split() != words for other in further):
             return Refusal(Reason.TWO_COMMANDS)
         note = "\n".join([match[2], *(line.text for line in rest if not line.commands)])
-        return _command(match[1], note.strip().strip(_INVISIBLE).strip())
+        return _command(match[1], note.strip().strip(_INVISIBLE).strip(), _maybe_typed(lines[end:]))
     if _DRESSED_UP.fullmatch(first.text):
         return Refusal(Reason.FORMATTED_COMMAND)
     if further:
@@ -105,18 +98,41 @@ def parse_reply(reply: str) -> Command | Refusal:
     return parsed or Command("help")
 
 
-def _command(word: str, text: str) -> Command | Refusal:
+def _command(word: str, text: str, trailer: str) -> Command | Refusal:
     verb = fold(word).rstrip(f".,:;!?{_INVISIBLE}") or "help"
     if verb not in VERBS:
         return Refusal(Reason.UNKNOWN_COMMAND, typed=word[:50], suggestion=closest(verb, VERBS))
     if verb not in ("help", "status") and "?" in plain(word + text[:1]):
         return Refusal(Reason.COMMAND_IS_QUESTION, verb=verb)
-    return Command(verb, text)
+    return Command(verb, text, trailer)
 
 
-def _starts_trailer(lines: list[_Line], index: int) -> bool:
-    pair = "\n".join(line.text for line in lines[index : index + 2])
-    return not (lines[index].fenced or lines[index].commands) and _MAIL_TRAILER.match(pair) is not None
+def _trailer_start(lines: list[_Line], start: int) -> int:
+    """Return where the text that a mail client added starts, or else the number of lines."""
+    finder = mail.HeaderFinder()
+    signature: int | None = None  # it counts only if the person typed nothing below it
+    for index, line in enumerate(lines[start:], start):
+        if index - start > _LONGEST_MAILED_REPLY:
+            return len(lines)
+        if not line.text.strip():
+            continue
+        if line.fenced:
+            signature = None
+        elif not line.commands and finder.starts([below.text for below in lines[index : index + mail.LOOK_AHEAD]]):
+            return index if signature is None else signature
+        elif signature is not None and (line.commands or not line.speaks):
+            return signature
+        else:
+            signature = index if mail.is_signature(line.text) else None
+    return len(lines) if signature is None else signature
+
+
+def _maybe_typed(trailer: list[_Line]) -> str:
+    """Return the start of the trailer, up to the first line that is surely from the quoted mail."""
+    lines = takewhile(
+        lambda line: not (line.commands or line.text.startswith(">") or mail.names_github_as_sender(line.text)), trailer
+    )
+    return "\n".join(line.text for line in lines)
 
 
 def _commands_below_a_quote(lines: list[_Line]) -> bool:

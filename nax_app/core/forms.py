@@ -13,30 +13,46 @@ FieldValue = str | bool | int | float | list[str] | None
 
 _YES, _NO = ("true", "yes", "y", "on"), ("false", "no", "n", "off")
 _MOST_STRAYS = 10  # so that the reply to a pasted log stays short
-_RUN_ON = re.compile(r"[,;] ?([\w-]+):")
+_RUN_ON = re.compile(r"(?<=[\s,;])([\w-]++)\s*+[:=]")
+_QUOTED = re.compile(r""""[^"]*"|'[^']*'|`[^`]*`""")
 _LINE = re.compile(r"(?:[-*] )?([\w-]+)\s*:\s*(.*)")
 _PAIR_START = re.compile(r"""(?:^|(?<=[\s,]))([\w-]+) ?= ?("[^"]*"|'[^']*')?""")
 
 
-def read(text: str, fields: list[FormField]) -> dict[str, FieldValue]:
-    """The form's values from `key: value` lines or `key=value` pairs."""
-    given: dict[str, Any] = {}
+def read(text: str, fields: list[FormField], trailer: str = "") -> dict[str, FieldValue]:
+    """Read `key: value` lines or `key=value` pairs. `trailer` is what was cut from the text as a mail client's."""
+    keys = {fold(field.key) for field in fields}
+    given: dict[str, str] = {}
     problems: dict[str, str] = {}
-    for line in filter(None, map(str.strip, text.split("\n"))):
+    for line in filter(None, map(str.strip, [*text.split("\n"), *_cut_by_mistake(trailer, text, keys)])):
         if line.startswith(("```", "~~~")):
             continue
         pairs = list(_pairs(line))
         if not pairs and len(problems) < _MOST_STRAYS:
             problems[line[:60]] = "This is not `key: value` or `key=value`."
         for key, value in pairs:
-            if given.setdefault(fold(key), value) != value:
+            if _unquoted(given.setdefault(fold(key), value)) != _unquoted(value):
                 problems[key[:60]] = "It is given twice. Keep one."
-    left_out = {fold(field.key) for field in fields} - given.keys()
     for key, value in given.items():
         # In `version: 2, notes: none`, the second field would become part of the first one's text.
-        if swallowed := left_out.intersection(_RUN_ON.findall(fold(value))):
-            problems[key[:60]] = f"Put `{min(swallowed)}` on a line of its own."
-    return check(given, fields, problems)
+        if not _QUOTED.fullmatch(plain(value)) and (
+            swallowed := keys.intersection(_RUN_ON.findall(fold(value))) - given.keys()
+        ):
+            problems[key[:60]] = f"Put `{min(swallowed)}` on a line of its own, or quote the value if it is all one."
+    return check({key: _unquoted(value) for key, value in given.items()}, fields, problems)
+
+
+def _cut_by_mistake(trailer: str, text: str, keys: set[str]) -> Iterator[str]:
+    """Yield the pairs of each paragraph that gives a field which the text lacks, such as `From:` or `Date:`."""
+    missing = keys - _keys_in(text)
+    for paragraph in re.split(r"\n\s*\n", trailer):
+        if found := missing & _keys_in(paragraph):
+            missing -= found
+            yield from filter(_keys_in, paragraph.split("\n"))
+
+
+def _keys_in(text: str) -> set[str]:
+    return {fold(key) for line in text.split("\n") for key, _ in _pairs(line.strip())}
 
 
 def check(
@@ -101,13 +117,13 @@ def _pairs(line: str) -> Iterator[tuple[str, str]]:
     """Matches on plain punctuation, but cuts the values from the line as typed."""
     typed = plain(line)
     if match := _LINE.fullmatch(typed):
-        yield match[1], _unquoted(line[match.start(2) :])
+        yield match[1], line[match.start(2) :]
         return
     starts = list(_PAIR_START.finditer(typed))
     if starts and starts[0].start() == 0:
         for start, end in zip(starts, [*(later.start() for later in starts[1:]), None], strict=True):
             value = line[typed.index("=", start.end(1)) + 1 : end].strip()
-            yield start[1], _unquoted(value[:-1] if end and plain(value[-1:]) == "," else value)
+            yield start[1], value[:-1] if end and plain(value[-1:]) == "," else value
 
 
 def _unquoted(value: str) -> str:

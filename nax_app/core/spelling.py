@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from unicodedata import normalize
 
 # Phones, word processors and input methods swap these in. Each maps to one character, so positions hold.
 _PLAIN = {
@@ -15,8 +16,19 @@ def plain(text: str) -> str:
     return text.translate(_PLAIN)
 
 
+def composed(text: str) -> str:
+    """Join each letter with its combining marks, so that both ways to type `ü` compare as equal."""
+    # No name is this long, and normalizing a long run of marks takes quadratic time.
+    return normalize("NFC", text) if len(text) <= 1000 else text
+
+
+def spellings_of(word: str) -> list[str]:
+    """Return the word with its accents joined to their letters, and with them as combining marks."""
+    return [normalize("NFC", word), normalize("NFD", word)]
+
+
 def fold(text: str) -> str:
-    return plain(text).casefold()
+    return plain(composed(text)).casefold()
 
 
 def closest(typed: str, known: Iterable[str]) -> str | None:

@@ -1,12 +1,13 @@
 """Comments as people send them, from the raw body to the answer that an ask would store."""
 
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nax_app.core import limits
+from nax_app.core import limits, mail
 from nax_app.core.commands import VERBS, Command, may_be_in, parse, parse_reply
 from nax_app.core.flows.approval import Approval
 from nax_app.core.refusals import Reason, Refusal
@@ -175,6 +176,16 @@ MAIL_TRAILERS = {
     "original message": f"-----Original Message-----\n{CARD}",
     "signature": "-- \nMia\nPlatform team",
     "phone": "Sent from my Galaxy S24",
+    "German Outlook, no address": f"Von: Gate\nGesendet: Montag\nAn: Mia\nBetreff: Release\n\n{CARD}",
+    "German Outlook, bold": f"**Von:** gate[bot]\n**Gesendet:** Montag\n**Betreff:** Release\n\n{CARD}",
+    "German original message": f"-----Ursprüngliche Nachricht-----\nVon: gate[bot]\nGesendet: Montag\n\n{CARD}",
+    "French Outlook": f"De\u00a0: gate[bot]\nEnvoyé\u00a0: lundi\nObjet\u00a0: Release\n\n{CARD}",
+    "Dutch Outlook": f"Van: Gate\nVerzonden: maandag\nOnderwerp: Re: [acme/shop] Release\n\n{CARD}",
+    "Chinese Outlook": f"发件人：gate[bot]\n发送时间：2026年3月2日\n\n{CARD}",
+    "Russian Outlook": f"От: Gate <notifications@github.com>\nОтправлено: 2 марта\nКому: Mia\n\n{CARD}",
+    "Thunderbird": f"Am 02.03.26 um 09:14 schrieb Gate:\n{QUOTED_CARD}",
+    "Spanish": f"El 2 mar 2026, a las 9:14, gate[bot] escribió:\n{QUOTED_CARD}",
+    "signature above the mail": f"Von meinem iPhone gesendet\n\n> Am 02.03.2026 schrieb Gate:\n{QUOTED_CARD}",
 }
 
 
@@ -183,6 +194,40 @@ def test_what_a_mail_client_adds_is_neither_note_nor_command(trailer):
     assert outcome(f"/nax approve ship it\n\n{trailer}") == approved("ship it")
     assert outcome(f"Will look on Monday\n\n{trailer}") is None
     assert outcome(trailer) is None
+
+
+@pytest.mark.parametrize(
+    "signature",
+    [
+        *("Von meinem iPhone gesendet", "Von meinem/meiner Galaxy gesendet", "Gesendet von Outlook für Android"),
+        *("Envoyé de mon iPhone", "Enviado desde mi iPad", "Enviado do meu iPhone", "Inviato da iPhone"),
+        *(
+            "Verstuurd vanaf mijn iPhone",
+            "Отправлено с iPhone",
+            "iPhoneから送信",
+            "发自我的iPhone",
+            "나의 iPhone에서 보냄",
+        ),
+        *(
+            "Sent from my Verizon, Samsung Galaxy smartphone",
+            "Sent from Yahoo Mail for iPhone",
+            "Sent from Gmail Mobile",
+        ),
+        *("Sent with Proton Mail secure email.", "Obtenir Outlook pour iOS<https://aka.ms/o0ukef>"),
+    ],
+)
+def test_a_phones_signature_is_neither_note_nor_field(signature):
+    assert outcome(f"/nax approve ship it\n\n{signature}") == approved("ship it")
+    assert outcome(f"/nax submit\nversion: 2\n{signature}", FORM) == Answer("submit", UNFILLED | {"version": "2"})
+
+
+def test_the_reply_parser_sees_little_of_a_long_comment(monkeypatch):
+    seen = []
+    monkeypatch.setattr(mail, "_KNOWN_HEADER", SimpleNamespace(match=seen.append))
+
+    parse("/nax approve\n" + f"Am 2026 {'schrieb ' * 20}:\n" * 300 + f"Am 2026 {'schrieb ' * 1000}:")
+
+    assert 0 < sum(map(len, seen)) <= 1000
 
 
 @table({
@@ -198,6 +243,12 @@ def test_other_shapes_of_mail(body, expected):
     "note",
     [
         "On second thought, do as the author wrote:\nkeep the old API",
+        "From: staging\nTo: production\nDate: 2027-01-05",
+        "- skip the cache\n- keep the API\nWarning: do not send the mail\nThanks, and tell Sam",
+        "Sent from my laptop\nso check the plan again",
+        "Sent from my iPhone, so I could not read the plan",
+        "Sent the build to the Android team",
+        "At 2026-03-02 09:14 the log said:\n> timeout",
         "Apply this:\n```\nFrom: Mia\nSubject: [PATCH] Fix\n-- \n2.43\n```\nand nothing else",
     ],
 )
@@ -271,6 +322,8 @@ def test_an_unknown_option_lists_the_options():
         (["2 weeks", "3 days"], "2 days", Reason.INVALID_VALUE),
         (["ship", "ship later"], "ship later please", chose("ship later", note="please")),
         (["да", "нет"], "Нет", chose("нет")),
+        (["Bern", "Zürich"], "Zu\u0308rich first", chose("Zürich", note="first")),
+        (["Bern", "Zu\u0308rich"], "zürich", chose("Zu\u0308rich")),
         (["c++", "c"], "c++", chose("c++")),
     ],
 )
@@ -322,11 +375,42 @@ def test_checklists(body, expected):
     "input method": (" version＝二，replicas＝３", {"version": "二", "replicas": 3}),
     "full-width colon": ("\nversion：二", {"version": "二"}),
     "URL": (" version=https://example.com/?a=1", {"version": "https://example.com/?a=1"}),
+    "quoted field name": ('\nversion: "2, tier: none"', {"version": "2, tier: none"}),
     "hash sign": ("\nversion: see #12", {"version": "see #12"}),
     "by mail": (f"\nversion: 2\n\n{MAIL_TRAILERS['Outlook']}", {"version": "2"}),
 })  # fmt: skip
 def test_forms(body, expected):
     assert outcome(f"/nax submit{body}", FORM) == Answer("submit", UNFILLED | expected)
+
+
+MOVE = ask_for(mode="input", fields=[{"key": key} for key in ("from", "date", "subject", "cc")])
+
+
+@pytest.mark.parametrize("sender", ["staging", "mia@example.com", "notifications@github.com", "dependabot[bot]"])
+def test_fields_named_like_mail_headers_are_kept(sender):
+    for below in ("", *MAIL_TRAILERS.values()):
+        body = f"/nax submit\nFrom: {sender}\nDate: 2027-01-05\nSubject: Move\nCc: sam\n\n{below}"
+        assert outcome(body, MOVE).value == {"from": sender, "date": "2027-01-05", "subject": "Move", "cc": "sam"}
+
+
+def test_quoted_mail_fills_no_field():
+    body = f"/nax submit\nCc: sam\n\nFrom: gate[bot] ***@***.***>\nDate: Monday\nSubject: Re: Move\n\n{CARD}"
+    assert outcome(body, MOVE).value == {"from": None, "date": None, "subject": None, "cc": "sam"}
+
+
+@pytest.mark.parametrize("between", ["-- ", "_" * 30, "Sent from my iPhone\n-- "])
+def test_a_field_below_a_separator_is_kept(between):
+    assert outcome(f"/nax submit\nversion: 2\n{between}\nreplicas: 9", FORM).value["replicas"] == 9
+
+
+def test_an_option_matches_however_its_accents_are_typed():
+    options, typed = ["Bern", "Zürich"], "Zu\u0308rich"
+    fields = [{"key": kind, "type": kind, "options": options} for kind in ("select", "multiselect")]
+
+    given = outcome(f"/nax submit select={typed} multiselect={typed}", ask_for(mode="input", fields=fields))
+
+    assert given.value == {"select": "Zürich", "multiselect": ["Zürich"]}
+    assert answers.understand(Answer("select", typed), ask_for(mode="choose", options=options)) == chose("Zürich")
 
 
 def test_a_form_reports_every_mistake_at_once():
@@ -340,6 +424,11 @@ def test_a_form_reports_every_mistake_at_once():
 
 @table({
     "given twice": ("version=1 version=2", "twice"),
+    "two spaces between fields": ("version: 2,  replicas: 9", "`replicas` on a line of its own"),
+    "only a tab between fields": ("version: 2\treplicas : 9", "`replicas` on a line of its own"),
+    "both notations": ("version: 2, replicas=9", "`replicas` on a line of its own"),
+    "pairs with a semicolon": ("version=2;replicas=9", "`replicas` on a line of its own"),
+    "two quoted fields": ('version: "2", tier: "Free"', "`tier` on a line of its own"),
     "two fields on a line": ("version: 2, replicas: 9", "`replicas` on a line of its own"),
 })  # fmt: skip
 def test_a_form_does_not_guess(body, expected):

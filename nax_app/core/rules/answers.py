@@ -8,7 +8,7 @@ from nax_app.core.commands import Command
 from nax_app.core.flows.approval import STOP, Approval, Mode
 from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.rules.events import ACTION_OF_VERB, Answer, action_of
-from nax_app.core.spelling import fold, plain
+from nax_app.core.spelling import composed, fold, plain, spellings_of
 from nax_app.core.state.visits import Action, Ask
 
 _ACTIONS_OF_MODE: dict[Mode, tuple[Action, ...]] = {
@@ -84,7 +84,7 @@ def _read(command: Command, ask: Ask) -> Answer:
         numbers = re.findall(r"[^\s,]+", typed.replace(" and ", ","))
         return Answer(action, "all" if typed == "all" else numbers, note)
     if action == "submit" and ask.approval.fields:
-        return Answer(action, forms.read(command.text, ask.approval.fields))
+        return Answer(action, forms.read(command.text, ask.approval.fields, command.trailer))
     return Answer(action, note=command.text)
 
 
@@ -93,7 +93,8 @@ class _OptionReader:
 
     def __init__(self, text: str, options: list[str]) -> None:
         self.text = plain(text)
-        spellings = {plain(option): option for option in options}
+        spellings = {plain(spelling): option for option in options for spelling in spellings_of(option)}
+        spellings |= {plain(option): option for option in options}
         if are_numbered(options):
             spellings |= {str(number): option for number, option in enumerate(options, start=1)}
         longest_first = sorted(spellings, key=len, reverse=True)
@@ -143,6 +144,11 @@ def _checked_options(value: Any, approval: Approval) -> list[str]:
     listed = ", ".join(f"`{option}`" for option in options)
     if not chosen:
         raise _invalid(f"Name an option: {listed}.")
+    same = {composed(option): option for option in options}
+    chosen = [
+        typed if typed in options or not isinstance(typed, str) else same.get(composed(typed), typed)
+        for typed in chosen
+    ]
     for option in chosen:
         if option not in options:
             raise _invalid(f"`{str(option)[:60]}` is not an option. The options are {listed}.")
