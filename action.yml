@@ -17,6 +17,9 @@ inputs:
     description: With start, cancels the older runs that have the same flow and key.
   verify:
     description: The ticket of a workflow step. The job fails unless the App dispatched it with this ticket.
+  require-approval:
+    description: With verify, true also fails the job unless the last gate approved the commit that the job gets.
+    default: "false"
   ticket:
     description: The ticket of an agent step. The action claims it, runs the agents and reports.
   github-token:
@@ -45,6 +48,9 @@ outputs:
   answer:
     description: After verify, the latest human.json, or null.
     value: ${{ steps.nax.outputs.answer }}
+  approved:
+    description: After verify, true if the last gate approved the commit that the job gets, and otherwise empty.
+    value: ${{ steps.nax.outputs.approved }}
   approved-by:
     description: After verify, the login that completed the approval.
     value: ${{ steps.nax.outputs.approved-by }}
@@ -59,6 +65,7 @@ runs:
         HAS_SERVER: ${{ inputs.server != '' }}
         MODES: ${{ inputs.start != '' && 's' || '' }}${{ inputs.verify != '' && 'v' || '' }}${{ inputs.ticket != '' && 't' || '' }}
         HAS_START_OPTIONS: ${{ inputs.issue != '' || inputs.attach != '' || inputs.inputs != '' || inputs.key != '' }}
+        REQUIRE_APPROVAL: ${{ inputs.require-approval }}
       run: |
         fail() { echo "::error title=nax-app::$1"; exit 1; }
         if [ "$HAS_SERVER" != true ]; then
@@ -70,6 +77,11 @@ runs:
         elif [ "$HAS_START_OPTIONS" = true ] && [ "$MODES" != s ]; then
           fail "The inputs 'issue', 'attach', 'inputs' and 'key' go only with 'start'. Remove them."
         fi
+        case "$REQUIRE_APPROVAL" in
+          false | False | FALSE) ;;
+          true | True | TRUE) [ "$MODES" = v ] || fail "The input 'require-approval' goes only with 'verify'. Remove it." ;;
+          *) fail "The input 'require-approval' must be true or false." ;;
+        esac
 
     # The venv is never activated, so the agents get the PATH and the Python that the workflow set up.
     # -I keeps the workspace and the job's PYTHONPATH out of nax-app's imports.
@@ -103,6 +115,7 @@ runs:
         NAX_GITHUB_TOKEN: ${{ inputs.github-token }}
         NAX_WITH_TICKET: ${{ inputs.ticket }}
         NAX_WITH_VERIFY: ${{ inputs.verify }}
+        NAX_WITH_REQUIRE_APPROVAL: ${{ inputs.require-approval }}
         NAX_WITH_START: ${{ inputs.start }}
         NAX_WITH_ISSUE: ${{ inputs.issue }}
         NAX_WITH_ATTACH: ${{ inputs.attach }}
@@ -120,6 +133,7 @@ runs:
           arguments=(work "--ticket=$NAX_WITH_TICKET")
         elif [ -n "$NAX_WITH_VERIFY" ]; then
           arguments=(verify "--ticket=$NAX_WITH_VERIFY")
+          if [[ "$NAX_WITH_REQUIRE_APPROVAL" != [Ff]* ]]; then arguments+=(--require-approval); fi
         else
           arguments=(start "--issue=$NAX_WITH_ISSUE" "--key=$NAX_WITH_KEY")
           add_each_line --attach "$NAX_WITH_ATTACH"

@@ -50,9 +50,9 @@ TEMPLATES = {
 _TAKES_A_TICKET = "a `workflow_dispatch` input `ticket`, the permission `id-token: write`, and the action with"
 _WORKFLOW_NEEDS = {
     "nax.yml": f"{_TAKES_A_TICKET} `ticket`",
-    "deploy.yml": f"{_TAKES_A_TICKET} `verify` as its first step",
-    "apply.yml": f"{_TAKES_A_TICKET} `verify` as its first step; then the inputs `plan-run` and `digest`, "
-    "to download the plan and check it",
+    "deploy.yml": f"{_TAKES_A_TICKET} `verify` and `require-approval: true` as its first step",
+    "apply.yml": f"{_TAKES_A_TICKET} `verify` and `require-approval: true` as its first step; "
+    "then the inputs `plan-run` and `digest`, to download the plan and check it",
     "plan.yml": "the permission `id-token: write`, an upload of the plan, and the action with `start: plan-apply` "
     "and the input `digest`",
 }

@@ -292,12 +292,18 @@ def start(
 
 
 @_command(IN_JOB)
-def verify(server: JobServer, ticket: Ticket) -> None:
-    """Fail unless the App dispatched this job after its gate, and output what was approved."""
+def verify(
+    server: JobServer,
+    ticket: Ticket,
+    require_approval: Annotated[
+        bool, typer.Option("--require-approval", help="Also fail unless the last gate approved this job's commit.")
+    ] = False,
+) -> None:
+    """Fail unless the App dispatched this job, and output what was approved."""
     from nax_app.runner import gate
 
     with _failing_in_one_line():
-        gate.verify(server, ticket)
+        gate.verify(server, ticket, require_approval)
 
 
 @contextmanager

@@ -42,6 +42,7 @@ class Claimed(Model):
     source_run_id: int | None
     inputs: dict[str, str]
     answer: Artifact | None
+    approved: bool | None = None  # an older server does not say
     work: Work | None = None
 
 

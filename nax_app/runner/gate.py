@@ -33,13 +33,15 @@ def start(server: str, flow: str, issue: str, inputs: list[str], attachments: li
         raise JobError(f"The run failed at its first step. {started.url} says why.")
 
 
-def verify(server: str, ticket: str) -> None:
+def verify(server: str, ticket: str, require_approval: bool) -> None:
     """Every refusal fails the job, as the steps after this one are the ones that the gate guards."""
     if not ticket.strip():
         raise JobError("The job has no ticket, so the App did not dispatch it. Start it through its flow.")
     claimed = ServerClient(server).ticket(ticket.strip(), "claim", None, Claimed, CLAIM_PATIENCE_SECONDS)
     if claimed.work:
         raise JobError("This ticket is for an agent step. Use the action's `ticket`, not `verify`.")
+    if require_approval and not claimed.approved:
+        raise JobError(_why_not_approved(claimed))
     answer = claimed.answer
     actions.log(f"Run {claimed.run_id} has let this job through, at {claimed.sha[:7]}.")
     actions.set_outputs(
@@ -49,9 +51,23 @@ def verify(server: str, ticket: str) -> None:
             "source-run-id": str(claimed.source_run_id or ""),
             "inputs": json.dumps(claimed.inputs),
             "answer": answer.model_dump_json() if answer else "null",
+            "approved": "true" if claimed.approved else "",  # Actions takes the text `false` as true
             "approved-by": (answer and answer.approved_by) or "",
         }
     )
+
+
+def _why_not_approved(claimed: Claimed) -> str:
+    if claimed.approved is None:
+        return "The server is too old to say whether this job was approved, which `require-approval` needs. Upgrade it."
+    if (answer := claimed.answer) is None:
+        why = "no human step came before it"
+    elif answer.status == "approved":
+        why = f"`{answer.step_id}` approved {answer.subject.sha[:7]}, and this job gets {claimed.sha[:7]}"
+    else:
+        why = f"`{answer.step_id}` ended as `{answer.status}`"
+    advice = "Change the flow so that only an approval leads here, or remove `require-approval`."
+    return f"This job is not approved: {why}. {advice}"
 
 
 def _inputs(pairs: list[str]) -> dict[str, str]:

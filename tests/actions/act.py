@@ -85,6 +85,9 @@ class Act:
         env = run.job_env() | places | (env or {})
         token = env.pop("GITHUB_TOKEN")  # on GitHub it is a secret, and in no step's environment
         await _clone(run, token, folder / "checkout")
+        # act has no concurrency groups, and refuses this key, which is newer than its schema.
+        workflow = folder / "checkout" / run.definition.path
+        workflow.write_text(workflow.read_text().replace("  queue: max\n", ""))
         (folder / "event.json").write_text(json.dumps({"inputs": run.inputs_with_defaults}))
         status, output = await _execute(
             *(self._program, run.event, "--json", *_OFFLINE, "--workflows", run.definition.path),

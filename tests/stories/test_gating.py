@@ -7,6 +7,7 @@ import pytest
 from jobs import run_in_job
 from world import DEPLOY_WORKFLOW, Thread, gated
 
+from nax_app.core.job_protocol import Claimed
 from nax_app.sandbox import Fault
 
 APPLY = gated("{preventSelfApproval: true}", '{ticket: "${ticket}", note: "${run.sourceRunId} ${run.inputs.env}"}')
@@ -61,11 +62,38 @@ async def test_plan_approve_apply(world):
 
     [apply] = world.dispatches
     assert apply.inputs["note"] == f"{plan.id} prod"
-    verified = outputs(await run_in_job(world, apply, "verify", "--ticket", apply.inputs["ticket"]))
+    verified = outputs(
+        await run_in_job(world, apply, "verify", "--require-approval", "--ticket", apply.inputs["ticket"])
+    )
+    assert verified["approved"] == "true"
     assert (verified["sha"], verified["source-run-id"], verified["approved-by"]) == (planned_at, str(plan.id), "noor")
     assert (json.loads(verified["inputs"]), json.loads(verified["answer"])) == ({"env": "prod"}, issue.artifacts()[0])
     await world.finish()
     assert (await issue.status(), issue.state) == ("completed", "closed")
+
+
+async def test_a_rejection_that_is_routed_to_the_job_is_no_approval(world):
+    issue = await world.waiting(gated("{onReject: ship}", '{ticket: "${ticket}"}'))
+    await issue.say("/nax reject Not today")
+    [job] = world.dispatches
+
+    lenient = await run_in_job(world, job, "verify", "--ticket", job.inputs["ticket"])
+    strict = await run_in_job(world, job, "verify", "--require-approval", "--ticket", job.inputs["ticket"])
+
+    assert (lenient.status, outputs(lenient)["approved"]) == (0, "")
+    assert (strict.status, strict.outputs, "`gate` ended as `rejected`" in strict.log) == (1, "", True)
+
+
+async def test_require_approval_fails_against_a_server_that_does_not_say(world, monkeypatch):
+    _, _, issue = await start(world)
+    await issue.say("/nax approve", by="noor")
+    [job] = world.dispatches
+    as_json = Claimed.model_dump_json
+    monkeypatch.setattr(Claimed, "model_dump_json", lambda claimed: as_json(claimed, exclude={"approved"}))
+
+    ended = await run_in_job(world, job, "verify", "--require-approval", "--ticket", job.inputs["ticket"])
+
+    assert (ended.status, ended.outputs, "server is too old" in ended.log) == (1, "", True)
 
 
 async def test_a_manual_dispatch_and_a_re_run_fail_verification(world):

@@ -60,6 +60,12 @@ def answer_for_a_job(run: Run) -> Artifact | None:
     return ask.artifact.model_copy(update={"comment": None, "responses": silent})
 
 
+def is_approved(run: Run, job: Job) -> bool:
+    """Return whether the last gate before the job approved the commit that the job gets."""
+    gate = next((ask for ask in reversed(run.asks) if ask.number < job.number and not ask.question), None)
+    return bool(gate and gate.artifact and gate.artifact.status == "approved" and gate.subject.sha == job.sha)
+
+
 def last_approved_sha(run: Run, before: Ask) -> str | None:
     for ask in reversed(run.asks):
         if ask.number < before.number and not ask.question and ask.artifact and ask.artifact.approved_by:

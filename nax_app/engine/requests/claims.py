@@ -32,6 +32,7 @@ async def claim(engine: Engine, ticket: str, identity: JobIdentity) -> Claimed:
         source_run_id=run.origin.source_run_id,
         inputs=run.origin.inputs,
         answer=answer,
+        approved=results.is_approved(run, job),
         work=work,
     )
 

@@ -19,7 +19,10 @@ on:
 
 permissions: {}
 
-concurrency: apply
+# One apply runs at a time. Without `queue: max`, a new run would cancel an approved one that is waiting its turn.
+concurrency:
+  group: apply
+  queue: max
 
 jobs:
   apply:
@@ -36,6 +39,7 @@ jobs:
         with:
           server: ${{ vars.NAX_SERVER }}
           verify: ${{ inputs.ticket }}
+          require-approval: true
 
       - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
         with:

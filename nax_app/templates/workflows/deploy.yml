@@ -25,6 +25,7 @@ jobs:
         with:
           server: ${{ vars.NAX_SERVER }}
           verify: ${{ inputs.ticket }}
+          require-approval: true
 
       - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
         with:
