@@ -21,6 +21,7 @@ class Reason(StrEnum):
     ALREADY_RUNNING = auto()
     FORK = auto()
     NOT_STARTED_BY = auto()
+    MISSING_INPUT = auto()
     NOT_INSTALLED = auto()
     NO_ISSUE = auto()
     ISSUE_TAKEN = auto()

@@ -7,6 +7,7 @@ from typing import Any
 
 import jwt
 
+from nax_app.core.flows import starters
 from nax_app.core.rules.events import JobIdentity
 from nax_app.core.state.values import Person
 from nax_app.core.state.visits import ActionsRun
@@ -65,6 +66,7 @@ class JobTokens:
             run=ActionsRun(id=run_id, url=f"{self._github_url}/{repository}/actions/runs/{run_id}"),
             attempt=int(claims["run_attempt"]),
             sha=claims["sha"],
+            reusable=_reusable_workflow(claims),
         )
 
     async def _key(self, key_id: str | None) -> jwt.PyJWK:
@@ -84,3 +86,13 @@ class JobTokens:
             if key_id not in self._keys:
                 raise InvalidToken(f"The token is signed with a key that {self._issuer} does not list.")
             return self._keys[key_id]
+
+
+def _reusable_workflow(claims: dict[str, Any]) -> starters.ReusableWorkflow | None:
+    """`workflow_ref` names the run's workflow, and `job_workflow_ref` the one that holds the job."""
+    holder = claims.get("job_workflow_ref")
+    if not holder or holder == claims["workflow_ref"]:
+        return None
+    repository, file, ref = starters.parse(holder)
+    is_own = repository.lower() == claims["repository"].lower()
+    return starters.ReusableWorkflow(repository=repository, file=file, ref=ref, is_own=is_own)

@@ -99,7 +99,7 @@ def _subject(run: Run, ask: Ask, links: Links, share: int) -> str:
     as_written = ask.instructions == step.instructions and len(ask.instructions or "") <= share
     instructions = ask.instructions and (ask.instructions.strip() if as_written else quoted(ask.instructions))
     earlier = results.decisions_shown_by(run, ask)
-    decisions = "\n\n".join(f"{run.step_of(other).name}\n{outcomes.in_full(other)}" for other in earlier)
+    decisions = "\n\n".join(f"{results.visit_title(run, other)}\n{outcomes.in_full(other)}" for other in earlier)
     starting_job = f"{code(origin.source_workflow or '')} on {code(origin.source_ref or '')}"
     inputs = "\n".join(f"- {code(key)}: {code(value)}" for key, value in origin.inputs.items())
     return paragraphs(

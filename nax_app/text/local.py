@@ -5,7 +5,7 @@ import shlex
 from nax_app.core.flows.flow import WorkflowStep
 from nax_app.core.refusals import Refusal
 from nax_app.core.rules import timers
-from nax_app.core.state import record
+from nax_app.core.state import record, results
 from nax_app.core.state.run import Entry, Run, Status
 from nax_app.core.state.visits import Ask, Job
 from nax_app.text import outcomes, refusals, usage
@@ -41,7 +41,7 @@ def progress(run: Run, entry: Entry) -> str | None:
     visit = run.visits[entry.visit - 1] if entry.visit else None
     match entry.what, visit:
         case "started", _:
-            return f"Started {run.flow.name} as run {run.id}."
+            return f"Started {results.flow_title(run)} as run {run.id}."
         case "decided", Ask():
             return f"{outcomes.title_of(run, visit)}: {plain_text(outcomes.how_it_ended(visit))}."
         case "checked", Ask():
@@ -49,7 +49,7 @@ def progress(run: Run, entry: Entry) -> str | None:
         case "job-ended", Job(outcome="succeeded"):
             step = run.step_of(visit)
             kept = "Its changes are left in the working tree: nothing was committed or pushed."
-            saved = f"{step.name}: done. Results are in {record.folder_of(run.id)}/{visit.folder}"
+            saved = f"{results.visit_title(run, visit)}: done. Results are in {record.folder_of(run.id)}/{visit.folder}"
             return f"{saved}\n{kept}" if getattr(step, "publish", None) else saved
     return None
 

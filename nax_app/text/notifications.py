@@ -5,6 +5,7 @@ from datetime import datetime
 from nax_app.core.model import Model
 from nax_app.core.rules import answers
 from nax_app.core.rules.announcements import OCCASIONS, Occasion
+from nax_app.core.state import results
 from nax_app.core.state.run import Entry, Run, Status
 from nax_app.core.state.visits import Action, Artifact, Ask
 from nax_app.text import outcomes, views
@@ -56,14 +57,14 @@ def notification_for(run: Run, position: int, issue: AboutIssue | None, run_url:
     entry = run.log[position]
     visit = run.visits[entry.visit - 1] if entry.visit else None
     ask = visit if isinstance(visit, Ask) and entry.what != "failed" else None
-    headline, detail = _about_ask(run, ask, entry) if ask else (f"Failed: {run.flow.name}", entry.detail)
+    headline, detail = _about_ask(run, ask, entry) if ask else (f"Failed: {results.flow_title(run)}", entry.detail)
     return Notification(
         id=f"{run.id}-{position + 1}-{entry.at.timestamp():.0f}",
         type=OCCASIONS[entry.what],
         timestamp=entry.at,
         headline=plain_text(headline),
         detail=detail,
-        run=AboutRun(id=run.id, flow=run.flow.id, title=run.flow.name, status=run.status, url=run_url),
+        run=AboutRun(id=run.id, flow=run.flow.id, title=results.flow_title(run), status=run.status, url=run_url),
         issue=issue,
         step=_step(run, ask) if ask else None,
     )

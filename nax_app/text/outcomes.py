@@ -10,7 +10,7 @@ from nax_app.text.usage import ON_GITHUB
 
 
 def title_of(run: Run, ask: Ask) -> str:
-    name = run.step_of(ask).name
+    name = results.visit_title(run, ask)
     return f"{name}: a question from {ask.question.agent}" if ask.question else name
 
 
@@ -56,7 +56,7 @@ def progress(ask: Ask) -> str:
 
 
 def where_it_stands(run: Run, links: Links) -> str:
-    flow = f"**{inline(run.flow.name)}**"
+    flow = f"**{inline(results.flow_title(run))}**"
     if failure := run.status == Status.FAILED and (run.record_failure or run.failure):
         where = f" at {code(failure.step_id)}" if failure.step_id else ""
         last = run.current_visit

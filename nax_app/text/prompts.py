@@ -9,7 +9,7 @@ from nax_app.core.state import results
 from nax_app.core.state.run import Run
 from nax_app.core.state.visits import Ask, Job
 from nax_app.text import outcomes
-from nax_app.text.markdown import clip, fenced, paragraphs
+from nax_app.text.markdown import fenced, inline, paragraphs
 
 _HOW_TO_ASK = """\
 Write your result to standard output. If you cannot go on without a person's decision, write this JSON to the \
@@ -50,7 +50,7 @@ def work_for(run: Run, job: Job, texts: Mapping[str, str]) -> Work:
         time_limit_seconds=span(step.timeout).total_seconds(),
         turns=turns,
         publish_to=run.branch if step.publish and not run.is_local else None,
-        commit_message=clip(f"{run.flow.name}: {step.name}", 72),
+        commit_message=inline(f"{results.flow_title(run)}: {results.visit_title(run, job)}", 72),
     )
 
 
@@ -78,7 +78,7 @@ def _step(run: Run, job: Job) -> AgentStep:
 
 def _input(run: Run, wanted: StepInput, agent: Agent, texts: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     if ask := results.latest_decision(run, wanted.step):
-        yield f"A person's decision: {run.step_of(ask).name}", outcomes.in_full(ask)
+        yield f"A person's decision: {results.visit_title(run, ask)}", outcomes.in_full(ask)
     for author, shown in results.agent_results(run, wanted.step).items():
         if wanted.results != "peers" or author != agent.key:
             yield f"Result of {shown.title}", texts[shown.text.digest]
@@ -102,9 +102,9 @@ def _exchanges(run: Run, job: Job, agent: Agent) -> Iterator[tuple[str, str]]:
             yield "You asked" if is_new else f"Earlier, {ask.question.agent} asked", ask.question.text
             yield f"{by} answered" + (" (act on this now)" if is_new else ""), artifact.comment
         elif artifact.status == "changes-requested":
-            yield f"{by} requested changes at {run.step_of(ask).name}", artifact.comment
+            yield f"{by} requested changes at {results.visit_title(run, ask)}", artifact.comment
         elif artifact.status == "rejected":
-            yield f"{by} rejected {run.step_of(ask).name}", artifact.comment
+            yield f"{by} rejected {results.visit_title(run, ask)}", artifact.comment
 
 
 def _is_theirs(ask: Ask, job: Job, agent: Agent) -> bool:

@@ -2,13 +2,18 @@
 
 from nax_app.core import limits
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.state.run import Run
-from nax_app.core.state.visits import Ask
+from nax_app.core.state.run import Run, Status
+from nax_app.core.state.values import Origin, Via
+from nax_app.core.state.visits import Ask, Job
 from nax_app.text import outcomes, usage
 from nax_app.text.markdown import clip, code, inline, listed, moment, paragraphs
 from nax_app.text.usage import ON_GITHUB, Spelling
 
 _SHOWS_USAGE = (Reason.BARE_APPROVAL, Reason.INVALID_ACTION, Reason.INVALID_VALUE)
+_ABOUT_THE_START = (
+    *(Reason.NOT_STARTED_BY, Reason.MISSING_INPUT, Reason.NO_ISSUE),
+    *(Reason.ALREADY_RUNNING, Reason.ISSUE_TAKEN, Reason.ACTOR_HAS_NO_ACCESS),
+)
 
 
 def explain(refusal: Refusal, spell: Spelling = ON_GITHUB) -> str:
@@ -25,10 +30,11 @@ def explain(refusal: Refusal, spell: Spelling = ON_GITHUB) -> str:
             return _about_the_flow(refusal, spell)
         case Reason.NO_ACCESS | Reason.NOT_AN_APPROVER | Reason.SEAT_GIVEN_AWAY | Reason.CANNOT_DELEGATE:
             return _about_the_person(refusal, spell)
-        case Reason.NOT_STARTED_BY | Reason.NO_ISSUE | Reason.ISSUE_TAKEN | Reason.ACTOR_HAS_NO_ACCESS:
+        case reason if reason in _ABOUT_THE_START:
             return _about_the_start(refusal, spell)
         case Reason.ALREADY_RESOLVED:
-            return _already_resolved(details["ask"])
+            since = f" The run has since failed. {spell.retry_or_stop}" if details.get("failed") else ""
+            return _already_resolved(details["ask"]) + since
         case Reason.TOO_LATE:
             return f"That came after the deadline of {moment(details['deadline'])}, so the step has timed out."
         case Reason.INVALID_VALUE:
@@ -51,7 +57,6 @@ def _without_details(spell: Spelling) -> dict[Reason, str]:
         Reason.FORMATTED_COMMAND: "Send the command as plain text, without backticks, asterisks or indentation.",
         Reason.TWO_COMMANDS: "That comment holds two commands, so neither was carried out. Send one at a time.",
         Reason.BARE_APPROVAL: "That does not count as an answer. To give one, comment:",
-        Reason.ALREADY_RUNNING: f"There is already a run here. Let it finish, or end it with {spell('stop')}.",
         Reason.FORK: (
             "This pull request comes from a fork, and the flow would hand its commit to a step. "
             "To allow that, set `allowForks: true` in `.github/nax.yml`."
@@ -97,6 +102,31 @@ def explain_with_usage(refusal: Refusal, run: Run | None) -> str:
     return paragraphs(explain(refusal), usage.how_to_answer(ask) if ask else None)
 
 
+def dispatch_refused(job: Job, reason: str) -> str:
+    """Return GitHub's reason with advice that fits it. A reason that is not known here gets no guess."""
+    sizes = {key: len(value) for key, value in job.inputs.items()}
+    longest = max(sizes, key=sizes.__getitem__, default="")
+    start_again = "A retry sends the same inputs, so stop this run and start another"
+    needs_the_trigger = f"It needs `workflow_dispatch` and each input, on the default branch and on `{job.ref}`."
+    # The first two come first because GitHub quotes the input's value or name in them.
+    advice_by_words = {
+        "allowed values": f"Make the workflow accept that value. {start_again} if the value is wrong.",
+        "required input": f"Give that input a `default` in the workflow. {start_again} to give it a value.",
+        "unexpected inputs": needs_the_trigger,
+        "no ref found": f"Create the branch or tag `{job.ref}`, or correct the step's `ref` and start another run.",
+        "too large": (
+            f"GitHub takes 65,535 characters of inputs in all, and `{longest}` has {sizes.get(longest, 0):,}. "
+            f"{start_again} with less text, or let the workflow read long answers from `verify`'s outputs."
+        ),
+        "disabled workflow": "Enable the workflow on the repository's Actions page.",
+        "not accessible": "The App needs write access to Actions. `nax-app doctor` checks its permissions.",
+        "workflow_dispatch": needs_the_trigger,
+        "not found": needs_the_trigger,
+    }
+    advice = next((advice for words, advice in advice_by_words.items() if words in reason.lower()), "")
+    return f"GitHub would not start `{job.workflow}`: {reason}\n{advice}".strip()
+
+
 def flow_list(flows: list[str], spell: Spelling = ON_GITHUB) -> str:
     if not flows:
         return f"There are no flows yet. Add `.github/nax-flows/<id>/flow.yml` {spell.where_to_add_flows}."
@@ -123,15 +153,54 @@ def _about_the_start(refusal: Refusal, spell: Spelling) -> str:
     match refusal.reason:
         case Reason.NOT_STARTED_BY:
             workflows = listed([code(workflow) for workflow in details["workflows"]], "or")
-            return f"Only {workflows} can start this flow. Run that workflow, or change the flow's `startedBy`."
+            advice = "Run that workflow, or change the flow's `startedBy`."
+            return f"Only {workflows} can start this flow.{_which_job(details['origin'])} {advice}"
+        case Reason.MISSING_INPUT:
+            return _missing_inputs(details["missing"], details["via"])
+        case Reason.ALREADY_RUNNING if details.get("failed"):
+            return f"There is already a run here, which has failed. {spell.retry_or_stop}"
+        case Reason.ALREADY_RUNNING:
+            return f"There is already a run here. Let it finish, or end it with {spell('stop')}."
         case Reason.NO_ISSUE:
             return f"{details['why']}. Set `issue` to the number of an issue or pull request."
         case Reason.ISSUE_TAKEN:
-            return (
-                f"Issue {details['issue']} already has a run. End it with {spell('stop')}, leave `issue` out, "
-                "or give both starts the same `key`."
-            )
+            return _issue_taken(details["run"], spell)
     return f"The job's actor, {code(details['login'])}, is not a person with write access. Have one start the workflow."
+
+
+def _which_job(origin: Origin) -> str:
+    if origin.source_workflow is None:
+        return ""
+    through = f", through {code(str(origin.source_reusable))}" if origin.source_reusable else ""
+    return f" This job is in {code(f'{origin.source_workflow}@{origin.source_ref}')}{through}."
+
+
+def _issue_taken(other: Run, spell: Spelling) -> str:
+    if other.status == Status.RUNNING:  # stopping it could cut a deploy short
+        state, advice = "is running a step", "Let it finish"
+    elif other.status == Status.FAILED:
+        state, advice = "has failed", f"Finish it with {spell('retry')} or end it with {spell('stop')}"
+    else:
+        state, advice = "is waiting for a person", f"Answer it or end it with {spell('stop')}"
+    return (
+        f"Issue {other.origin.issue} already has a run, {code(other.id)}, which {state}. "
+        f"{advice}, and then run this job again. Or leave `issue` out, and the App opens a new issue."
+    )
+
+
+def _missing_inputs(missing: dict[str, str | None], via: Via) -> str:
+    """`missing` maps each reference to a key that was given and looks like a misspelling of it, if there is one."""
+    names = listed([code(f"${{{name}}}") for name in list(missing)[: limits.WORKFLOW_INPUTS]])
+    hints = (
+        f" {code(given)} was given: did you mean {code(name.removeprefix('run.inputs.'))}?"
+        for name, given in missing.items()
+        if given
+    )
+    advice = {
+        "job": "Add `key=value` to the action's `inputs`. The value may be empty.",
+        "local": "Add `--input key=value`. The value may be empty.",
+    }.get(via, "Only a job can give that, so start this flow from a workflow, with the action's `start`.")
+    return f"The flow reads {names}, which this start does not give, so nothing was started.{''.join(hints)} {advice}"
 
 
 def _about_the_person(refusal: Refusal, spell: Spelling) -> str:

@@ -119,7 +119,7 @@ class RunView:
                 api.Visit(
                     number=visit.number,
                     node_id=visit.step_id,
-                    title=run.step_of(visit).name,
+                    title=results.visit_title(run, visit),
                     started_at=visit.opened_at,
                     human_step=self.step(visit) if isinstance(visit, Ask) else None,
                     job=self._job(visit) if isinstance(visit, Job) else None,
@@ -127,7 +127,7 @@ class RunView:
                 for visit in run.visits
             ],
             upcoming=[
-                api.UpcomingStep(node_id=step.id, title=step.name, type=step.type)
+                api.UpcomingStep(node_id=step.id, title=results.step_title(run, step), type=step.type)
                 for step in ([] if run.ending else run.flow.steps[reached:])
             ],
             actions=self._run_actions(),
@@ -140,7 +140,7 @@ class RunView:
             "id": run.id,
             "status": run.status.upper(),
             "workflow_id": run.flow.id,
-            "title": run.flow.name,
+            "title": results.flow_title(run),
             "work_request_id": issue,
             "work_request": api.WorkRequest(
                 external_ticket_id=issue,
@@ -178,7 +178,7 @@ class RunView:
     def _context(self, ask: Ask) -> list[api.ShownText]:
         run, origin = self.run, self.run.origin
         notes = [
-            (f"Decision: {run.step_of(earlier).name}", outcomes.in_full(earlier), self.links.card(run, earlier))
+            (f"Decision: {results.visit_title(run, earlier)}", outcomes.in_full(earlier), self.links.card(run, earlier))
             for earlier in results.decisions_shown_by(run, ask)
         ]
         if origin.source_url and not ask.question:

@@ -80,6 +80,7 @@ def started_by(step):
         {FLOW: "steps: [{type: workflow, workflow: deploy.yml}, {type: human}]", WORKFLOW: "on: workflow_dispatch"},
         {FLOW: "steps: [{type: workflow, workflow: deploy.yml}]", WORKFLOW: "'on': [push, workflow_dispatch]"},
         {FLOW: f"startedBy: plan.yml{DEPLOY}", ".github/workflows/plan.yml": "on: push"},
+        {FLOW: f"startedBy: [deploy.yml@refs/tags/v*, acme/ci/.github/workflows/plan.yml@v*]{DEPLOY}"},
         {FLOW: f"disabled: true{DEPLOY}", WORKFLOW: None},
         {WORKFLOW: WITH_TABS},
         {WORKFLOW: DEPLOY_WORKFLOW + padding(499)},
@@ -139,6 +140,7 @@ def test_an_error_is_one_line(files, start, says):
         (verifying("{run: nax-app verify --ticket $T}", "{contents: read}"), "cannot verify its ticket"),
         (started_by("{run: nax-app start deploy}"), "does not appear to pass"),
         ({FLOW: gated(inputs='{new: "${run.sha}"}, ref: next')}, "The copy on `next` may differ"),
+        ({FLOW: f"startedBy: deploy.yml@v*{DEPLOY}"}, "matches both branches and tags"),
         ({FLOW: f"startedBy: plan.yml@next{DEPLOY}"}, "plan.yml"),
     ],
 )

@@ -44,6 +44,13 @@ def test_a_workflow_step_fails_with_the_line_that_would_start_it(project):
     assert project.state["status"] == "stopped"
 
 
+def test_a_misspelt_input_is_refused_before_any_step_runs(project):
+    project.flow(PLAN, {"id": "gate", "type": "human", "title": "Ship ${run.inputs.version}?"})
+    assert "did you mean" in project.nax("run", "docs", "--input", "verison=2", code=1)
+    assert not (project.root / ".nax/workflows").exists()
+    assert "waiting for you: Ship 2?" in project.nax("run", "docs", "--input", "version=2")
+
+
 def test_a_retry_goes_on_once_the_prompt_and_the_agent_are_there(project, terminal):
     project.flow(PLAN, BUILD | {"prompt": "new.md", "agents": ["newcomer"]})
     assert "new.md` is missing" in project.nax("run", "docs", code=1)

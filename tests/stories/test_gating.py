@@ -5,6 +5,7 @@ import re
 
 import pytest
 from jobs import run_in_job
+from rest import Caller
 from world import DEPLOY_WORKFLOW, Thread, gated
 
 from nax_app.core.job_protocol import Claimed
@@ -203,6 +204,71 @@ async def test_started_by_limits_every_start(world):
     assert (await start(world))[0] == 200
 
 
+async def test_started_by_can_name_a_reusable_workflow(world):
+    shared = "acme/ci/.github/workflows/plan.yml"
+    world.add_flow(f"startedBy: {shared}@v*" + APPLY)
+
+    _, refused, _ = await start(world, claims={"job_workflow_ref": f"{shared}@refs/heads/main"})
+    _, _, issue = await start(world, claims={"job_workflow_ref": f"{shared}@refs/tags/v1"})
+
+    assert f"through `{shared}@refs/heads/main`" in refused["message"]
+    assert json.loads(issue.record()["run.json"])["origin"]["sourceReusable"]["ref"] == "refs/tags/v1"
+
+
+async def test_a_start_that_lacks_an_input_is_refused_before_anyone_is_asked(world):
+    status, error, _ = await start(world, inputs={"evn": "prod"})
+    assert (status, error["code"], len(world.repo.issues)) == (400, "MISSING_INPUT", 0)
+    assert "`evn` was given: did you mean `env`?" in error["message"]
+
+    issue = world.issue()
+    assert "Only a job can give that" in await issue.say("/nax run deploy")
+    assert await issue.run() is None
+
+
+async def test_references_in_titles_are_filled_and_stay_text(world):
+    world.add_flow("""
+        title: Release to ${run.inputs.env}
+        steps:
+          - {id: gate, type: human, title: "Ship to ${run.inputs.env}?"}
+          - {id: ship, type: workflow, workflow: deploy.yml, title: "Ship for ${steps.gate.approvedBy}"}
+    """)
+
+    async def titles():
+        run = (await Caller(world, "mia")("GET", f"/runs/{started['runId']}")).data
+        return [part["title"] for part in (run, *run["timeline"], *run["upcoming"])]
+
+    _, started, issue = await start(world, inputs={"env": "@ada\n<b>"}, key="eu")
+
+    assert issue.title == "Release to @ada <b>: eu"
+    assert issue.headline == "Waiting for human: Ship to @\u200bada <\u200bb>?"
+    assert await titles() == ["Release to @ada <b>", "Ship to @ada <b>?", "Ship for …"]
+    await issue.say("/nax approve", by="noor")
+    await world.finish()
+    assert (await titles())[-1] == "Ship for noor"
+    written = "".join([started["summary"], issue.body, *(comment.body for comment in issue.comments)])
+    assert ("${" in written, "@ada" in written) == (False, False)
+
+
+async def test_a_refusal_says_what_helps_in_the_state_that_the_run_is_in(world):
+    async def another_start():
+        return (await start(world, issue=issue.number, key="other"))[1]["message"]
+
+    _, _, issue = await start(world, key="prod")
+    assert "waiting for a person. Answer it" in await another_start()
+    await issue.say("/nax approve", by="noor")
+    assert "running a step. Let it finish, and then" in await another_start()
+    await world.finish("failure")
+    assert "has failed. Finish it with `/nax retry`" in await another_start()
+    for command in ("/nax approve", "/nax run deploy"):
+        assert "failed. Comment `/nax retry`" in await issue.say(command, by="noor")
+
+
+async def test_inputs_that_are_too_large_fail_the_run_with_advice_about_their_size(world):
+    issue = await world.waiting(gated(inputs=json.dumps({"note": "${steps.gate.comment}" * 4})))
+    await issue.say("/nax approve " + "x" * 19_000)
+    assert ("`note` has 76,000" in issue.notices[-1], "workflow_dispatch" in issue.notices[-1]) == (True, False)
+
+
 async def test_a_job_needs_a_writer_as_its_actor_an_installed_app_and_no_forks_commit(world):
     elsewhere, fork = world.new_repo("acme/other"), world.pull(by="stranger", fork=True)
 
@@ -218,7 +284,7 @@ async def test_a_job_needs_a_writer_as_its_actor_an_installed_app_and_no_forks_c
 
 
 async def test_bad_input_fails_the_job_with_one_line_that_says_what_to_change(world):
-    job, taken = world.repo.run_workflow("plan.yml", by="mia"), await world.waiting()
+    job, taken = world.repo.run_workflow("plan.yml", by="mia"), await world.waiting(gated())
     files = {"zip": b"PK\x03\x04\xff", "nul": b"a\x00b", "big": b"x" * (5 * 1024 * 1024 + 1)}
     cases = [
         (["--attach", "zip"], {}, "zip is not UTF-8 text"),

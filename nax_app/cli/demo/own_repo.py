@@ -18,6 +18,7 @@ from nax_app.cli.demo.play import ChangePrinter
 from nax_app.cli.demo.setup import DemoEnvironment, demo_environment
 from nax_app.cli.errors import CliError
 from nax_app.cli.local.sources import loader_at
+from nax_app.core.flows import references, starters
 from nax_app.core.flows.approval import Approval, FormField
 from nax_app.core.flows.flow import Flow, HumanStep, WorkflowStep
 from nax_app.core.state.run import Run, Status
@@ -131,10 +132,13 @@ class _Player:
         if job is None:
             await play.comment(demo, self._printer, "mia", f"/nax run {name}")
             return
-        demo.repo.set_branch(job.branch, demo.repo.head("main"))
+        if job.branch.startswith("refs/"):
+            demo.repo.git.set_ref(job.branch, demo.repo.head("main"))
+        else:
+            demo.repo.set_branch(job.branch, demo.repo.head("main"))
         run = demo.repo.run_workflow(job.workflow, by="mia", event="push", ref=job.branch)
         # The steps that would make these values and files are not run.
-        keys = re.findall(r"\$\{run\.inputs\.([\w-]+)\}", self._flows[name].model_dump_json())
+        keys = references.run_inputs(self._flows[name])
         written = dict(line.partition("=")[::2] for line in job.lines("inputs") if "=" in line)
         inputs = dict.fromkeys(keys, _STAND_IN) | {_plain(key).strip(): _plain(text) for key, text in written.items()}
         files = {Path(_plain(path)).name: "A stand-in for what the job would attach.\n" for path in job.lines("attach")}
@@ -251,7 +255,8 @@ def _not_ignored(root: Path) -> list[str]:
 
 def starting_job(root: Path, name: str, flow: Flow) -> StartingJob | None:
     """Return the job that starts the flow, or None if a comment starts it."""
-    branches = dict(entry.partition("@")[::2] for entry in flow.started_by or ())
+    entries = map(starters.parse, flow.started_by or ())
+    branches = {entry.file: entry.ref.replace("*", "1") for entry in entries if not entry.repository}
     for path in sorted((root / ".github" / "workflows").glob("*.y*ml")):
         if not branches or path.name in branches:
             for given in _inputs_of_steps(path):

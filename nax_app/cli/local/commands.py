@@ -181,7 +181,7 @@ def _prompt_once(driver: Driver) -> bool:
     run = driver.run
     try:
         if run.failure:
-            console.say(f"\n{run.flow.name}: {local.status_text(run)}", "bold red")
+            console.say(f"\n{results.flow_title(run)}: {local.status_text(run)}", "bold red")
             console.say(run.failure.cause)
             picked = prompting.pick([*(["retry"] if local.retry_may_help(run) else []), "stop", prompting.LATER])
             if picked == prompting.LATER:

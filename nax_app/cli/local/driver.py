@@ -18,6 +18,7 @@ from nax_app.core.flows.notify import DiscordChannel, WebhookChannel
 from nax_app.core.job_protocol import JobReport, Work
 from nax_app.core.rules import announcements, events, machine
 from nax_app.core.rules.machine import Decision
+from nax_app.core.state import results
 from nax_app.core.state.run import Run
 from nax_app.notify import desktop
 from nax_app.runner.agents import Log, run_agents
@@ -62,7 +63,7 @@ class Driver:
             if isinstance(step, WorkflowStep):
                 self.apply(events.JobFailed(ticket, local.cannot_dispatch(step, job)))
                 continue
-            console.say(f"\n{step.name}", "bold")
+            console.say(f"\n{results.visit_title(self.run, job)}", "bold")
             work = prompts.work_for(self.run, job, self.texts)
             report, texts = run_step(work, self.records.root, console.log).as_event(ticket, None)
             self.texts |= texts
@@ -71,7 +72,7 @@ class Driver:
     def notify_desktop(self) -> None:
         run = self.run
         if run.open_ask and not run.is_waiting_without_card:
-            desktop.notify("nax-app", printable(f"{run.flow.name} is {local.status_text(run)}"))
+            desktop.notify("nax-app", printable(f"{results.flow_title(run)} is {local.status_text(run)}"))
 
 
 def run_step(work: Work, folder: Path, log: Log) -> JobReport:

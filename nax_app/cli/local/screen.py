@@ -14,7 +14,10 @@ _COLORS = {Status.AWAITING_HUMAN: "yellow", Status.FAILED: "red", Status.COMPLET
 
 
 def show_status(run: Run, *, in_use: bool = False) -> None:
-    say(f"\n{run.flow.name}: {local.status_text(run, in_use=in_use)}", f"bold {_COLORS.get(run.status, '')}".strip())
+    say(
+        f"\n{results.flow_title(run)}: {local.status_text(run, in_use=in_use)}",
+        f"bold {_COLORS.get(run.status, '')}".strip(),
+    )
     say(run.failure.cause if run.failure else None)
     say(f"Saved in {record.folder_of(run.id)}")
     say(None if in_use else local.what_next(run))
@@ -28,7 +31,7 @@ def show_subject(run: Run, ask: Ask, texts: Mapping[str, str]) -> None:
         say(step.description)
         show_origin(run.origin.context, run.origin.inputs)
         for earlier in filter(None, (results.latest_decision(run, wanted.step) for wanted in step.input)):
-            framed(run.step_of(earlier).name, _decision(earlier))
+            framed(results.visit_title(run, earlier), _decision(earlier))
     for item in ask.shown:
         text = texts[item.text.digest]
         rest = f"in {record.folder_of(run.id)}/{item.path}" if len(text) > _SHOWN_CHARACTERS else None

@@ -29,6 +29,7 @@ _MODES_OF_KEY = {
 
 def check_flow(flow: Flow) -> Mistakes:
     """Expects the defaults to have been filled in."""
+    yield from _check_flow_title(flow)
     yield from _repeats(("steps",), (step.id for step in flow.steps), "step id")
     for index, step in enumerate(flow.steps):
         yield from _within(("steps", index), _check_step(flow, step, index))
@@ -63,6 +64,18 @@ def _repeats(location: Location, names: Iterable[str], what: str) -> Mistakes:
         seen.add(fold(name))
 
 
+def _check_flow_title(flow: Flow) -> Mistakes:
+    for message in references.mistakes(flow.title or "", flow, has_ticket=False):
+        yield ("title",), message
+        return
+    for name in references.names_in(flow.title or ""):
+        if name == "run.issue" or name.startswith("steps."):
+            yield (
+                ("title",),
+                f"`${{{name}}}` has no value yet when the flow's title names a new issue. Use it in a step.",
+            )
+
+
 def _check_step(flow: Flow, step: Step, index: int) -> Mistakes:
     if step.id in (STOP, END):
         yield ("id",), f"`{step.id}` has a meaning as a route. Give the step another id."
@@ -71,6 +84,8 @@ def _check_step(flow: Flow, step: Step, index: int) -> Mistakes:
         if name not in earlier:
             yield ("after", position), f"`{name}` is not an earlier step. {suggest(name, earlier)}"
     yield from _check_route(flow, ("next",), step.next)
+    for message in references.mistakes(step.title or "", flow, has_ticket=False):
+        yield ("title",), message
     if isinstance(step, WorkflowStep):
         for key, template in step.inputs.items():
             for message in references.mistakes(template, flow, has_ticket=True):

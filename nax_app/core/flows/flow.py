@@ -157,11 +157,6 @@ class Flow(Spec):
         return sorted({step.prompt for step in self.steps if isinstance(step, AgentStep)})
 
     @property
-    def run_inputs(self) -> set[str]:
-        """The keys of the `${run.inputs.…}` that it reads."""
-        return set(re.findall(r"\$\{run\.inputs\.([\w-]+)\}", self.model_dump_json()))
-
-    @property
     def passes_on_the_commit(self) -> bool:
         return any(
             isinstance(step, AgentStep)

@@ -55,8 +55,13 @@ WorkflowFile = Annotated[
 FileName = Annotated[str, _shaped(r"\w[\w .+-]{0,99}", "must be renamed to letters, digits, `.`, `-` and `_`.")]
 Starter = Annotated[
     str,
-    AfterValidator(lambda path: path.removeprefix(".github/workflows/")),
-    _shaped(r"\w[\w. -]*\.ya?ml(@\S+)?", "must be a file in `.github/workflows`: `plan.yml`, or `plan.yml@main`."),
+    AfterValidator(lambda path: path.removeprefix("./").removeprefix(".github/workflows/")),
+    _shaped(
+        r"([\w-]+/[\w.-]+/\.github/workflows/)?\w[\w. -]*\.ya?ml(@\S+)?",
+        "must be a file in `.github/workflows`: `plan.yml`, `plan.yml@main`, "
+        "or `owner/repo/.github/workflows/plan.yml@v1` for a reusable workflow of another repository.",
+    ),
+    _shaped(r"[^?\[\\^~:]*", "can match no branch or tag. The only wildcards are `*` and `**`."),
 ]
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 
-from nax_app.core.flows.flow import Flow, HumanStep
+from nax_app.core.flows.flow import Flow, HumanStep, WorkflowStep
 from nax_app.core.flows.names import ID_PATTERN
 from nax_app.core.spelling import suggest
 
@@ -14,6 +14,27 @@ _OF_THE_RUN = ("run.id", "run.issue", "run.sha", "run.sourceRunId")
 def substitute(template: str, value_of: Callable[[str], str]) -> str:
     """Replace references in one pass, so that a value that looks like a reference stays text."""
     return _REFERENCE.sub(lambda match: value_of(match[1]), template)
+
+
+def names_in(template: str) -> list[str]:
+    return [name for name, _ in _REFERENCE.findall(template)]
+
+
+def read_by(flow: Flow) -> list[str]:
+    """Return the name of each reference that a run of the flow may have to fill."""
+    templates = [flow.title]
+    for step in flow.steps:
+        templates.append(step.title)
+        if isinstance(step, HumanStep):
+            templates.append(step.instructions)
+        elif isinstance(step, WorkflowStep):
+            templates += step.inputs.values()
+    return list(dict.fromkeys(name for template in templates for name in names_in(template or "")))
+
+
+def run_inputs(flow: Flow) -> list[str]:
+    """Return the keys of the `${run.inputs.…}` that the flow reads."""
+    return [name.removeprefix("run.inputs.") for name in read_by(flow) if name.startswith("run.inputs.")]
 
 
 def mistakes(template: str, flow: Flow, *, has_ticket: bool) -> Iterator[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from nax_app.core.flows import loading, routes
+from nax_app.core.flows import loading, references, routes, starters
 from nax_app.core.flows.documents import Document, InvalidFile, Location, Problem, read_document
 from nax_app.core.flows.flow import SETTINGS_PATH, AgentStep, Flow, RepoSettings, WorkflowStep
 from nax_app.core.flows.loading import Files, FlowLoader
@@ -70,12 +70,21 @@ class _Needs:
 
     def check(self, flow: Flow) -> None:
         for index, starter in enumerate(flow.started_by or ()):
-            name, _, branch = starter.partition("@")
+            entry = starters.parse(starter)
+            if entry.repository:  # its files cannot be read from here
+                continue
+            name, branch = entry.file, entry.ref
+            if entry.allows_branches_and_tags:
+                warning = (
+                    f"`{branch}` matches both branches and tags, and a writer can create one that is not protected. "
+                    f"Write `{name}@refs/tags/{branch}` or `{name}@refs/heads/{branch}`."
+                )
+                self._report(("startedBy", index), warning, for_sure=False)
             if message := self._absence_of(name):
                 self._report(("startedBy", index), message, for_sure=not branch)
                 continue
             text = (self.files.read(f"{WORKFLOWS_FOLDER}/{name}") or b"").decode(errors="replace")
-            for key in sorted(flow.run_inputs):
+            for key in references.run_inputs(flow):
                 if not re.search(rf"\b{key}\s*=", text):
                     message = f"The flow reads `${{run.inputs.{key}}}`, which `{name}` does not appear to pass."
                     self._report(("startedBy", index), message, for_sure=False)

@@ -12,11 +12,11 @@ from nax_app.core.flows.loading import DEFAULTABLE
 HINTS = {
     "Flow.id": "By default, the name of the flow's folder.",
     "disabled": "A disabled flow cannot be started.",
-    "startedBy": "The workflows that alone may start this flow, such as `plan.yml` or `plan.yml@main`.",
+    "startedBy": "The workflows that alone may start this flow, such as `plan.yml@main` or `plan.yml@refs/tags/v*`.",
     "defaults": "For the steps that do not set these themselves.",
     "steps": "They run in order, unless a route says otherwise.",
     "id": "Names the step in routes and references.",
-    "title": "Shown to people, in place of the id.",
+    "title": "Shown to people, in place of the id. It may hold references.",
     "HumanStep.description": "Shown on the card, under the title.",
     "after": "Earlier steps that this one depends on.",
     "next": "Where to go afterwards: a step's id, `stop` or `end`.",

@@ -64,7 +64,7 @@ def answerable_ask(run: Run, sender: Sender, ask_id: str | None) -> Ask:
     ask = run.open_ask
     meant = run.visit(ask_id) if ask_id else _last_shown_before(run, sender.at) if sender.on_the_issue else ask
     if isinstance(meant, Ask) and meant.artifact:
-        raise Refusal(Reason.ALREADY_RESOLVED, ask=meant)
+        raise Refusal(Reason.ALREADY_RESOLVED, ask=meant, failed=run.status == Status.FAILED)
     if run.finished:
         raise Refusal(Reason.RUN_FINISHED)
     if run.status == Status.FAILED:

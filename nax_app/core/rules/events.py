@@ -8,6 +8,7 @@ from typing import Any
 
 from nax_app.core.commands import Command, Verb
 from nax_app.core.flows.names import LOGIN_PATTERN
+from nax_app.core.flows.starters import ReusableWorkflow
 from nax_app.core.state.run import Run
 from nax_app.core.state.values import Access, FlowSnapshot, Person, Text, Via
 from nax_app.core.state.visits import Action, ActionsRun, ApproverLookup, Card, Question
@@ -206,6 +207,7 @@ class JobIdentity:
     run: ActionsRun
     attempt: int
     sha: str
+    reusable: ReusableWorkflow | None = None
 
 
 @dataclass(frozen=True)

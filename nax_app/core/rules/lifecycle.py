@@ -5,9 +5,12 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from nax_app.core import limits
+from nax_app.core.flows import references, starters
+from nax_app.core.flows.flow import Flow
 from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.rules import answers, asks, policy, steps
 from nax_app.core.rules.events import Answer, Facts, IssueClosed, RecordRefused, Respond, Retry, Sender
+from nax_app.core.spelling import closest
 from nax_app.core.state.run import Failure, Run, Status
 from nax_app.core.state.values import FlowSnapshot, Origin, Pull
 from nax_app.core.state.visits import Ask
@@ -23,10 +26,11 @@ def start(id_: str, origin: Origin, source: FlowSnapshot, sha: str, pull: Pull |
     if source.flow.disabled:
         raise Refusal(Reason.FLOW_DISABLED, flow=source.flow.id)
     if not _may_start(source.flow.started_by, origin):
-        raise Refusal(Reason.NOT_STARTED_BY, workflows=source.flow.started_by)
+        raise Refusal(Reason.NOT_STARTED_BY, workflows=source.flow.started_by, origin=origin)
     from_fork = origin.source_is_fork or (pull is not None and pull.from_fork)
     if from_fork and source.flow.passes_on_the_commit and not source.settings.allow_forks:
         raise Refusal(Reason.FORK)
+    _require_inputs(source.flow, origin)
     answers.check_length(origin.context)
     run = Run(id=id_, origin=origin, source=source, sha=pull.head if pull else sha, pull=pull)
     run.note("started", now, by=origin.starter, via=origin.via)
@@ -125,9 +129,24 @@ def _require_newest(run: Run, with_same_key: Sequence[Run]) -> None:
 
 
 def _may_start(started_by: list[str] | None, origin: Origin) -> bool:
-    branch = (origin.source_ref or "").removeprefix("refs/heads/")
-    names = {origin.source_workflow, f"{origin.source_workflow}@{branch}"}
-    return started_by is None or origin.via == "local" or not names.isdisjoint(started_by)
+    if started_by is None or origin.via == "local":
+        return True
+    workflow, ref = origin.source_workflow, origin.source_ref
+    if workflow is None or ref is None:
+        return False
+    return any(starters.allows(entry, workflow, ref, origin.source_reusable) for entry in started_by)
+
+
+def _require_inputs(flow: Flow, origin: Origin) -> None:
+    """Nothing can be added to a run later, so a missing value must not wait to be found until after an approval."""
+    keys = references.run_inputs(flow)
+    unread = [key for key in origin.inputs if key not in keys]
+    missing = {f"run.inputs.{key}": closest(key, unread) for key in keys if key not in origin.inputs}
+    # A local run cannot be given this one, and is still useful for trying the steps before the one that reads it.
+    if origin.via != "local" and not origin.source_run_id and "run.sourceRunId" in references.read_by(flow):
+        missing["run.sourceRunId"] = None
+    if missing:
+        raise Refusal(Reason.MISSING_INPUT, missing=missing, via=origin.via)
 
 
 def _require_sent_since(sender: Sender, moment: datetime) -> None:

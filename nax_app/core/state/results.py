@@ -2,12 +2,14 @@
 
 import json
 
-from nax_app.core.flows.flow import HumanStep
-from nax_app.core.flows.references import substitute
+from nax_app.core.flows.flow import HumanStep, Step
+from nax_app.core.flows.references import mistakes, substitute
 from nax_app.core.forms import FieldValue
 from nax_app.core.state.run import Run
 from nax_app.core.state.values import Shown
 from nax_app.core.state.visits import Artifact, Ask, Job
+
+_TITLE_CHARACTERS = 200
 
 
 class Unresolved(Exception):
@@ -18,7 +20,7 @@ def agent_results(run: Run, step_id: str) -> dict[str, Shown]:
     """Return, by agent, the results from the latest round of the step that produced any."""
     jobs = [job for job in run.jobs if job.step_id == step_id and job.results]
     return {
-        agent: Shown(title=f"{run.step_of(job).name} ({agent})", path=result_path(job, agent), text=text)
+        agent: Shown(title=f"{visit_title(run, job)} ({agent})", path=result_path(job, agent), text=text)
         for job in jobs
         if job.round == jobs[-1].round
         for agent, text in job.results.items()
@@ -82,6 +84,40 @@ def shown_by(run: Run, step: HumanStep) -> list[Shown]:
 
 def fill(template: str, run: Run, ticket: str = "") -> str:
     return substitute(template, lambda name: ticket if name == "ticket" else _value_of(name, run))
+
+
+def flow_title(run: Run) -> str:
+    return _title(run.flow.name, run)
+
+
+def step_title(run: Run, step: Step) -> str:
+    """Return the title of a step that is still to come."""
+    return _title(step.name, run)
+
+
+def visit_title(run: Run, visit: Ask | Job) -> str:
+    """Return the step's title as it was when the visit opened, whatever has been answered or pushed since."""
+    template = run.step_of(visit).name
+    if "${" not in template:
+        return template
+    sha = visit.subject.sha if isinstance(visit, Ask) else visit.sha
+    return _title(template, run.model_copy(update={"visits": run.visits[: visit.number - 1], "sha": sha}))
+
+
+def _title(template: str, run: Run) -> str:
+    """Fill in a title and keep it to one line. It is never a reason to fail, so what is not known yet is a `…`."""
+
+    def value_of(name: str) -> str:
+        try:
+            return _value_of(name, run)
+        except Unresolved:
+            return "…"
+
+    # A run that started before titles were checked may have a `${` that is no reference.
+    if "${" not in template or any(mistakes(template, run.flow, has_ticket=False)):
+        return template
+    title = " ".join(substitute(template, value_of).split()) or "…"
+    return title if len(title) <= _TITLE_CHARACTERS else f"{title[: _TITLE_CHARACTERS - 1]}…"
 
 
 def as_text(value: FieldValue) -> str:

@@ -7,7 +7,8 @@ from enum import IntEnum
 from typing import Annotated, Literal, Self
 
 from nax_app.core.flows.flow import Flow, RepoSettings
-from nax_app.core.model import Model, Value, as_stored
+from nax_app.core.flows.starters import ReusableWorkflow
+from nax_app.core.model import Model, Value, added, as_stored
 
 
 class Person(Value):
@@ -82,6 +83,7 @@ class Origin(Value):
     source_url: str | None = None
     source_workflow: str | None = None
     source_ref: str | None = None
+    source_reusable: ReusableWorkflow | None = added()
     source_is_fork: bool = False
     key: str | None = None
     source_author: Person | None = None  # of the pull request that the job ran on

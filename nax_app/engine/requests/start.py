@@ -49,7 +49,7 @@ async def from_issue(
 
 def _require_free(engine: Engine, latest: Run | None) -> None:
     if latest and not latest.finished:
-        raise Refusal(Reason.ALREADY_RUNNING)
+        raise Refusal(Reason.ALREADY_RUNNING, failed=latest.status == Status.FAILED)
     if latest and latest.blocks_its_issue:  # complete, and about to be recorded
         raise RetryInOrder(engine.now() + timedelta(seconds=1))
 
@@ -98,6 +98,7 @@ async def from_job(engine: Engine, job: JobIdentity, repository: Repository, req
         source_run_id=job.run.id,
         source_workflow=job.workflow_path.removeprefix(".github/workflows/"),
         source_ref=job.ref,
+        source_reusable=job.reusable,
         source_url=job.run.url,
         source_is_fork=jobs_pull is not None and jobs_pull.is_from_fork_of(repo.id),
         source_author=jobs_pull.user.person if jobs_pull and jobs_pull.user else None,
@@ -157,7 +158,7 @@ def _save(conn: Connection, engine: Engine, run: Run, texts: dict[str, str]) -> 
         )
     latest = runs.latest_in(conn, thread_key_of(run))
     if latest and not latest.run.finished:
-        raise Refusal(Reason.ISSUE_TAKEN, issue=run.origin.issue)
+        raise Refusal(Reason.ISSUE_TAKEN, run=latest.run)
     engine.saver.save(conn, Decision(None, run), None, now, texts)
     threads.remove_posts(conn, [_opening_name(run)])
     return run

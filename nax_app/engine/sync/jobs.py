@@ -19,7 +19,7 @@ from nax_app.github.payloads import WorkflowRun
 from nax_app.store import dispatches, leases
 from nax_app.store.leases import Lease, LeaseLost
 from nax_app.store.repos import Repo
-from nax_app.text import notices
+from nax_app.text import notices, refusals
 
 log = structlog.get_logger()
 
@@ -79,8 +79,7 @@ class JobDispatcher:
         except Unavailable as error:
             return [events.NotSent(ticket, error.retry_at or engine.now() + _AFTER_A_FAULT)]
         except Rejected as error:
-            advice = f"It needs `workflow_dispatch` and each input, on the default branch and on `{job.ref}`."
-            return [events.JobFailed(ticket, f"GitHub would not start `{job.workflow}`: {error}\n{advice}")]
+            return [events.JobFailed(ticket, refusals.dispatch_refused(job, str(error)))]
         log.info("dispatched", ticket=ticket, workflow=job.workflow, actions_run=started and started.id)
         gate = run.visits[job.number - 2] if job.number > 1 else None
         if isinstance(gate, Ask) and gate.artifact and gate.artifact.approved_at and job.sends == 0:

@@ -27,6 +27,7 @@ _FORBIDDEN = (
 _INVALID = (
     *(Reason.INVALID_ACTION, Reason.INVALID_VALUE, Reason.REASON_REQUIRED, Reason.NOTE_TOO_LONG),
     *(Reason.CHECKLIST_INCOMPLETE, Reason.UNKNOWN_FLOW, Reason.INVALID_FLOW, Reason.FLOW_DISABLED, Reason.NO_ISSUE),
+    Reason.MISSING_INPUT,
 )
 _FIELD_AT_FAULT = {Reason.INVALID_ACTION: "action", Reason.REASON_REQUIRED: "comment", Reason.NOTE_TOO_LONG: "comment"}
 
