@@ -1,12 +1,18 @@
-"""Reads flows, prompts and settings from the head of a repository's default branch, and from nowhere else."""
+"""Reads flows, prompts and settings from the head of a repository's default branch, and from nowhere else.
+
+Only a workflow is read from another ref, when its step runs it there.
+"""
 
 import asyncio
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from nax_app.core.flows import loading
 from nax_app.core.flows.documents import InvalidFile, require_small
 from nax_app.core.flows.flow import SETTINGS_PATH, Flow
+from nax_app.core.flows.start_check import Copy, StartCheck, copies_needed
+from nax_app.core.flows.workflows import WORKFLOWS_FOLDER
 from nax_app.core.state.values import FlowSnapshot
 from nax_app.github import contents
 from nax_app.github.repo import RepoClient
@@ -46,16 +52,34 @@ class Checkout:
         await self.files.fetch_folders(*self.loader.settings.flows_dirs)
         return self.loader.folders()
 
+    async def flow(self, folder: str) -> Flow:
+        await self.files.fetch_folders(folder)
+        path = self.loader.flow_path(folder)
+        sizes = {f"{folder}/{entry['name']}": entry["size"] for entry in self.files.listings[folder]}
+        require_small(path, sizes[path])
+        await self.files.fetch_files(path)
+        return await asyncio.to_thread(self.loader.flow, folder)
+
     async def snapshot(self, folder: str, flow: Flow | None = None) -> FlowSnapshot:
-        if flow is None:
-            await self.files.fetch_folders(folder)
-            path = self.loader.flow_path(folder)
-            sizes = {f"{folder}/{entry['name']}": entry["size"] for entry in self.files.listings[folder]}
-            require_small(path, sizes[path])
-            await self.files.fetch_files(path)
-            flow = await asyncio.to_thread(self.loader.flow, folder)
+        flow = flow or await self.flow(folder)
         await self.files.fetch_files(*(f"{folder}/{path}" for path in flow.prompt_paths))
         return self.loader.snapshot(folder, flow)
+
+    async def snapshot_to_start(self, folder: str, run_inputs: Mapping[str, str]) -> FlowSnapshot:
+        """Also read the flow's workflows, each once and beside the prompts, and refuse what they would refuse."""
+        flow = await self.flow(folder)
+        if flow.disabled:  # the start is refused for that
+            return await self.snapshot(folder, flow)
+        source, workflows = await asyncio.gather(self.snapshot(folder, flow), self._workflows(copies_needed(flow)))
+        check = await asyncio.to_thread(StartCheck, source, workflows)
+        path = self.loader.flow_path(folder)
+        await asyncio.to_thread(check.require_fit, path, self.files.read(path) or b"", run_inputs)
+        return check.snapshot()
+
+    async def _workflows(self, copies: list[Copy]) -> dict[Copy, bytes | None]:
+        api, commit = self.files.api, self.files.commit
+        reads = (contents.read(api, f"{WORKFLOWS_FOLDER}/{name}", ref or commit) for name, ref in copies)
+        return dict(zip(copies, await asyncio.gather(*reads), strict=True))
 
 
 async def check_out(api: RepoClient) -> Checkout | None:
@@ -69,13 +93,13 @@ async def check_out(api: RepoClient) -> Checkout | None:
     return Checkout(files, await asyncio.to_thread(loading.FlowLoader.open, files, branch))
 
 
-async def load(api: RepoClient, name: str) -> tuple[FlowSnapshot, str]:
+async def load(api: RepoClient, name: str, run_inputs: Mapping[str, str] | None = None) -> tuple[FlowSnapshot, str]:
     """Return the flow with this name and the commit that it was read at, or raise a `Refusal`."""
     with loading.refusing_invalid_files():
         checkout = await check_out(api)
         folder = loading.folder_named(name, await checkout.folders() if checkout else {})
         assert checkout
-        return await checkout.snapshot(folder), checkout.files.commit
+        return await checkout.snapshot_to_start(folder, run_inputs or {}), checkout.files.commit
 
 
 async def flow_names(api: RepoClient) -> list[str] | None:

@@ -7,7 +7,7 @@ _BREAK = "\u200b"
 # A zero-width space after each of these disables it, inside or outside code, and is invisible to the reader.
 _ACTIVE = re.compile(
     r"""
-      @(?=\w)             # a mention
+      @(?=-*\w)           # a mention
     | <(?=[A-Za-z/!?])    # HTML, and so the App's markers
     | &(?=\#|\w{1,32};)   # an entity that could spell either
     | \[(?=[ xX]\]|!)     # a checkbox, or an alert like the App's own

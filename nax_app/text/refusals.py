@@ -139,6 +139,9 @@ def _about_the_flow(refusal: Refusal, spell: Spelling) -> str:
         return f"The flow {code(details['flow'])} has `disabled: true`. Remove that to run it."
     if refusal.reason == Reason.INVALID_FLOW:
         problems = "\n".join(clip(" ".join(str(problem).split()), 600) for problem in details["problems"][:30])
+        if details.get("only_with_inputs"):
+            advice = "A workflow would refuse the run's inputs, so nothing was started. Start it with other values:"
+            return paragraphs(advice, spell.block(problems))
         return paragraphs(
             f"The flow has mistakes, so nothing was started. Mend them{spell.where_flows_are}:", spell.block(problems)
         )

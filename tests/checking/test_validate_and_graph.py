@@ -117,6 +117,7 @@ def test_sound_files_pass(files):
             f"{FLOW}:4",
             "Did you mean `prod`?",
         ),
+        ({WORKFLOW: taking("{sha: , note: {required: true}}")}, f"{FLOW}:11", "is empty without a note"),
         ({FLOW: f"startedBy: plan.yml{DEPLOY}"}, f"{FLOW}:1", "There is no `.github/workflows/plan.yml`"),
         (WITH_AN_AGENT | {SETTINGS: None}, f"{FLOW}:1", "The agent `claude` is unknown"),
         (WITH_AN_AGENT | {FLOW: "steps:\n- {agents: claude, prompt: q.md}"}, f"{FLOW}:2", "q.md` is missing"),
@@ -149,6 +150,33 @@ def test_a_warning_does_not_fail(files, says):
     [line] = result.stdout.splitlines()
     assert result.exit_code == 0
     assert re.match(rf"{FLOW}:\d+: warning: .*{says}", line)
+
+
+START = "{id: nax, uses: acme/gates@v1, with: {server: x, start: deploy}}"
+
+
+@pytest.mark.parametrize(
+    ("steps", "later_job", "line"),
+    [
+        ([START, "run: ./deploy.sh", "run: ./smoke.sh"], "", 6),
+        (["run: nax-app start deploy", "run: echo waiting", "uses: acme/deploy@v1"], "", 7),
+        ([START, "run: echo sent | tee log", "run: cat app.yml | kubectl apply -f -"], "", 7),
+        (["run: nax-app start deploy && ./deploy.sh"], "", 5),
+        ([START], "ship: {needs: plan, steps: [run: ./deploy.sh]}", 6),
+        ([START], "ship: {needs: [plan], uses: ./.github/workflows/ship.yml}", 6),
+        (["run: ./build.sh", START], "lint: {steps: [run: ./lint.sh]}", None),
+        (['run: "nax-app start deploy \\\\\\n  --key prod"', START], "", None),
+        ([START, "run: ./tell.sh ${{ steps.nax.outputs.url }}", "uses: actions/upload-artifact@v4"], "", None),
+        ([START, "{if: failure(), run: ./page.sh}"], "", None),
+        (["{if: env.PROD, run: nax-app start deploy}", "{if: env.TEST, run: ./deploy.sh}"], "", None),
+    ],
+)
+def test_work_that_follows_a_start_is_pointed_out(steps, later_job, line):
+    path = ".github/workflows/plan.yml"
+    listed = "".join(f"    - {step}\n" for step in steps)
+    result = run({path: f"on: push\njobs:\n  plan:\n    steps:\n{listed}  {later_job}"})
+    expected = [f"{path}:{line}: warning: `start` does not wait for the approval"] if line else []
+    assert (result.exit_code, [each.partition(",")[0] for each in result.stdout.splitlines()]) == (0, expected)
 
 
 def test_what_follows_a_gate_is_found_by_the_routes():

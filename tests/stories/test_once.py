@@ -216,11 +216,14 @@ async def test_a_rate_limited_dispatch_waits_and_is_sent(world, fault):
 
 
 async def test_a_refused_dispatch_fails_the_run_and_the_approval_stands(world):
+    with_region = {".github/workflows/deploy.yml": "on: {workflow_dispatch: {inputs: {region: {}}}}\njobs: {}"}
+    world.repo.push(with_region)
     issue = await world.waiting(gated(inputs="{region: eu}"))
+    world.repo.push({".github/workflows/deploy.yml": "on: workflow_dispatch\njobs: {}"})
 
     await issue.say("/nax approve")
     assert "Unexpected inputs" in issue.notices[-1]
-    world.repo.push({".github/workflows/deploy.yml": "on: {workflow_dispatch: {inputs: {region: {}}}}\njobs: {}"})
+    world.repo.push(with_region)
     await issue.say("/nax retry")
 
     assert ([dispatch.inputs for dispatch in world.dispatches], len(issue.cards)) == ([{"region": "eu"}], 1)

@@ -10,6 +10,8 @@ from nax_app.core import limits
 from nax_app.core.flows import loading
 from nax_app.core.flows.loading import FlowLoader
 from nax_app.core.flows.repo_check import check_repo
+from nax_app.core.flows.start_check import StartCheck, copies_needed
+from nax_app.core.flows.workflows import WORKFLOWS_FOLDER
 from nax_app.core.state.values import FlowSnapshot
 from nax_app.text import reports
 
@@ -36,7 +38,10 @@ def load(root: Path, name: str) -> FlowSnapshot:
     """Return the flow with this name, or raise a `Refusal`."""
     with loading.refusing_invalid_files():
         loader = loader_at(root)
-        return loader.snapshot(loading.folder_named(name, loader.folders()))
+        source = loader.snapshot(loading.folder_named(name, loader.folders()))
+    # A local run only prints a dispatch, so it leaves out the same inputs but refuses nothing.
+    workflows = {copy: loader.files.read(f"{WORKFLOWS_FOLDER}/{copy[0]}") for copy in copies_needed(source.flow)}
+    return StartCheck(source, workflows).snapshot()
 
 
 def validate_folder(root: Path) -> None:

@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from nax_app.core.flows import loading, references, routes, starters
-from nax_app.core.flows.documents import Document, InvalidFile, Location, Problem, read_document
+from nax_app.core.flows.dispatch_inputs import Passed, misfits, passed_by
+from nax_app.core.flows.documents import Document, InvalidFile, Location, Problem, read_document, read_workflow_document
 from nax_app.core.flows.flow import SETTINGS_PATH, AgentStep, Flow, RepoSettings, WorkflowStep
 from nax_app.core.flows.loading import Files, FlowLoader
 from nax_app.core.flows.notify import Target
-from nax_app.core.flows.workflows import WORKFLOWS_FOLDER, Workflow, read_workflow
+from nax_app.core.flows.workflows import WORKFLOWS_FOLDER, Workflow, read_workflow, work_after_a_start
 from nax_app.core.spelling import closest
 
 
@@ -55,7 +56,21 @@ def check_repo(files: Files) -> RepoCheck:
             found.flows.append(flow)
             if not flow.disabled:
                 _Needs(files, settings, folder, read_document(path, content), found).check(flow)
+    found.warnings.update(_work_without_approval(files))
     return found
+
+
+def _work_without_approval(files: Files) -> Iterator[Problem]:
+    message = (
+        "`start` does not wait for the approval, so what follows it here runs at once. "
+        "If it needs approval, move it to a workflow that the flow dispatches."
+    )
+    for name, is_folder in files.entries(WORKFLOWS_FOLDER).items():
+        path = f"{WORKFLOWS_FOLDER}/{name}"
+        if not is_folder and name.endswith((".yml", ".yaml")):
+            with suppress(InvalidFile):  # a broken workflow is reported only if a flow needs it
+                document = read_workflow_document(path, files.read(path) or b"")
+                yield from (document.problem(at, message) for at in work_after_a_start(document))
 
 
 @dataclass(frozen=True)
@@ -94,7 +109,7 @@ class _Needs:
                 if isinstance(step, AgentStep):
                     self._check_agent_step(("steps", index), step)
                 elif isinstance(step, WorkflowStep):
-                    self._check_workflow_step(("steps", index), step, step.id in gated)
+                    self._check_workflow_step(("steps", index), flow, step, step.id in gated)
         first = next((index for index, step in enumerate(flow.steps) if isinstance(step, AgentStep)), None)
         if first is not None:
             self._check_agents_workflow(("steps", first))
@@ -120,10 +135,10 @@ class _Needs:
             advice = f"Add it with `nax-app init`, or set `workflow` in `{SETTINGS_PATH}`."
             self._report(at, f"Agent steps run in `{WORKFLOWS_FOLDER}/{name}`, which is missing. {advice}")
             return
-        for _, message in self._workflow(name).misfits({"ticket": "${ticket}"}):
+        for _, message in misfits(self._workflow(name), {"ticket": [Passed(any_of="text")]}):
             self._report(at, f"Agent steps are dispatched with `ticket` alone. {message}")
 
-    def _check_workflow_step(self, at: Location, step: WorkflowStep, is_gated: bool) -> None:
+    def _check_workflow_step(self, at: Location, flow: Flow, step: WorkflowStep, is_gated: bool) -> None:
         if is_gated and not (step.uses("run.sha") or step.uses("ticket")):
             message = (
                 f"`{step.id}` follows a gate and gets neither `${{run.sha}}` nor `${{ticket}}`, "
@@ -134,7 +149,7 @@ class _Needs:
             self._report((*at, "workflow"), absence)
             return
         workflow = self._workflow(step.workflow)
-        for inner, message in workflow.misfits(step.inputs):
+        for inner, message in misfits(workflow, passed_by(flow, step, {})):
             # GitHub reads the inputs from the workflow file on `ref`, which this check has not read.
             caveat = f" The copy on `{step.ref}` may differ." if step.ref else ""
             self._report((*at, *inner), message + caveat, for_sure=not step.ref)

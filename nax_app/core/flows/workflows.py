@@ -1,23 +1,41 @@
-"""What an Actions workflow takes, and whether a dispatch would fit it."""
+"""What an Actions workflow takes, and what its jobs appear to do."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from nax_app.core.flows.checks import Mistakes
-from nax_app.core.flows.documents import read_workflow_document
-from nax_app.core.spelling import closest, suggest
+from nax_app.core.flows.documents import Document, Location, read_workflow_document
 
 WORKFLOWS_FOLDER = ".github/workflows"
 
 _VERIFYING_COMMAND = re.compile(r"nax[-_]app\S*\s+verify\b|/api/v1/tickets/")
+_STARTING_COMMAND = re.compile(r"nax[-_]app\S*\s+start\b")
+_ONLY_PRINTS = re.compile(r"\s*(?:$|#|(?:echo|printf|cat|exit|else|fi|done|esac)\b(?!.*\|(?!\s*tee\b)))")
+_AFTER_A_FAILURE = re.compile(r"(?<![!\w])(?:failure|cancelled)\(\)")
 
 
 @dataclass(frozen=True)
 class Input:
-    is_needed: bool
-    options: list[str]  # of a `choice`
+    type: str
+    options: list[str] | None  # all that a `choice` or a `boolean` takes
+    is_required: bool
+    has_default: bool
+
+    @property
+    def is_needed(self) -> bool:
+        return self.is_required and not self.has_default
+
+    @property
+    def is_text(self) -> bool:
+        return self.options is None and self.type != "number"
+
+    @property
+    def is_left_out_when_empty(self) -> bool:
+        """An empty text would override the default, and it is no number, no boolean and seldom an option."""
+        if self.is_text or "" in (self.options or ()):
+            return self.has_default and not self.is_required
+        return not self.is_needed
 
 
 @dataclass(frozen=True)
@@ -27,29 +45,70 @@ class Workflow:
     seems_to_verify: bool
     can_get_a_token: bool
 
-    def misfits(self, passed: Mapping[str, str]) -> Mistakes:
-        """List the reasons why GitHub would refuse the dispatch, each with its location in the workflow step."""
-        if self.inputs is None:
-            yield ("workflow",), f"The App cannot start `{self.name}`. Add `workflow_dispatch` under its `on`."
-            return
-        for key, value in passed.items():
-            if key not in self.inputs:
-                meant = closest(key, self.inputs.keys() - passed.keys())
-                advice = f"Did you mean `{meant}`?" if meant else "Declare it under `on.workflow_dispatch.inputs`."
-                yield ("inputs", key), f"`{self.name}` has no input `{key}`. {advice}"
-            elif (options := self.inputs[key].options) and "${" not in value and value not in options:
-                yield ("inputs", key), f"`{self.name}` does not offer `{value}` for `{key}`. {suggest(value, options)}"
-        for key, declared in self.inputs.items():
-            if declared.is_needed and key not in passed:
-                advice = "Pass it, or give it a `default` there."
-                yield ("inputs",), f"`{self.name}` requires the input `{key}`, which it is not given. {advice}"
-
 
 def read_workflow(name: str, content: bytes) -> Workflow:
     """Parse a workflow, and raise `InvalidFile` for bad YAML. GitHub decides whether the rest is valid."""
     data = _mapping(read_workflow_document(f"{WORKFLOWS_FOLDER}/{name}", content).data)
     parts = [data, *_jobs_and_steps(data)]
     return Workflow(name, _inputs(data.get("on")), any(map(_verifies, parts)), any(map(_grants_a_token, parts)))
+
+
+def work_after_a_start(workflow: Document) -> Iterator[Location]:
+    """Find the steps and jobs that appear to count on `start` to wait for the approval, which it does not."""
+    jobs = {name: _mapping(job) for name, job in _mapping(_mapping(workflow.data).get("jobs")).items()}
+    for name, job in jobs.items():
+        steps = [_mapping(step) for step in _items(job.get("steps"))]
+        first = next((index for index, step in enumerate(steps) if _starts(step)), None)
+        if first is None:
+            continue
+        start = steps[first]
+        if _does_work(_commands_after_the_start(start)):
+            yield "jobs", name, "steps", first
+        for index, step in enumerate(steps[first + 1 :], first + 1):
+            if _follows(step, start) and _is_work(step, start):
+                yield "jobs", name, "steps", index
+                break
+        for other_name, other in jobs.items():
+            needs_it = name == other.get("needs") or name in _items(other.get("needs"))
+            later_steps = [_mapping(step) for step in _items(other.get("steps"))]
+            works = "uses" in other or any(_is_work(step, start) for step in later_steps)
+            if needs_it and works and _follows(other, start) and not any(map(_starts, later_steps)):
+                yield "jobs", other_name
+
+
+def _starts(step: dict[str, Any]) -> bool:
+    return {"start", "server"} <= _mapping(step.get("with")).keys() or bool(
+        _STARTING_COMMAND.search(str(step.get("run")))
+    )
+
+
+def _commands_after_the_start(step: dict[str, Any]) -> list[str]:
+    commands = _commands(step)
+    first = next((index for index, line in enumerate(commands) if _STARTING_COMMAND.search(line)), len(commands))
+    return commands[first + 1 :]
+
+
+def _commands(step: dict[str, Any]) -> list[str]:
+    return re.split(r"\n|&&", str(step.get("run") or "").replace("\\\n", " "))
+
+
+def _does_work(commands: list[str]) -> bool:
+    return not all(_ONLY_PRINTS.match(command) or _STARTING_COMMAND.search(command) for command in commands)
+
+
+def _follows(later: dict[str, Any], start: dict[str, Any]) -> bool:
+    """With a condition on each, the later one may be what runs when no approval is needed."""
+    is_alternative = start.get("if") and later.get("if") and start["if"] != later["if"]
+    return not is_alternative and not _AFTER_A_FAILURE.search(str(later.get("if")))
+
+
+def _is_work(step: dict[str, Any], start: dict[str, Any]) -> bool:
+    """A step that reads the start's outputs only tells people where to answer."""
+    if _starts(step) or f"steps.{start.get('id')}.outputs." in str(step):
+        return False
+    if action := step.get("uses"):
+        return not str(action).startswith(("actions/upload-artifact@", "actions/cache/save@"))
+    return _does_work(_commands(step))
 
 
 def _inputs(triggers: Any) -> dict[str, Input] | None:
@@ -60,9 +119,10 @@ def _inputs(triggers: Any) -> dict[str, Input] | None:
 
 
 def _input(declared: dict[str, Any]) -> Input:
-    options = _items(declared.get("options")) if declared.get("type") == "choice" else []
-    is_needed = str(declared.get("required")).lower() == "true" and declared.get("default") is None
-    return Input(is_needed, [str(option) for option in options])
+    kind = str(declared.get("type") or "string")
+    offered = [str(option or "") for option in _items(declared.get("options"))]
+    options = {"choice": offered or None, "boolean": ["true", "false"]}.get(kind)
+    return Input(kind, options, str(declared.get("required")).lower() == "true", bool(declared.get("default")))
 
 
 def _jobs_and_steps(workflow: dict[str, Any]) -> Iterator[dict[str, Any]]:

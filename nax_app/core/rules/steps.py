@@ -156,7 +156,9 @@ def _subject(run: Run, *content: Any) -> Subject:
 
 def _queue_workflow(run: Run, step: WorkflowStep, place: dict[str, Any]) -> None:
     ticket = run.id_of(Visit(**place))
-    inputs = {key: results.fill(template, run, ticket) for key, template in step.inputs.items()}
+    filled = {key: results.fill(template, run, ticket) for key, template in step.inputs.items()}
+    optional = run.source.left_out_when_empty.get(step.id, ())
+    inputs = {key: value for key, value in filled.items() if value or key not in optional}
     ref = step.ref or run.source.default_branch
     _add_job(run, Job(**place, workflow=step.workflow, ref=ref, sha=run.sha, inputs=inputs, claims=step.uses("ticket")))
 

@@ -103,6 +103,8 @@ class FlowSnapshot(Value):
     flow: Annotated[Flow, as_stored(Flow)]
     settings: Annotated[RepoSettings, as_stored(RepoSettings)]
     prompts: dict[str, str] = {}
+    # By workflow step, the inputs to leave out of the dispatch when nothing was given for them.
+    left_out_when_empty: dict[str, list[str]] = added({})
 
 
 class Pull(Model):

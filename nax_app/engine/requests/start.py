@@ -78,7 +78,7 @@ async def from_job(engine: Engine, job: JobIdentity, repository: Repository, req
     api, sender = engine.api(repo), Sender(job.actor, "job", engine.now())
     if refusal := policy.why_job_may_not_start(sender, await submit.facts_about_people(api, None, sender)):
         raise refusal
-    source, _ = await flow_loading.load(api, request.flow)
+    source, _ = await flow_loading.load(api, request.flow, request.inputs)
     event = f"job:{job.run.id}:{job.attempt}:{digest_of(request.model_dump_json().encode())}"
     run_id = lifecycle.run_id(source.flow.id, repo.id, event)
     if saved := await engine.db.read(runs.find, run_id):
