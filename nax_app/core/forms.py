@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from decimal import Decimal
 from itertools import islice
 from typing import Any
 
@@ -17,6 +18,20 @@ _RUN_ON = re.compile(r"(?<=[\s,;])([\w-]++)\s*+[:=]")
 _QUOTED = re.compile(r""""[^"]*"|'[^']*'|`[^`]*`""")
 _LINE = re.compile(r"(?:[-*] )?([\w-]+)\s*:\s*(.*)")
 _PAIR_START = re.compile(r"""(?:^|(?<=[\s,]))([\w-]+) ?= ?("[^"]*"|'[^']*')?""")
+_NUMBER = re.compile(r"(?:\+|(-))?([0-9]{1,18})?+(\.[0-9]{1,30})?(?<=[0-9])")
+_NOT_A_NUMBER = "It must be a number such as `12` or `0.5`, with no commas or units."
+
+
+class TypedFloat(float):
+    """A number that remembers its digits until the answer is stored."""
+
+    def __init__(self, digits: str) -> None:
+        self.digits = digits
+
+
+class _TypedInt(int):
+    def __init__(self, digits: str) -> None:
+        self.digits = digits
 
 
 def read(text: str, fields: list[FormField], trailer: str = "") -> dict[str, FieldValue]:
@@ -81,12 +96,10 @@ def convert(field: FormField, value: Any) -> FieldValue:
     match field.type, value:
         case "text", str():
             return value
-        case "number", str() if re.fullmatch(r"[+-]?[0-9]{1,18}(\.[0-9]{1,18})?", typed := plain(value).strip()):
-            return float(typed) if "." in typed else int(typed)
-        case "number", int() | float() if not isinstance(value, bool) and abs(value) < 10**18:
-            return value
+        case "number", str() | int() | float():
+            return _number(plain(value).strip() if isinstance(value, str) else digits_of(value))
         case "number", _:
-            raise ValueError("It must be a number such as `12` or `0.5`, with no commas or units.")
+            raise ValueError(_NOT_A_NUMBER)
         case "boolean", str() | bool() if (word := fold(str(value)).strip().rstrip(".")) in _YES + _NO:
             return word in _YES
         case "boolean", _:
@@ -100,6 +113,28 @@ def convert(field: FormField, value: Any) -> FieldValue:
                 return [option for option in field.options or () if option in chosen]
             raise ValueError("It names no option.")
     raise ValueError("It must be text.")
+
+
+def _number(typed: str) -> int | float:
+    if not (match := _NUMBER.fullmatch(typed)):
+        raise ValueError(_NOT_A_NUMBER)
+    sign, whole, fraction = match.groups("")
+    digits = f"{sign}{whole or 0}{fraction}"  # `+5` and `.5` are not numbers to a workflow's `fromJSON`
+    return TypedFloat(digits) if fraction else _TypedInt(digits)
+
+
+def digits_of(number: int | float) -> str:
+    """Return the number as it was typed if that is known, and without an exponent."""
+    text = number.digits if isinstance(number, TypedFloat | _TypedInt) else repr(number)
+    # A longer exponent is out of any field's range, and could expand to gigabytes.
+    return f"{Decimal(text):f}" if re.search(r"[0-9][eE][+-]?[0-9]{1,2}$", text) else text
+
+
+def digits_to_store(values: object) -> dict[str, str] | None:
+    """Return the typed digits of those values that JSON would write differently, such as `1.10`."""
+    items = values.items() if isinstance(values, dict) else ()
+    typed = {key: value for key, value in items if isinstance(value, TypedFloat | _TypedInt)}
+    return {key: value.digits for key, value in typed.items() if value.digits != repr(value)} or None
 
 
 def _is_blank(value: Any) -> bool:

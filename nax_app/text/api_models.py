@@ -62,6 +62,7 @@ class GivenResponse(Model):
     comment: str | None
     resolved_at: datetime
     value: FieldValue | dict[str, FieldValue]
+    digits: dict[str, str] = Field({}, description="As typed, for the numbers in `value` that JSON writes differently.")
     via: Via
 
 

@@ -174,7 +174,7 @@ def _deadline(ask: Ask) -> str | None:
 
 
 def _values(ask: Ask) -> str:
-    values = ask.artifact.values or {} if ask.artifact else {}
+    values = ask.artifact.values_as_typed if ask.artifact else {}
     return "\n".join(f"- {key}: {results.as_text(value)}" for key, value in values.items())
 
 

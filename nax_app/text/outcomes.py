@@ -45,7 +45,7 @@ def in_full(ask: Ask) -> str:
         "Status": artifact.status,
         "By": artifact.approved_by,
         "Selected option": artifact.selected_option,
-        **{f"- {key}": results.as_text(value) for key, value in (artifact.values or {}).items()},
+        **{f"- {key}": results.as_text(value) for key, value in artifact.values_as_typed.items()},
         "Note": results.passed_on_note(ask),
     }
     return "\n".join(f"{name}: {value}" for name, value in lines.items() if value)

@@ -93,6 +93,7 @@ class RunView:
                     comment=given.comment,
                     resolved_at=given.at,
                     value=given.value,
+                    digits=given.digits or {},
                     via=given.via,
                 )
                 for given in ask.responses

@@ -127,10 +127,13 @@ async def test_a_form_shows_errors_at_their_fields_and_keeps_what_was_typed(worl
     await expect(form.get_by_label("percent")).to_have_value("ten")
 
     await form.get_by_label("version").fill("2.0")
-    await form.get_by_label("percent").fill("12.5")
+    await form.get_by_label("percent").fill("12.50")
     await press(page, "Submit")
     values = {"version": "2.0", "percent": 12.5, "announce": False, "window": "later", "regions": ["eu", "asia"]}
     assert (await artifact_of(world, thread))["values"] == values
+    assert (await artifact_of(world, thread))["digits"] == {"percent": "12.50"}
+    await page.goto("/approvals?tab=answered")
+    await expect(page.locator(".responses")).to_contain_text("12.50")
 
 
 async def test_an_agents_question(world, visit):

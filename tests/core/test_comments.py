@@ -13,6 +13,7 @@ from nax_app.core.flows.approval import Approval
 from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.rules import answers
 from nax_app.core.rules.events import ACTION_OF_VERB, Answer
+from nax_app.core.state.results import as_text
 from nax_app.core.state.visits import Ask, Question, Subject
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
@@ -411,6 +412,25 @@ def test_an_option_matches_however_its_accents_are_typed():
 
     assert given.value == {"select": "Zürich", "multiselect": ["Zürich"]}
     assert answers.understand(Answer("select", typed), ask_for(mode="choose", options=options)) == chose("Zürich")
+
+
+@pytest.mark.parametrize(
+    ("given", "digits"),
+    [
+        *((same, same) for same in ("0.00005", "1.10", "2.0", "007", "-3", "123456789012345678.000000000000000001")),
+        *((".5", "0.5"), ("-.50", "-0.50"), ("+5", "5"), ("１．５０", "1.50"), (5e-05, "0.00005"), (12, "12")),
+    ],
+)
+def test_a_number_keeps_its_digits(given, digits):
+    number = answers.understand(Answer("submit", {"version": "2", "replicas": given}), FORM).value["replicas"]
+    assert (as_text(number), number) == (digits, float(digits))
+
+
+@pytest.mark.parametrize("given", [".", "-", "1.2.3", "1e3", "1_000", "1" * 19, 1e18, 1e-300, float("inf"), [1]])
+def test_what_is_not_a_number(given):
+    with pytest.raises(Refusal) as caught:
+        answers.understand(Answer("submit", {"version": "2", "replicas": given}), FORM)
+    assert "must be a number" in caught.value.details["problems"]["replicas"]
 
 
 def test_a_form_reports_every_mistake_at_once():

@@ -1,6 +1,7 @@
 """Every kind of decision, by comment, and where each answer leads."""
 
 import pytest
+from rest import Caller
 from world import gated
 
 FORM = gated(
@@ -55,6 +56,28 @@ async def test_a_form_is_copied_from_the_card_and_all_its_errors_come_in_one_rep
         "regions": ["eu", "us"],
     }
     assert world.dispatches[0].inputs == {"choice": "staging 2 eu,us"}
+
+
+@pytest.mark.parametrize("surface", ["comment", "api"])
+async def test_numbers_reach_the_workflow_with_the_digits_that_were_typed(world, surface):
+    fields = "[{key: rate, type: number}, {key: price, type: number}, {key: share, type: number, default: 0.50}]"
+    inputs = '{choice: "${steps.gate.values.rate} ${steps.gate.values.price} ${steps.gate.values.share}"}'
+    issue = await world.waiting(gated(f"{{mode: input, fields: {fields}}}", inputs))
+    mia = Caller(world, "mia")
+    [step] = await mia.ids()
+
+    if surface == "comment":
+        await issue.say("/nax submit rate=0.00005 price=1.10")
+    else:
+        body = b'{"action": "submit", "value": {"rate": 5e-05, "price": 1.10}}'
+        await mia("POST", f"/human-steps/{step}/respond", body)
+
+    digits = {"rate": "0.00005", "price": "1.10", "share": "0.50"}
+    [artifact] = issue.artifacts()
+    assert world.dispatches[0].inputs == {"choice": "0.00005 1.10 0.50"}
+    assert (artifact["values"], artifact["digits"]) == ({"rate": 0.00005, "price": 1.1, "share": 0.5}, digits)
+    assert "price: 1.10" in issue.card
+    assert (await mia.step(step))["responses"][0]["digits"] == digits
 
 
 async def test_a_review_passes_its_note_on(world):

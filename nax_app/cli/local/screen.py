@@ -58,6 +58,6 @@ def show_replies(run: Run, ask: Ask) -> None:
 
 
 def _decision(ask: Ask) -> str:
-    values = (ask.artifact.values if ask.artifact else None) or {}
+    values = ask.artifact.values_as_typed if ask.artifact else {}
     lines = (f"{key}: {results.as_text(value)}" for key, value in values.items())
     return "\n".join([local.outcome_of(ask), *lines, results.passed_on_note(ask) or ""])

@@ -58,7 +58,7 @@ def status_text(step: api.HumanStep) -> str:
 def response(given: api.GivenResponse) -> str:
     value = given.value
     if isinstance(value, dict):
-        value = [f"{key}={as_text(item)}" for key, item in value.items()]
+        value = [f"{key}={as_text(item)}" for key, item in (value | given.digits).items()]
     said = " ".join(filter(None, (given.by_name, _GIVEN[given.action], as_text(value))))
     return f"{said}: {given.comment}" if given.comment else said
 

@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from nax_app.core.flows.approval import PAUSE, STOP
+from nax_app.core.forms import digits_to_store
 from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.rules import answers, policy, steps, timers
 from nax_app.core.rules.events import Answer, Delegate, Facts, Respond, Sender
@@ -34,7 +35,8 @@ def respond(run: Run, event: Respond, facts: Facts, now: datetime) -> Refusal | 
         case "select":
             _choose(run, ask, sender, answer, now)
         case "submit":
-            steps.close_ask(run, ask, "approved", now, sender, comment=answer.note, values=answer.value)
+            digits = digits_to_store(answer.value)
+            steps.close_ask(run, ask, "approved", now, sender, comment=answer.note, values=answer.value, digits=digits)
             steps.leave(run, ask, now, "passed", sender)
         case "answer":
             steps.close_ask(run, ask, "approved", now, sender, comment=answer.note)
@@ -124,6 +126,7 @@ def response_from(sender: Sender, answer: Answer) -> Response:
         url=sender.url,
         comment=answer.note,
         value=answer.value,
+        digits=digits_to_store(answer.value),
     )
 
 

@@ -4,7 +4,7 @@ import json
 
 from nax_app.core.flows.flow import HumanStep, Step
 from nax_app.core.flows.references import mistakes, substitute
-from nax_app.core.forms import FieldValue
+from nax_app.core.forms import FieldValue, digits_of
 from nax_app.core.state.run import Run
 from nax_app.core.state.values import Shown
 from nax_app.core.state.visits import Artifact, Ask, Job
@@ -123,6 +123,8 @@ def _title(template: str, run: Run) -> str:
 def as_text(value: FieldValue) -> str:
     if isinstance(value, list):
         return ",".join(value)
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return digits_of(value)
     return value or "" if value is None or isinstance(value, str) else json.dumps(value)
 
 
@@ -153,4 +155,4 @@ def _from_decision(name: str, ask: Ask | None, path: list[str]) -> str:
             return as_text(ask.artifact.approved_by)
         case ["comment"]:
             return as_text(passed_on_note(ask))
-    return as_text((ask.artifact.values or {}).get(path[-1]))
+    return as_text(ask.artifact.values_as_typed.get(path[-1]))

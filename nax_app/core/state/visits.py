@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from nax_app.core.flows.approval import Approval
 from nax_app.core.forms import FieldValue
-from nax_app.core.model import Model, Value, as_stored
+from nax_app.core.model import Model, Value, added, as_stored
 from nax_app.core.state.values import Person, Shown, Text, Via
 
 # The version of `human.json`. Workflows and auditors read that file, so it changes more rarely than the record does.
@@ -32,6 +32,7 @@ class Response(Value):
     url: str | None = None
     comment: str | None = None
     value: FieldValue | dict[str, FieldValue] = None
+    digits: dict[str, str] | None = added()
 
     @property
     def person(self) -> Person:
@@ -50,8 +51,13 @@ class Artifact(Value):
     comment: str | None = None
     selected_option: str | None = None
     values: dict[str, FieldValue] | None = None
+    digits: dict[str, str] | None = added()  # as typed, for the numbers in `values` that JSON writes differently
     subject: Subject
     responses: list[Response] = []
+
+    @property
+    def values_as_typed(self) -> dict[str, FieldValue]:
+        return {**(self.values or {}), **(self.digits or {})}
 
 
 class Card(Value):

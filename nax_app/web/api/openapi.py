@@ -58,7 +58,8 @@ class Api:
             async def handle(request: web.Request) -> web.Response:
                 arguments = {"caller": await self._authenticate(request)} if self._authenticate else {}
                 if body:
-                    arguments["body"] = await read_body(request.clone(client_max_size=body_bytes), body)
+                    request = request.clone(client_max_size=body_bytes)
+                    arguments["body"] = await read_body(request, body)
                 if query:
                     arguments["query"] = read_query(request, query)
                 answer = await endpoint(request, **arguments)

@@ -1,9 +1,11 @@
 """The REST API for people: what waits, answering it, and the command line's sign-in."""
 
+import json
 from datetime import timedelta
 
 from aiohttp import web
 
+from nax_app.core.forms import TypedFloat
 from nax_app.engine.requests.accounts import SESSION_PREFIX
 from nax_app.engine.requests.inbox import Inbox
 from nax_app.github.users import Grant
@@ -38,6 +40,8 @@ async def get_step(request: web.Request, caller: Inbox) -> models.OneStep:
 @api.on("POST", "/human-steps/{id}/respond")
 async def respond(request: web.Request, caller: Inbox, body: models.StepResponse) -> models.OneAccepted:
     """Answer a step. It stays PENDING until its quorum is met."""
+    if isinstance(body.value, dict):  # pydantic has read `1.10` as a float, which forgets its digits
+        body.value = json.loads(await request.read(), parse_float=TypedFloat)["value"]
     return models.OneAccepted(data=await caller.respond(request.match_info["id"], body))
 
 
