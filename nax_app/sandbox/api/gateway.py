@@ -86,14 +86,15 @@ class Gateway:
         route, args = routes.find(http.method, http.rel_url.raw_path.removeprefix(prefix))
         body = _parse(raw_body) if prefix else None
         call = Call(self._github, http, raw_body, {} if body is None else body, args)
+        is_query = isinstance(body, dict) and str(body.get("query")).lstrip().startswith("query")  # GraphQL's reads
         request = Request(
             method=http.method,
             path=http.path.removeprefix(prefix),
             query=dict(http.query),
             at=time.monotonic(),
             is_api=bool(prefix),
-            is_write=route.is_write if route else http.method != "GET",
-            creates_content=bool(route and route.creates_content),
+            is_write=not is_query and (route.is_write if route else http.method != "GET"),
+            creates_content=not is_query and bool(route and route.creates_content),
             body=None if body is _MALFORMED else body,
             installation_id=self._installation_id(call),
         )

@@ -11,6 +11,7 @@ from nax_app.sandbox.api.git_data import RULE_VIOLATION, check_content, query_tr
 from nax_app.sandbox.api.routing import Routes
 from nax_app.sandbox.model.git import is_legal_path
 from nax_app.sandbox.model.repos import WORKFLOWS_FOLDER, Repo
+from nax_app.sandbox.shapes.basics import node_id, timestamp
 
 routes = Routes()
 
@@ -93,7 +94,19 @@ def _create_commit(call: Call, variables: object) -> dict[str, Any]:
     return {"commit": {"oid": sha, "url": f"{repo.html_url}/commit/{sha}"}}
 
 
+def _comment_node(call: Call, variables: object) -> dict[str, Any]:
+    wanted = required(variables, "id", str)
+    comments = (
+        comment for repo in call.github.repos.values() if call.token.reaches(repo) for comment in repo.comments.values()
+    )
+    for comment in comments:
+        if node_id("IC", comment.id) == wanted:
+            return {"lastEditedAt": timestamp(comment.last_edited_at)}
+    raise GraphQLError("NOT_FOUND", f"Could not resolve to a node with the global id of '{wanted}'")
+
+
 _OPERATIONS = {
+    "node": _comment_node,
     "createCommitOnBranch": _create_commit,
     "organization": projects.find,
     "addProjectV2ItemById": projects.add_item,

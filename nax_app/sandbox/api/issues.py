@@ -133,6 +133,11 @@ def update_issue(call: Call) -> web.Response:
 # Comments
 
 
+@routes.on("GET", "{repo}/issues/{number#}/events", *EITHER)
+def list_events(call: Call) -> web.Response:
+    return call.page(_issue(call).history, lambda entry: shapes.history_entry(call.repo, entry))
+
+
 def _comment_page(call: Call, comments: Iterable[Comment]) -> web.Response:
     now = call.github.clock.epoch()
     visible = [comment for comment in _updated_since(call, comments) if comment.visible_at <= now]

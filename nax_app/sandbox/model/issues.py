@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,7 @@ from nax_app.sandbox.model.accounts import SOMEONE, User
 from nax_app.sandbox.model.git import Changes
 
 if TYPE_CHECKING:
-    from nax_app.sandbox.model.repos import Repo
+    from nax_app.sandbox.model.repos import Label, Repo
 
 MAX_ASSIGNEES = 10
 
@@ -23,6 +24,7 @@ class Comment:
         self.body = body
         self.user = user
         self.created_at = self.updated_at = github.clock.stamp()
+        self.last_edited_at: datetime | None = None
         self.visible_at = github.visible_at()
 
     def __repr__(self) -> str:
@@ -36,6 +38,7 @@ class Comment:
         if body != self.body:
             changes = {"body": {"from": self.body}}
             self.body, self.updated_at = body, self.issue.repo.github.clock.stamp()
+            self.last_edited_at = self.updated_at
             self.announce("edited", by or self.user, changes=changes)
 
     def delete(self, by: str | User | None = None) -> None:
@@ -53,6 +56,15 @@ class Comment:
         )
 
 
+@dataclass(frozen=True)
+class HistoryEntry:
+    id: int
+    event: str
+    actor: User
+    created_at: datetime
+    label: Label | None
+
+
 class Issue:
     def __init__(self, repo: Repo, title: str, body: str, user: User) -> None:
         self.repo = repo
@@ -65,6 +77,7 @@ class Issue:
         self.state_reason: str | None = None
         self.locked = False
         self.comments: list[Comment] = []
+        self.history: list[HistoryEntry] = []
         self.labels: set[str] = set()
         self.assignees: set[str] = set()
         self.created_at = self.updated_at = repo.github.clock.stamp()
@@ -93,6 +106,10 @@ class Issue:
         self.touch()
         self.repo.announce("issues", action, by, lambda: {**details, "issue": shapes.issue(self)})
 
+    def _log(self, event: str, by: str | User, label: Label | None = None) -> None:
+        github = self.repo.github
+        self.history.append(HistoryEntry(github.next_large_id(), event, github.user(by), github.clock.stamp(), label))
+
     def comment(self, body: str, by: str | User = SOMEONE) -> Comment:
         comment = Comment(self, body, self.repo.github.user(by))
         self.comments.append(comment)
@@ -113,12 +130,14 @@ class Issue:
         label = self.repo.label(name)
         if label.name not in self.labels:
             self.labels.add(label.name)
+            self._log("labeled", by, label)
             self.announce("labeled", by, label=shapes.label(self.repo, label))
 
     def remove_label(self, name: str, by: str | User = SOMEONE) -> None:
         label = self.repo.find_label(name)
         if label and label.name in self.labels:
             self.labels.remove(label.name)
+            self._log("unlabeled", by, label)
             self.announce("unlabeled", by, label=shapes.label(self.repo, label))
 
     def can_be_assigned(self, user: User) -> bool:
@@ -146,12 +165,14 @@ class Issue:
         if self.state == "open":
             self.state, self.state_reason = "closed", reason
             self.closed_at, self.closed_by = self.repo.github.clock.stamp(), self.repo.github.user(by)
+            self._log("closed", by)
             self.announce("closed", by)
 
     def reopen(self, by: str | User = SOMEONE) -> None:
         if self.state == "closed":
             self.state, self.state_reason = "open", "reopened"
             self.closed_at = self.closed_by = None
+            self._log("reopened", by)
             self.announce("reopened", by)
 
     def lock(self, by: str | User = SOMEONE) -> None:

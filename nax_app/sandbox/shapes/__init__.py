@@ -3,7 +3,7 @@
 from nax_app.sandbox.shapes.accounts import app, authorization, installation, organization, profile, team, user
 from nax_app.sandbox.shapes.actions import workflow, workflow_run
 from nax_app.sandbox.shapes.basics import Json, node_id, timestamp
-from nax_app.sandbox.shapes.issues import comment, issue, label, pull
+from nax_app.sandbox.shapes.issues import comment, history_entry, issue, label, pull
 from nax_app.sandbox.shapes.repos import git_commit, git_ref, repo, repo_summary
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "comment",
     "git_commit",
     "git_ref",
+    "history_entry",
     "installation",
     "issue",
     "label",

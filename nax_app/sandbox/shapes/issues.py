@@ -9,7 +9,7 @@ from nax_app.sandbox.shapes.repos import repo
 
 if TYPE_CHECKING:
     from nax_app.sandbox.model.accounts import User
-    from nax_app.sandbox.model.issues import Comment, Issue, Pull
+    from nax_app.sandbox.model.issues import Comment, HistoryEntry, Issue, Pull
     from nax_app.sandbox.model.repos import Label, Repo
 
 _ISSUE_LINKS = {"comments": "comments", "events": "events", "labels": "labels{/name}", "timeline": "timeline"}
@@ -57,6 +57,21 @@ def comment(said: Comment) -> Json:
         "issue_url": said.issue.api_url,
         "reactions": _reactions(url),
         "performed_via_github_app": _written_through(said.user),
+    }
+
+
+def history_entry(repository: Repo, entry: HistoryEntry) -> Json:
+    return {
+        "id": entry.id,
+        "node_id": node_id("IE", entry.id),
+        "url": f"{repository.api_url}/issues/events/{entry.id}",
+        "actor": user(entry.actor),
+        "event": entry.event,
+        "commit_id": None,
+        "commit_url": None,
+        "created_at": timestamp(entry.created_at),
+        "performed_via_github_app": _written_through(entry.actor),
+        **({"label": {"name": entry.label.name, "color": entry.label.color}} if entry.label else {}),
     }
 
 
