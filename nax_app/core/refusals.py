@@ -42,6 +42,7 @@ class Reason(StrEnum):
     RUN_FINISHED = auto()
     RUN_FAILED = auto()
     NOT_FAILED = auto()
+    FAILED_AGAIN = auto()
     NOT_WAITING = auto()
     ALREADY_RESOLVED = auto()
     ALREADY_VOTED = auto()

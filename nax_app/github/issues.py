@@ -4,8 +4,10 @@ from datetime import datetime
 from typing import Any
 
 from nax_app.github.errors import Rejected
-from nax_app.github.payloads import Comment, Issue, IssueWithMarks, PullRequest
-from nax_app.github.repo import RepoClient
+from nax_app.github.payloads import Comment, Issue, IssueHistoryEntry, IssueWithMarks, PullRequest
+from nax_app.github.repo import GraphQLError, RepoClient
+
+_LAST_EDIT = "query($id: ID!) { node(id: $id) { ... on IssueComment { lastEditedAt } } }"
 
 
 async def find(api: RepoClient, number: int) -> IssueWithMarks | None:
@@ -50,6 +52,22 @@ async def comments(api: RepoClient, number: int, since: datetime | None = None) 
 async def comment(api: RepoClient, comment_id: int) -> Comment | None:
     reply = await api.find("/issues/comments/{id}", id=comment_id)
     return Comment.model_validate(reply.json()) if reply else None
+
+
+async def is_unedited(api: RepoClient, comment: Comment) -> bool:
+    """Ask GraphQL, because `updated_at` is in whole seconds and so hides an edit in the comment's first second."""
+    try:
+        node = (await api.graphql(_LAST_EDIT, lambda _: {"id": comment.node_id}))["node"]
+    except GraphQLError as error:
+        if error.type == "NOT_FOUND":
+            return False
+        raise
+    return node is not None and node["lastEditedAt"] is None
+
+
+async def history(api: RepoClient, number: int) -> list[IssueHistoryEntry]:
+    pages = api.pages("/issues/{number}/events?per_page=100", number=number)
+    return [IssueHistoryEntry.model_validate(entry) async for page in pages for entry in page]
 
 
 async def add_comment(api: RepoClient, number: int, body: str, send_by: datetime) -> Comment:

@@ -45,7 +45,11 @@ class Label(BaseModel):
 
 
 class Marker(BaseModel):
-    """An object whose presence is all that matters."""
+    """Any JSON object."""
+
+
+class PullOfIssue(BaseModel):
+    merged_at: AwareDatetime | None = None
 
 
 class Issue(BaseModel):
@@ -54,10 +58,11 @@ class Issue(BaseModel):
     body: str | None = None
     user: User | None = None
     state: str = "open"
+    locked: bool = False
     comments: int = 0
     updated_at: AwareDatetime
     closed_at: AwareDatetime | None = None
-    pull_request: Marker | None = None
+    pull_request: PullOfIssue | None = None
 
     @property
     def is_pull(self) -> bool:
@@ -77,7 +82,12 @@ class Head(BaseModel):
 
 class PullRequest(Issue):
     head: Head
+    base: Head
     merged: bool | None = None
+
+    @property
+    def closed_unmerged_at(self) -> datetime | None:
+        return self.closed_at if self.state == "closed" and not self.merged else None
 
     def is_from_fork_of(self, repo_id: int) -> bool:
         return self.head.repo is None or self.head.repo.id != repo_id
@@ -85,12 +95,21 @@ class PullRequest(Issue):
 
 class Comment(BaseModel):
     id: int
+    node_id: str = ""
     body: str = ""
     user: User | None = None
     html_url: str
     author_association: str = "NONE"
     created_at: AwareDatetime
     updated_at: AwareDatetime
+
+
+class IssueHistoryEntry(BaseModel):
+    id: int
+    event: str
+    actor: User | None = None
+    label: Label | None = None
+    created_at: AwareDatetime
 
 
 class WorkflowRun(BaseModel):

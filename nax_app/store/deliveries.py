@@ -61,8 +61,8 @@ def count_error(conn: Connection, guid: str) -> None:
     conn.execute(update(deliveries).where(deliveries.c.guid == guid).values(errors=deliveries.c.errors + 1))
 
 
-def has_receipt(conn: Connection, name: str) -> bool:
-    return conn.execute(select(receipts).where(receipts.c.name == name)).first() is not None
+def with_receipts(conn: Connection, names: list[str]) -> set[str]:
+    return set(conn.scalars(select(receipts.c.name).where(receipts.c.name.in_(names))))
 
 
 def add_receipt(conn: Connection, name: str) -> bool:

@@ -145,6 +145,7 @@ class RunDetail(RunSummary):
     started_at: datetime
     sha: str
     failure: str | None
+    failure_id: str | None = Field(None, description="Send it with a retry, so that only this failure is retried.")
     pull_request_url: str | None
     record_url: str
     timeline: list[Visit]
@@ -214,6 +215,12 @@ class StopRequest(Model):
     model_config = ConfigDict(extra="forbid")
 
     comment: str | None = None
+
+
+class RetryRequest(Model):
+    failure_id: str | None = Field(
+        None, description="The run's `failureId`. If the run has failed again, that is a 409."
+    )
 
 
 class Accepted(Model):

@@ -15,7 +15,19 @@ from nax_app.text.links import Links
 from nax_app.text.markdown import clip, code, fenced, inline, mentions, paragraphs, printable, quote
 
 WORTH_A_NOTICE = frozenset(
-    ("failed", "completed", "cancelled", "job-ended", "published", "reminded", "overdue", "escalated", "decided")
+    (
+        "failed",
+        "completed",
+        "cancelled",
+        "job-ended",
+        "published",
+        "reminded",
+        "overdue",
+        "escalated",
+        "decided",
+        "stopped",
+        "superseded",
+    )
 )
 
 
@@ -41,6 +53,13 @@ def for_entry(run: Run, entry: Entry, texts: Mapping[str, str], links: Links) ->
             return outcomes.where_it_stands(run, links)
         case "cancelled", _:
             return f"{outcomes.where_it_stands(run, links)} {inline(entry.detail or '')}"
+        case "stopped", _ if entry.via not in ("comment", "label") and not _ended_at_an_ask(run, entry):
+            return outcomes.who_stopped(run)  # a comment or label gets the same words as its reply
+        case "superseded", _:
+            newer = code(entry.detail or "")
+            return f"A newer run, {newer}, has the same key. This run finishes its current step and goes no further."
+        case "job-ended", Job(conclusion=str(), outcome="succeeded" | "failed"):
+            return outcomes.ended_despite_cancel(run, visit)
         case "job-ended", Job() if shown := results_to_post(run, entry):
             return cards.long_texts(run, shown, texts, links, cards.ROOM)
         case "published", Job() if run.pull:
@@ -48,6 +67,15 @@ def for_entry(run: Run, entry: Entry, texts: Mapping[str, str], links: Links) ->
         case _, Ask():
             return _about_the_wait(run, entry, visit, links)
     return None
+
+
+def _ended_at_an_ask(run: Run, entry: Entry) -> bool:
+    """Return whether the card shows the stop. A route to `stop` has no person, and needs no notice either."""
+    return entry.by is None or (isinstance(last := run.current_visit, Ask) and last.closed_at == entry.at)
+
+
+def card_refused(githubs_reason: str) -> str:
+    return f"GitHub would not take the card: {githubs_reason}\nUnlock the issue if it is locked, and then retry."
 
 
 def _about_the_wait(run: Run, entry: Entry, ask: Ask, links: Links) -> str | None:

@@ -3,7 +3,7 @@
 from nax_app.core.flows.flow import AgentStep
 from nax_app.core.state import results
 from nax_app.core.state.run import Run, Status
-from nax_app.core.state.visits import Ask, Response
+from nax_app.core.state.visits import Ask, Job, Response
 from nax_app.text.links import Links
 from nax_app.text.markdown import code, inline, listed, paragraphs, quote
 from nax_app.text.usage import ON_GITHUB
@@ -53,6 +53,29 @@ def in_full(ask: Ask) -> str:
 
 def progress(ask: Ask) -> str:
     return f"{len(ask.votes)} of {ask.approval.votes_needed}"
+
+
+def who_stopped(run: Run) -> str:
+    """Say who stopped a run that had no card to show it, why, and what becomes of its job."""
+    entry = next(entry for entry in run.log if entry.what == "stopped")
+    by = (inline(entry.by.login) if entry.via == "operator" else f"@{entry.by.login}") if entry.by else "the App"
+    job = run.jobs[-1] if run.jobs else None
+    cancelling = (
+        job and job.outcome == "cancelled" and job.may_have_started and f" {_job_name(job)} is being cancelled."
+    )
+    said = f"**{inline(run.flow.name)}** was stopped by {by}.{cancelling or ''}"
+    return paragraphs(said, quote(entry.detail, 2000) if entry.detail else None)
+
+
+def ended_despite_cancel(run: Run, job: Job) -> str:
+    return (
+        f"**{inline(run.flow.name)}** was {run.ending}, but {_job_name(job)} was not cancelled in time. "
+        f"It ended with {code(job.conclusion or '')}."
+    )
+
+
+def _job_name(job: Job) -> str:
+    return f"[{code(job.workflow)}]({job.actions_run.url})" if job.actions_run else code(job.workflow)
 
 
 def where_it_stands(run: Run, links: Links) -> str:

@@ -32,6 +32,8 @@ def explain(refusal: Refusal, spell: Spelling = ON_GITHUB) -> str:
             return _about_the_person(refusal, spell)
         case reason if reason in _ABOUT_THE_START:
             return _about_the_start(refusal, spell)
+        case Reason.SUPERSEDED | Reason.SUBJECT_CHANGED if any(details.values()):
+            return _no_longer_current(refusal)
         case Reason.ALREADY_RESOLVED:
             since = f" The run has since failed. {spell.retry_or_stop}" if details.get("failed") else ""
             return _already_resolved(details["ask"]) + since
@@ -75,6 +77,7 @@ def _without_details(spell: Spelling) -> dict[Reason, str]:
         Reason.NOT_FAILED: (
             f"The run has not failed, so there is nothing to retry. {spell('status')} shows where it is."
         ),
+        Reason.FAILED_AGAIN: "The run was retried and has failed again since. Read the new failure before you retry.",
         Reason.NOT_WAITING: f"The run is not waiting for a person. {spell('status')} shows where it is.",
         Reason.ALREADY_VOTED: "Your approval is already counted. Someone else has to give the next one.",
         Reason.TOO_EARLY: "That was sent before the card appeared, so it does not count. Read the card, then answer.",
@@ -218,6 +221,17 @@ def _about_the_person(refusal: Refusal, spell: Spelling) -> str:
     if not details["login"]:
         return f"Name one person: {spell('delegate @user')}."
     return f"Your seat cannot go to {code(details['login'])}. {details['why']}"
+
+
+def _no_longer_current(refusal: Refusal) -> str:
+    if refusal.reason == Reason.SUBJECT_CHANGED:
+        return f"That answer does not count, and the run was cancelled. {refusal.details['ended']}"
+    newer = refusal.details["newer"]
+    state = "has started a step that this one would repeat" if newer.finished else "has not ended"
+    return (
+        f"A later job has already started {code(newer.id)} with the same key, and that run {state}. "
+        "Go on with that run, or start the workflow again."
+    )
 
 
 def _already_resolved(ask: Ask) -> str:

@@ -31,6 +31,8 @@ def for_decision(decision: Decision, links: Links) -> str | None:
     if decided := happened.get("decided"):
         ask = next(ask for ask in run.asks if ask.number == decided.visit)
         return " ".join(filter(None, (f"{outcomes.verdict(ask)}.", now_what)))
+    if "stopped" in happened:
+        return outcomes.who_stopped(run)
     ask_now = run.open_ask
     if ask_now and "voted" in happened:
         dropped = [code(entry.by.login) for entry in decision.entries if entry.what == "vote-dropped" and entry.by]

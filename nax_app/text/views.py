@@ -114,6 +114,7 @@ class RunView:
             started_at=run.origin.at,
             sha=run.sha,
             failure=failure.cause if failure else None,
+            failure_id=run.failure_id,
             pull_request_url=self.links.pull(run.pull.number) if run.pull else None,
             record_url=self.links.recorded(run, record.RUN_FILE),
             timeline=[

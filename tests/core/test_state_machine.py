@@ -8,7 +8,7 @@ from itertools import permutations
 import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
 
 from nax_app.core.commands import parse
 from nax_app.core.flows.loading import load_flow, load_settings
@@ -89,6 +89,7 @@ class History(RuleBasedStateMachine):
         self.roles, self.members = dict(ROLES), {"mia", "raj", "lee"}
         self.head, self.pushes = "sha-0", 0
         self.sent, self.branch = [], {}
+        self.failures_seen, self.superseded_at, self.pull_closed_at = [], None, None
         # By ask number:
         self.cards, self.edited, self.voters, self.givers, self.ticks, self.artifacts = (
             {},
@@ -156,6 +157,32 @@ class History(RuleBasedStateMachine):
     def someone_steers_the_run(self, who, act):
         self.send(act(self.sender(who)))
 
+    @rule(back=st.integers(1, 2), via=st.sampled_from(["api", "comment"]))
+    def someone_retries_a_failure_that_they_saw(self, back, via):
+        self.job_goes_on("failure")
+        if self.run.failure_id not in (None, *(seen for seen, _ in self.failures_seen)):
+            self.failures_seen.append((self.run.failure_id, self.sender("mia", via)))
+        for seen, sender in self.failures_seen[-back:]:
+            was_current = seen == self.run.failure_id
+            refused = self.send(events.Retry(sender, seen if sender.via == "api" else None)).refusal
+            assert refused or was_current
+
+    @rule(conclusion=st.sampled_from(["success", "cancelled"]), act=st.sampled_from(["stop", "supersede"]))
+    def the_run_is_ended_during_a_deploy(self, conclusion, act):
+        job = self.run.open_job
+        if not (job and job.step_id == "deploy" and self.run.status == Status.RUNNING):
+            return
+        ticket = self.run.id_of(job)
+        self.commit(accepted=True)
+        self.send(events.Sending(ticket))
+        self.send(events.Dispatched(ticket, ActionsRun(id=job.number, url="url")))
+        self.send(stop(self.sender("starter", "operator")) if act == "stop" else events.Superseded("ship-2"))
+        self.superseded_at = len(self.run.visits) if act == "supersede" else None
+        self.send(events.JobEnded(ticket, job.number, conclusion))
+        assert (self.run.visits[job.number - 1].outcome == "succeeded") == (conclusion == "success")
+        assert self.run.finished or conclusion != "success"
+        self.reached[act] += 1
+
     @rule(who=logins, role=st.sampled_from(Role), member=st.booleans(), a_voter=st.booleans())
     def access_changes(self, who, role, member, a_voter):
         if a_voter and (ask := self.run.open_ask) and ask.votes:
@@ -177,7 +204,22 @@ class History(RuleBasedStateMachine):
         self.pushes += 1
         self.head = f"sha-{self.pushes}"
         if delivered:
-            self.send(events.HeadMoved(1, self.head))
+            self.send(events.PullChanged(1, self.head))
+
+    @precondition(lambda self: len(self.run.visits) > 2)  # it cuts a history short
+    @rule(delivered=st.booleans())
+    def the_pull_request_is_closed(self, delivered):
+        self.now += timedelta(seconds=1)
+        self.pull_closed_at = self.now
+        if delivered:
+            self.send(events.PullChanged(1, self.head, self.now))
+
+    @rule()
+    def github_refuses_the_card(self):
+        if (ask := self.run.open_ask) and not ask.card:
+            self.send(events.CardRefused(self.run.id_of(ask), "The issue is locked."))
+            assert self.run.status == Status.FAILED
+            self.send(events.Retry(self.sender("mia", "operator")))
 
     @rule(delivered=st.booleans())
     def someone_edits_the_card(self, delivered):
@@ -277,7 +319,9 @@ class History(RuleBasedStateMachine):
             PEOPLE[login].id: Access(role, frozenset({TEAM} if login in self.members else ()))
             for login, role in self.roles.items()
         }
-        facts = events.Facts(access, self.head, card_intact=not (ask and ask.number in self.edited))
+        facts = events.Facts(
+            access, self.head, self.pull_closed_at, card_intact=not (ask and ask.number in self.edited)
+        )
         stored = before.model_dump_json()
 
         decision = machine.decide(before, event, facts, self.now)
@@ -302,7 +346,7 @@ class History(RuleBasedStateMachine):
             assert giver not in givers
             assert giver not in self.voters.get(ask.number, ())
             givers[event.taker.login] = giver
-        elif isinstance(event, events.Respond):
+        elif isinstance(event, events.Respond) and not events.is_stop(event):
             if event.ask_id:
                 assert event.ask_id == self.run.id_of(ask)
             elif event.sender.via == "comment":
@@ -329,6 +373,7 @@ class History(RuleBasedStateMachine):
             "continue",
         ):
             assert artifact.subject.sha == self.head
+            assert not self.pull_closed_at
             self.cleared[ask.step_id] = self.head
 
     def has_quorum(self, policy, number):
@@ -356,6 +401,7 @@ class History(RuleBasedStateMachine):
         return len(valid) >= policy.get("count", 1)
 
     def judge_opening(self, visit):
+        assert not self.superseded_at
         self.cleared.pop(visit.step_id, None)
         ids = [step["id"] for step in self.steps]
         assert all(step in self.cleared for step in ids[: ids.index(visit.step_id)] if step in self.policies)

@@ -144,6 +144,7 @@ async def test_a_retry_looks_once_more_before_it_sends(world):
     assert await issue.status() == "failed"
     await world.wait(100)
     await issue.say("/nax retry")
+    await world.wait(30)  # the retry waits that long for the comments that GitHub does not list
     await world.finish()
 
     assert (await issue.status(), len(world.dispatches)) == ("completed", 1)

@@ -114,6 +114,7 @@ async def test_a_timeout_waits_an_hour_for_a_missed_delivery_that_github_keeps_b
 
     world.github.webhooks.dropping = True
     await issue.label("nax:stop")
+    issue.remove_label("nax:stop")  # so that only the delivery shows it
     world.github.fail("GET", r"/deliveries/\d+$", Fault.ERROR_BEFORE, times=None)
     await world.wait(minutes * 60, steps=6)
     assert len(world.dispatches) == sent

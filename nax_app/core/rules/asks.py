@@ -11,7 +11,6 @@ from nax_app.core.spelling import fold
 from nax_app.core.state.run import Run, Status
 from nax_app.core.state.visits import Ask, AskStatus, Delegation, Response
 
-PUSHED = "The pull request has a new commit."
 CARD_EDITED = "Someone edited or deleted the card."
 
 
@@ -86,20 +85,34 @@ def replace(run: Run, ask: Ask, because: str, now: datetime) -> None:
     steps.reopen_ask(run, ask, now)
 
 
-def follow_head(run: Run, head: str, now: datetime) -> bool:
-    """Record the pull request's head commit, and return whether that ended the open ask."""
-    assert run.pull
-    moved, run.pull.head = run.pull.head != head, head
-    origin, ask = run.origin, run.open_ask
-    # What a job attached was made from the old commit, so no card may show it beside the new one.
-    from_a_job = origin.source_run_id and (origin.attachments or origin.inputs) and not run.pull.published
-    if moved and from_a_job and not run.is_running_after_approval:
-        steps.cancel(run, f"{PUSHED} Run the workflow that started this again.", now)
-        return True
-    if ask is None or ask.question or ask.subject.sha == head:
+def fail_without_card(run: Run, ask: Ask, cause: str, now: datetime) -> None:
+    """Nobody can see the ask, and its timeout would never start, so the run must not look as if it were waiting."""
+    steps.cancel_ask(run, ask, "Its card could not be posted.", now)
+    steps.fail(run, cause, now, ask.step_id, card_refused=True)
+
+
+def follow_pull(run: Run, facts: Facts, now: datetime) -> bool:
+    """Take in what GitHub says of the run's pull request, and return whether that ended the open ask or the run."""
+    if run.pull is None or facts.head is None or run.finished:
         return False
-    replace(run, ask, PUSHED, now)
+    run.pull.head, ask = facts.head, run.open_ask
+    if run.is_running_after_approval or run.ending:
+        return False
+    if run.has_outdated_plan:
+        steps.cancel(run, steps.OUTDATED_PLAN, now)
+    elif _was_abandoned(run, facts):
+        steps.cancel(run, f"Pull request {run.pull.number} was closed without being merged.", now)
+    elif ask and not ask.question and ask.subject.sha != facts.head:
+        replace(run, ask, steps.PUSHED, now)
+    else:
+        return False
     return True
+
+
+def _was_abandoned(run: Run, facts: Facts) -> bool:
+    # A run's own issue is ended by `lifecycle.close`, which checks who closed it. A job may start a flow on a close.
+    waits_elsewhere = run.pull is not None and not run.pull.published and run.pull.number != run.origin.issue
+    return waits_elsewhere and facts.pull_closed_at is not None and facts.pull_closed_at > run.origin.at
 
 
 def resume_agents(run: Run, ask: Ask, now: datetime) -> None:
@@ -141,8 +154,8 @@ def _require_seat(run: Run, ask: Ask, sender: Sender, facts: Facts) -> None:
 
 
 def _replace_if_stale(run: Run, ask: Ask, facts: Facts, now: datetime) -> Refusal | None:
-    if run.pull and facts.head and follow_head(run, facts.head, now):
-        return Refusal(Reason.SUBJECT_CHANGED)
+    if follow_pull(run, facts, now):
+        return Refusal(Reason.SUBJECT_CHANGED, ended=ask.cancelled_because if run.finished else None)
     if not facts.card_intact:
         replace(run, ask, CARD_EDITED, now)
         return Refusal(Reason.CARD_EDITED)

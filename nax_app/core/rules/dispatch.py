@@ -9,8 +9,9 @@ from enum import Enum, auto
 
 from nax_app.core.flows.flow import AgentStep
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.rules import steps
+from nax_app.core.rules import steps, superseding
 from nax_app.core.rules.events import (
+    CancelSent,
     CheckLater,
     Dispatched,
     JobEnded,
@@ -25,6 +26,7 @@ from nax_app.core.state.visits import Job
 
 _UNCLAIMED_SENDS = 3
 _TIME_TO_CLAIM = timedelta(minutes=30)
+_TIME_TO_CANCEL = timedelta(seconds=10)
 _TO_CLAIM = "Its log says why; it needs `id-token: write`, the server's address and the nax-app action."
 
 
@@ -43,7 +45,7 @@ def next_move(run: Run, job: Job) -> Move | None:
     if job.unconfirmed:
         return Move.LOOK
     if job.outcome == "cancelled":
-        return Move.CANCEL
+        return Move.POLL if job.cancel_sent else Move.CANCEL
     if job.pushed:
         return Move.PUBLISH
     if job.actions_run:
@@ -70,6 +72,9 @@ def is_urgent(run: Run) -> bool:
 def sending(run: Run, job: Job, event: Sending, now: datetime) -> None:
     if next_move(run, job) != Move.SEND:
         raise Refusal(Reason.TICKET_VOID)
+    if newer_id := superseding.overtaken_by(run, job, event.with_same_key):
+        steps.cancel_for_newer(run, newer_id, now)
+        return
     if job.unnamed_sends >= (_UNCLAIMED_SENDS if isinstance(run.step_of(job), AgentStep) else 1):
         fail_job(run, job, f"`{job.workflow}` was started, but has not claimed its ticket. {_TO_CLAIM}", now)
         return
@@ -139,10 +144,17 @@ def failed(run: Run, job: Job, event: JobFailed, now: datetime) -> None:
         fail_job(run, job, event.cause, now)
 
 
+def cancel_sent(run: Run, job: Job, event: CancelSent, now: datetime) -> None:
+    if job.check_at:
+        job.cancel_sent, job.check_at = True, now + _TIME_TO_CANCEL
+
+
 def ended(run: Run, job: Job, event: JobEnded, now: datetime) -> None:
     if job.actions_run is None or job.actions_run.id != event.actions_run_id:
         return
-    if job.outcome:
+    if job.outcome == "cancelled" and job.conclusion is None:
+        _ended_after_its_run(run, job, event.conclusion, now)
+    elif job.outcome:
         job.check_at = None
     elif job.reported:
         return
@@ -179,3 +191,13 @@ def _ended_unclaimed(run: Run, job: Job, conclusion: str, now: datetime) -> None
         job.actions_run, job.check_at = None, now + timedelta(seconds=15 * job.sends)
     else:
         fail_job(run, job, f"`{job.workflow}` ended ({conclusion}) without claiming its ticket. {_TO_CLAIM}", now)
+
+
+def _ended_after_its_run(run: Run, job: Job, conclusion: str, now: datetime) -> None:
+    """A cancel can come too late, and the record must then say that the deploy happened."""
+    job.conclusion, job.check_at = conclusion, None
+    # An agent's report, and a claim, are refused once the run has ended, so such a job has done nothing that counts.
+    has_acted = not isinstance(run.step_of(job), AgentStep) and (job.claimed or not job.claims)
+    if has_acted and conclusion not in ("cancelled", "deleted"):
+        job.outcome = "succeeded" if conclusion == "success" else "failed"
+    run.note("job-ended", now, job, detail=job.outcome)

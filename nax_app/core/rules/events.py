@@ -31,6 +31,7 @@ class Facts:
 
     access: Mapping[int, Access] = field(default_factory=dict)
     head: str | None = None
+    pull_closed_at: datetime | None = None  # when the run's pull request was closed without a merge
     card_intact: bool = True
 
     def of(self, person: Person) -> Access:
@@ -47,6 +48,11 @@ class Sender:
     @property
     def on_the_issue(self) -> bool:
         return self.via in ("comment", "label")
+
+    @property
+    def is_queued(self) -> bool:
+        """The event was stored in the issue's queue, so nobody is waiting for the result of a request."""
+        return self.via in ("comment", "label", "slack", "github")
 
     @property
     def trusted(self) -> bool:
@@ -85,6 +91,7 @@ class Delegate:
 @dataclass(frozen=True)
 class Retry:
     sender: Sender
+    failure_id: str | None = None  # a comment names no failure; its timestamp picks one
     current: FlowSnapshot | None = None  # the default branch today, to mend a missing prompt or agent from
     with_same_key: Sequence[Run] = ()
 
@@ -100,13 +107,18 @@ class IssueClosed:
 @dataclass(frozen=True)
 class Cancel:
     because: str
-    unless_running_after_approval: bool = False
 
 
 @dataclass(frozen=True)
-class HeadMoved:
+class Superseded:
+    by: str  # the id of a newer run with the same key
+
+
+@dataclass(frozen=True)
+class PullChanged:
     pull: int
     head: str
+    closed_at: datetime | None = None
 
 
 @dataclass(frozen=True)
@@ -124,6 +136,12 @@ class ApproversLookedUp:
 class CardShown:
     ask_id: str
     card: Card
+
+
+@dataclass(frozen=True)
+class CardRefused:
+    ask_id: str
+    cause: str
 
 
 @dataclass(frozen=True)
@@ -153,6 +171,8 @@ class JobEvent:
 @dataclass(frozen=True)
 class Sending(JobEvent):
     """This is saved before the dispatch is sent, so that after a crash the App knows that it may have been sent."""
+
+    with_same_key: Sequence[Run] = ()
 
 
 @dataclass(frozen=True)
@@ -187,6 +207,11 @@ class CheckLater(JobEvent):
 @dataclass(frozen=True)
 class JobFailed(JobEvent):
     cause: str
+
+
+@dataclass(frozen=True)
+class CancelSent(JobEvent):
+    """GitHub was asked to cancel the Actions run, which may still finish first."""
 
 
 @dataclass(frozen=True)
@@ -234,8 +259,8 @@ class Published(JobEvent):
 
 UserEvent = Respond | Delegate | Retry | IssueClosed
 Event = (
-    UserEvent | Cancel | HeadMoved | CardEdited | ApproversLookedUp | CardShown | Tick | Recorded | RecordRefused
-    | JobEvent
+    UserEvent | Cancel | Superseded | PullChanged | CardEdited | ApproversLookedUp | CardShown | CardRefused | Tick
+    | Recorded | RecordRefused | JobEvent
 )  # fmt: skip
 
 

@@ -1,14 +1,13 @@
 """The rules for a run as a whole: starting, stopping, retrying and cancelling."""
 
 import hashlib
-from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from nax_app.core import limits
 from nax_app.core.flows import references, starters
 from nax_app.core.flows.flow import Flow
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.rules import answers, asks, policy, steps
+from nax_app.core.rules import answers, asks, policy, steps, superseding
 from nax_app.core.rules.events import Answer, Facts, IssueClosed, RecordRefused, Respond, Retry, Sender
 from nax_app.core.spelling import closest
 from nax_app.core.state.run import Failure, Run, Status
@@ -38,16 +37,6 @@ def start(id_: str, origin: Origin, source: FlowSnapshot, sha: str, pull: Pull |
     return run
 
 
-def superseded_by(run: Run, with_same_key: list[Run]) -> list[Run]:
-    """Return the runs that `run` replaces, or raise a refusal if `run` is itself the older one."""
-    _require_newest(run, with_same_key)
-    return [
-        other
-        for other in with_same_key
-        if not (other.finished or other.is_running_after_approval) and other.id != run.id
-    ]
-
-
 def stop(run: Run, event: Respond, facts: Facts, now: datetime) -> None:
     sender, given = event.sender, event.answer
     if event.ask_id and isinstance(meant := run.visit(event.ask_id), Ask) and meant.artifact:
@@ -71,9 +60,13 @@ def retry(run: Run, event: Retry, facts: Facts, now: datetime) -> None:
     if failure is None:
         raise Refusal(Reason.RUN_FINISHED if run.finished else Reason.NOT_FAILED)
     # Otherwise a doubled or replayed "retry" could send a dispatch again before anyone has checked the last one.
-    _require_sent_since(event.sender, failure.at.replace(microsecond=0))
+    if event.failure_id not in (None, run.failure_id):
+        raise Refusal(Reason.FAILED_AGAIN)
+    # GitHub's timestamps are whole seconds, so a comment in the failure's own second may have come before it.
+    _require_sent_since(event.sender, failure.at.replace(microsecond=0) + timedelta(seconds=1))
     if run.failure:
-        _require_newest(run, event.with_same_key)
+        superseding.require_retry_is_safe(run, event.with_same_key)
+        run.superseded_by = None
     step_failure, run.failure, run.record_failure = run.failure, None, None
     run.note("retried", now, by=event.sender.person, via=event.sender.via)
     if (ask := run.open_ask) and ask.answerable_since:  # nobody could answer it while the run was on hold
@@ -121,11 +114,6 @@ def restored(run: Run, now: datetime, *, still_waiting: bool) -> Run:
     assert step_id
     steps.fail(run, cause, now, step_id, entering=bool(earlier and earlier.entering))
     return run
-
-
-def _require_newest(run: Run, with_same_key: Sequence[Run]) -> None:
-    if any((other.origin.source_run_id or 0) > (run.origin.source_run_id or 0) for other in with_same_key):
-        raise Refusal(Reason.SUPERSEDED)
 
 
 def _may_start(started_by: list[str] | None, origin: Origin) -> bool:

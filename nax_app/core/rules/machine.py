@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.rules import asks, dispatch, events, lifecycle, steps, tickets, timers
+from nax_app.core.rules import asks, dispatch, events, lifecycle, steps, superseding, tickets, timers
 from nax_app.core.rules.events import Event, Facts
 from nax_app.core.state.run import Entry, Run
 from nax_app.core.state.visits import Ask, Job
@@ -19,6 +19,7 @@ _JOB_RULES: dict[type[events.JobEvent], Callable[[Run, Job, Any, datetime], None
     events.NotFound: dispatch.not_found,
     events.CheckLater: dispatch.check_later,
     events.JobFailed: dispatch.failed,
+    events.CancelSent: dispatch.cancel_sent,
     events.JobEnded: dispatch.ended,
     events.Claim: tickets.claim,
     events.Report: tickets.report,
@@ -81,10 +82,12 @@ def _observe(run: Run, event: Event, facts: Facts, now: datetime) -> None:
     """Apply an event that reports something that has already happened. Such an event is never refused."""
     ask = run.open_ask
     match event:
-        case events.Cancel() if not (event.unless_running_after_approval and run.is_running_after_approval):
+        case events.Cancel():
             steps.cancel(run, event.because, now)
-        case events.HeadMoved() if run.pull and run.pull.number == event.pull and not run.finished:
-            asks.follow_head(run, event.head, now)
+        case events.Superseded():
+            superseding.supersede(run, event.by, now)
+        case events.PullChanged() if run.pull and run.pull.number == event.pull:
+            asks.follow_pull(run, Facts(head=event.head, pull_closed_at=event.closed_at), now)
         case events.CardEdited() if ask and ask.card and ask.card.comment_id == event.comment_id:
             asks.replace(run, ask, asks.CARD_EDITED, now)
         case events.ApproversLookedUp() if ask and run.id_of(ask) == event.ask_id:
@@ -92,10 +95,10 @@ def _observe(run: Run, event: Event, facts: Facts, now: datetime) -> None:
         case events.CardShown() if isinstance(shown := run.visit(event.ask_id), Ask) and not shown.card:
             shown.card = event.card
             shown.answerable_since = shown.answerable_since or event.card.created_at
-        case events.Tick():
-            # A timeout must not approve a commit that no card has shown.
-            if not (run.pull and facts.head and asks.follow_head(run, facts.head, now)):
-                timers.tick(run, now)
+        case events.CardRefused() if ask and run.id_of(ask) == event.ask_id and not ask.card:
+            asks.fail_without_card(run, ask, event.cause, now)
+        case events.Tick() if not asks.follow_pull(run, facts, now):  # a timeout must not pass a commit unseen
+            timers.tick(run, now)
         case events.Recorded() if event.entries >= run.recorded:
             run.recorded = event.entries
             if event.commit:

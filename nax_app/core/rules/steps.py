@@ -14,6 +14,10 @@ from nax_app.core.state.run import Ending, Failure, Run
 from nax_app.core.state.values import digest_of
 from nax_app.core.state.visits import Artifact, Ask, AskStatus, Job, Question, Subject, Visit
 
+ISSUE_GONE = "The issue was deleted or transferred."
+PUSHED = "The pull request has a new commit."
+OUTDATED_PLAN = f"{PUSHED} Run the workflow that started this again."
+
 
 def leave(
     run: Run,
@@ -44,6 +48,12 @@ def enter(run: Run, step_id: str, now: datetime) -> None:
 def open_visit(run: Run, step_id: str, round_: int, now: datetime) -> None:
     """Opens a step, or opens it again within the same round."""
     step = run.flow.step(step_id)
+    if run.superseded_by:
+        cancel_for_newer(run, run.superseded_by, now)
+        return
+    if isinstance(step, HumanStep) and run.has_outdated_plan:
+        cancel(run, OUTDATED_PLAN, now)
+        return
     place: dict[str, Any] = {"number": len(run.visits) + 1, "step_id": step_id, "round": round_, "opened_at": now}
     try:
         if isinstance(step, HumanStep):
@@ -57,6 +67,9 @@ def open_visit(run: Run, step_id: str, round_: int, now: datetime) -> None:
 
 
 def open_question(run: Run, asked_in: Visit, question: Question, now: datetime) -> None:
+    if run.superseded_by:
+        cancel_for_newer(run, run.superseded_by, now)
+        return
     # A question does not move the run's commit: whoever answers it has not been asked to approve one.
     ask = Ask(
         number=len(run.visits) + 1,
@@ -111,8 +124,14 @@ def cancel(run: Run, because: str, now: datetime, sender: Sender | None = None) 
     finish(run, "cancelled", now, sender, because)
 
 
-def fail(run: Run, cause: str, now: datetime, step_id: str, *, entering: bool = False) -> None:
-    run.failure = Failure(cause=cause, at=now, step_id=step_id, entering=entering)
+def cancel_for_newer(run: Run, newer_id: str, now: datetime) -> None:
+    cancel(run, f"A newer run, {newer_id}, has the same key.", now)
+
+
+def fail(
+    run: Run, cause: str, now: datetime, step_id: str, *, entering: bool = False, card_refused: bool = False
+) -> None:
+    run.failure = Failure(cause=cause, at=now, step_id=step_id, entering=entering, card_refused=card_refused)
     run.note("failed", now, None if entering else run.current_visit, detail=cause)
 
 

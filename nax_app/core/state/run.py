@@ -8,21 +8,23 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from nax_app.core.flows.flow import Flow, Step
-from nax_app.core.model import Model, Value
+from nax_app.core.model import Model, Value, added
 from nax_app.core.state.values import FlowSnapshot, Origin, Person, Pull, Text, Via
 from nax_app.core.state.visits import Ask, Job, Visit
 
 # Raise this when a release stores something that an earlier one would misread, and add a step to `_UPGRADES`.
-RECORD_VERSION = 1
+RECORD_VERSION = 2
 
 # By version: how to turn a stored run of that version into one of the next.
-_UPGRADES: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {}
+_UPGRADES: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {
+    1: lambda stored: stored,  # format 2 only adds fields and kinds of entry
+}
 
 Ending = Literal["completed", "stopped", "cancelled"]
 EntryKind = Literal[
     "started", "asked", "voted", "vote-dropped", "checked", "delegated", "decided", "overdue", "reminded",
     "escalated", "queued", "dispatched", "claimed", "job-ended", "published", "failed", "retried", "restored",
-    "completed", "stopped", "cancelled",
+    "superseded", "completed", "stopped", "cancelled",
 ]  # fmt: skip
 # These entries wait for the next commit, because nothing depends on their being on the state branch.
 _MINOR: tuple[EntryKind, ...] = ("dispatched", "claimed", "overdue", "reminded", "escalated")
@@ -53,6 +55,7 @@ class Failure(Value):
     at: datetime
     step_id: str | None = None
     entering: bool = False  # it failed before a visit was opened
+    card_refused: bool = added(False)  # so the issue cannot show the failure either
 
 
 class Run(Model):
@@ -66,6 +69,7 @@ class Run(Model):
     ending: Ending | None = None
     failure: Failure | None = None
     record_failure: Failure | None = None
+    superseded_by: str | None = added()  # the newer run for which this one ends after its current step
     log: list[Entry] = []
     recorded: int = 0  # how many log entries are on the state branch
     commits: dict[int, str] = {}  # by how many log entries each brought the state branch to
@@ -84,6 +88,12 @@ class Run(Model):
         return Status.AWAITING_HUMAN if self.open_ask else Status.RUNNING
 
     @property
+    def failure_id(self) -> str | None:
+        """Return an id that differs for each failure, so that a retry can say which one it means."""
+        failures = sum(entry.what == "failed" for entry in self.log)
+        return f"{self.id}.failure-{failures}" if self.status == Status.FAILED else None
+
+    @property
     def finished(self) -> bool:
         return self.ending is not None and self.status != Status.FAILED
 
@@ -91,6 +101,12 @@ class Run(Model):
     def is_running_after_approval(self) -> bool:
         """Return whether the run is carrying out a step that a gate has approved."""
         return self.status == Status.RUNNING and any(ask.artifact and not ask.question for ask in self.asks)
+
+    @property
+    def has_outdated_plan(self) -> bool:
+        """Return whether what the starting job attached was made from an older commit of the pull request."""
+        from_a_job = bool(self.origin.source_run_id and (self.origin.attachments or self.origin.inputs))
+        return from_a_job and self.pull is not None and not self.pull.published and self.pull.head != self.sha
 
     @property
     def blocks_its_issue(self) -> bool:

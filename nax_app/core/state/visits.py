@@ -154,6 +154,12 @@ class Job(Visit):
     questions: list[Question] = []
     pushed: str | None = None
     outcome: Literal["succeeded", "failed", "needs_human", "cancelled"] | None = None
+    cancel_sent: bool = added(False)
+    conclusion: str | None = added()  # how GitHub says that a job ended after its run had been stopped or cancelled
+
+    @property
+    def may_have_started(self) -> bool:
+        return self.actions_run is not None or self.intent_at is not None
 
     @property
     def unconfirmed(self) -> bool:

@@ -83,8 +83,8 @@ class Inbox:
     async def stop(self, run_id: str, reason: str | None) -> api.RunDetail:
         return await self._submit_for_run(run_id, Respond(self._sender(), Answer("stop", note=reason)))
 
-    async def retry(self, run_id: str) -> api.RunDetail:
-        return await self._submit_for_run(run_id, Retry(self._sender()))
+    async def retry(self, run_id: str, failure_id: str | None) -> api.RunDetail:
+        return await self._submit_for_run(run_id, Retry(self._sender(), failure_id))
 
     async def _submit_for_run(self, run_id: str, event: UserEvent) -> api.RunDetail:
         if refusal := (await self._submit(*await self._readable(run_id, fresh=True), event)).refusal:

@@ -1,15 +1,28 @@
-"""A command as it reached an issue: in a comment, or as a label."""
+"""A command as it reached an issue: in a comment or as a label, and the receipt and reply that it gets."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Self
+
+import structlog
+from sqlalchemy import Connection
 
 from nax_app.core import commands, labels
 from nax_app.core.commands import Command
-from nax_app.core.refusals import Refusal
-from nax_app.core.rules.events import Sender
+from nax_app.core.refusals import HINTS, Refusal
+from nax_app.core.rules.events import Delegate, Facts, Respond, Sender, UserEvent, event_for
+from nax_app.core.rules.machine import Decision
+from nax_app.core.state.run import Run
+from nax_app.engine.context import CLOCK_SKEW, Engine, RetryInOrder
+from nax_app.engine.requests.lookup_limits import LookupLimiter
 from nax_app.github.payloads import Comment, Issue, User
+from nax_app.store import deliveries, runs, threads
 from nax_app.store.repos import Repo
 from nax_app.store.tables import thread_key
+from nax_app.store.threads import Post
+from nax_app.text import replies, signatures
+
+log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
@@ -21,6 +34,11 @@ class Message:
     content: Command | Refusal
     looks_like_insider: bool
     label: str | None = None
+    comment: Comment | None = None
+
+    @property
+    def event(self) -> UserEvent | None:
+        return event_for(self.content, self.sender) if isinstance(self.content, Command) else None
 
     @property
     def thread_key(self) -> str:
@@ -33,10 +51,64 @@ class Message:
             return None
         sender = Sender(comment.user.person, "comment", comment.created_at, comment.html_url)
         insider = comment.author_association in ("OWNER", "MEMBER", "COLLABORATOR")
-        return cls(f"comment:{comment.id}", repo, issue, sender, content, insider)
+        return cls(f"comment:{comment.id}", repo, issue, sender, content, insider, comment=comment)
 
     @classmethod
     def from_label(cls, repo: Repo, issue: Issue, label: str, user: User, guid: str) -> Self | None:
         command = labels.command_of(label)
         sender = Sender(user.person, "label", issue.updated_at)
         return cls(f"label:{guid}", repo, issue, sender, command, True, label) if command else None
+
+
+@dataclass(frozen=True)
+class Reply:
+    """Saves a command's receipt and its reply. The receipt is what makes the command count only once."""
+
+    engine: Engine
+    message: Message
+    run: Run | None
+    limiter: LookupLimiter
+
+    def save(self, conn: Connection, text: str | None, facts: Facts | None, *, changed_a_run: bool = False) -> bool:
+        """Return False if the command already has a receipt."""
+        message, key = self.message, self.message.thread_key
+        if not deliveries.add_receipt(conn, message.name):
+            return False
+        has_access = (facts and self.limiter.record_access(conn, self.run, facts)) or changed_a_run
+        writes = [Post(f"unlabel:{message.name}", "unlabel", message.label)] if message.label else []
+        if text and (has_access or self.limiter.charge_reply(conn, key)):
+            body = replies.to(message.sender.person.login, text)
+            writes.insert(0, Post(signatures.reply_name(message.name), "comment", body))
+        if writes:
+            threads.add_writes(conn, key, *writes)
+            threads.schedule_update(conn, message.repo.id, message.issue.number, self.engine.now())
+        return True
+
+    def save_for_decision(self, conn: Connection, decision: Decision, facts: Facts) -> bool:
+        text = replies.for_decision(decision, self.engine.saver.links(self.message.repo))
+        if is_new := self.save(conn, text, facts, changed_a_run=decision.changed):
+            by, refused = self.message.sender.person.login, decision.refusal and decision.refusal.reason.value
+            log.info("command", name=self.message.name, by=by, run=decision.run.id, refused=refused)
+        return is_new
+
+
+def state_of(conn: Connection, engine: Engine, message: Message) -> tuple[bool, Run | None]:
+    """Return whether the command has been handled before, and the issue's latest run."""
+    saved = runs.latest_in(conn, message.thread_key)
+    ask = saved.run.open_ask if saved else None
+    if saved and ask and ask.card is None and isinstance(message.event, Respond | Delegate):
+        card = threads.cards_in(conn, message.thread_key).get(signatures.card_name(saved.run.id_of(ask)))
+        if card and card.tried_at and card.tried_at - CLOCK_SKEW <= message.sender.at:
+            # The card may be on the issue already; whether this answers it depends on when it appeared.
+            raise RetryInOrder(engine.now() + timedelta(seconds=1))
+    return bool(deliveries.with_receipts(conn, [message.name])), saved.run if saved else None
+
+
+def is_ignored(message: Message, run: Run | None) -> bool:
+    is_lgtm = isinstance(message.content, Refusal) and message.content.reason in HINTS
+    ask = run.open_ask if run else None
+    if run and ask and run.is_waiting_without_card:
+        # A stop that was sent while the run was still running does not answer an ask that opened afterwards.
+        is_stop = isinstance(message.content, Command) and message.content.verb == "stop"
+        return not (is_stop and message.sender.at <= ask.opened_at)
+    return is_lgtm and ask is None

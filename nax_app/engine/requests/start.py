@@ -1,5 +1,6 @@
 """Starts a run, for a command on an issue or for an Actions job."""
 
+import asyncio
 import secrets
 from datetime import timedelta
 from functools import partial
@@ -9,8 +10,8 @@ from sqlalchemy import Connection
 from nax_app.core.commands import Command
 from nax_app.core.job_protocol import Started, StartRequest
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.rules import lifecycle, policy
-from nax_app.core.rules.events import Cancel, Facts, JobIdentity, Sender
+from nax_app.core.rules import lifecycle, policy, superseding
+from nax_app.core.rules.events import Facts, JobIdentity, Sender, Superseded
 from nax_app.core.rules.machine import Decision
 from nax_app.core.state import record
 from nax_app.core.state.run import Run, Status
@@ -22,13 +23,15 @@ from nax_app.engine.requests.messages import Message
 from nax_app.engine.sync import comments
 from nax_app.github import contents, issues
 from nax_app.github.errors import Ambiguous, GitHubError, Rejected, Unavailable
-from nax_app.github.payloads import Issue, Repository
+from nax_app.github.payloads import Issue, PullRequest, Repository
 from nax_app.github.repo import RepoClient
 from nax_app.store import repos, runs, threads
 from nax_app.store.repos import Repo
 from nax_app.store.runs import Conflict, thread_key_of
 from nax_app.store.threads import Post
 from nax_app.text import notices, signatures
+
+_LOOKS_FOR_A_CARD = 80
 
 
 async def from_issue(
@@ -60,15 +63,23 @@ async def _is_on_record(api: RepoClient, source: FlowSnapshot, run_id: str) -> b
 
 
 async def _new_run_on(
-    issue: Issue, engine: Engine, api: RepoClient, run_id: str, origin: Origin, source: FlowSnapshot, sha: str
+    issue: Issue,
+    engine: Engine,
+    api: RepoClient,
+    run_id: str,
+    origin: Origin,
+    source: FlowSnapshot,
+    sha: str,
+    jobs_pull: PullRequest | None = None,
 ) -> Run:
     place: dict[str, object] = {"issue": issue.number, "title": issue.title, "body": issue.body or ""}
-    bound_to = None
-    if issue.is_pull:
-        pull = await issues.pull(api, issue.number)
-        from_fork = pull.is_from_fork_of(api.id)
-        place |= {"pull_author": pull.user and pull.user.person, "pull_branch": None if from_fork else pull.head.ref}
-        bound_to = Pull(number=pull.number, head=pull.head.sha, from_fork=from_fork)
+    pull = await issues.pull(api, issue.number) if issue.is_pull else None
+    if pull:
+        branch = None if pull.is_from_fork_of(api.id) else pull.head.ref
+        place |= {"pull_author": pull.user and pull.user.person, "pull_branch": branch}
+    # What a job sends was built from its own pull request, wherever the run waits.
+    pull = jobs_pull or pull
+    bound_to = Pull(number=pull.number, head=pull.head.sha, from_fork=pull.is_from_fork_of(api.id)) if pull else None
     return lifecycle.start(run_id, origin.model_copy(update=place), source, sha, bound_to, engine.now())
 
 
@@ -109,11 +120,13 @@ async def from_job(engine: Engine, job: JobIdentity, repository: Repository, req
     # Run every check that can refuse the start now, before an issue is opened for the run.
     trial = lifecycle.start(run_id, origin, source, job.sha, None, engine.now())
     await engine.db.read(_superseded, trial)
+    if jobs_pull and await _merged_an_older_head(api, job, jobs_pull):
+        raise Refusal(Reason.PULL_MOVED)
     issue = await issues.find(api, request.issue) if request.issue else await _open_issue(engine, api, trial)
     if issue is None:
         raise Refusal(Reason.NO_ISSUE, why=f"There is no issue {request.issue} here")
-    run = await _new_run_on(issue, engine, api, run_id, origin, source, job.sha)
-    if await _built_an_older_head(api, job, run):
+    run = await _new_run_on(issue, engine, api, run_id, origin, source, job.sha, jobs_pull)
+    if job.ref == f"refs/heads/{run.origin.pull_branch}" and job.sha != run.sha:
         raise Refusal(Reason.PULL_MOVED)
     texts = {attachments[name].digest: text for name, text in request.attachments.items()}
     try:
@@ -121,7 +134,7 @@ async def from_job(engine: Engine, job: JobIdentity, repository: Repository, req
     except Conflict:
         raise Unavailable("Another run was starting at the same moment") from None
     engine.new_work.set()
-    return _receipt(engine, repo, run)
+    return _receipt(engine, repo, await _once_its_card_was_tried(engine, run) if issue.locked else run)
 
 
 async def _installed(engine: Engine, repository: Repository) -> Repo:
@@ -134,17 +147,23 @@ async def _installed(engine: Engine, repository: Repository) -> Repo:
     return await installations.confirmed(engine, Repo(repository.id, installation_id, repository.full_name))
 
 
-async def _built_an_older_head(api: RepoClient, job: JobIdentity, run: Run) -> bool:
-    """Only a job that ran on the pull request or its branch shows which commit it built."""
-    if run.pull is None or job.sha == run.pull.head:
-        return False
-    if job.ref == f"refs/pull/{run.pull.number}/merge":
-        return run.pull.head not in await contents.parents(api, job.sha)
-    return job.ref == f"refs/heads/{run.origin.pull_branch}"
+async def _merged_an_older_head(api: RepoClient, job: JobIdentity, pull: PullRequest) -> bool:
+    """A job on a pull request builds GitHub's test merge, which has the head of that moment as a parent."""
+    return job.sha not in (pull.head.sha, pull.base.sha) and pull.head.sha not in await contents.parents(api, job.sha)
+
+
+async def _once_its_card_was_tried(engine: Engine, run: Run) -> Run:
+    """Wait briefly to learn whether GitHub takes the card, so that the job can fail if it does not."""
+    for _ in range(_LOOKS_FOR_A_CARD):
+        if run.open_ask is None or run.open_ask.answerable_since:
+            break
+        await asyncio.sleep(0.1)
+        run = saved.run if (saved := await engine.db.read(runs.find, run.id)) else run
+    return run
 
 
 def _superseded(conn: Connection, run: Run) -> list[Run]:
-    return lifecycle.superseded_by(run, runs.with_same_key(conn, run))
+    return superseding.replaced_by(run, runs.with_same_key(conn, run))
 
 
 def _save(conn: Connection, engine: Engine, run: Run, texts: dict[str, str]) -> Run:
@@ -153,9 +172,7 @@ def _save(conn: Connection, engine: Engine, run: Run, texts: dict[str, str]) -> 
     if saved := runs.find(conn, run.id):
         return saved.run
     for older in _superseded(conn, run):
-        engine.saver.apply(
-            conn, older.id, Cancel(f"A newer run, {run.id}, has the same key.", unless_running_after_approval=True), now
-        )
+        engine.saver.apply(conn, older.id, Superseded(run.id), now)
     latest = runs.latest_in(conn, thread_key_of(run))
     if latest and not latest.run.finished:
         raise Refusal(Reason.ISSUE_TAKEN, run=latest.run)

@@ -1,28 +1,32 @@
 """The one path for what a person does to a run: build the event, ask GitHub for the facts, decide and save."""
 
 import asyncio
-from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 
 from sqlalchemy import Connection
 
 from nax_app.core.rules import policy
-from nax_app.core.rules.events import Delegate, Facts, Respond, Retry, Sender, UserEvent, is_stop
+from nax_app.core.rules.events import Cancel, Delegate, Facts, IssueClosed, Respond, Retry, Sender, UserEvent, is_stop
 from nax_app.core.rules.machine import Decision, decide
+from nax_app.core.rules.steps import ISSUE_GONE
 from nax_app.core.state.run import Run, Status
-from nax_app.core.state.values import Access, Person, Role
+from nax_app.core.state.values import Access, Person
 from nax_app.engine import flow_loading
-from nax_app.engine.context import Engine
+from nax_app.engine.context import CLOCK_SKEW, Engine, RetryInOrder, RetryOutOfOrder
 from nax_app.engine.records import restore
+from nax_app.engine.requests.catch_up import IssueNow, read_issue
 from nax_app.engine.requests.lookup_limits import LookupLimiter
+from nax_app.engine.requests.messages import Message, Reply, is_ignored, state_of
 from nax_app.engine.saving import UnknownRun
 from nax_app.github import access, issues
 from nax_app.github.errors import Unavailable
+from nax_app.github.payloads import Comment
 from nax_app.github.repo import RepoClient
 from nax_app.store import deliveries, runs
 from nax_app.store.repos import Repo
 from nax_app.store.runs import Conflict, thread_key_of
-from nax_app.text import signatures
 
 _LOOKS_AT_THE_QUEUE = 20
 
@@ -39,13 +43,13 @@ async def submit(
     *,
     caller_waits: bool = False,
     limiter: LookupLimiter | None = None,
-    save_with: Callable[[Connection, Decision, Facts], bool] | None = None,
+    reply: Reply | None = None,
 ) -> Decision:
     """Decide what the event does to the run, and save that. If the run changes meanwhile, decide again.
 
     `caller_waits` is for a request that has no place in the issue's queue. It waits for the commands in that queue,
     and it is refused in an inactive repository, where a queued event is kept until the repository is active again.
-    `save_with` runs in the transaction that saves the decision. If it returns False, the decision is dropped.
+    `reply` is saved with the decision, and if its command already has a receipt, the decision is dropped.
     A caller that passes it gets `Conflict` and starts again, because the issue may have another run by then.
     """
     if caller_waits and not repo.active:
@@ -53,7 +57,7 @@ async def submit(
     await restore.ensure_current(engine, repo)
 
     def save(conn: Connection, decision: Decision, version: int, facts: Facts) -> None:
-        if save_with is None or save_with(conn, decision, facts):
+        if reply is None or reply.save_for_decision(conn, decision, facts):
             engine.saver.save(conn, decision, version, engine.now())
 
     while saved := await engine.db.read(runs.find, run_id):
@@ -61,16 +65,60 @@ async def submit(
             await limiter.charge_lookup(saved.run)
         if caller_waits and not is_stop(event) and await _wait_for_queued_commands(engine, saved.run, event):
             continue
-        decision, facts = await _fetch_facts_and_decide(engine, engine.api(repo), saved.run, event)
         try:
+            event, facts = await _with_facts(engine, repo, saved.run, event, reply.message if reply else None)
+            decision = decide(saved.run, event, facts, engine.now())
             await engine.db.write(save, decision, saved.version, facts)
+        except RetryInOrder as later:
+            if event.sender.is_queued:
+                raise
+            raise Unavailable("GitHub does not list all of the issue's comments yet", later.until) from None
         except Conflict:
-            if save_with:
+            if reply:
                 raise
             continue
         engine.new_work.set()
         return decision
     raise UnknownRun(run_id)
+
+
+async def apply_unhandled(
+    seen: IssueNow, until: datetime, before: Comment | None = None, *, for_an_approver: bool = False
+) -> bool:
+    """Carry out, in order, the commands whose webhooks have not arrived. Return whether there were any.
+
+    If people without access have used up their hourly lookups, one of those left over may still be an approver. A
+    timeout or a close then has to wait. An approver's answer does not: it skips only those known to have no access.
+    """
+    engine, any_applied = seen.engine, False
+    over_budget: dict[int, RetryOutOfOrder] = {}
+    for missed in await seen.unhandled(until, before):
+        if isinstance(missed, IssueClosed):
+            any_applied |= (await submit(engine, seen.repo, seen.run.id, missed)).changed
+        elif (person := missed.sender.person).id not in over_budget:
+            limiter = LookupLimiter(engine, seen.repo, person, missed.looks_like_insider or for_an_approver)
+            try:
+                any_applied |= await _apply_message(seen, missed, limiter)
+            except RetryOutOfOrder as later:
+                over_budget[person.id] = later
+    if over_budget and not for_an_approver:
+        raise next(iter(over_budget.values()))
+    return any_applied
+
+
+async def _apply_message(seen: IssueNow, message: Message, limiter: LookupLimiter) -> bool:
+    engine = seen.engine
+    await limiter.charge_lookup(seen.run)
+    # Any writer can edit anyone's comment, and the list shows the new text under the old name.
+    if message.comment and not await issues.is_unedited(engine.api(seen.repo), message.comment):
+        return False
+    while True:
+        handled, run = await engine.db.read(state_of, engine, message)
+        if handled or run is None or message.event is None or is_ignored(message, run):
+            return handled
+        with suppress(Conflict):
+            await submit(engine, seen.repo, run.id, message.event, reply=Reply(engine, message, run, limiter))
+            return True
 
 
 async def _wait_for_queued_commands(engine: Engine, run: Run, event: UserEvent) -> bool:
@@ -82,56 +130,52 @@ async def _wait_for_queued_commands(engine: Engine, run: Run, event: UserEvent) 
     raise Unavailable("An earlier command on the issue is still being carried out")
 
 
-async def _fetch_facts_and_decide(
-    engine: Engine, api: RepoClient, run: Run, event: UserEvent
-) -> tuple[Decision, Facts]:
-    if isinstance(event, Respond) and not is_stop(event):
-        found = await _facts_about_an_answer(engine, api, run, event.sender)
-    elif isinstance(event, Delegate):
-        taker = (await access.user_and_role(api, event.login))[0] if event.login else None
-        event = replace(event, taker=taker)
+async def _with_facts(
+    engine: Engine, repo: Repo, run: Run, event: UserEvent, message: Message | None
+) -> tuple[UserEvent, Facts]:
+    """Ask GitHub all that the rules need, in one round. Raise `Conflict` if an earlier command had to go first."""
+    api, sender = engine.api(repo), event.sender
+    people = [sender.person]
+    if isinstance(event, Delegate):
+        event = replace(event, taker=(await access.user_and_role(api, event.login))[0] if event.login else None)
         givers = [given.giver for given in run.open_ask.delegations] if run.open_ask else []
-        found = await facts_about_people(api, run, event.sender, *givers, *filter(None, [taker]))
-    else:
-        found = await facts_about_people(api, run, event.sender)
-    if isinstance(event, Retry) and run.status == Status.FAILED:
-        allowed = event.sender.trusted or found.of(event.sender.person).role >= Role.WRITE
-        current = await flow_loading.refreshed(api, run.source) if allowed else None
+        people += [*givers, *filter(None, [event.taker])]
+    elif isinstance(event, Respond) and run.open_ask and not is_stop(event):
+        people = policy.people_to_check(run.open_ask, sender.person)
+    elif not (isinstance(event, Retry) and run.status == Status.FAILED):
+        return event, await facts_about_people(api, run, sender)  # nothing can pass, so no other fact matters
+
+    found, facts, seen = await asyncio.gather(
+        _access(api, run, [] if sender.trusted else people),
+        facts_about_the_pull(api, run),
+        read_issue(engine, repo, run),
+    )
+    facts = replace(facts, access=found)
+    if not (sender.trusted or policy.is_writer_or_approver(run, sender.person, facts)):
+        return event, facts
+    if seen is None:
+        await engine.apply(run.id, Cancel(ISSUE_GONE))
+        raise Conflict
+    # A request that is being answered comes after all that is on the issue, even if GitHub's clock is ahead.
+    until = sender.at if sender.is_queued else sender.at + CLOCK_SKEW
+    if await apply_unhandled(seen, until, message.comment if message else None, for_an_approver=True):
+        raise Conflict
+    if isinstance(event, Retry):
+        current = await flow_loading.refreshed(api, run.source)
         event = replace(event, current=current, with_same_key=await engine.db.read(runs.with_same_key, run))
-    return decide(run, event, found, engine.now()), found
+    return event, replace(facts, card_intact=await seen.card_is_intact())
+
+
+async def facts_about_the_pull(api: RepoClient, run: Run) -> Facts:
+    pull = await issues.pull(api, run.pull.number) if run.pull else None
+    return Facts(head=pull.head.sha, pull_closed_at=pull.closed_unmerged_at) if pull else Facts()
 
 
 async def facts_about_people(api: RepoClient, run: Run | None, sender: Sender, *others: Person) -> Facts:
     return Facts(access=await _access(api, run, [] if sender.trusted else [sender.person, *others]))
 
 
-async def _facts_about_an_answer(engine: Engine, api: RepoClient, run: Run, sender: Sender) -> Facts:
-    ask = run.open_ask
-    if ask is None:
-        return await facts_about_people(api, run, sender)
-    people = [] if sender.trusted else policy.people_to_check(ask, sender.person)
-    found, head, intact = await asyncio.gather(
-        _access(api, run, people), head_of_pull(api, run), _card_is_intact(engine, api, run)
-    )
-    return Facts(found, head, intact)
-
-
-async def head_of_pull(api: RepoClient, run: Run) -> str | None:
-    return (await issues.pull(api, run.pull.number)).head.sha if run.pull else None
-
-
 async def _access(api: RepoClient, run: Run | None, people: list[Person]) -> dict[int, Access]:
     teams = run.open_ask.approval.named_teams if run and run.open_ask else []
     found = await asyncio.gather(*(access.access_of(api, person, teams) for person in people))
     return {person.id: theirs for person, theirs in zip(people, found, strict=True)}
-
-
-async def _card_is_intact(engine: Engine, api: RepoClient, run: Run) -> bool:
-    ask = run.open_ask
-    if ask is None or ask.card is None:
-        return True
-    comment = await issues.comment(api, ask.card.comment_id)
-    name = signatures.card_name(run.id_of(ask))
-    return comment is not None and any(
-        signatures.is_intact(comment.body, name, key) for key in engine.options.record_keys
-    )

@@ -10,7 +10,8 @@ import structlog
 from sqlalchemy import Connection
 
 from nax_app.core.rules import dispatch
-from nax_app.core.rules.events import ApproversLookedUp, Cancel, CardShown
+from nax_app.core.rules.events import ApproversLookedUp, Cancel, CardRefused, CardShown
+from nax_app.core.rules.steps import ISSUE_GONE
 from nax_app.core.state.run import Run
 from nax_app.core.state.values import digest_of
 from nax_app.core.state.visits import Ask, Card
@@ -25,7 +26,7 @@ from nax_app.store.leases import Lease, LeaseLost
 from nax_app.store.repos import Repo
 from nax_app.store.runs import Saved
 from nax_app.store.threads import Post, Thread
-from nax_app.text import cards, signatures
+from nax_app.text import cards, notices, signatures
 
 log = structlog.get_logger()
 
@@ -119,7 +120,7 @@ class _IssueUpdate:
     async def _give_up(self) -> None:
         await self.engine.db.write(threads.remove_posts, [*(post.name for post in self.writes), *self.cards])
         if self.latest and not self.latest.finished:
-            await self.engine.apply(self.latest.id, Cancel("The issue was deleted or transferred."))
+            await self.engine.apply(self.latest.id, Cancel(ISSUE_GONE))
 
     async def _send(self, post: Post) -> None:
         if post.kind == "unlabel":
@@ -163,7 +164,7 @@ class _IssueUpdate:
         )
         drawn = Post(post.name, "card", digest_of(body.encode()))
         if ask.card is None:
-            await self._tell(run, ask, CardShown(ask_id, _card_of(await self._post(drawn, body))))
+            await self._post_card(run, ask, drawn, body)
         elif post.content != drawn.content:
             await issues.edit_comment(self._api, ask.card.comment_id, self._signed(post, body))
             try:
@@ -171,6 +172,14 @@ class _IssueUpdate:
             except LeaseLost:
                 await engine.db.write(self._schedule_card_again, run, post)
                 raise
+
+    async def _post_card(self, run: Run, ask: Ask, post: Post, body: str) -> None:
+        try:
+            await self._tell(run, ask, CardShown(run.id_of(ask), _card_of(await self._post(post, body))))
+        except Rejected as error:
+            if error.gone:
+                raise
+            await self.engine.apply(run.id, CardRefused(run.id_of(ask), notices.card_refused(str(error))))
 
     async def _tell(self, run: Run, ask: Ask, event: CardShown | ApproversLookedUp) -> tuple[Run, Ask]:
         run = (await self.engine.apply(run.id, event)).run

@@ -16,7 +16,7 @@ from nax_app.engine.context import CLOCK_SKEW, Engine, RetryOutOfOrder
 from nax_app.github import actions, issues
 from nax_app.github.errors import Ambiguous, Rejected, Unavailable, unless_gone
 from nax_app.github.payloads import WorkflowRun
-from nax_app.store import dispatches, leases
+from nax_app.store import dispatches, leases, runs
 from nax_app.store.leases import Lease, LeaseLost
 from nax_app.store.repos import Repo
 from nax_app.text import notices, refusals
@@ -67,7 +67,7 @@ class JobDispatcher:
     async def _send(self, run: Run, job: Job, ticket: str) -> list[events.Event]:
         engine = self._engine
         await self._api.name()  # get a token first, so that failing to get one leaves no dispatch in doubt
-        intent_at = await engine.db.write(self._record_intent, run.id, job, ticket)
+        intent_at = await engine.db.write(self._record_intent, run, job, ticket)
         if intent_at is None:
             return []
         try:
@@ -86,14 +86,14 @@ class JobDispatcher:
             engine.answer_to_dispatch.observe(max((engine.now() - gate.artifact.approved_at).total_seconds(), 0))
         return [events.Dispatched(ticket, started) if started else events.SentUnnamed(ticket)]
 
-    def _record_intent(self, conn: Connection, run_id: str, job: Job, ticket: str) -> datetime | None:
+    def _record_intent(self, conn: Connection, run: Run, job: Job, ticket: str) -> datetime | None:
         leases.require(conn, self._lease)
         saver, now = self._engine.saver, self._engine.now()
         if not job.claims and any(other.looking for other in dispatches.in_doubt(conn, self._repo.id, job.workflow)):
-            saver.apply(conn, run_id, events.CheckLater(ticket, now + _SOON), now)
+            saver.apply(conn, run.id, events.CheckLater(ticket, now + _SOON), now)
             return None
-        decision = saver.apply(conn, run_id, events.Sending(ticket), now)
-        return None if decision.refusal or decision.run.failure else now
+        decision = saver.apply(conn, run.id, events.Sending(ticket, runs.with_same_key(conn, run)), now)
+        return None if decision.refusal or decision.run.open_job is None else now
 
     async def _look(self, run: Run, job: Job, ticket: str) -> list[events.Event]:
         engine = self._engine
@@ -151,7 +151,7 @@ class JobDispatcher:
                 return [events.CheckLater(ticket, now + _AFTER_A_FAULT)]
         except Rejected as error:
             log.warning("Actions run not cancelled", ticket=ticket, cause=str(error))
-        return [events.JobEnded(ticket, job.actions_run.id, "cancelled")]
+        return [events.CancelSent(ticket)]
 
 
 async def actions_run_ended(engine: Engine, repo: Repo, ended: WorkflowRun, received_at: datetime) -> None:

@@ -1,15 +1,14 @@
 """Turns what happened on an issue or pull request into an event for its run."""
 
 from dataclasses import dataclass
-from datetime import timedelta
 
 from sqlalchemy import Connection
 
 from nax_app.core import labels
-from nax_app.core.rules.events import Cancel, CardEdited, HeadMoved, IssueClosed, Sender
+from nax_app.core.rules.events import Cancel, CardEdited, IssueClosed, PullChanged, Sender
 from nax_app.core.state.run import Run, Status
-from nax_app.engine.context import Engine, RetryInOrder
-from nax_app.engine.requests import commands, submit
+from nax_app.engine.context import Engine
+from nax_app.engine.requests import catch_up, commands, submit
 from nax_app.engine.requests.lookup_limits import LookupLimiter
 from nax_app.engine.requests.messages import Message
 from nax_app.github import issues
@@ -56,13 +55,19 @@ async def unlocked(engine: Engine, event: IssueEvent) -> None:
     await engine.db.write(threads.schedule_update, event.repo.id, event.issue.number, engine.now())
 
 
-async def pushed(engine: Engine, event: IssueEvent) -> None:
+async def pull_changed(engine: Engine, event: IssueEvent) -> None:
     number = event.issue.number
     if run_ids := await engine.db.read(runs.unfinished_ids, event.repo.id, number):
         # Pushes can be reported out of order, so the head is asked for, not taken from the payload.
-        head = (await issues.pull(engine.api(event.repo), number)).head.sha
+        pull = await issues.pull(engine.api(event.repo), number)
         for run_id in run_ids:
-            await engine.apply(run_id, HeadMoved(number, head))
+            await engine.apply(run_id, PullChanged(number, pull.head.sha, pull.closed_unmerged_at))
+
+
+async def pull_closed(engine: Engine, event: IssueEvent) -> None:
+    await pull_changed(engine, event)
+    if event.sender.is_person:
+        await closed(engine, event)
 
 
 async def unlabeled(engine: Engine, event: IssueEvent) -> None:
@@ -96,14 +101,11 @@ async def closed(engine: Engine, event: IssueEvent) -> None:
     await limiter.charge_lookup(run)
     if not await engine.db.write(limiter.record_access, run, await submit.facts_about_people(api, run, sender)):
         return
-    current = await issues.find(api, issue.number)
-    if current and current.state == "open" and current.updated_at >= closed_at:
-        return  # it has been reopened
-    # "Comment and close" sends two webhooks in either order, and the comment has to count first.
-    comments = await issues.comments(api, issue.number) if current else []
-    if current and len(comments) < current.comments and engine.now() < closed_at + engine.options.read_lag:
-        raise RetryInOrder(engine.now() + timedelta(seconds=2))
-    await commands.catch_up(engine, repo, run, issue, comments, until=closed_at)
+    if seen := await catch_up.read_issue(engine, repo, run):
+        if seen.issue.state == "open" and seen.issue.updated_at >= closed_at:
+            return  # it has been reopened
+        # "Comment and close" sends two webhooks in either order, and the comment has to count first.
+        await submit.apply_unhandled(seen, closed_at)
     await submit.submit(engine, repo, run.id, IssueClosed(sender))
 
 

@@ -9,14 +9,14 @@ from sqlalchemy import Connection
 from nax_app.core.rules import timers
 from nax_app.core.rules.events import Cancel, Facts, Tick
 from nax_app.core.rules.machine import decide
+from nax_app.core.rules.steps import ISSUE_GONE
 from nax_app.core.state.run import Run
 from nax_app.engine import installations
 from nax_app.engine.context import CLOCK_SKEW, Engine, RetryInOrder, RetryOutOfOrder
 from nax_app.engine.records import restore
-from nax_app.engine.requests import commands, slack_clicks, submit
+from nax_app.engine.requests import catch_up, slack_clicks, submit
 from nax_app.engine.webhooks import missed
 from nax_app.engine.webhooks.routing import ROUTES
-from nax_app.github import issues
 from nax_app.github.errors import Unavailable, Uninstalled
 from nax_app.github.payloads import Webhook
 from nax_app.store import deliveries, repos, runs, threads
@@ -95,7 +95,7 @@ async def fire(engine: Engine, queue: str) -> None:
             if await engine.db.read(_due, engine, queue) is None:
                 return  # one was for this issue, and it goes before the comments that came after it
             await _read_new_comments(engine, repo, saved.run)
-            found = Facts(head=await submit.head_of_pull(engine.api(repo), saved.run))
+            found = await submit.facts_about_the_pull(engine.api(repo), saved.run)
     except (RetryOutOfOrder, Unavailable) as held:  # only the timer waits; the issue's commands go on
         until = held.until if isinstance(held, RetryOutOfOrder) else held.retry_at or now + _NEXT_TRY
         await engine.db.write(runs.postpone_timer, saved, until)
@@ -120,13 +120,8 @@ async def _take_missed_deliveries(engine: Engine, now: datetime) -> None:
 
 
 async def _read_new_comments(engine: Engine, repo: Repo, run: Run) -> None:
-    ask, api = run.open_ask, engine.api(repo)
-    if ask is None or ask.card is None:
-        return
-    issue = await issues.find(api, run.origin.issue)
-    if issue is None:
-        await engine.apply(run.id, Cancel("The issue was deleted or transferred."))
-    else:
-        comments = await issues.comments(api, issue.number, since=ask.card.created_at)
+    if seen := await catch_up.read_issue(engine, repo, run):
         # Also read comments sent after the deadline: the core refuses a late answer, but a late "stop" still counts.
-        await commands.catch_up(engine, repo, run, issue, comments, until=engine.now() + CLOCK_SKEW)
+        await submit.apply_unhandled(seen, engine.now() + CLOCK_SKEW)
+    else:
+        await engine.apply(run.id, Cancel(ISSUE_GONE))

@@ -56,8 +56,8 @@ def _is_the_waiting_label(hook: Webhook) -> bool:
     return hook.label is not None and hook.label.name.lower() == labels.WAITING
 
 
-def _is_closed_unmerged(hook: Webhook) -> bool:
-    return _is_from_a_person(hook) and not (hook.pull_request and hook.pull_request.merged)
+def _is_unmerged(hook: Webhook) -> bool:
+    return hook.pull_request is not None and not hook.pull_request.merged
 
 
 def _queue_of_actions_run(hook: Webhook) -> str | None:
@@ -78,10 +78,11 @@ _INSTALLATION_CHANGED = Route(
 )
 _CARD_CHANGED = _on_an_issue(issue_events.comment_changed, _may_change_a_card)
 _ISSUE_GONE = _on_an_issue(issue_events.gone)
+_ISSUE_CLOSED = _on_an_issue(issue_events.closed, _is_from_a_person)
+_PULL_CLOSED = _on_an_issue(issue_events.pull_closed, _is_unmerged)
 _OF_ISSUES_AND_PULLS = {
     "labeled": _on_an_issue(issue_events.labeled, _is_a_command_label),
     "unlabeled": _on_an_issue(issue_events.unlabeled, _is_the_waiting_label),
-    "closed": _on_an_issue(issue_events.closed, _is_closed_unmerged),
     "unlocked": _on_an_issue(issue_events.unlocked),
 }
 
@@ -91,8 +92,9 @@ ROUTES: dict[str, dict[str, Route]] = {
         "edited": _CARD_CHANGED,
         "deleted": _CARD_CHANGED,
     },
-    "issues": _OF_ISSUES_AND_PULLS | {"deleted": _ISSUE_GONE, "transferred": _ISSUE_GONE},
-    "pull_request": _OF_ISSUES_AND_PULLS | {"synchronize": _on_an_issue(issue_events.pushed)},
+    "issues": _OF_ISSUES_AND_PULLS | {"closed": _ISSUE_CLOSED, "deleted": _ISSUE_GONE, "transferred": _ISSUE_GONE},
+    "pull_request": _OF_ISSUES_AND_PULLS
+    | {"closed": _PULL_CLOSED, "synchronize": _on_an_issue(issue_events.pull_changed)},
     "workflow_run": {"completed": Route(_queue_of_actions_run, _actions_run_ended)},
     "installation": dict.fromkeys(
         ("created", "deleted", "suspend", "unsuspend", "new_permissions_accepted"), _INSTALLATION_CHANGED

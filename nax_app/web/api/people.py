@@ -58,9 +58,9 @@ async def stop_run(request: web.Request, caller: Inbox, body: models.StopRequest
 
 
 @api.on("POST", "/runs/{id}/retry")
-async def retry_run(request: web.Request, caller: Inbox) -> models.OneRun:
+async def retry_run(request: web.Request, caller: Inbox, body: models.RetryRequest) -> models.OneRun:
     """Try a failed run's step again."""
-    return models.OneRun(data=await caller.retry(request.match_info["id"]))
+    return models.OneRun(data=await caller.retry(request.match_info["id"], body.failure_id))
 
 
 @open_api.on("GET", "/login")

@@ -16,6 +16,7 @@ _REWORDED = {
     "REASON_REQUIRED": f"Say why, in {limits.REASON_MIN_CHARACTERS} characters or more.",
     "CHECKLIST_INCOMPLETE": "Tick every item before you approve. The ticks so far are saved.",
     "RUN_NOT_RUNNING": "The run has failed or ended meanwhile, so this changes nothing.",
+    "FAILED_AGAIN": "The run was retried meanwhile and has failed again. Read the new failure before you retry.",
     "NOT_FAILED": "The run is no longer failed, so there is nothing to retry.",
 }
 

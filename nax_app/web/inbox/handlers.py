@@ -115,7 +115,7 @@ async def _steer(inbox: Inbox, run_id: str, draft: Draft) -> None:
         case "stop":
             await inbox.stop(run_id, draft.one("comment").strip() or None)
         case "retry":
-            await inbox.retry(run_id)
+            await inbox.retry(run_id, draft.one("failure") or None)
         case _:
             raise ApiError(400, "INVALID_ACTION", "A run can only be stopped or retried.")
 

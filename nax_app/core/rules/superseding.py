@@ -1,0 +1,58 @@
+"""The rules for runs that share a `key`, which keep an older release from landing on top of a newer one.
+
+A run's age is the id of the Actions run that started it, so a slow or repeated job cannot make it newer.
+"""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from nax_app.core.refusals import Reason, Refusal
+from nax_app.core.rules import steps
+from nax_app.core.state.run import Run
+from nax_app.core.state.visits import Job
+
+
+def replaced_by(run: Run, with_same_key: Sequence[Run]) -> list[Run]:
+    """Return the runs that a new run replaces, or raise a refusal if it is itself the older one."""
+    if _newer_than(run, with_same_key):
+        raise Refusal(Reason.SUPERSEDED)
+    return [other for other in with_same_key if not other.finished and other.id != run.id]
+
+
+def supersede(run: Run, by: str, now: datetime) -> None:
+    """Cancel the run. If an approved job is under way, let that finish first, as half a deploy is worse."""
+    if not (run.is_running_after_approval and run.open_job and run.open_job.may_have_started):
+        steps.cancel_for_newer(run, by, now)
+    elif not run.superseded_by:
+        run.superseded_by = by
+        run.note("superseded", now, detail=by)
+
+
+def overtaken_by(run: Run, job: Job, with_same_key: Sequence[Run]) -> str | None:
+    """Return the id of a newer run because of which this job must not be sent."""
+    ahead = (newer.id for newer in _newer_than(run, with_same_key) if job.step_id in _steps_sent(newer))
+    return run.superseded_by or next(ahead, None)
+
+
+def require_retry_is_safe(run: Run, with_same_key: Sequence[Run]) -> None:
+    """Allow a retry only if each newer run has ended without starting any step that this run still has to do."""
+    if not run.origin.key:
+        return
+    # Only the latest runs with the key are loaded, so any that is missing may have deployed.
+    if not {run.id, run.superseded_by or run.id} <= {other.id for other in with_same_key}:
+        raise Refusal(Reason.SUPERSEDED)
+    done = {step_id for step_id, job in {job.step_id: job for job in run.jobs}.items() if job.outcome == "succeeded"}
+    for newer in _newer_than(run, with_same_key):
+        if not newer.finished or _steps_sent(newer) - done:
+            raise Refusal(Reason.SUPERSEDED, newer=newer)
+
+
+def _newer_than(run: Run, with_same_key: Sequence[Run]) -> list[Run]:
+    age = run.origin.source_run_id or 0
+    return [
+        other for other in with_same_key if (other.origin.source_run_id or 0) > age or other.id == run.superseded_by
+    ]
+
+
+def _steps_sent(run: Run) -> set[str]:
+    return {job.step_id for job in run.jobs if job.sends}

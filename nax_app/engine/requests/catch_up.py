@@ -1,0 +1,119 @@
+"""Finds what people did on an issue whose webhook was lost or is late, so that it can count in its turn."""
+
+import asyncio
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from sqlalchemy import Connection
+
+from nax_app.core import labels
+from nax_app.core.rules.events import IssueClosed, Sender
+from nax_app.core.state.run import Run
+from nax_app.core.state.visits import Job
+from nax_app.engine.context import CLOCK_SKEW, Engine, RetryInOrder
+from nax_app.engine.requests.messages import Message
+from nax_app.github import issues
+from nax_app.github.errors import unless_gone
+from nax_app.github.payloads import Comment, IssueWithMarks
+from nax_app.store import deliveries
+from nax_app.store.repos import Repo
+from nax_app.text import signatures
+
+
+@dataclass(frozen=True)
+class IssueNow:
+    """A run's issue as GitHub has it now, with the comments that the run may not have seen."""
+
+    engine: Engine
+    repo: Repo
+    run: Run
+    issue: IssueWithMarks
+    comments: list[Comment]
+
+    async def card_is_intact(self) -> bool:
+        run, ask = self.run, self.run.open_ask
+        if ask is None or ask.card is None:
+            return True
+        listed = next((comment for comment in self.comments if comment.id == ask.card.comment_id), None)
+        card = listed or await issues.comment(self.engine.api(self.repo), ask.card.comment_id)
+        return card is not None and self._is_signed(card, signatures.card_name(run.id_of(ask)))
+
+    async def unhandled(self, until: datetime, before: Comment | None = None) -> list[Message | IssueClosed]:
+        """List, oldest first, the commands up to a moment or a comment that have not been carried out."""
+        comments = [comment for comment in await self._all_comments(until, before) if comment.created_at <= until]
+        earlier = (comment for comment in comments if before is None or comment.id < before.id)
+        messages = [Message.from_comment(self.repo, self.issue, comment) for comment in earlier]
+        commands = [message for message in messages if message and message.event and not self._was_answered(message)]
+        stops, closes = await self._from_history(until)
+        found = await self.engine.db.read(_without_receipt, commands + stops) if commands or stops else []
+        return sorted([*found, *closes], key=lambda one: one.sender.at)
+
+    async def _all_comments(self, until: datetime, own: Comment | None) -> list[Comment]:
+        """GitHub's lists can lag. If this one may do so, count the comments, and wait while any is missing."""
+        engine, issue, ask = self.engine, self.issue, self.run.open_ask
+        listed = {comment.id for comment in self.comments}
+        is_current = own.id in listed if own else any(one.updated_at >= issue.updated_at for one in self.comments)
+        if is_current or engine.now() >= min(until, issue.updated_at) + engine.options.read_lag:
+            return self.comments
+        every = await issues.comments(engine.api(self.repo), issue.number)
+        known = {comment.id for comment in [*every, own] if comment}
+        if len(known | ({ask.card.comment_id} if ask and ask.card else set())) < issue.comments:
+            raise RetryInOrder(engine.now() + timedelta(seconds=2))
+        return [comment for comment in every if comment.created_at >= _unseen_since(self.run)]
+
+    async def _from_history(self, until: datetime) -> tuple[list[Message], list[IssueClosed]]:
+        """A stop label and a close leave no comment. The issue shows them, and its history says who did it."""
+        run, issue = self.run, self.issue
+        is_labeled = any(label.name.lower() == labels.STOP for label in issue.labels)
+        merged = issue.pull_request and issue.pull_request.merged_at
+        # "Comment and close" posts the comment first, so a close in the answer's own second comes after it.
+        is_closed = issue.closed_at and not merged and _waiting_since(run) <= issue.closed_at < until
+        stops: list[Message] = []
+        closes: list[IssueClosed] = []
+        for entry in await issues.history(self.engine.api(self.repo), issue.number) if is_labeled or is_closed else ():
+            if not (entry.actor and entry.actor.is_person and run.origin.at <= entry.created_at <= until):
+                continue
+            if is_labeled and entry.event == "labeled" and entry.label and entry.label.name.lower() == labels.STOP:
+                labeled = issue.model_copy(update={"updated_at": entry.created_at})
+                stop = Message.from_label(self.repo, labeled, entry.label.name, entry.actor, f"event-{entry.id}")
+                stops = [stop] if stop else []
+            elif is_closed and issue.state == "closed" and entry.event == "closed":
+                closes = [IssueClosed(Sender(entry.actor.person, "github", entry.created_at))]
+        return stops, closes
+
+    def _was_answered(self, message: Message) -> bool:
+        """A restored database lacks some receipts, but the App's reply shows that the command was handled."""
+        return any(self._is_signed(comment, signatures.reply_name(message.name)) for comment in self.comments)
+
+    def _is_signed(self, comment: Comment, name: str) -> bool:
+        keys = self.engine.options.record_keys if signatures.is_named(comment.body, name) else ()
+        return any(signatures.is_intact(comment.body, name, key) for key in keys)
+
+
+async def read_issue(engine: Engine, repo: Repo, run: Run) -> IssueNow | None:
+    """Return None if the issue was deleted or transferred."""
+    api, number = engine.api(repo), run.origin.issue
+    since = _unseen_since(run)
+    issue, comments = await asyncio.gather(issues.find(api, number), unless_gone(issues.comments(api, number, since)))
+    if issue is None or comments is None:
+        return None
+    return IssueNow(engine, repo, run, issue, [comment for comment in comments if comment.created_at >= since])
+
+
+def _unseen_since(run: Run) -> datetime:
+    """All that came before the answer to an earlier ask was read then. A stop may have come at any time since."""
+    answered = (ask.artifact.approved_at for ask in run.asks if ask.artifact and ask.artifact.approved_at)
+    return max([run.origin.at, *(moment - CLOCK_SKEW for moment in answered)]).replace(microsecond=0)
+
+
+def _waiting_since(run: Run) -> datetime:
+    """A close cancels only a run that was waiting at the time."""
+    jobs_end = max((visit.number for visit in run.visits if isinstance(visit, Job)), default=0)
+    return next(
+        (ask.opened_at.replace(microsecond=0) for ask in run.visits[jobs_end:]), datetime.max.replace(tzinfo=UTC)
+    )
+
+
+def _without_receipt(conn: Connection, messages: list[Message]) -> list[Message]:
+    handled = deliveries.with_receipts(conn, [message.name for message in messages])
+    return [message for message in messages if message.name not in handled]
