@@ -138,6 +138,19 @@ def test_the_plan_runs_on_the_remotes_default_branch():
     assert "startedBy: plan.yml@trunk" in Path(".github/nax-flows/plan-apply/flow.yml").read_text()
 
 
+@pytest.mark.parametrize(
+    ("branch", "written"),
+    [("2.0", "['2.0']"), ("AB#12", "[AB#12]"), ("größe", "[größe]"), ("a,b", "['a,b']"), ("c++", r"[c\+\+]")],
+)
+def test_the_default_branch_may_have_any_name_that_git_allows(branch, written):
+    subprocess.run(["git", "init", "--quiet"], check=True)
+    subprocess.run(["git", "symbolic-ref", "refs/remotes/origin/HEAD", f"refs/remotes/origin/{branch}"], check=True)
+    command("init", "plan-apply")
+    assert f"branches: {written}" in Path(".github/workflows/plan.yml").read_text()
+    assert f"startedBy: plan.yml@{branch}" in Path(".github/nax-flows/plan-apply/flow.yml").read_text()
+    command("validate")
+
+
 def test_with_no_remote_the_plan_runs_on_the_branch_that_is_there():
     subprocess.run(["git", "init", "--quiet", "--initial-branch", "master"], check=True)
     command("init", "plan-apply")

@@ -108,7 +108,7 @@ def _default_branch(root: Path) -> str:
     from nax_app.cli import git
 
     remote = git.ask(root, "symbolic-ref", "--quiet", "refs/remotes/origin/HEAD")
-    if found := re.fullmatch(r"refs/remotes/origin/([A-Za-z][\w./-]*)", remote, re.ASCII):
+    if found := re.fullmatch(r"refs/remotes/origin/(.+)", remote):
         return found[1]
     local = git.ask(root, "branch", "--format=%(refname:short)").split() or [git.ask(root, "branch", "--show-current")]
     return "master" if "master" in local and "main" not in local else "main"
@@ -126,11 +126,17 @@ def _settings(root: Path) -> "RepoSettings":
 
 
 def _files(template: Template, settings: "RepoSettings", action: str, branch: str) -> list[_File]:
+    import yaml
+
     from nax_app.core.flows.flow import SETTINGS_PATH
     from nax_app.core.flows.schemas import flow_schema, settings_schema
 
+    # git allows `+` and `!` in a name, and they have a meaning in a workflow's `branches` filter.
+    pattern = re.sub(r"[+!]", r"\\\g<0>", branch)
+    branches = yaml.safe_dump([pattern], default_flow_style=True, allow_unicode=True).strip()
+
     def shipped(source: Path, path: str, advice: str, schema: str | None = None) -> _File:
-        text = source.read_text("utf-8").replace("[main]", f"[{branch}]").replace(".yml@main", f".yml@{branch}")
+        text = source.read_text("utf-8").replace("[main]", branches).replace(".yml@main", f".yml@{branch}")
         if schema:
             text = f"# yaml-language-server: $schema={posixpath.relpath(schema, posixpath.dirname(path))}\n{text}"
         return _File(path, text.replace(PLACEHOLDER, action), advice and f"{advice}\nThe template is {source}")
