@@ -65,7 +65,7 @@ class Reason(StrEnum):
     WRONG_JOB = auto()
 
 
-# Such a comment may be ordinary talk, so only someone who could answer the open ask gets a reply.
+# Such a comment may be ordinary talk, so only someone who could act on the run gets a reply.
 HINTS = (Reason.BARE_APPROVAL, Reason.NEAR_COMMAND)
 
 

@@ -192,3 +192,18 @@ async def test_a_forks_commit_goes_to_no_step_unless_allowed(world):
     await pull.say("/nax approve")
 
     assert world.dispatches[0].inputs["sha"] == pull.head
+
+
+async def test_a_near_stop_or_retry_gets_a_hint_whenever_the_command_would_count(world):
+    issue = await world.waiting(gated("{count: 2}"))
+    await issue.say("/nax approve", by="noor")
+    assert "Start a new comment with `/nax stop`" in await issue.say("nax stop", by="noor")
+
+    world.repo.push({".github/workflows/deploy.yml": None})
+    await issue.say("/nax approve", by="omar")
+    assert await issue.status() == "failed"
+    assert "Start a new comment with `/nax retry`" in await issue.say("nax retry", by="noor")
+
+    replies = len(issue.replies)
+    await issue.say("nax retry", by="rita")
+    assert (await issue.status(), len(issue.replies)) == ("failed", replies)

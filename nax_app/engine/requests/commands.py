@@ -63,7 +63,7 @@ async def _start(reply: Reply, command: Command, facts: Facts) -> None:
 async def _text_for(engine: Engine, message: Message, run: Run | None, facts: Facts) -> str | None:
     """Return the reply to a comment that changes no run."""
     match message.content:
-        case Refusal(reason=reason) if reason in HINTS and not (run and _could_vote(run, message, facts)):
+        case Refusal(reason=reason) if reason in HINTS and not (run and _gets_hint(reason, run, message, facts)):
             return None
         case Refusal() as refusal:
             return refusals.explain_with_usage(refusal, run)
@@ -73,6 +73,8 @@ async def _text_for(engine: Engine, message: Message, run: Run | None, facts: Fa
     return replies.status(run, engine.saver.links(message.repo)) if run else refusals.explain(Refusal(Reason.NO_RUN))
 
 
-def _could_vote(run: Run, message: Message, found: Facts) -> bool:
+def _gets_hint(reason: Reason, run: Run, message: Message, found: Facts) -> bool:
+    if reason == Reason.NEAR_COMMAND and policy.may_stop(run, message.sender, found):
+        return True
     ask, person = run.open_ask, message.sender.person
     return bool(ask and not policy.why_cannot_answer(run, ask, person, found) and not policy.has_voted(ask, person))

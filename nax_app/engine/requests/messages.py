@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from nax_app.core import commands, labels
 from nax_app.core.commands import Command
-from nax_app.core.refusals import HINTS, Refusal
+from nax_app.core.refusals import HINTS, Reason, Refusal
 from nax_app.core.rules.events import Delegate, Facts, Respond, Sender, UserEvent, event_for
 from nax_app.core.rules.machine import Decision
 from nax_app.core.state.run import Run
@@ -111,4 +111,7 @@ def is_ignored(message: Message, run: Run | None) -> bool:
         # A stop that was sent while the run was still running does not answer an ask that opened afterwards.
         is_stop = isinstance(message.content, Command) and message.content.verb == "stop"
         return not (is_stop and message.sender.at <= ask.opened_at)
+    is_near = isinstance(message.content, Refusal) and message.content.reason == Reason.NEAR_COMMAND
+    if is_near and run and not run.finished:  # it may be a stop or a retry, which need no open ask
+        return False
     return is_lgtm and ask is None
