@@ -13,7 +13,7 @@ from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_s
 from nax_app.core.commands import parse
 from nax_app.core.flows.loading import load_flow, load_settings
 from nax_app.core.rules import dispatch, events, lifecycle, machine
-from nax_app.core.state import record
+from nax_app.core.state import record, results
 from nax_app.core.state.run import Run, Status
 from nax_app.core.state.values import Access, FlowSnapshot, Origin, Person, Pull, Role, Text
 from nax_app.core.state.visits import ActionsRun, ApproverLookup, Card, Question
@@ -99,6 +99,8 @@ class History(RuleBasedStateMachine):
             {},
             {},
         )
+        self.approved = {}  # job number to whether people had let its commit through
+        self.last_approved = None  # the commit, if the last gate to end was approved
         self.cleared = {}  # step id to the commit that its gate let through
 
         repo = load_settings(b"agents: {codex: codex exec}")
@@ -335,6 +337,7 @@ class History(RuleBasedStateMachine):
             self.judge_ending(ask, artifact, event)
         for visit in self.run.visits[len(before.visits) :]:
             self.judge_opening(visit)
+        self.check_jobs_are_told_whether_they_were_approved()
         self.check_asks_end_once()
         self.check_failure_is_not_waiting()
         self.check_the_record_comes_first()
@@ -360,6 +363,7 @@ class History(RuleBasedStateMachine):
     def judge_ending(self, ask, artifact, event):
         policy = self.policies[ask.step_id]
         self.reached[artifact.status] += 1
+        self.last_approved = self.head if artifact.status == "approved" else None
         assert (artifact.approved_by is not None) == (artifact.status == "approved")
         if artifact.status == "approved":
             assert artifact.approved_by == event.sender.person.login
@@ -407,7 +411,13 @@ class History(RuleBasedStateMachine):
         assert all(step in self.cleared for step in ids[: ids.index(visit.step_id)] if step in self.policies)
         if visit.step_id == "deploy":
             assert visit.inputs == {"sha": self.cleared["gate"]}
+            self.approved[visit.number] = self.last_approved == visit.inputs["sha"]
+            self.reached["unapproved deploy"] += not self.approved[visit.number]
             self.reached["deploy"] += 1
+
+    def check_jobs_are_told_whether_they_were_approved(self):
+        for number, approved in self.approved.items():
+            assert results.is_approved(self.run, self.run.visits[number - 1]) == approved
 
     def check_asks_end_once(self):
         endings = Counter(entry.visit for entry in self.run.log if entry.what == "decided")
@@ -450,3 +460,4 @@ def test_no_history_breaks_a_promise(steps):
     # Histories that never get through the gate would keep every promise by doing nothing.
     assert reached["approved"]
     assert reached["deploy"]
+    assert bool(reached["unapproved deploy"]) == (steps is FLOWS["checklist"])  # only it continues on a timeout
