@@ -143,6 +143,12 @@ def test_an_error_is_one_line(files, start, says):
         ({FLOW: gated(inputs='{new: "${run.sha}"}, ref: next')}, "The copy on `next` may differ"),
         ({FLOW: f"startedBy: deploy.yml@v*{DEPLOY}"}, "matches both branches and tags"),
         ({FLOW: f"startedBy: plan.yml@next{DEPLOY}"}, "plan.yml"),
+        ({WORKFLOW: taking("{sha: , note: {type: number}}")}, "could get any text"),
+        ({FLOW: "steps:\n- type: human\n  title: Ship ${run.shaa}"}, "Did you mean `run.sha`?"),
+        ({FLOW: "steps:\n- type: human\n  title: Ship ${ticket}"}, "refers to nothing"),
+        ({FLOW: "title: Ship ${run.shaa}\nsteps: [type: human]"}, "Did you mean `run.sha`?"),
+        ({FLOW: "title: Costs in ${\nsteps: [type: human]"}, "never closed"),
+        ({FLOW: "title: By ${steps.step-1.approvedBy}\nsteps: [type: human]"}, "Use it in a step."),
     ],
 )
 def test_a_warning_does_not_fail(files, says):

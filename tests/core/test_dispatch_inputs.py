@@ -2,7 +2,7 @@
 
 import pytest
 
-from nax_app.core.flows.dispatch_inputs import left_out_when_empty, misfits, passed_by
+from nax_app.core.flows.dispatch_inputs import left_out_when_empty, misfits, passed_by, risks
 from nax_app.core.flows.flow import RepoSettings
 from nax_app.core.flows.loading import load_flow
 from nax_app.core.flows.workflows import read_workflow
@@ -29,9 +29,9 @@ def workflow_taking(declared):
     return read_workflow("w.yml", f"on: {{workflow_dispatch: {{inputs: {{x: {declared}}}}}}}".encode())
 
 
-def mistakes(value, declared, approval="", **run_inputs):
+def mistakes(value, declared, approval="", check=misfits, **run_inputs):
     flow = flow_passing(value, approval)
-    return [message for _, message in misfits(workflow_taking(declared), passed_by(flow, flow.steps[1], run_inputs))]
+    return [message for _, message in check(workflow_taking(declared), passed_by(flow, flow.steps[1], run_inputs))]
 
 
 @pytest.mark.parametrize(
@@ -44,25 +44,37 @@ def mistakes(value, declared, approval="", **run_inputs):
         ("", REQUIRED, "", "would get an empty text"),
         ("${run.sha}", NUMBER, "", "could get any text"),
         ("${run.issue}", BOOLEAN, "", "could get any number"),
-        (NOTE, CHOICE, "", "`type: select`"),
         (NOTE, REQUIRED, "", "is empty without a note"),
         (NOTE, REQUIRED, "mode: approve", "passes on no note"),
-        (NOTE, REQUIRED, "mode: review, timeout: 1h, onTimeout: continue", "if `gate` times out"),
-        ("${steps.gate.approvedBy}", REQUIRED, "onReject: ship", "if `gate` is turned down"),
         (OPTION, BOOLEAN, "mode: choose, options: [yes, no]", "does not offer `yes`"),
         (OPTION, CHOICE, "mode: choose, options: [test, production]", "does not offer `production`"),
-        (OPTION, CHOICE, "mode: choose, multiple: true, options: [test, prod]", "does not offer `test,prod`"),
-        (FIELD, NUMBER, form("type: text"), "`type: number`"),
         (FIELD, NUMBER, form("type: boolean"), "would get `true`"),
         (FIELD, CHOICE, form("type: select, options: [test, qa]"), "does not offer `qa`"),
-        (FIELD, CHOICE, form("type: multiselect, options: [test, prod]"), "does not offer `test,prod`"),
-        (FIELD, REQUIRED, form("type: text"), "Make the field `required`"),
         ("1", "{}, " + ", ".join(f"i{n}: {{}}" for n in range(25)), "", "declares 26 inputs"),
     ],
 )
 def test_a_value_that_github_could_refuse(value, declared, approval, says):
     [message] = mistakes(value, declared, approval)
     assert says in message
+
+
+@pytest.mark.parametrize(
+    ("value", "declared", "approval", "says"),
+    [
+        (NOTE, CHOICE, "", "`type: select`"),
+        (NOTE, REQUIRED, "mode: review, timeout: 1h, onTimeout: continue", "if `gate` times out"),
+        ("${steps.gate.approvedBy}", REQUIRED, "onReject: ship", "if `gate` is turned down"),
+        (OPTION, CHOICE, "mode: choose, multiple: true, options: [test, prod]", "does not offer `test,prod`"),
+        (FIELD, NUMBER, form("type: text"), "`type: number`"),
+        (FIELD, CHOICE, form("type: multiselect, options: [test, prod]"), "does not offer `test,prod`"),
+        (FIELD, REQUIRED, form("type: text"), "Make the field `required`"),
+        (FIELD, CHOICE, form("type: number"), "could get any number"),
+    ],
+)
+def test_a_value_that_fits_after_the_right_answer_is_only_a_risk(value, declared, approval, says):
+    [message] = mistakes(value, declared, approval, risks)
+    assert says in message
+    assert mistakes(value, declared, approval) == []
 
 
 @pytest.mark.parametrize(
@@ -88,6 +100,7 @@ def test_a_value_that_github_could_refuse(value, declared, approval, says):
     ],
 )
 def test_a_value_that_fits(value, declared, approval):
+    assert mistakes(value, declared, approval, risks) == []
     assert mistakes(value, declared, approval) == []
 
 

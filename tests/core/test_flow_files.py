@@ -154,10 +154,6 @@ ONE_GATE = "steps:\n- id: gate\n  type: human\n"
     (f"{ONE_GATE}title: a\x07 #!", "control character"),
     (f"{ONE_GATE}startedBy: ci.yml@v[0-9] #!", "The only wildcards"),
     (f"{ONE_GATE}startedBy: acme/ci/plan.yml #!", "`owner/repo/.github/workflows/plan.yml@v1`"),
-    (f"{ONE_GATE}  title: Ship ${{run.shaa}} #!", "Did you mean `run.sha`?"),
-    (f"{ONE_GATE}  title: Ship ${{ticket}} #!", "refers to nothing"),
-    (f"{ONE_GATE}title: Ship ${{run.shaa}} #!", "Did you mean `run.sha`?"),
-    (f"{ONE_GATE}title: By ${{steps.gate.approvedBy}} #!", "Use it in a step."),
     (f"{ONE_GATE}startedBy: [ci] #!", "must be a file in `.github/workflows`"),
     (f"{ONE_GATE}notify:\n  onWait:\n    email: {{urlEnv: NAX_NOTIFY_URL}} #!", "Use one of: `github`, `webhook`"),
 ])  # fmt: skip

@@ -74,8 +74,6 @@ def refusal_of(flow, **origin):
 @pytest.mark.parametrize("flow", [
     {"steps": [GATE, SHIP | {"inputs": {"v": VERSION}}]},
     {"steps": [GATE, GATE | {"id": "again", "instructions": VERSION}]},
-    {"steps": [GATE, SHIP | {"title": VERSION}]},
-    {"title": VERSION, "steps": [GATE]},
 ])  # fmt: skip
 def test_a_start_needs_each_input_that_the_flow_reads(flow):
     assert refusal_of(flow).reason == Reason.MISSING_INPUT
@@ -156,10 +154,15 @@ def test_a_visit_keeps_the_title_that_it_opened_with():
 
 
 @pytest.mark.parametrize("title", ["Costs in ${", "${steps.gate}", "${{ github.sha }}"])
-def test_a_stored_title_that_holds_no_reference_is_shown_as_it_was_written(title):
-    run = started({"steps": [GATE]})
-    run.source = run.source.model_copy(update={"flow": run.flow.model_copy(update={"title": title})})
-    assert results.flow_title(run) == title
+def test_a_title_that_holds_no_reference_is_shown_as_it_was_written(title):
+    run = started({"title": title, "steps": [GATE | {"title": title}]})
+    assert results.flow_title(run) == results.visit_title(run, run.open_ask) == title
+
+
+@pytest.mark.parametrize("reference", [VERSION, "${run.sourceRunId}", "${steps.gate.comment}"])
+def test_a_title_never_refuses_a_start(reference):
+    run = started({"title": f"Ship {reference}", "steps": [GATE | {"title": f"Ship {reference}"}]}, via="comment")
+    assert results.flow_title(run) == results.visit_title(run, run.open_ask) == "Ship …"
 
 
 @pytest.mark.parametrize(("reason", "advice"), [

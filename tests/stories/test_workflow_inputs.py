@@ -78,3 +78,19 @@ async def test_what_may_yet_fit_does_not_stop_a_start(world):
     issue = await world.waiting(flow)
 
     assert await issue.status() == "awaiting_human"
+
+
+async def test_a_flow_that_works_after_the_right_answer_starts(world):
+    flow = """
+    steps:
+      - {id: gate, type: human, approval: {mode: input, fields: [{key: n}], onReject: undo}}
+      - {id: ship, type: workflow, workflow: deploy.yml, inputs: {n: "${steps.gate.values.n}"}, next: end}
+      - {id: undo, type: workflow, workflow: missing.yml}
+      - {id: tell, type: workflow, workflow: deploy.yml, inputs: {undeclared: x}}
+    """
+    world.repo.push(taking("{n: {type: number, required: true}}"))
+    issue = await world.waiting(flow)
+
+    await issue.say("/nax submit n: 3")
+
+    assert [run.inputs for run in world.dispatches] == [{"n": "3"}]

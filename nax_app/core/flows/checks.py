@@ -29,7 +29,6 @@ _MODES_OF_KEY = {
 
 def check_flow(flow: Flow) -> Mistakes:
     """Expects the defaults to have been filled in."""
-    yield from _check_flow_title(flow)
     yield from _repeats(("steps",), (step.id for step in flow.steps), "step id")
     for index, step in enumerate(flow.steps):
         yield from _within(("steps", index), _check_step(flow, step, index))
@@ -64,16 +63,16 @@ def _repeats(location: Location, names: Iterable[str], what: str) -> Mistakes:
         seen.add(fold(name))
 
 
-def _check_flow_title(flow: Flow) -> Mistakes:
-    for message in references.mistakes(flow.title or "", flow, has_ticket=False):
-        yield ("title",), message
-        return
+def check_titles(flow: Flow) -> Mistakes:
+    """These are only warnings, because a title decides nothing and can always be shown."""
+    titles: dict[Location, str | None] = {("title",): flow.title}
+    titles |= {("steps", index, "title"): step.title for index, step in enumerate(flow.steps)}
+    for at, title in titles.items():
+        if message := next(references.mistakes(title or "", flow, has_ticket=False), None):
+            yield at, f"{message} Until then, the title is shown as it is written."
     for name in references.names_in(flow.title or ""):
         if name == "run.issue" or name.startswith("steps."):
-            yield (
-                ("title",),
-                f"`${{{name}}}` has no value yet when the flow's title names a new issue. Use it in a step.",
-            )
+            yield ("title",), f"`${{{name}}}` has no value yet when this title names a new issue. Use it in a step."
 
 
 def _check_step(flow: Flow, step: Step, index: int) -> Mistakes:
@@ -84,8 +83,6 @@ def _check_step(flow: Flow, step: Step, index: int) -> Mistakes:
         if name not in earlier:
             yield ("after", position), f"`{name}` is not an earlier step. {suggest(name, earlier)}"
     yield from _check_route(flow, ("next",), step.next)
-    for message in references.mistakes(step.title or "", flow, has_ticket=False):
-        yield ("title",), message
     if isinstance(step, WorkflowStep):
         for key, template in step.inputs.items():
             for message in references.mistakes(template, flow, has_ticket=True):

@@ -4,7 +4,7 @@
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -28,6 +28,11 @@ class Passed:
     any_of: Literal["text", "number"] | None = None
     # Why it may be empty, and what to do about it.
     may_be_empty: str | None = None
+    # People can answer so that it fits, so a misfit is a warning and does not refuse a start.
+    can_be_avoided: bool = False
+
+
+_FREE_TEXT = Passed(any_of="text", can_be_avoided=True)
 
 
 def passed_by(flow: Flow, step: WorkflowStep, run_inputs: Mapping[str, str]) -> dict[str, list[Passed]]:
@@ -45,28 +50,48 @@ def left_out_when_empty(workflow: Workflow, step: WorkflowStep) -> list[str]:
 
 def misfits(workflow: Workflow, passed: Mapping[str, list[Passed]]) -> Mistakes:
     """List the reasons why GitHub would refuse the dispatch, each with its location in the workflow step."""
+    yield from wrong_keys(workflow, passed.keys())
+    yield from wrong_values(workflow, passed)
+
+
+def risks(workflow: Workflow, passed: Mapping[str, list[Passed]]) -> Mistakes:
+    """List the reasons why GitHub would refuse the dispatch only after some answers."""
+    return _refused_cases(workflow, passed, can_be_avoided=True)
+
+
+def wrong_keys(workflow: Workflow, keys: Set[str]) -> Mistakes:
     name, inputs = workflow.name, workflow.inputs
     if inputs is None:
         yield ("workflow",), f"The App cannot start `{name}`. Add `workflow_dispatch` under its `on`."
         return
+    for key in keys:
+        if key not in inputs:
+            meant = closest(key, inputs.keys() - keys)
+            advice = f"Did you mean `{meant}`?" if meant else "Declare it under `on.workflow_dispatch.inputs`."
+            yield ("inputs", key), f"`{name}` has no input `{key}`. {advice}"
+    for key, declared in inputs.items():
+        if declared.is_needed and key not in keys:
+            advice = "Pass it, or give it a `default` there."
+            yield ("inputs",), f"`{name}` requires the input `{key}`, which it is not given. {advice}"
+
+
+def wrong_values(workflow: Workflow, passed: Mapping[str, list[Passed]]) -> Mistakes:
+    name, inputs = workflow.name, workflow.inputs or {}
     if len(inputs) > limits.WORKFLOW_INPUTS:
         limit = f"GitHub allows {limits.WORKFLOW_INPUTS}"
         yield ("workflow",), f"`{name}` declares {len(inputs)} inputs, and {limit}. Remove some."
-    for key, cases in passed.items():
-        if key not in inputs:
-            meant = closest(key, inputs.keys() - passed.keys())
-            advice = f"Did you mean `{meant}`?" if meant else "Declare it under `on.workflow_dispatch.inputs`."
-            yield ("inputs", key), f"`{name}` has no input `{key}`. {advice}"
-        elif why := next((why for case in cases for why in _why_refused(key, inputs[key], case)), None):
-            yield ("inputs", key), f"`{name}` {why}"
-    for key, declared in inputs.items():
-        if declared.is_needed and key not in passed:
-            advice = "Pass it, or give it a `default` there."
-            yield ("inputs",), f"`{name}` requires the input `{key}`, which it is not given. {advice}"
+    yield from _refused_cases(workflow, passed, can_be_avoided=False)
     known = (max((len(value) for case in cases for value in case.values), default=0) for cases in passed.values())
     if sum(known) > limits.WORKFLOW_INPUT_CHARACTERS:
         limit = f"{limits.WORKFLOW_INPUT_CHARACTERS:,} characters"
         yield ("inputs",), f"`{name}` would get more than the {limit} of inputs that GitHub allows. Pass less."
+
+
+def _refused_cases(workflow: Workflow, passed: Mapping[str, list[Passed]], *, can_be_avoided: bool) -> Mistakes:
+    for key, declared in (workflow.inputs or {}).items():
+        cases = (case for case in passed.get(key, ()) if case.can_be_avoided == can_be_avoided)
+        if why := next((why for case in cases for why in _why_refused(key, declared, case)), None):
+            yield ("inputs", key), f"`{workflow.name}` {why}"
 
 
 def _why_refused(key: str, declared: Input, case: Passed) -> Iterator[str]:
@@ -115,46 +140,49 @@ def _of_gate(flow: Flow, gate: HumanStep, step: WorkflowStep, path: list[str]) -
     is_passed = bool(options) if approval.options else leads_here("passed")
     is_turned_down = leads_here("rejected") or bool(approval.on_request_changes and leads_here("changes-requested"))
     if is_passed:
-        yield _of_answer(gate, options, path)
+        yield from _of_answer(gate, options, path)
     if is_turned_down and path == ["comment"]:  # nobody can turn it down without a reason
-        yield Passed(any_of="text")
+        yield _FREE_TEXT
     elif is_turned_down:
-        yield Passed(may_be_empty=f"is empty if `{gate.id}` is turned down. Send that answer to another step")
+        why = f"is empty if `{gate.id}` is turned down. Send that answer to another step"
+        yield Passed(may_be_empty=why, can_be_avoided=True)
     if approval.on_timeout != PAUSE and leads_here("timed-out"):
-        yield Passed(may_be_empty=f"is empty if `{gate.id}` times out. Send the timeout to another step")
+        why = f"is empty if `{gate.id}` times out. Send the timeout to another step"
+        yield Passed(may_be_empty=why, can_be_avoided=True)
 
 
-def _of_answer(gate: HumanStep, options: list[str], path: list[str]) -> Passed:
+def _of_answer(gate: HumanStep, options: list[str], path: list[str]) -> Iterator[Passed]:
     approval = gate.approval
     match path:
         case ["selectedOption"]:
-            return Passed(_with_a_pair(options) if approval.multiple else options)
+            yield from _of_options(options, several=bool(approval.multiple))
         case ["comment"] if approval.mode == "approve":
-            return Passed(may_be_empty="is empty, as mode `approve` passes on no note. Pass something else")
-        case ["comment"] if approval.mode == "review":
-            return Passed(any_of="text")
+            yield Passed(may_be_empty="is empty, as mode `approve` passes on no note. Pass something else")
         case ["comment"]:
-            return Passed(any_of="text", may_be_empty="is empty without a note. Ask for it in a required field")
+            yield _FREE_TEXT
+            if approval.mode != "review":
+                yield Passed(may_be_empty="is empty without a note. Ask for it in a required field")
         case ["values", key]:
-            return _of_field(next(asked for asked in approval.fields or () if asked.key == key))
-    return Passed()
+            yield from _of_field(next(asked for asked in approval.fields or () if asked.key == key))
 
 
-def _of_field(asked: FormField) -> Passed:
-    is_optional = not (asked.required or asked.default)
-    empty = f"is empty if the field `{asked.key}` is. Make the field `required`" if is_optional else None
+def _of_field(asked: FormField) -> Iterator[Passed]:
     match asked.type:
         case "text" | "number" as kind:
-            return Passed(any_of=kind, may_be_empty=empty)
+            yield Passed(any_of=kind, can_be_avoided=True)
         case "boolean":
-            return Passed(["true", "false"], may_be_empty=empty)
-    options = asked.options or []
-    return Passed(_with_a_pair(options) if asked.type == "multiselect" else options, may_be_empty=empty)
+            yield Passed(["true", "false"])
+        case _:
+            yield from _of_options(asked.options or [], several=asked.type == "multiselect")
+    if not (asked.required or asked.default):
+        why = f"is empty if the field `{asked.key}` is. Make the field `required`"
+        yield Passed(may_be_empty=why, can_be_avoided=True)
 
 
-def _with_a_pair(options: list[str]) -> list[str]:
-    """Several choices are passed as one text, and one pair is enough to show that."""
-    return [*options, ",".join(options[:2])]
+def _of_options(options: list[str], *, several: bool) -> Iterator[Passed]:
+    yield Passed(options)
+    if several:  # they are passed as one text, and one pair is enough to show that
+        yield Passed([",".join(options[:2])], can_be_avoided=True)
 
 
 def _reached_from(flow: Flow, first: str, gate: HumanStep) -> set[str]:

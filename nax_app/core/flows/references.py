@@ -20,11 +20,10 @@ def names_in(template: str) -> list[str]:
     return [name for name, _ in _REFERENCE.findall(template)]
 
 
-def read_by(flow: Flow) -> list[str]:
-    """Return the name of each reference that a run of the flow may have to fill."""
-    templates = [flow.title]
+def needed_by(flow: Flow) -> list[str]:
+    """Return the name of each reference that fails a run if it has no value. One in a title never does."""
+    templates: list[str | None] = []
     for step in flow.steps:
-        templates.append(step.title)
         if isinstance(step, HumanStep):
             templates.append(step.instructions)
         elif isinstance(step, WorkflowStep):
@@ -34,7 +33,9 @@ def read_by(flow: Flow) -> list[str]:
 
 def run_inputs(flow: Flow) -> list[str]:
     """Return the keys of the `${run.inputs.…}` that the flow reads."""
-    return [name.removeprefix("run.inputs.") for name in read_by(flow) if name.startswith("run.inputs.")]
+    titles = [flow.title, *(step.title for step in flow.steps)]
+    names = dict.fromkeys([*needed_by(flow), *(name for title in titles for name in names_in(title or ""))])
+    return [name.removeprefix("run.inputs.") for name in names if re.fullmatch(rf"run\.inputs\.{ID_PATTERN}", name)]
 
 
 def mistakes(template: str, flow: Flow, *, has_ticket: bool) -> Iterator[str]:

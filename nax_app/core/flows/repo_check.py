@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
-from nax_app.core.flows import loading, references, routes, starters
-from nax_app.core.flows.dispatch_inputs import Passed, misfits, passed_by
+from nax_app.core.flows import checks, loading, references, routes, starters
+from nax_app.core.flows.dispatch_inputs import Passed, misfits, passed_by, risks
 from nax_app.core.flows.documents import Document, InvalidFile, Location, Problem, read_document, read_workflow_document
 from nax_app.core.flows.flow import SETTINGS_PATH, AgentStep, Flow, RepoSettings, WorkflowStep
 from nax_app.core.flows.loading import Files, FlowLoader
@@ -84,6 +84,8 @@ class _Needs:
     found: RepoCheck
 
     def check(self, flow: Flow) -> None:
+        for at, warning in checks.check_titles(flow):
+            self._report(at, warning, for_sure=False)
         for index, starter in enumerate(flow.started_by or ()):
             entry = starters.parse(starter)
             if entry.repository:  # its files cannot be read from here
@@ -149,7 +151,10 @@ class _Needs:
             self._report((*at, "workflow"), absence)
             return
         workflow = self._workflow(step.workflow)
-        for inner, message in misfits(workflow, passed_by(flow, step, {})):
+        passed = passed_by(flow, step, {})
+        for inner, message in risks(workflow, passed):
+            self._report((*at, *inner), message, for_sure=False)
+        for inner, message in misfits(workflow, passed):
             # GitHub reads the inputs from the workflow file on `ref`, which this check has not read.
             caveat = f" The copy on `{step.ref}` may differ." if step.ref else ""
             self._report((*at, *inner), message + caveat, for_sure=not step.ref)

@@ -56,6 +56,21 @@ def routes_from(flow: Flow, step: Step) -> list[Route]:
     ]
 
 
+def can_do_without(flow: Flow, step: Step) -> bool:
+    """Return whether a run can succeed and never reach the step, as it can with a rollback or one of two targets."""
+
+    def reached(avoided: str | None) -> set[str]:
+        found: set[str] = set()
+        pending = {flow.steps[0].id}
+        while pending := pending - found - {STOP, avoided}:
+            found |= pending
+            routes = (route for step_id in pending - {END} for route in routes_from(flow, flow.step(step_id)))
+            pending = {route.target for route in routes if not route.is_detour}
+        return found
+
+    return step.id not in reached(None) or END in reached(step.id)
+
+
 def after_a_gate(flow: Flow) -> set[str]:
     """Return the ids of the steps that a run can reach after a person has been asked."""
     reached: set[str] = set()

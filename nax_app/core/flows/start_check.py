@@ -5,9 +5,10 @@ from contextlib import suppress
 
 from nax_app.core import limits
 from nax_app.core.flows.checks import Mistakes
-from nax_app.core.flows.dispatch_inputs import left_out_when_empty, misfits, passed_by
+from nax_app.core.flows.dispatch_inputs import left_out_when_empty, misfits, passed_by, wrong_values
 from nax_app.core.flows.documents import InvalidFile, read_document
 from nax_app.core.flows.flow import Flow, HumanStep, WorkflowStep
+from nax_app.core.flows.routes import can_do_without
 from nax_app.core.flows.workflows import WORKFLOWS_FOLDER, Workflow, read_workflow
 from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.state.values import FlowSnapshot
@@ -58,9 +59,14 @@ class StartCheck:
                 continue
             copy, path = (step.workflow, step.ref), f"{WORKFLOWS_FOLDER}/{step.workflow}"
             content = self._contents[copy]
+            # A rollback whose workflow is missing or has changed must not hold up a run that may never need it.
+            is_optional = can_do_without(flow, step)
             if workflow := self._workflows.get(copy):
-                for inner, message in misfits(workflow, passed_by(flow, step, run_inputs)):
+                check = wrong_values if is_optional else misfits
+                for inner, message in check(workflow, passed_by(flow, step, run_inputs)):
                     yield ("steps", index, *inner), message
+            elif is_optional:
+                continue
             elif content is None and not step.ref:  # a `ref` may also be pushed while the run waits
                 yield ("steps", index, "workflow"), f"There is no `{path}`. Add it."
             elif content and len(content) > limits.WORKFLOW_BYTES:

@@ -127,11 +127,12 @@ def _may_start(started_by: list[str] | None, origin: Origin) -> bool:
 
 def _require_inputs(flow: Flow, origin: Origin) -> None:
     """Nothing can be added to a run later, so a missing value must not wait to be found until after an approval."""
-    keys = references.run_inputs(flow)
+    keys, needed = references.run_inputs(flow), references.needed_by(flow)
     unread = [key for key in origin.inputs if key not in keys]
-    missing = {f"run.inputs.{key}": closest(key, unread) for key in keys if key not in origin.inputs}
+    absent = [key for key in keys if key not in origin.inputs and f"run.inputs.{key}" in needed]
+    missing = {f"run.inputs.{key}": closest(key, unread) for key in absent}
     # A local run cannot be given this one, and is still useful for trying the steps before the one that reads it.
-    if origin.via != "local" and not origin.source_run_id and "run.sourceRunId" in references.read_by(flow):
+    if origin.via != "local" and not origin.source_run_id and "run.sourceRunId" in needed:
         missing["run.sourceRunId"] = None
     if missing:
         raise Refusal(Reason.MISSING_INPUT, missing=missing, via=origin.via)

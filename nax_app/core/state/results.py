@@ -113,7 +113,7 @@ def _title(template: str, run: Run) -> str:
         except Unresolved:
             return "…"
 
-    # A run that started before titles were checked may have a `${` that is no reference.
+    # A title may have a `${` that is no reference.
     if "${" not in template or any(mistakes(template, run.flow, has_ticket=False)):
         return template
     title = " ".join(substitute(template, value_of).split()) or "…"
