@@ -225,7 +225,7 @@ def _about_the_person(refusal: Refusal, spell: Spelling) -> str:
 
 def _no_longer_current(refusal: Refusal) -> str:
     if refusal.reason == Reason.SUBJECT_CHANGED:
-        return f"That answer does not count, and the run was cancelled. {refusal.details['ended']}"
+        return f"That does not count, and the run was cancelled. {refusal.details['ended']}"
     newer = refusal.details["newer"]
     state = "has started a step that this one would repeat" if newer.finished else "has not ended"
     return (

@@ -263,3 +263,37 @@ async def test_an_approved_job_that_was_never_sent_is_not_sent_after_a_newer_sta
     await older.say("/nax approve")
 
     assert (newer_starts, await older.status(), world.dispatches) == ([200], "cancelled", [])
+
+
+@pytest.mark.parametrize("during_the_deploy", [True, False])
+@pytest.mark.parametrize("act", [lambda pull: pull.push({"search.py": "2"}), lambda pull: pull.close(by="mia")])
+async def test_a_retry_does_not_apply_the_plan_of_a_pull_request_that_has_moved_on(world, act, during_the_deploy):
+    pull = world.pull()
+    _, _, issue = await start(world, claims={"ref": f"refs/pull/{pull.number}/merge", "sha": pull.head})
+    await issue.say("/nax approve", by="noor")
+    if during_the_deploy:
+        act(pull)
+        await world.settle()
+    await world.finish("failure")
+    if not during_the_deploy:
+        with lost_webhooks(world):
+            act(pull)
+
+    reply = await issue.say("/nax retry")
+
+    assert (await issue.status(), len(world.dispatches)) == ("cancelled", 1)
+    assert "the run was cancelled" in reply
+
+
+@pytest.mark.parametrize("before", ["/nax help", "/nax run deploy"])
+async def test_a_reply_that_waits_for_an_unlock_does_not_hide_a_refused_card(world, before):
+    issue = world.issue()
+    issue.lock()
+    await issue.say(before, by="omar")
+
+    await issue.say("/nax run deploy" if before == "/nax help" else "/nax retry", by="omar")
+
+    assert (await issue.status(), issue.labels) == ("failed", {"nax:failed"})
+    issue.unlock()
+    await issue.say("/nax retry")
+    assert (await issue.status(), len(issue.cards)) == ("awaiting_human", 1)

@@ -54,7 +54,8 @@ def stop(run: Run, event: Respond, facts: Facts, now: datetime) -> None:
     steps.finish(run, "stopped", now, sender, reason)
 
 
-def retry(run: Run, event: Retry, facts: Facts, now: datetime) -> None:
+def retry(run: Run, event: Retry, facts: Facts, now: datetime) -> Refusal | None:
+    """A refusal is returned only if the run changed anyway; every other refusal is raised."""
     policy.require_write(event.sender, facts)
     failure = run.failure or run.record_failure
     if failure is None:
@@ -64,6 +65,9 @@ def retry(run: Run, event: Retry, facts: Facts, now: datetime) -> None:
         raise Refusal(Reason.FAILED_AGAIN)
     # GitHub's timestamps are whole seconds, so a comment in the failure's own second may have come before it.
     _require_sent_since(event.sender, failure.at.replace(microsecond=0) + timedelta(seconds=1))
+    # A push or a close spares a job that is under way, but not another attempt. An open ask checks when it is answered.
+    if not run.open_ask and asks.follow_pull(run, facts, now):
+        return Refusal(Reason.SUBJECT_CHANGED, ended=run.log[-1].detail)
     if run.failure:
         superseding.require_retry_is_safe(run, event.with_same_key)
         run.superseded_by = None
@@ -75,6 +79,7 @@ def retry(run: Run, event: Retry, facts: Facts, now: datetime) -> None:
         run.source = _with_current_settings(run.source, event.current)
     if step_failure and step_failure.step_id:
         _try_step_again(run, step_failure.step_id, step_failure.entering, now)
+    return None
 
 
 def close(run: Run, event: IssueClosed, facts: Facts, now: datetime) -> None:

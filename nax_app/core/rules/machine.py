@@ -66,7 +66,7 @@ def _apply(run: Run, event: Event, facts: Facts, now: datetime) -> Refusal | Non
         case events.Delegate():
             asks.delegate(run, event, facts, now)
         case events.Retry():
-            lifecycle.retry(run, event, facts, now)
+            return lifecycle.retry(run, event, facts, now)
         case events.IssueClosed():
             lifecycle.close(run, event, facts, now)
         case events.JobEvent():
