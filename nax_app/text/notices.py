@@ -27,6 +27,7 @@ WORTH_A_NOTICE = frozenset(
         "decided",
         "stopped",
         "superseded",
+        "held",
     )
 )
 
@@ -55,6 +56,9 @@ def for_entry(run: Run, entry: Entry, texts: Mapping[str, str], links: Links) ->
             return f"{outcomes.where_it_stands(run, links)} {inline(entry.detail or '')}"
         case "stopped", _ if entry.via not in ("comment", "label") and not _ended_at_an_ask(run, entry):
             return outcomes.who_stopped(run)  # a comment or label gets the same words as its reply
+        case "held", Job():
+            older = code(entry.detail or "")
+            return f"{code(visit.workflow)} starts once an older run with the same key, {older}, has ended that step."
         case "superseded", _:
             newer = code(entry.detail or "")
             return f"A newer run, {newer}, has the same key. This run finishes its current step and goes no further."

@@ -297,3 +297,19 @@ async def test_a_reply_that_waits_for_an_unlock_does_not_hide_a_refused_card(wor
     issue.unlock()
     await issue.say("/nax retry")
     assert (await issue.status(), len(issue.cards)) == ("awaiting_human", 1)
+
+
+@pytest.mark.parametrize("older_ends", ["success", "failure", "stop"])
+async def test_a_newer_deploy_waits_for_the_older_one_that_is_under_way(world, older_ends):
+    world.add_flow(TWO_STAGES)
+    _, _, older = await start(world, key="shop", inputs={"env": "1"})
+    await older.say("/nax approve")
+    _, _, newer = await start(world, key="shop", inputs={"env": "2"})
+    await newer.say("/nax approve")
+    await world.wait(30, steps=3)
+    assert (deployed(world), ["older run" in notice for notice in newer.notices]) == (["staging 1"], [True])
+
+    await (older.say("/nax stop") if older_ends == "stop" else world.finish(older_ends))
+    await world.wait(30, steps=3)
+
+    assert deployed(world) == ["staging 1", "staging 2"]

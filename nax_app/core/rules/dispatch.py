@@ -27,6 +27,7 @@ from nax_app.core.state.visits import Job
 _UNCLAIMED_SENDS = 3
 _TIME_TO_CLAIM = timedelta(minutes=30)
 _TIME_TO_CANCEL = timedelta(seconds=10)
+_WHILE_HELD = timedelta(seconds=10)
 _TO_CLAIM = "Its log says why; it needs `id-token: write`, the server's address and the nax-app action."
 
 
@@ -74,6 +75,11 @@ def sending(run: Run, job: Job, event: Sending, now: datetime) -> None:
         raise Refusal(Reason.TICKET_VOID)
     if newer_id := superseding.overtaken_by(run, job, event.with_same_key):
         steps.cancel_for_newer(run, newer_id, now)
+        return
+    if older_id := superseding.still_at_the_step(run, job, event.with_same_key):
+        if not any((entry.what, entry.visit) == ("held", job.number) for entry in run.log):
+            run.note("held", now, job, detail=older_id)
+        job.check_at = now + _WHILE_HELD
         return
     if job.unnamed_sends >= (_UNCLAIMED_SENDS if isinstance(run.step_of(job), AgentStep) else 1):
         fail_job(run, job, f"`{job.workflow}` was started, but has not claimed its ticket. {_TO_CLAIM}", now)

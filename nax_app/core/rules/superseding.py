@@ -6,6 +6,7 @@ A run's age is the id of the Actions run that started it, so a slow or repeated 
 from collections.abc import Sequence
 from datetime import datetime
 
+from nax_app.core.flows.flow import AgentStep
 from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.rules import steps
 from nax_app.core.state.run import Run
@@ -32,6 +33,17 @@ def overtaken_by(run: Run, job: Job, with_same_key: Sequence[Run]) -> str | None
     """Return the id of a newer run because of which this job must not be sent."""
     ahead = (newer.id for newer in _newer_than(run, with_same_key) if job.step_id in _steps_sent(newer))
     return run.superseded_by or next(ahead, None)
+
+
+def still_at_the_step(run: Run, job: Job, with_same_key: Sequence[Run]) -> str | None:
+    """Return the id of another run whose job for this step may still be going, and so could finish after this one."""
+    if job.may_have_started or isinstance(run.step_of(job), AgentStep):
+        return None
+    for other in with_same_key:
+        under_way = {theirs.step_id for theirs in other.jobs if theirs.check_at and theirs.may_have_started}
+        if other.id != run.id and job.step_id in under_way:
+            return other.id
+    return None
 
 
 def require_retry_is_safe(run: Run, with_same_key: Sequence[Run]) -> None:

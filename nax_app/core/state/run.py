@@ -24,10 +24,10 @@ Ending = Literal["completed", "stopped", "cancelled"]
 EntryKind = Literal[
     "started", "asked", "voted", "vote-dropped", "checked", "delegated", "decided", "overdue", "reminded",
     "escalated", "queued", "dispatched", "claimed", "job-ended", "published", "failed", "retried", "restored",
-    "superseded", "completed", "stopped", "cancelled",
+    "superseded", "held", "completed", "stopped", "cancelled",
 ]  # fmt: skip
 # These entries wait for the next commit, because nothing depends on their being on the state branch.
-_MINOR: tuple[EntryKind, ...] = ("dispatched", "claimed", "overdue", "reminded", "escalated")
+_MINOR: tuple[EntryKind, ...] = ("held", "dispatched", "claimed", "overdue", "reminded", "escalated")
 
 
 class Status(StrEnum):

@@ -93,7 +93,8 @@ class JobDispatcher:
             saver.apply(conn, run.id, events.CheckLater(ticket, now + _SOON), now)
             return None
         decision = saver.apply(conn, run.id, events.Sending(ticket, runs.with_same_key(conn, run)), now)
-        return None if decision.refusal or decision.run.open_job is None else now
+        sending = decision.run.open_job
+        return None if decision.refusal or sending is None else sending.intent_at
 
     async def _look(self, run: Run, job: Job, ticket: str) -> list[events.Event]:
         engine = self._engine
