@@ -35,19 +35,22 @@ _SENT_FROM = (
 _PRODUCT = (
     "iphone|ipad|android|galaxy|samsung|pixel|blackberry|huawei|xiaomi|xperia|phone|mobile|outlook|mail|ios|手机|邮箱"
 )
+# Only more of the product's name may follow it, so that "Sent from the mail queue twice" stays in a note.
+_REST_OF_NAME = rf"(?-i:[A-Z0-9&+])[\w&+-]*+|{_PRODUCT}|smartphone|tablet|device|app|for|on|with|für|pour|para|per|voor"
 _SIGNATURE = re.compile(
-    rf"(?:{_SENT_FROM}).{{0,40}}(?:{_PRODUCT})[\w-]*+(?: [\w&+-]++){{0,4}}"
+    rf"(?:{_SENT_FROM}).{{0,40}}(?:{_PRODUCT})[\w-]*+(?: (?:{_REST_OF_NAME})){{0,4}}"
     r"|sent from my \w+(?: \w+)?"
     rf"|(?:diese nachricht wurde )?von meinem.{{0,40}}(?:{_PRODUCT}).{{0,40}} gesendet"
     rf"|.{{0,12}}(?:{_PRODUCT}).{{0,12}}(?:から送信|에서 보냄|gönderildi)"
     r"|(?:(?:get|obtenir|télécharger|obtener|obter|scarica|hent|hämta) )?outlook \w+ (?:ios|android)"
-    r"(?: (?:herunterladen|beziehen|downloaden))?"
+    r"(?: (?:herunterladen|beziehen|downloaden))?",
+    re.IGNORECASE,
 )
 
 
 def is_signature(line: str) -> bool:
     """Return whether the whole line is the default signature of a phone or a mail app."""
-    words = line[:_LINE_CHARACTERS].partition("<http")[0].strip().rstrip(".").lower()
+    words = line[:_LINE_CHARACTERS].partition("<http")[0].strip().rstrip(".")
     return _SIGNATURE.fullmatch(words) is not None
 
 

@@ -539,3 +539,8 @@ def test_quoted_text_never_commands(text):
 def test_fenced_text_never_commands(text, mark):
     fence = mark * (text.count(mark) + 3)
     assert parse(f"{fence}\n{text}\n/nax approve\n{fence}") is None
+
+
+@pytest.mark.parametrize("line", ["Sent from the mail queue twice", "Sent with the wrong email address"])
+def test_a_sentence_that_starts_like_a_signature_stays_in_the_note(line):
+    assert parse(f"/nax reject broken\n{line}").text == f"broken\n{line}"
