@@ -39,7 +39,6 @@ def mistakes(value, declared, approval="", check=misfits, **run_inputs):
     [
         ("yes", BOOLEAN, "", "does not offer `yes`"),
         ("True", BOOLEAN, "", "Did you mean `true`?"),
-        ("", BOOLEAN, "", "does not offer an empty text"),
         ("three", NUMBER, "", "takes a number"),
         ("", REQUIRED, "", "would get an empty text"),
         ("${run.sha}", NUMBER, "", "could get any text"),
@@ -69,6 +68,7 @@ def test_a_value_that_github_could_refuse(value, declared, approval, says):
         (FIELD, CHOICE, form("type: multiselect, options: [test, prod]"), "does not offer `test,prod`"),
         (FIELD, REQUIRED, form("type: text"), "Make the field `required`"),
         (FIELD, CHOICE, form("type: number"), "could get any number"),
+        ("", BOOLEAN, "", "does not offer an empty text"),
     ],
 )
 def test_a_value_that_fits_after_the_right_answer_is_only_a_risk(value, declared, approval, says):

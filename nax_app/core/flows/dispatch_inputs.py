@@ -28,7 +28,7 @@ class Passed:
     any_of: Literal["text", "number"] | None = None
     # Why it may be empty, and what to do about it.
     may_be_empty: str | None = None
-    # People can answer so that it fits, so a misfit is a warning and does not refuse a start.
+    # The dispatch may still fit, as with the right answer, so a misfit is a warning and does not refuse a start.
     can_be_avoided: bool = False
 
 
@@ -101,8 +101,6 @@ def _why_refused(key: str, declared: Input, case: Passed) -> Iterator[str]:
             yield f"does not offer {shown} for `{key}`. {suggest(value, declared.options)}"
         elif declared.type == "number" and not _NUMBER.fullmatch(value):
             yield f"takes a number for `{key}`, and would get {shown}."
-        elif declared.is_needed and not value:
-            yield f"requires the input `{key}`, and would get {shown}. Pass a value."
     if case.any_of and not declared.is_text and case.any_of != declared.type:
         fitting = "select" if declared.type == "choice" else declared.type
         yield (
@@ -118,7 +116,13 @@ def _of_template(template: str, flow: Flow, step: WorkflowStep, run_inputs: Mapp
     known = {f"run.inputs.{key}": value for key, value in run_inputs.items()}
     if known.keys() >= set(names):
         value = substitute(template, known.__getitem__)
-        yield Passed([value]) if value or not names else Passed(may_be_empty="is empty. Start the run with a value")
+        if value:
+            yield Passed([value])
+        elif names:
+            yield Passed(may_be_empty="is empty. Start the run with a value")
+        else:  # GitHub may take a written `""` as an input that was not given
+            yield Passed(may_be_empty="would get an empty text. Pass a value")
+            yield Passed([""], can_be_avoided=True)
     elif template == f"${{{names[0]}}}":
         match names[0].split("."):
             case ["ticket"] | ["run", "id" | "sha"]:
