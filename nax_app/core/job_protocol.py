@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import ConfigDict, Field, field_validator
 
 from nax_app.core import limits
+from nax_app.core.excerpts import Excerpt
 from nax_app.core.flows.names import FileName, Id
 from nax_app.core.model import Model
 from nax_app.core.rules.events import JobIdentity, Report
@@ -79,7 +80,7 @@ class JobReport(Model):
                 options = [" ".join(option.split()) for option in ask.options or ()]
                 questions.append(Question(agent=turn.agent, text=ask.question, options=options, session=ask.session))
             else:
-                failures[turn.agent] = turn.error[:2000] or "It failed without saying why."
+                failures[turn.agent] = str(Excerpt(turn.error).cut(2000)) or "It failed without saying why."
         return Report(ticket, identity, results, tuple(questions), failures, self.pushed), texts
 
 

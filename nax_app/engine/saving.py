@@ -87,7 +87,7 @@ class RunSaver:
             if entry.what not in notices.WORTH_A_NOTICE or (run.is_waiting_without_card and entry.what != "job-ended"):
                 continue
             digests = (shown.text.digest for shown in notices.results_to_post(run, entry))
-            texts = runs.load_texts(conn, run.id, digests, cards.ROOM)
+            texts = runs.load_excerpts(conn, run.id, digests, cards.ROOM)
             if body := notices.for_entry(run, entry, texts, self.links(repos.get(conn, run.origin.repo_id))):
                 key = thread_key_of(run)
                 threads.add_writes(conn, key, Post(f"notice:{run.id}:{position}", "comment", body))

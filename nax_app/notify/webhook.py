@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 import aiohttp
 from standardwebhooks import Webhook as Signer
 
+from nax_app.core.excerpts import Excerpt
 from nax_app.core.flows.notify import DiscordChannel, WebhookChannel
 from nax_app.notify.channel import ChannelError, Earlier, address_in, post
 from nax_app.text.markdown import clip, printable
@@ -59,14 +60,22 @@ class Discord:
             "color": _COLORS.get(told.type, _WAITING),
             "timestamp": told.timestamp.isoformat(),
             "fields": [{"name": name, "value": value, "inline": True} for name, value in fields.items() if value],
-            **({"description": _escaped(told.detail, 4000)} if told.detail else {}),
+            **({"description": _description(told.detail)} if told.detail else {}),
             **({"url": issue.url} if issue else {}),
         }
         await post(self._session, self._url, json.dumps({"embeds": [embed], "allowed_mentions": {"parse": []}}), {})
 
 
+def _description(text: str) -> str:
+    return Excerpt(text).fit(4000, lambda kept: _escape(str(kept)), lambda done: len(done.encode("utf-16-le")) // 2)[0]
+
+
+def _escape(text: str) -> str:
+    return re.sub(r"[\\*_~`|<>\[\]#@-]", r"\\\g<0>", printable(text))
+
+
 def _escaped(text: str, limit: int) -> str:
-    escaped = re.sub(r"[\\*_~`|<>\[\]#@-]", r"\\\g<0>", printable(text))
+    escaped = _escape(text)
     # Discord counts in UTF-16 units, of which an emoji takes two.
     fitting = escaped.encode("utf-16-le")[: 2 * limit].decode("utf-16-le", errors="ignore")
     return escaped if fitting == escaped else clip(fitting, len(fitting) - 1)

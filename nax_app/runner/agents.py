@@ -13,6 +13,7 @@ from typing import TextIO
 from pydantic import ValidationError
 
 from nax_app.core import limits
+from nax_app.core.excerpts import shortened
 from nax_app.core.job_protocol import AskFile, Turn, TurnOutcome, Work
 from nax_app.text.markdown import printable
 
@@ -122,7 +123,7 @@ class _AgentProcess:
 
     def _relay(self, progress: TextIO) -> None:
         for line in progress.readlines(limits.RESULT_BYTES):
-            self.say(line.rstrip()[:_LONGEST_LOG_LINE])
+            self.say(shortened(line.rstrip(), _LONGEST_LOG_LINE))
 
     def _environment(self) -> dict[str, str]:
         work, turn = self._work, self._turn

@@ -5,6 +5,8 @@ import os
 import subprocess
 from pathlib import Path
 
+from nax_app.core.excerpts import shortened
+
 _NAME, _EMAIL = "github-actions[bot]", "41898282+github-actions[bot]@users.noreply.github.com"
 
 
@@ -77,7 +79,7 @@ class Workspace:
             check=False,
         )
         if done.returncode:
-            said = " ".join(done.stderr.encode(errors="replace").decode().split())
+            said = " ".join(shortened(done.stderr.encode(errors="replace").decode(), 1000).split())
             advice = " The job needs `contents: write`." if arguments[0] == "push" else ""
-            raise GitError(f"`git {arguments[0]}` failed: {said[-500:]}{advice}")
+            raise GitError(f"`git {arguments[0]}` failed: {said}{advice}")
         return done.stdout.rstrip("\n")

@@ -6,9 +6,10 @@ from datetime import datetime
 from typing import Any
 
 from pydantic_core import from_json
-from sqlalchemy import Connection, LargeBinary, Select, Text, cast, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, LargeBinary, Select, Text, case, cast, func, insert, select, update
 from sqlalchemy.exc import IntegrityError
 
+from nax_app.core.excerpts import Excerpt
 from nax_app.core.state.run import Run, load
 from nax_app.store.repos import Repo
 from nax_app.store.repos import get as get_repo
@@ -142,11 +143,28 @@ def add_texts(conn: Connection, run_id: str, by_digest: Mapping[str, str]) -> No
         conn.execute(upsert(conn, texts).on_conflict_do_nothing(), row)
 
 
-def load_texts(conn: Connection, run_id: str, digests: Iterable[str], characters: int | None = None) -> dict[str, str]:
-    """Load whole texts. With `characters`, load only enough of each to show whether it is longer than that."""
+def load_texts(conn: Connection, run_id: str, digests: Iterable[str]) -> dict[str, str]:
+    return {digest: content.decode() for digest, content in _text_rows(conn, run_id, digests, texts.c.content)}
+
+
+def load_excerpts(conn: Connection, run_id: str, digests: Iterable[str], characters: int) -> dict[str, Excerpt]:
+    """Load enough from both ends of each text to show `characters` of it."""
+    each = 4 * characters  # bytes
+    size = func.length(texts.c.content)
+    start = func.substr(texts.c.content, 1, each, type_=LargeBinary)
+    end = func.substr(texts.c.content, case((size > 2 * each, size - each), else_=each) + 1, type_=LargeBinary)
+    rows = _text_rows(conn, run_id, digests, start, end, size)
+    return {digest: _excerpt(head or b"", tail or b"", total) for digest, head, tail, total in rows}
+
+
+def _excerpt(start: bytes, end: bytes, size: int) -> Excerpt:
+    if len(start) + len(end) == size:
+        return Excerpt((start + end).decode())
+    head, tail = start.decode(errors="ignore"), end.decode(errors="ignore")  # a cut can fall inside a character
+    return Excerpt(head, tail, size - len((head + tail).encode()))
+
+
+def _text_rows(conn: Connection, run_id: str, digests: Iterable[str], *columns: ColumnElement[Any]) -> Iterable[Any]:
     wanted = set(digests)
-    if not wanted:
-        return {}
-    content = func.substr(texts.c.content, 1, 4 * characters + 8, type_=LargeBinary) if characters else texts.c.content
-    query = select(texts.c.digest, content).where(texts.c.run_id == run_id, texts.c.digest.in_(wanted))
-    return {digest: (start or b"").decode(errors="ignore") for digest, start in conn.execute(query)}
+    query = select(texts.c.digest, *columns).where(texts.c.run_id == run_id, texts.c.digest.in_(wanted))
+    return conn.execute(query) if wanted else ()

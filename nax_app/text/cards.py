@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from nax_app.core.excerpts import Excerpt
 from nax_app.core.flows.approval import CONTINUE, PAUSE, STOP
 from nax_app.core.flows.flow import HumanStep
 from nax_app.core.rules import policy, timers
@@ -11,7 +12,7 @@ from nax_app.core.state.values import Shown
 from nax_app.core.state.visits import Ask, Job
 from nax_app.text import outcomes, usage
 from nax_app.text.links import Links
-from nax_app.text.markdown import ELLIPSIS, code, fenced, inert, inline, listed, mentions, moment, paragraphs, quote
+from nax_app.text.markdown import code, inert, inline, listed, mentions, moment, paragraphs, quote, quote_excerpt
 from nax_app.text.signatures import STILL_WAITING
 
 ROOM = 64_000  # GitHub takes 65,536 characters, including the signature
@@ -25,8 +26,8 @@ _SURFACES = {
 }
 
 
-def card(run: Run, ask: Ask, texts: Mapping[str, str], links: Links, warnings: Sequence[str] = ()) -> str:
-    """`texts` needs only the first `ROOM` characters of each shown text, by digest."""
+def card(run: Run, ask: Ask, texts: Mapping[str, Excerpt], links: Links, warnings: Sequence[str] = ()) -> str:
+    """`texts` needs only `ROOM` characters from the ends of each shown text, by digest."""
     title = inline(outcomes.title_of(run, ask))
     footer = f"<sub>Flow {code(run.flow.id)} · run {code(run.id)} · step {code(ask.step_id)}</sub>"
     if ask.artifact:
@@ -51,7 +52,7 @@ def card(run: Run, ask: Ask, texts: Mapping[str, str], links: Links, warnings: S
 
 
 def long_texts(
-    run: Run, shown: list[Shown], texts: Mapping[str, str], links: Links, room: int, commit: str | None = None
+    run: Run, shown: list[Shown], texts: Mapping[str, Excerpt], links: Links, room: int, commit: str | None = None
 ) -> str:
     """Each text gets an equal share of the room, less what the shorter ones leave over."""
     overhead = 1000
@@ -75,10 +76,10 @@ def called(run: Run, ask: Ask) -> list[str]:
     return [name for name in names if name.lower() not in done]
 
 
-def _long_text(item: Shown, text: str, whole: str, limit: int) -> str:
-    text = text if item.is_markdown else fenced(text[: limit + 1].rstrip())
-    quoted = quote(text, limit) if text.strip() else "> (empty)"
-    was_cut = len(text) > limit or (len(quoted) == limit and quoted.endswith(ELLIPSIS))
+def _long_text(item: Shown, text: Excerpt, whole: str, limit: int) -> str:
+    quoted, was_cut = quote_excerpt(text, limit, is_markdown=item.is_markdown)
+    if not str(text).strip():
+        quoted = "> (empty)"
     heading = f"**{inline(item.title, 200)}** · [{'cut to fit: read all of it' if was_cut else 'file'}]({whole})"
     if len(quoted) > _FOLDED_ABOVE:
         quoted = paragraphs("<details><summary>Show</summary>", quoted, "</details>")
@@ -89,8 +90,9 @@ def _subject(run: Run, ask: Ask, links: Links, share: int) -> str:
     step, origin = run.step_of(ask), run.origin
     whole = f"[Cut to fit: read all of it]({links.recorded(run, record.RUN_FILE, run.commit_with('asked', ask))})"
 
-    def quoted(text: str) -> str:
-        return paragraphs(quote(text, share), whole if len(quote(text, share + 1)) > share else None)
+    def quoted(text: str, *, is_markdown: bool = True) -> str:
+        block, was_cut = quote_excerpt(Excerpt(text), share, is_markdown=is_markdown)
+        return paragraphs(block, whole if was_cut else None)
 
     if ask.question:
         return quoted(ask.question.text)
@@ -108,7 +110,7 @@ def _subject(run: Run, ask: Ask, links: Links, share: int) -> str:
         origin.context and paragraphs(f"Context from {inline(origin.starter.login)}:", quoted(origin.context)),
         origin.source_url and f"Started by [{starting_job}]({origin.source_url}).",
         inputs and paragraphs("Inputs:", quoted(inputs)),
-        decisions and paragraphs("Decided earlier:", quoted(fenced(decisions))),
+        decisions and paragraphs("Decided earlier:", quoted(decisions, is_markdown=False)),
         _commit(run, ask, links),
     )
 

@@ -1,33 +1,76 @@
-"""Puts text from users and agents into GitHub Markdown so that it stays text."""
+"""Puts text from users and agents into GitHub Markdown so that it stays text.
+
+Outside code, a zero-width space disables whatever is active. Code is left as it is, so that it can be copied, and so
+GitHub must agree about what is code. Each block and span is therefore written again in a form with only one reading,
+and every other backtick is escaped. A wrong guess about the author's meaning changes only how the text looks.
+"""
 
 import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from itertools import groupby
+
+from nax_app.core.excerpts import Excerpt, without_terminal_codes
 
 _BREAK = "\u200b"
-# A zero-width space after each of these disables it, inside or outside code, and is invisible to the reader.
+# A zero-width space after each of these disables it, and is invisible to the reader.
 _ACTIVE = re.compile(
     r"""
       @(?=-*\w)           # a mention
     | <(?=[A-Za-z/!?])    # HTML, and so the App's markers
     | &(?=\#|\w{1,32};)   # an entity that could spell either
-    | \[(?=[ xX]\]|!)     # a checkbox, or an alert like the App's own
-    | (?:``|~~)(?=[`~](?![\w+\#-]{0,20}[ ]*(?:\n|$))[^`~])  # a code fence, when it would hide the rest of its line
+    | \[(?=[ xX]\]|!|\\?\^)  # a checkbox, an alert like the App's own, or a footnote
+    | ~~(?=~)             # a code fence
     | \](?=[(:])          # an image, a link that hides its address, or a definition that hides text
     | \#(?=\d)            # a cross-reference
     """,
     re.VERBOSE,
 )
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_MARKERS = r"(?:[ >]|[-+*] |[0-9]{1,9}[.)] ){0,24}"  # of the quotes and list items that a line is in
+_FENCE = re.compile(rf"(?P<markers>{_MARKERS})(?P<fence>`{{3,}}+(?!.*`)|~{{3,}})(?P<info>.*)")
+_LIST_ITEM = re.compile(r" *(?:[-+*]|[0-9]{1,9}[.)]) {1,4}(?=\S)")
+_HEADING_OR_RULE = re.compile(r" *(?:#{1,6} |[-=*_]{3,} *$)")
+_LANGUAGE = re.compile(r"[\w+#-]{0,20}")
+_TABLE_RULE = re.compile(r"(?=.*-)(?=.*[|:])[\s>|:-]+")
+_DEEPEST_QUOTE = 3  # each level reads its lines again
+_MOST_TICKS = 80  # GitHub's parser miscounts longer runs of backticks
 ELLIPSIS = "…"
 
 
+@dataclass
+class _CodeBlock:
+    markers: str  # what stands before the opening fence
+    fence: str = ""  # empty for an indented block
+    language: str = ""
+    lines: list[str] = field(default_factory=list)
+    closed: bool = False
+
+    @property
+    def margin(self) -> str:
+        return re.sub("[^>]", " ", self.markers)
+
+
 def printable(text: str) -> str:
-    """Remove control characters, which can control a terminal or reorder what is shown."""
-    return _UNPRINTABLE.sub("\ufffd", text.replace("\r\n", "\n").replace("\r", "\n"))
+    """Remove terminal codes and control characters, which can control a terminal or reorder what is shown."""
+    return _UNPRINTABLE.sub("\ufffd", without_terminal_codes(text).replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def inert(text: str) -> str:
-    return _ACTIVE.sub(rf"\g<0>{_BREAK}", printable(text))
+    lines: list[str] = []
+    for is_prose, parts in groupby(_blocks(printable(text)), key=lambda part: isinstance(part, str)):
+        if is_prose:
+            lines += _inert_prose([str(part) for part in parts])
+            continue
+        for block in parts:
+            assert isinstance(block, _CodeBlock)
+            if lines and block.markers not in ("", " ", "  ", "   "):
+                lines.append("")  # or the fence could be read as more of the paragraph above
+            opening, *rest = fenced("\n".join(block.lines)).split("\n")
+            margin = block.margin
+            lines += [block.markers + opening + block.language, *(margin + line for line in rest)]
+    return "\n".join(lines)
 
 
 def plain_text(markdown: str) -> str:
@@ -37,32 +80,60 @@ def plain_text(markdown: str) -> str:
 
 def for_a_terminal(markdown: str) -> str:
     """Remove the App's own HTML, which a terminal cannot show. HTML from anyone else stays escaped."""
-    return printable(re.sub(r"<!-- nax.*?-->|<summary>.*?</summary>|</?(details|sub)>", "", markdown)).strip()
+    own = r"(?m)^<!-- nax .*-->$|<!-- nax:waiting -->\Z|^<details><summary>.*|^</details>$|^<sub>(.*)</sub>"
+    return printable(re.sub(own, r"\1", markdown)).strip()
 
 
 def clip(text: str, limit: int) -> str:
+    """Shorten a title or a label. A longer text keeps its end too: see `Excerpt`."""
     return text if len(text) <= limit else text[: max(limit - 1, 0)] + ELLIPSIS
 
 
 def inline(text: str, limit: int = 500) -> str:
-    return clip(inert(" ".join(text.split())), limit)
+    text, room = " ".join(printable(" ".join(text.split())).split()), limit
+    while len(line := _inert_line(clip(text, room))) > limit and room:
+        room = room * 9 // 10
+    return line
 
 
 def quote(text: str, limit: int) -> str:
-    """A block quote. Whatever the text leaves open, such as a code fence, ends with the quote."""
-    lines = inert(text[: limit + 1]).strip("\n").split("\n")
-    return clip("\n".join(f"> {line}".rstrip() for line in lines), limit)
+    return quote_excerpt(Excerpt(text), limit)[0]
+
+
+def quote_excerpt(text: Excerpt, limit: int, *, is_markdown: bool = True) -> tuple[str, bool]:
+    """Return a block quote of at most `limit` characters, and whether it leaves anything out."""
+
+    def render(kept: Excerpt) -> str:
+        body = inert(as_markdown(kept)) if is_markdown else fenced(str(kept).rstrip())
+        return "\n".join(f"> {line}" if line else ">" for line in body.strip("\n").split("\n"))
+
+    return text.fit(limit, render)
+
+
+def as_markdown(text: Excerpt) -> str:
+    """Join the ends of a Markdown text. A code block that the cut runs through is closed, and opened again."""
+    if not text.left_out:
+        return text.head
+    head, tail = text.head, text.tail
+    *_, last = _blocks(printable(head))
+    closing = last.margin + last.fence if isinstance(last, _CodeBlock) and last.fence and not last.closed else ""
+    fences = [found for line in printable(tail).split("\n") if (found := _FENCE.fullmatch(line))]
+    # The middle is unknown, but a fence without a partner must close a block that was opened there.
+    unpaired = fences[0][0] if len(fences) % 2 and not fences[0]["info"].strip() else ""
+    opening = unpaired if fences else closing
+    return str(
+        Excerpt(f"{head}\n{closing}" if closing else head, f"{opening}\n{tail}" if opening else tail, text.left_out)
+    )
 
 
 def code(text: str) -> str:
-    text = printable(" ".join(text.split()))
-    ticks = _ticks(text, 1)
+    text, ticks = _with_ticks(printable(" ".join(text.split())), 1)
     return f"{ticks} {text} {ticks}" if "`" in text else f"`{text}`"
 
 
 def fenced(text: str) -> str:
-    ticks = _ticks(text, 3)
-    return f"{ticks}\n{printable(text)}\n{ticks}"
+    text, ticks = _with_ticks(printable(text), 3)
+    return f"{ticks}\n{text}\n{ticks}"
 
 
 def paragraphs(*parts: str | None) -> str:
@@ -82,5 +153,135 @@ def moment(at: datetime) -> str:
     return at.astimezone(UTC).strftime("%Y-%m-%d %H:%M UTC")
 
 
-def _ticks(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+def _with_ticks(text: str, least: int) -> tuple[str, str]:
+    """Return the text, and a run of backticks that is longer than any in it."""
+    text = re.sub(f"`{{{_MOST_TICKS - 1}}}(?=`)", r"\g<0> ", text)
+    return text, "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _blocks(text: str, depth: int = 0) -> Iterator[str | _CodeBlock]:
+    """Yield each code block, and each line outside them."""
+    lines, at = text.split("\n"), 0
+    items: list[int] = []  # the column at which the content of each open list item starts
+    in_paragraph = False
+    while at < len(lines):
+        line, indent = _spaced(lines[at])
+        if not line.strip():
+            yield ""
+            at, in_paragraph = at + 1, False
+            continue
+        while items and indent < items[-1]:
+            items.pop()
+        column = items[-1] if items else 0
+        if indent >= column + 4 and not in_paragraph:
+            block, at = _indented_block(lines, at, column)
+            yield block
+            continue
+        if line[indent] == ">" and indent < column + 4 and depth < _DEEPEST_QUOTE:
+            parts, at = _quoted_blocks(lines, at, indent, depth)
+            yield from parts
+            in_paragraph = isinstance(parts[-1], str) and bool(parts[-1].strip("> "))
+            continue
+        if (item := _LIST_ITEM.match(line)) and item.end() < 24:
+            items.append(item.end())
+        if opening := _FENCE.fullmatch(line):
+            block, at = _fenced_block(lines, at + 1, opening)
+            if _LANGUAGE.fullmatch(info := opening["info"].strip()):
+                block.language = info
+            else:
+                yield block.margin + info  # GitHub would hide these words
+            yield block
+        else:
+            yield line
+            at += 1
+        in_paragraph = not opening and not _HEADING_OR_RULE.match(line)
+
+
+def _spaced(line: str) -> tuple[str, int]:
+    """Return the line with its indentation as spaces, and how many those are."""
+    words = line.lstrip(" \t")
+    indent = len(line[: len(line) - len(words)].expandtabs(4))
+    return " " * indent + words, indent
+
+
+def _quoted_blocks(lines: list[str], start: int, indent: int, depth: int) -> tuple[list[str | _CodeBlock], int]:
+    marker = " " * indent + ">"
+    end = next((at for at in range(start, len(lines)) if not _spaced(lines[at])[0].startswith(marker)), len(lines))
+    inside = "\n".join(line.partition(">")[2].removeprefix(" ") for line in lines[start:end])
+    return [
+        f"{marker} {part}" if isinstance(part, str) else replace(part, markers=f"{marker} {part.markers}")
+        for part in _blocks(inside, depth + 1)
+    ], end
+
+
+def _indented_block(lines: list[str], start: int, column: int) -> tuple[_CodeBlock, int]:
+    end = start
+    for at in range(start, len(lines)):
+        if lines[at].strip():
+            if _spaced(lines[at])[1] < column + 4:
+                break
+            end = at + 1
+    content = [_spaced(line)[0][column + 4 :] for line in lines[start:end]]
+    return _CodeBlock(" " * column, lines=content), end
+
+
+def _fenced_block(lines: list[str], start: int, opening: re.Match[str]) -> tuple[_CodeBlock, int]:
+    block = _CodeBlock(re.sub("> ?", "> ", opening["markers"]), opening["fence"])
+    *quotes, indent = block.margin.split("> ")
+    margin = re.compile(f"(?: *> ?){{{len(quotes)}}} {{0,{len(indent)}}}")
+    for at in range(start, len(lines)):
+        if not (inside := margin.match(lines[at])):
+            return block, at
+        line = lines[at][inside.end() :]
+        if line.lstrip().startswith(block.fence) and not line.strip().strip(block.fence[0]) and line[:4] != "    ":
+            block.closed = True
+            return block, at + 1
+        block.lines.append(line)
+    return block, len(lines)
+
+
+def _inert_prose(lines: list[str]) -> Iterator[str]:
+    in_table = False
+    for line, below in zip(lines, [*lines[1:], ""], strict=True):
+        in_table = bool(line) and (in_table or _TABLE_RULE.fullmatch(below) is not None)
+        yield _inert_line(line, in_table=in_table)
+
+
+def _inert_line(line: str, *, in_table: bool = False) -> str:
+    parts, done = [], 0
+    for start, end in _code_spans(line):
+        before, span = line[done:start], line[start:end]
+        # An address that touched the span would take its first backtick, and a bar would end a table's cell inside it.
+        touching = re.search(r"://|www\.|<", before.rpartition(" ")[2], re.IGNORECASE)
+        parts += [
+            _inert_words(before),
+            " " if touching else "",
+            re.sub(r"(?<!\\)\|", r"\\|", span) if in_table else span,
+        ]
+        done = end
+    return "".join([*parts, _inert_words(line[done:])])
+
+
+def _code_spans(line: str) -> Iterator[tuple[int, int]]:
+    """Yield where each span starts and ends. It ends with the next run of as many backticks as it starts with."""
+    runs = [run.span() for run in re.finditer("`+", line)]
+    ends: dict[int, list[int]] = {}  # of the runs of each length, the nearest last
+    for start, end in reversed(runs):
+        ends.setdefault(end - start, []).append(end)
+    done = 0
+    for start, end in runs:
+        if start < done:
+            continue
+        before = line[done:start]
+        first = start + (len(before) - len(before.rstrip("\\"))) % 2  # a backslash escapes one backtick
+        later = ends.get(end - first, []) if end - first <= _MOST_TICKS else []
+        while later and later[-1] <= end:
+            later.pop()
+        done = later[-1] if later else end
+        if later:
+            yield first, done
+
+
+def _inert_words(text: str) -> str:
+    escaped = re.sub(r"\\.|`", lambda found: "\\`" if found[0] == "`" else found[0], text)
+    return _ACTIVE.sub(rf"\g<0>{_BREAK}", escaped)

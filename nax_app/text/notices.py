@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from nax_app.core.excerpts import Excerpt
 from nax_app.core.flows.flow import AgentStep
 from nax_app.core.rules import announcements
 from nax_app.core.rules.events import Facts, Published
@@ -41,7 +42,7 @@ def results_to_post(run: Run, entry: Entry) -> list[Shown]:
     return list(results.agent_results(run, step.id).values()) if posts else []
 
 
-def for_entry(run: Run, entry: Entry, texts: Mapping[str, str], links: Links) -> str | None:
+def for_entry(run: Run, entry: Entry, texts: Mapping[str, Excerpt], links: Links) -> str | None:
     visit = run.visits[entry.visit - 1] if entry.visit else None
     match entry.what, visit:
         case "failed", _ if run.finished:

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from nax_app.core.excerpts import without_terminal_codes
 from nax_app.core.model import Model
 from nax_app.core.rules import answers
 from nax_app.core.rules.announcements import OCCASIONS, Occasion
@@ -63,7 +64,7 @@ def notification_for(run: Run, position: int, issue: AboutIssue | None, run_url:
         type=OCCASIONS[entry.what],
         timestamp=entry.at,
         headline=plain_text(headline),
-        detail=detail,
+        detail=detail and without_terminal_codes(detail),
         run=AboutRun(id=run.id, flow=run.flow.id, title=results.flow_title(run), status=run.status, url=run_url),
         issue=issue,
         step=_step(run, ask) if ask else None,

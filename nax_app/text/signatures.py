@@ -19,6 +19,11 @@ def is_intact(comment: str, name: str, key: bytes) -> bool:
     return hmac.compare_digest(comment.encode(), sign(name, comment.partition("\n")[2], key).encode())
 
 
+def is_still_waiting(card: str) -> bool:
+    """Only the card's end counts, because code that the card quotes can hold the same words."""
+    return card.rstrip().endswith(STILL_WAITING)
+
+
 def card_name(ask_id: str) -> str:
     return f"card:{ask_id}"
 

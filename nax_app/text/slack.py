@@ -1,7 +1,9 @@
 """Slack's messages and modals. Other people's words go in as plain text, which pings nobody and links nowhere."""
 
+import html
 from typing import Any
 
+from nax_app.core.excerpts import Excerpt
 from nax_app.core.state.visits import Action
 from nax_app.text.markdown import clip, printable
 from nax_app.text.notifications import AboutStep, Notification
@@ -25,7 +27,7 @@ _NEED_A_FORM = ("INPUT", "CHECKLIST")
 def escaped(text: str, limit: int) -> str:
     """Escape and shorten the text. It is cut between characters, never inside an escape."""
     cut = clip(printable(text), limit)
-    while len(done := cut.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")) > limit:
+    while len(done := html.escape(cut, quote=False)) > limit:
         cut = clip(cut, len(cut) - max((len(done) - limit) // 5, 1))
     return done
 
@@ -116,7 +118,8 @@ def _input(label: str, optional: bool, *, multiline: bool) -> Block:
 
 
 def _section(text: str, limit: int) -> Block:
-    return {"type": "section", "text": _plain(text, limit)}
+    fitting, _ = Excerpt(text).fit(limit, lambda kept: html.escape(printable(str(kept)), quote=False))
+    return {"type": "section", "text": {"type": "plain_text", "text": fitting, "emoji": False}}
 
 
 def _plain(text: str, limit: int) -> Block:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
+from nax_app.core.excerpts import Excerpt, without_terminal_codes
 from nax_app.core.flows.approval import Mode
 from nax_app.core.rules import answers, policy, timers
 from nax_app.core.rules.events import Facts, Sender
@@ -16,7 +17,7 @@ from nax_app.core.state.visits import Ask, Job
 from nax_app.text import api_models as api
 from nax_app.text import outcomes
 from nax_app.text.links import Links
-from nax_app.text.markdown import plain_text
+from nax_app.text.markdown import as_markdown, plain_text
 
 _KINDS: dict[Mode, api.Kind] = {
     "approve": "APPROVAL",
@@ -43,7 +44,7 @@ class RunView:
     repo_name: str
     links: Links
     viewer: Viewer
-    texts: Mapping[str, str]  # by digest; each is whole, or longer than `room` characters
+    texts: Mapping[str, Excerpt]  # by digest
     room: int
     now: datetime
 
@@ -51,6 +52,7 @@ class RunView:
         run, approval, artifact = self.run, ask.approval, ask.artifact
         deadline, decided_in = timers.deadline(ask), run.commit_with("decided", ask)
         mine = [response.action for response in ask.responses if response.user_id == self.viewer.person.id]
+        asked = ask.question.text if ask.question else ask.instructions
         items = enumerate(approval.required or (), start=1)
         return api.HumanStep(
             id=run.id_of(ask),
@@ -60,7 +62,7 @@ class RunView:
             mode=None if ask.question else approval.mode,
             title=outcomes.title_of(run, ask),
             description=run.step_of(ask).description,
-            instructions=ask.question.text if ask.question else ask.instructions,
+            instructions=asked and without_terminal_codes(asked),
             status=status_of(ask),
             outcome=artifact.status if artifact else None,
             headline=_headline(ask),
@@ -113,7 +115,7 @@ class RunView:
             started_by=run.origin.starter.login,
             started_at=run.origin.at,
             sha=run.sha,
-            failure=failure.cause if failure else None,
+            failure=without_terminal_codes(failure.cause) if failure else None,
             failure_id=run.failure_id,
             pull_request_url=self.links.pull(run.pull.number) if run.pull else None,
             record_url=self.links.recorded(run, record.RUN_FILE),
@@ -186,24 +188,17 @@ class RunView:
         if origin.source_url and not ask.question:
             notes.append(("Started by", f"{origin.source_workflow} on {origin.source_ref}", origin.source_url))
         return [
-            *(
-                api.ShownText(
-                    title=title, text=text[: self.room], is_markdown=False, truncated=len(text) > self.room, url=url
-                )
-                for title, text, url in notes
-            ),
+            *(self._fitted(title, Excerpt(text), url, is_markdown=False) for title, text, url in notes),
             *(self._shown(shown, run.commit_with("asked", ask)) for shown in ask.shown),
         ]
 
     def _shown(self, shown: Shown, commit: str | None) -> api.ShownText:
         text, url = self.texts[shown.text.digest], self.links.recorded(self.run, shown.path, commit)
-        return api.ShownText(
-            title=shown.title,
-            text=text[: self.room],
-            is_markdown=shown.is_markdown,
-            truncated=len(text) > self.room,
-            url=url,
-        )
+        return self._fitted(shown.title, text, url, is_markdown=shown.is_markdown)
+
+    def _fitted(self, title: str, text: Excerpt, url: str, *, is_markdown: bool) -> api.ShownText:
+        fitting, was_cut = text.fit(self.room, as_markdown if is_markdown else str)
+        return api.ShownText(title=title, text=fitting, is_markdown=is_markdown, truncated=was_cut, url=url)
 
     def _warnings(self, ask: Ask) -> list[str]:
         warnings = policy.obstacles(self.run, ask)

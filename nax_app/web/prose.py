@@ -10,6 +10,7 @@ from typing import Any
 from cachetools import LRUCache, cached
 from markdown_it import MarkdownIt
 from markdown_it.renderer import RendererHTML
+from markdown_it.rules_block import StateBlock
 from markdown_it.token import Token
 from markupsafe import Markup, escape
 
@@ -100,6 +101,11 @@ def _fence(_renderer: RendererHTML, tokens: Sequence[Token], index: int, *_: Any
     return f"<figure>{caption}{_block(tokens[index].content, info.partition(' ')[0].lower())}</figure>"
 
 
+def _ends_a_quote(state: StateBlock, _line: int, _last: int, only_asking: bool) -> bool:
+    """End a quote at the first line without `>`. The parser would search on from every quote, in quadratic time."""
+    return only_asking and state.parentType == "blockquote"
+
+
 class _Parser(MarkdownIt):
     def validateLink(self, url: str) -> bool:
         return bool(_SAFE_LINK.match(url))
@@ -107,4 +113,5 @@ class _Parser(MarkdownIt):
 
 # A definition shows nothing, and an entity can spell an invisible character.
 _parser = _Parser("js-default", {"breaks": True, "maxNesting": 20}).disable(["image", "reference", "entity"])
+_parser.block.ruler.before("paragraph", "quote_end", _ends_a_quote, {"alt": ["blockquote"]})
 _parser.add_render_rule("fence", _fence)

@@ -50,3 +50,7 @@ def test_diffs_are_coloured(text, name):
 
 def test_other_files_are_shown_as_they_are():
     assert document(shown("# *a*", "plan", is_markdown=False)) == "<pre><code># *a*</code></pre>"
+
+
+def test_a_quote_ends_with_its_last_marked_line():
+    assert markdown("> a\n> b\nc") == "<blockquote>\n<p>a<br>\nb</p>\n</blockquote>\n<p>c</p>\n"

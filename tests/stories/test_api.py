@@ -110,7 +110,10 @@ async def test_a_list_cuts_a_long_result_and_the_step_and_the_run_hold_it(world)
 
     [step] = await rita.steps()
     [cut], [whole] = step["context"], (await rita.step(step["id"]))["context"]
-    assert (len(cut["text"]), cut["truncated"], whole["text"], whole["truncated"]) == (2000, True, "é" * 5000, False)
+    head, gap, tail = cut["text"].split("\n\n")
+    assert (head, gap) == (tail, f"[… {10_000 - 4 * len(head):,} bytes left out …]")
+    assert 1800 < len(cut["text"]) <= 2000
+    assert (cut["truncated"], whole["text"], whole["truncated"]) == (True, "é" * 5000, False)
     job, gate = (await rita("GET", f"/runs/{step['runId']}")).data["timeline"]
     assert (job["job"]["results"][0]["text"], gate["humanStep"]["id"]) == (whole["text"], step["id"])
 
@@ -385,3 +388,29 @@ async def test_a_restored_run_is_listed_with_its_votes(world):
 
     assert (await mia.ids("answeredByMe=true"), await mia.ids("actionable=true")) == ([step_id], [])
     assert (await Caller(world, "noor").respond(step_id)).data["status"] == "RESOLVED"
+
+
+@pytest.mark.both_databases
+async def test_a_long_coloured_plan_shows_its_total_everywhere_and_is_recorded_as_sent(world):
+    flow = (
+        "steps: [{id: plan, prompt: task.md, agents: [a], action: comment},"
+        " {id: gate, type: human, input: [{step: plan}]}]"
+    )
+    add_agent_flow(world, flow, {"a": ECHO})
+    issue = await world.waiting()
+    plan = (
+        "Run `npm i @acme/cli`\n"
+        + "\x1b[31m-\x1b[0m résumé of a resource that is to be destroyed\n" * 11_000
+        + "\x1b[1mPlan:\x1b[0m 3 to destroy"
+    )
+    await play_job(world, result("a", plan))
+    rita = Caller(world, "rita")
+
+    [step] = await rita.steps()
+    from_the_api = [one["context"][0]["text"] for one in (step, await rita.step(step["id"]))]
+    for shown in (issue.card, issue.notices[0], *from_the_api):
+        head, _, tail = shown.partition(" KB left out …]")
+        assert "Run `npm i @acme/cli`" in head
+        assert "Plan: 3 to destroy" in tail
+        assert not {"\x1b", "\ufffd", "\u200b"} & set(shown)
+    assert issue.record()["steps/01-plan/a.md"].decode() == plan

@@ -55,7 +55,7 @@ async def test_plan_approve_apply(world):
     await world.settle()
     issue = Thread(world, world.repo, world.repo.issues[int(outputs(started)["issue"])])
     assert (started.status, started.summary.startswith("## Waiting for human")) == (0, True)
-    for shown in ("`env`: `prod`", "> ```\n> + 3 to add @\u200bada", plan.html_url, planned_at[:7]):
+    for shown in ("`env`: `prod`", "> ```\n> + 3 to add @ada", plan.html_url, planned_at[:7]):
         assert shown in issue.card
     assert issue.record()["attachments/plan.txt"] == b"+ 3 to add @ada\r\n"
     assert "self-approval" in await issue.say("/nax approve")

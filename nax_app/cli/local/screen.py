@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from nax_app.cli.console import framed, rows, say, show_checklist, show_options, show_origin, show_result
+from nax_app.core.excerpts import Excerpt
 from nax_app.core.flows.flow import HumanStep
 from nax_app.core.state import record, results
 from nax_app.core.state.run import Run, Status
@@ -33,9 +34,9 @@ def show_subject(run: Run, ask: Ask, texts: Mapping[str, str]) -> None:
         for earlier in filter(None, (results.latest_decision(run, wanted.step) for wanted in step.input)):
             framed(results.visit_title(run, earlier), _decision(earlier))
     for item in ask.shown:
-        text = texts[item.text.digest]
-        rest = f"in {record.folder_of(run.id)}/{item.path}" if len(text) > _SHOWN_CHARACTERS else None
-        show_result(item.title, text[:_SHOWN_CHARACTERS] if text.strip() else "", rest)
+        text, was_cut = Excerpt(texts[item.text.digest]).fit(_SHOWN_CHARACTERS)
+        rest = f"in {record.folder_of(run.id)}/{item.path}" if was_cut else None
+        show_result(item.title, text if text.strip() else "", rest)
     if ask.question:
         framed(ask.question.agent, ask.question.text)
     say(ask.instructions and ask.instructions.strip())

@@ -126,7 +126,7 @@ def _restored(engine: Engine, run: Run, own_comments: list[Comment]) -> Run:
     if ask and card:
         shown = CardShown(run.id_of(ask), Card(comment_id=card.id, created_at=card.created_at))
         run = decide(run, shown, Facts(), now).run
-    return lifecycle.restored(run, now, still_waiting=card is None or signatures.STILL_WAITING in card.body)
+    return lifecycle.restored(run, now, still_waiting=card is None or signatures.is_still_waiting(card.body))
 
 
 def _save(

@@ -127,7 +127,7 @@ class Inbox:
         return api.StepList(data=steps, meta=api.Meta(limit=wanted.page_size, offset=wanted.offset or 0, total=total))
 
     def _view(self, conn: Connection, run: Run, repo: Repo, viewer: Viewer, texts: list[Text], room: int) -> RunView:
-        loaded = runs.load_texts(conn, run.id, (text.digest for text in texts), room)
+        loaded = runs.load_excerpts(conn, run.id, (text.digest for text in texts), room)
         return RunView(run, repo.full_name, self.engine.saver.links(repo), viewer, loaded, room, self.engine.now())
 
 

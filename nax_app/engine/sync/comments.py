@@ -157,7 +157,7 @@ class _IssueUpdate:
             )
 
         digests = [shown.text.digest for shown in ask.shown]
-        texts = await engine.db.read(runs.load_texts, run.id, digests, cards.ROOM) if digests else {}
+        texts = await engine.db.read(runs.load_excerpts, run.id, digests, cards.ROOM) if digests else {}
         links = engine.saver.links(replace(self.repo, full_name=await self._api.name()))
         body = cards.card(
             run, ask, texts, links, [] if ask.artifact else await notifier.warnings(engine, self._api, run, ask)
