@@ -37,7 +37,7 @@ async def clean_round(database, **variables):
     status, report = await chaos("--database", database, "--decisions", "14", **variables)
     assert (status, report["cases"]) == (0, [])
     figures = report["figures"]
-    assert (figures["decisions"], figures["steps run"]) == (14, 12)
+    assert (figures["decisions"], figures["steps run"], figures["orderings"]) == (14, 12, 2)
     for trouble in ("API faults", "webhooks that never arrived", "webhooks that arrived twice"):
         assert figures[trouble], trouble
     return figures

@@ -1,16 +1,22 @@
 """Finds the broken promises in what GitHub holds: issues, state branches and Actions runs. It reads no database."""
 
+from __future__ import annotations
+
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from enum import StrEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bench.chaos.people import Conversation
 from nax_app.sandbox.model.actions import WorkflowRun
 from nax_app.sandbox.model.repos import Repo
 from nax_app.text.signatures import STILL_WAITING
 
+if TYPE_CHECKING:
+    from bench.chaos.orderings import Ordering
+
+REFUSED_COMMIT = "GitHub refused the commit"
 _BRANCH, _RUNS, _ACTIVE = "nax/workflows", ".nax/workflows", ".nax/active"
 
 
@@ -23,12 +29,22 @@ class Breach(StrEnum):
     STALE = "cards that still ask at the end"
     REPOSTED = "comments posted twice"
     UNANSWERED = "commands without a reply"
+    AFTER_STOP = "deploys after a stop"
+    OLDER = "older releases deployed after a newer one"
+    OUTDATED = "deploys for a pull request that had moved or closed"
+    MISRECORDED = "jobs recorded with the wrong ending"
+    SHARED_REFUSAL = "runs failed by another's refused record"
 
 
-def audit(conversations: list[Conversation], worked: list[WorkflowRun]) -> dict[Breach, list[str]]:
+Findings = Iterator[tuple[Breach, str]]
+
+
+def audit(
+    conversations: list[Conversation], orderings: list[Ordering], worked: list[WorkflowRun]
+) -> dict[Breach, list[str]]:
     """For each kind of breach, a line about every case."""
     found: dict[Breach, list[str]] = {breach: [] for breach in Breach}
-    repos = {conversation.issue.repo for conversation in conversations}
+    repos = {conversation.issue.repo for conversation in conversations} | {ordering.repo for ordering in orderings}
     records = {repo: _runs_by_issue(repo) for repo in repos}
     jobs = defaultdict(list)
     for job in worked:
@@ -42,16 +58,18 @@ def audit(conversations: list[Conversation], worked: list[WorkflowRun]) -> dict[
             *_of_the_issue(conversation),
         ):
             found[breach].append(f"{repo.full_name}#{number} ({conversation.scenario.flow}): {detail}")
-    for job in (job for repo in repos for job in repo.workflow_runs):
+    for ordering in orderings:
+        place = ordering.repo.full_name + "".join(f"#{thread.issue.number}" for thread in ordering.threads[:1])
+        for breach, detail in ordering.audit(records[ordering.repo]):
+            found[breach].append(f"{place} ({type(ordering).__name__}): {detail}")
+    for job in (job for repo in repos for job in repo.workflow_runs if job.event == "workflow_dispatch"):
         then = _artifacts(job.repo, job.branch_heads.get(_BRANCH), job.inputs["run"], job.inputs["gate"])
         if [artifact["status"] for artifact in then] != ["approved"]:
             found[Breach.EARLY].append(f"{job.repo.full_name}#{job.inputs['issue']}: after {job.inputs['gate']}")
     return found
 
 
-def _of_decisions(
-    conversation: Conversation, runs: list[dict[str, Any]], jobs: list[WorkflowRun]
-) -> Iterator[tuple[Breach, str]]:
+def _of_decisions(conversation: Conversation, runs: list[dict[str, Any]], jobs: list[WorkflowRun]) -> Findings:
     repo, scenario = conversation.issue.repo, conversation.scenario
     for gate in scenario.gates:
         recorded = [
@@ -69,7 +87,7 @@ def _of_decisions(
             yield Breach.TWICE, f"the step after {gate.id} ran {len(approvers)} times"
 
 
-def _of_the_ending(conversation: Conversation, runs: list[dict[str, Any]]) -> Iterator[tuple[Breach, str]]:
+def _of_the_ending(conversation: Conversation, runs: list[dict[str, Any]]) -> Findings:
     statuses = [run["status"] for run in runs]
     if statuses != ["completed" if conversation.scenario.gates[-1].passes else "stopped"]:
         yield Breach.HANGING, f"its runs are {statuses}"
@@ -77,12 +95,14 @@ def _of_the_ending(conversation: Conversation, runs: list[dict[str, Any]]) -> It
         yield Breach.HANGING, "it is still marked as active"
 
 
-def _of_the_issue(conversation: Conversation) -> Iterator[tuple[Breach, str]]:
+def _of_the_issue(conversation: Conversation) -> Findings:
     if conversation.marks != conversation.own_marks:
         yield Breach.LABELS, f"it has {conversation.marks}, not {conversation.own_marks}"
     yield from (
         (Breach.STALE, card.html_url) for card in conversation.from_the_app("card:") if STILL_WAITING in card.body
     )
+    if any(REFUSED_COMMIT in notice.body for notice in conversation.from_the_app("notice:")):
+        yield Breach.SHARED_REFUSAL, "its own record holds nothing to refuse"
     # Each of the App's comments begins with `<!-- nax NAME`.
     names = Counter(comment.body.split()[2] for comment in conversation.from_the_app())
     yield from ((Breach.REPOSTED, name) for name, times in names.items() if times > 1)

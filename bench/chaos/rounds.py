@@ -11,16 +11,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench import harness
-from bench.chaos import faults, scenarios
+from bench.chaos import faults, orderings, scenarios
 from bench.chaos.audit import Breach, audit
-from bench.chaos.people import Conversation
+from bench.chaos.orderings import Ordering
+from bench.chaos.people import UNCLEAR_DISPATCH, Conversation
 from bench.chaos.runners import Runners
 from nax_app.cli.demo.setup import register_app
 from nax_app.sandbox import Sandbox
 from nax_app.sandbox.model.repos import Repo
 
 _OWNERS, _REPOS_EACH = ("acme", "globex", "initech", "umbrella"), 3
-_ISSUES_AT_ONCE = 120
+_ISSUES_AT_ONCE, _ORDERINGS_AT_ONCE = 120, 24
 
 
 @dataclass(frozen=True)
@@ -61,10 +62,11 @@ async def play(plan: Plan, folder: Path, postgresql_url: str | None) -> Result:
 
         started = time.monotonic()
         injector = faults.FaultInjector(github, cluster.servers, plan.seed)
+        scripts = list(orderings.draw(plan.decisions, repos, random.Random(plan.seed), cluster.url, plan.patience))
         async with injector.raging():
-            conversations = await _converse(plan, repos)
+            conversations, _ = await asyncio.gather(_converse(plan, repos), _play_orderings(plan, scripts))
         spoiled = [request.fault is not None for request in github.requests if request.is_api]
-        await _let_settle(plan, conversations, runners)
+        await _let_settle(plan, conversations, scripts, runners)
         for server in cluster.servers:
             server.require_alive()
 
@@ -72,8 +74,9 @@ async def play(plan: Plan, folder: Path, postgresql_url: str | None) -> Result:
         figures = {
             "decisions": sum(len(conversation.scenario.gates) for conversation in conversations),
             "runs": len(conversations),
+            "orderings": len(scripts),
             "runs held for /nax retry": sum(bool(conversation.retried) for conversation in conversations),
-            "holds other than a doubtful dispatch": sum("may have started" not in notice.body for notice in holds),
+            "holds other than a doubtful dispatch": sum(UNCLEAR_DISPATCH not in notice.body for notice in holds),
             "steps run": len(runners.worked),
             "duplicate jobs refused their ticket": len(runners.refused),
             "kills": injector.signals[signal.SIGKILL],
@@ -83,7 +86,7 @@ async def play(plan: Plan, folder: Path, postgresql_url: str | None) -> Result:
             **_webhook_figures(github),
             "seconds": round(time.monotonic() - started),
         }
-        return Result(audit(conversations, runners.worked), figures)
+        return Result(audit(conversations, scripts, runners.worked), figures)
 
 
 def _install(github: Sandbox) -> list[Repo]:
@@ -114,12 +117,24 @@ async def _converse(plan: Plan, repos: list[Repo]) -> list[Conversation]:
     return conversations + [Conversation(repo, scenario, plan.patience) for repo, scenario in to_play]
 
 
-async def _let_settle(plan: Plan, conversations: list[Conversation], runners: Runners) -> None:
+async def _play_orderings(plan: Plan, scripts: list[Ordering]) -> None:
+    to_play = deque(scripts)
+
+    async def one_after_another() -> None:
+        while to_play:
+            await to_play.popleft().play()
+
+    with suppress(TimeoutError):
+        async with asyncio.timeout(plan.time_limit):
+            await asyncio.gather(*(one_after_another() for _ in range(_ORDERINGS_AT_ONCE)))
+
+
+async def _let_settle(plan: Plan, conversations: list[Conversation], scripts: list[Ordering], runners: Runners) -> None:
     """Waits for what more time could still mend, and then for latecomers that could spoil it."""
-    mendable = set(Breach) - {Breach.TWICE, Breach.EARLY, Breach.REPOSTED}
+    mendable = {Breach.LOST, Breach.HANGING, Breach.LABELS, Breach.STALE, Breach.UNANSWERED, Breach.MISRECORDED}
     give_up_at = time.monotonic() + plan.patience
     while time.monotonic() < give_up_at:
-        found = audit(conversations, runners.worked)
+        found = audit(conversations, scripts, runners.worked)
         if runners.is_idle and not any(found[breach] for breach in mendable):
             break
         await asyncio.sleep(1 + len(conversations) / 200)  # an audit holds up the sandbox

@@ -3,12 +3,14 @@
 import asyncio
 import random
 from contextlib import suppress
+from typing import Any
 
 import aiohttp
 
+from bench.chaos.scenarios import SCRIPTED_WORKFLOW
 from nax_app.sandbox.model.actions import WorkflowRun
 
-_CLAIM_TIMEOUT = aiohttp.ClientTimeout(total=10)
+_TIMEOUT = aiohttp.ClientTimeout(total=10)
 
 
 class Runners:
@@ -19,6 +21,8 @@ class Runners:
         self.refused: list[WorkflowRun] = []
 
     def start(self, job: WorkflowRun) -> None:
+        if job.workflow == SCRIPTED_WORKFLOW:
+            return
         # Now and then a job queues for longer than the App waits before it sends a ticket again.
         queued = 12 if "ticket" in job.inputs and self._dice.random() < 0.2 else self._dice.uniform(0, 1)
         self._playing.add(asyncio.create_task(self._play(job, queued, self._dice.uniform(0, 3))))
@@ -46,12 +50,17 @@ class Runners:
         job.finish()
 
     async def _claim(self, job: WorkflowRun) -> bool:
-        """Like the real job, it asks until it gets a definite answer."""
-        url = f"{self._server_url}/api/v1/tickets/{job.inputs['ticket']}/claim"
-        while True:
-            headers = {"Authorization": f"Bearer {job.oidc_token(self._server_url)}"}
-            with suppress(aiohttp.ClientError, TimeoutError):
-                async with aiohttp.request("POST", url, headers=headers, timeout=_CLAIM_TIMEOUT) as answer:
-                    if answer.status < 500:
-                        return answer.ok
-            await asyncio.sleep(0.5)
+        status, _ = await post_as_job(job, self._server_url, f"/tickets/{job.inputs['ticket']}/claim")
+        return status < 400
+
+
+async def post_as_job(job: WorkflowRun, server_url: str, path: str, body: object = None) -> tuple[int, Any]:
+    """Like the real job, it asks until it gets a definite answer."""
+    url = f"{server_url}/api/v1{path}"
+    while True:
+        headers = {"Authorization": f"Bearer {job.oidc_token(server_url)}"}
+        with suppress(aiohttp.ClientError, TimeoutError):
+            async with aiohttp.request("POST", url, json=body, headers=headers, timeout=_TIMEOUT) as answer:
+                if answer.status < 500:
+                    return answer.status, await answer.json()
+        await asyncio.sleep(0.5)

@@ -58,12 +58,18 @@ def _repost():
     patch.object(comments._IssueUpdate, "_posted_earlier", AsyncMock(return_value=None)).start()
 
 
+def _fail_together():
+    """Takes every refusal of a commit for a closed branch."""
+    patch.object(commit._Writer, "_takes_an_empty_commit", AsyncMock(return_value=False)).start()
+
+
 BREAKS = {
     "resend": _resend,
     "dispatch-first": _dispatch_first,
     "no-sweep": _no_sweep,
     "hope-for-labels": _hope_for_labels,
     "repost": _repost,
+    "fail-together": _fail_together,
 }
 
 if __name__ == "__main__":

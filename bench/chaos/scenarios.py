@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 WRITERS = ("mia", "noor", "omar")
 REVIEWER, REVIEW_LABEL = "noor", "needs-review"
+SCRIPTED_WORKFLOW = "scripted.yml"  # an ordering plays its jobs itself
 
 _WORKFLOW = """\
 on:
@@ -39,6 +40,7 @@ FLOWS = {
     "label": (Gate("gate", by_label=True),),
     "staged": (Gate("staging"), Gate("production", claims=True)),
 }
+_SCRIPTED_FLOWS = {"scripted": (Gate("gate"),), "scripted-staged": (Gate("staging"), Gate("production"))}
 
 
 @dataclass(frozen=True)
@@ -67,13 +69,18 @@ def draw(decisions: int, dice: random.Random) -> Iterator[Scenario]:
 
 
 def repository_files() -> dict[str, str]:
-    flows = {
-        f".github/nax-flows/{name}/flow.yml": "steps:\n" + "".join(map(_steps, gates)) for name, gates in FLOWS.items()
+    steps = {
+        name: "".join(_steps(gate, "claiming.yml" if gate.claims else "plain.yml") for gate in gates)
+        for name, gates in FLOWS.items()
     }
-    return flows | dict.fromkeys((".github/workflows/plain.yml", ".github/workflows/claiming.yml"), _WORKFLOW)
+    steps |= {
+        name: "".join(_steps(gate, SCRIPTED_WORKFLOW) for gate in gates) for name, gates in _SCRIPTED_FLOWS.items()
+    }
+    flows = {f".github/nax-flows/{name}/flow.yml": f"steps:\n{text}" for name, text in steps.items()}
+    return flows | {f".github/workflows/{name}": _WORKFLOW for name in ("plain.yml", "claiming.yml", SCRIPTED_WORKFLOW)}
 
 
-def _steps(gate: Gate) -> str:
+def _steps(gate: Gate, workflow: str) -> str:
     return f"""\
   - id: {gate.id}
     type: human
@@ -81,7 +88,7 @@ def _steps(gate: Gate) -> str:
     notify: {{onWait: {{github: {{assign: [{REVIEWER}], labels: [{REVIEW_LABEL}]}}}}}}
   - id: after-{gate.id}
     type: workflow
-    workflow: {"claiming" if gate.claims else "plain"}.yml
+    workflow: {workflow}
     inputs:
       run: "${{run.id}}"
       issue: "${{run.issue}}"
