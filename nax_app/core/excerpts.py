@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 _TERMINAL_CODE = re.compile(
     r"""
-      (?:\x1b\[|\x9b) [0-?]* [ ]? [@-~]                               # a colour, or a move of the cursor
+      (?:\x1b\[|\x9b) [0-?]* [ -/]? [@-~] \x0f?                       # a colour, or a move of the cursor
     | \x1b\] (?:8;;|\d+;)? (?P<words>[^\x07\x1b\n]*) (?:\x07|\x1b\\)  # a link's address, or a window's title
     | \x1b (?:[()][0-2AB]|[78=>DEMc])                                 # a character set, a saved cursor or a reset
     """,
@@ -26,6 +26,7 @@ class Excerpt:
     head: str
     tail: str = ""
     left_out: int = 0  # in bytes, which the database can count without reading the text
+    source: "Excerpt | None" = field(default=None, compare=False, repr=False)  # what this was first cut from
 
     def __str__(self) -> str:
         return f"{self.head}\n\n{self.gap}\n\n{self.tail}" if self.left_out else self.head
@@ -45,7 +46,8 @@ class Excerpt:
             head = head[:last_break]
         if 0 <= (first_break := tail.find("\n")) < half // 2:
             tail = tail[first_break + 1 :]
-        return Excerpt(head, tail, self.left_out + _bytes(self.head + self.tail) - _bytes(head + tail))
+        left_out = self.left_out + _bytes(self.head + self.tail) - _bytes(head + tail)
+        return Excerpt(head, tail, left_out, self.source or self)
 
     def fit(
         self, limit: int, render: Callable[["Excerpt"], str] = str, size: Callable[[str], int] = len

@@ -31,8 +31,10 @@ _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u20
 _MARKERS = r"(?:[ >]|[-+*] |[0-9]{1,9}[.)] ){0,24}"  # of the quotes and list items that a line is in
 _FENCE = re.compile(rf"(?P<markers>{_MARKERS})(?P<fence>`{{3,}}+(?!.*`)|~{{3,}})(?P<info>.*)")
 _LIST_ITEM = re.compile(r" *(?:[-+*]|[0-9]{1,9}[.)]) {1,4}(?=\S)")
+_TABBED_ITEM = re.compile(r" *(?:[-+*]|[0-9]{1,9}[.)])\t")
 _HEADING_OR_RULE = re.compile(r" *(?:#{1,6} |[-=*_]{3,} *$)")
 _LANGUAGE = re.compile(r"[\w+#-]{0,20}")
+_DRAWN = {"mermaid", "math", "geojson", "topojson", "stl"}  # GitHub shows a picture in place of such a block
 _TABLE_RULE = re.compile(r"(?=.*-)(?=.*[|:])[\s>|:-]+")
 _DEEPEST_QUOTE = 3  # each level reads its lines again
 _MOST_TICKS = 80  # GitHub's parser miscounts longer runs of backticks
@@ -54,7 +56,7 @@ class _CodeBlock:
 
 def printable(text: str) -> str:
     """Remove terminal codes and control characters, which can control a terminal or reorder what is shown."""
-    return _UNPRINTABLE.sub("\ufffd", without_terminal_codes(text).replace("\r\n", "\n").replace("\r", "\n"))
+    return _UNPRINTABLE.sub("\ufffd", re.sub(r"\r\r?\n|\r", "\n", without_terminal_codes(text)))
 
 
 def inert(text: str) -> str:
@@ -115,19 +117,23 @@ def as_markdown(text: Excerpt) -> str:
     if not text.left_out:
         return text.head
     head, tail = text.head, text.tail
-    *_, last = _blocks(printable(head))
-    closing = last.margin + last.fence if isinstance(last, _CodeBlock) and last.fence and not last.closed else ""
-    fences = [found for line in printable(tail).split("\n") if (found := _FENCE.fullmatch(line))]
-    # The middle is unknown, but a fence without a partner must close a block that was opened there.
-    unpaired = fences[0][0] if len(fences) % 2 and not fences[0]["info"].strip() else ""
-    opening = unpaired if fences else closing
-    return str(
-        Excerpt(f"{head}\n{closing}" if closing else head, f"{opening}\n{tail}" if opening else tail, text.left_out)
-    )
+    if block := _open_block(head):
+        head += f"\n{block.margin}{block.fence}"
+    source = text.source or text
+    known = f"{_guessed_opening(source)}\n{source.tail}" if source.left_out else source.head
+    before = known.removesuffix(tail)
+    if block := _open_block(before.removesuffix("\n")):
+        # The lists and quotes around the block ended at the gap, so the rest of it loses their margin.
+        lines = printable(tail if before.endswith("\n") else block.margin + tail).split("\n")
+        rest = replace(block, lines=[])
+        end = _read_fenced(rest, lines, 0)
+        tail = "\n".join([block.fence + block.language, *rest.lines, block.fence, *lines[end:]])
+    return str(Excerpt(head, tail, text.left_out))
 
 
 def code(text: str) -> str:
-    text, ticks = _with_ticks(printable(" ".join(text.split())), 1)
+    # Two backticks with nothing between them would open a span, and so turn a later one inside out.
+    text, ticks = _with_ticks(printable(" ".join(text.split())) or " ", 1)
     return f"{ticks} {text} {ticks}" if "`" in text else f"`{text}`"
 
 
@@ -159,6 +165,26 @@ def _with_ticks(text: str, least: int) -> tuple[str, str]:
     return text, "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
+def _open_block(text: str) -> _CodeBlock | None:
+    """Return the fenced block that the text ends in, if any."""
+    if "```" not in text and "~~~" not in text:
+        return None
+    *_, last = _blocks(printable(text))
+    return last if isinstance(last, _CodeBlock) and last.fence and not last.closed else None
+
+
+def _guessed_opening(text: Excerpt) -> str:
+    """Return the fence that is probably open where the tail starts, for a text whose middle was never loaded."""
+    block = _open_block(text.head)
+    fence = block.fence if block else "```"
+    lines = printable(text.tail).split("\n")
+    fences = [found for line in lines if (found := _FENCE.fullmatch(line)) and found["fence"].startswith(fence)]
+    if not fences:
+        return fence if block else ""
+    # A fence without a partner must close a block that was opened earlier.
+    return fences[0][0].lstrip(" ") if len(fences) % 2 and not fences[0]["info"].strip() else ""
+
+
 def _blocks(text: str, depth: int = 0) -> Iterator[str | _CodeBlock]:
     """Yield each code block, and each line outside them."""
     lines, at = text.split("\n"), 0
@@ -182,11 +208,14 @@ def _blocks(text: str, depth: int = 0) -> Iterator[str | _CodeBlock]:
             yield from parts
             in_paragraph = isinstance(parts[-1], str) and bool(parts[-1].strip("> "))
             continue
+        if tabbed := _TABBED_ITEM.match(line):
+            line = tabbed[0].expandtabs(4) + line[tabbed.end() :]
         if (item := _LIST_ITEM.match(line)) and item.end() < 24:
             items.append(item.end())
         if opening := _FENCE.fullmatch(line):
-            block, at = _fenced_block(lines, at + 1, opening)
-            if _LANGUAGE.fullmatch(info := opening["info"].strip()):
+            block = _CodeBlock(re.sub("> ?", "> ", opening["markers"]), opening["fence"])
+            at = _read_fenced(block, lines, at + 1)
+            if _LANGUAGE.fullmatch(info := opening["info"].strip()) and info.lower() not in _DRAWN:
                 block.language = info
             else:
                 yield block.margin + info  # GitHub would hide these words
@@ -202,6 +231,14 @@ def _spaced(line: str) -> tuple[str, int]:
     words = line.lstrip(" \t")
     indent = len(line[: len(line) - len(words)].expandtabs(4))
     return " " * indent + words, indent
+
+
+def _dedented(line: str, columns: int) -> str:
+    """Remove that much indentation. Tabs beyond it are kept, since a Makefile needs them."""
+    at = width = 0
+    while width < columns and line[at : at + 1] in (" ", "\t"):
+        at, width = at + 1, width + (1 if line[at] == " " else 4 - width % 4)
+    return " " * (width - columns) + line[at:]
 
 
 def _quoted_blocks(lines: list[str], start: int, indent: int, depth: int) -> tuple[list[str | _CodeBlock], int]:
@@ -221,23 +258,23 @@ def _indented_block(lines: list[str], start: int, column: int) -> tuple[_CodeBlo
             if _spaced(lines[at])[1] < column + 4:
                 break
             end = at + 1
-    content = [_spaced(line)[0][column + 4 :] for line in lines[start:end]]
+    content = [_dedented(line, column + 4) for line in lines[start:end]]
     return _CodeBlock(" " * column, lines=content), end
 
 
-def _fenced_block(lines: list[str], start: int, opening: re.Match[str]) -> tuple[_CodeBlock, int]:
-    block = _CodeBlock(re.sub("> ?", "> ", opening["markers"]), opening["fence"])
+def _read_fenced(block: _CodeBlock, lines: list[str], start: int) -> int:
+    """Add its lines to a block that has just been opened, and return where the text goes on."""
     *quotes, indent = block.margin.split("> ")
-    margin = re.compile(f"(?: *> ?){{{len(quotes)}}} {{0,{len(indent)}}}")
+    margin = re.compile(f"(?: *> ?){{{len(quotes)}}}")
     for at in range(start, len(lines)):
         if not (inside := margin.match(lines[at])):
-            return block, at
-        line = lines[at][inside.end() :]
-        if line.lstrip().startswith(block.fence) and not line.strip().strip(block.fence[0]) and line[:4] != "    ":
+            return at
+        line = _dedented(lines[at][inside.end() :], len(indent))
+        if line.lstrip().startswith(block.fence) and not line.strip().strip(block.fence[0]) and _spaced(line)[1] < 4:
             block.closed = True
-            return block, at + 1
+            return at + 1
         block.lines.append(line)
-    return block, len(lines)
+    return len(lines)
 
 
 def _inert_prose(lines: list[str]) -> Iterator[str]:

@@ -1,5 +1,6 @@
 import re
 from datetime import UTC, datetime
+from textwrap import indent
 
 import pytest
 from markdown_it import MarkdownIt
@@ -7,7 +8,7 @@ from markdown_it import MarkdownIt
 from nax_app.core.excerpts import Excerpt, shortened
 from nax_app.core.job_protocol import JobReport, TurnOutcome
 from nax_app.text import notifications, signatures, slack
-from nax_app.text.markdown import for_a_terminal, inline, printable, quote, quote_excerpt
+from nax_app.text.markdown import code, for_a_terminal, inline, printable, quote, quote_excerpt
 
 TOTAL = "Plan: 0 to add, 3 to destroy."
 PLAN = "first line\n" + "  - resource é & <x> @ada\n" * 5000 + TOTAL
@@ -63,8 +64,47 @@ def test_colours_take_no_room():
 )
 def test_a_cut_through_a_code_block_leaves_code_as_code(text, is_markdown, total_is_code):
     shown, was_cut = quote_excerpt(Excerpt(text), 2000, is_markdown=is_markdown)
-    code = "".join(code_in(shown))
-    assert (was_cut, TOTAL in shown, TOTAL in code, "\u200b" in code) == (True, True, total_is_code, False)
+    copied = "".join(code_in(shown))
+    assert (was_cut, TOTAL in shown, TOTAL in copied, "\u200b" in copied) == (True, True, total_is_code, False)
+
+
+LOG, WORDS = "- @acme/cli\n" * 300, "Words.\n" * 300
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"```\n{LOG}```\n{WORDS}",
+        f"{WORDS}```\n{LOG}",
+        f"{WORDS}```\n- @acme/cli\n",
+        f"{WORDS}```\n{LOG}```\nWords.".replace("\n", "\r\n"),
+        f"```\n{LOG}    ~~~~~^^^\n- @acme/cli\n```\nWords.",
+        f"````\n{LOG}```\n- @acme/cli\n```\n````\nWords.",
+        "1. a\n   - b\n" + indent(f"```\n{LOG}```\n", " " * 5) + "\nWords.",
+        indent(f"```\n{LOG}```\n", "> ") + "\nWords.",
+    ],
+    ids=["closed-unseen", "opened-unseen", "opened-last", "crlf", "traceback", "inner-fence", "list", "quote"],
+)
+def test_after_a_cut_code_is_still_code_and_words_are_still_words(text):
+    _, end = quote(text, 400).split("left out …]")
+    assert set("\n".join(code_in(end)).splitlines()) <= set("\n".join(code_in(text)).splitlines())
+    assert "acme" not in CODE.sub("", rendered(end))
+
+
+@pytest.mark.parametrize("head", ["Words.", "```\nlog"])
+def test_a_traceback_is_no_fence_when_the_middle_was_never_loaded(head):
+    tail = "@acme\n  ~~~~^^\n@acme"
+    shown, _ = quote_excerpt(Excerpt(head, f"{tail}\n```\nWords.", 10**6), 2000)
+    assert code_in(shown)[-1] == tail
+
+
+def test_a_diagram_is_shown_as_its_text():
+    assert quote("```mermaid\n%% unseen\n```", 100) == "> mermaid\n> ```\n> %% unseen\n> ```"
+
+
+@pytest.mark.parametrize("empty", ["", "\x1b[0m"])
+def test_an_empty_value_does_not_let_the_next_one_out_of_its_code(empty):
+    assert "@ada" not in CODE.sub("", rendered(f"{code(empty)}, {code('@ada `')}"))
 
 
 @pytest.mark.parametrize(
@@ -74,6 +114,7 @@ def test_a_cut_through_a_code_block_leaves_code_as_code(text, is_markdown, total
         ("\x1b[?25l\x1b[2Ja\x1b(B\x1b[m\x9b0m", "a"),
         ("\x1b]8;;https://example.com\x1b\\docs\x1b]8;;\x1b\\", "(https://example.com) docs"),
         ("\x1b]0;rm -rf /\x07", "(rm -rf /) "),
+        ("\x1b[!p\x1b[1ma\x1b[m\x0f\r\r\nb", "a\nb"),
         ("a\x1b", "a\ufffd"),
     ],
 )
@@ -96,6 +137,10 @@ def test_terminal_codes_are_removed(text, shown):
         '```sh title="x"\n@acme\n```',
         "| a | b |\n|-|-|\n| `@acme` | `a \\| <b>` |",
         "```\n@acme",
+        "- a\n\n\t```sh\n\tnpm i @acme/cli\n\t```\n- b",
+        "1.\tRun\n\t```\n\t@acme\n\t```",
+        "    all:\n    \t@echo",
+        "```\na\n\t```\n@acme\n```",
     ],
 )
 def test_code_can_be_copied(text):
