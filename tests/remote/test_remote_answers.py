@@ -73,7 +73,7 @@ async def test_a_failed_run_is_retried_and_then_stopped(world, terminal):
     await issue.say("/nax approve")
     await world.finish("failure")
 
-    assert f"nax-app respond {run_id} retry" in (await terminal.run("show", run_id, by="noor")).out
+    assert f"nax-app respond {run_id}.failure-1 retry" in (await terminal.run("show", run_id, by="noor")).out
     assert (await terminal.run("respond", step_id, "retry", by="noor")).status == 0
     assert len(world.dispatches) == 2
     stopped = await terminal.run("respond", run_id, "stop", "Not", "today", "--json", by="noor")
@@ -121,3 +121,18 @@ async def test_an_agents_words_stay_text_on_the_screen_and_in_a_pasted_command(w
     assert pasted == ["respond", step_id, f"answer {option}"]
     assert (await terminal.run(*pasted, by="noor")).status == 0
     assert (await issue.run()).asks[0].responses[0].comment == option
+
+
+async def test_the_retry_that_show_prints_is_for_that_failure_only(world, terminal):
+    issue = await world.waiting()
+    run_id, _ = await ids(issue)
+    await issue.say("/nax approve")
+    await world.finish("failure")
+    seen = re.search(r"nax-app respond (\S+) retry", (await terminal.run("show", run_id, by="noor")).out)[1]
+    assert (await terminal.run("respond", seen, "retry", by="noor")).status == 0
+    await world.finish("failure")
+
+    again = await terminal.run("respond", seen, "retry", by="noor")
+
+    assert (again.status, "failed again" in again.err, len(world.dispatches)) == (7, True, 2)
+    assert (await terminal.run("respond", seen, "stop", by="noor")).status == 0

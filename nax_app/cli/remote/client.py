@@ -133,8 +133,9 @@ class Client:
         body = api.StopRequest(comment=reason or None)
         return self._read(api.OneRun, self._send("POST", f"/runs/{_segment(run_id)}/stop", body))
 
-    def retry(self, run_id: str) -> api.OneRun:
-        return self._read(api.OneRun, self._send("POST", f"/runs/{_segment(run_id)}/retry"))
+    def retry(self, run_id: str, failure_id: str | None) -> api.OneRun:
+        body = api.RetryRequest(failure_id=failure_id) if failure_id else None
+        return self._read(api.OneRun, self._send("POST", f"/runs/{_segment(run_id)}/retry", body))
 
     def _send(self, method: str, path: str, body: BaseModel | None = None) -> httpx.Response:
         # httpx would refuse such a header with an error that quotes the token.

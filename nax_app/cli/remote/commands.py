@@ -20,7 +20,7 @@ from nax_app.core import commands
 from nax_app.core.flows.approval import FormField
 from nax_app.core.refusals import Refusal
 from nax_app.core.state.results import as_text
-from nax_app.core.state.run import run_id_in
+from nax_app.core.state.run import is_failure_id, run_id_in
 from nax_app.text import api_models as api
 from nax_app.text import refusals, usage
 from nax_app.text.markdown import listed, moment, plain_text
@@ -70,6 +70,7 @@ def _nothing(asked: api.StepFilter) -> str:
 
 def show(server: str | None, target: str, as_json: bool) -> None:
     client = Client.signed_in(server)
+    target = run_id_in(target) if is_failure_id(target) else target
     found = client.step(target) if run_id_in(target) else client.run(target)
     if as_json:
         print_json(found)
@@ -100,7 +101,7 @@ def _show_run(run: api.RunDetail) -> None:
         _show_step(waiting)
     elif run.actions:
         meanings = {"retry": "try the failed step again", "stop": "end the run"}
-        _show_commands(run.id, [(action, meanings[action]) for action in run.actions])
+        _show_commands(run.failure_id or run.id, [(action, meanings[action]) for action in run.actions])
 
 
 def _show_visit(visit: api.Visit) -> None:
@@ -194,7 +195,8 @@ def respond(server: str | None, target: str, reply: str, as_json: bool) -> None:
 def _send(client: Client, target: str, command: commands.Command, reply: str) -> api.OneAccepted | api.OneRun:
     """Pick the API route by the verb. The server parses the rest of the reply."""
     if command.verb == "retry":
-        return client.retry(run_id_in(target) or target)
+        return client.retry(run_id_in(target) or target, target if is_failure_id(target) else None)
+    target = run_id_in(target) if is_failure_id(target) else target
     if run_id_in(target):
         return client.respond(target, reply)
     if command.verb == "stop":

@@ -191,6 +191,10 @@ def run_id_in(visit_id: str) -> str:
     return visit_id.rpartition(".")[0]
 
 
+def is_failure_id(name: str) -> bool:
+    return name.rpartition(".")[2].startswith("failure-") and bool(run_id_in(name))
+
+
 def why_unreadable(stored: dict[str, Any]) -> str | None:
     if (version := stored.get("schemaVersion", 1)) in range(1, RECORD_VERSION + 1):
         return None

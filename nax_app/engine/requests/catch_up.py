@@ -38,14 +38,15 @@ class IssueNow:
         card = listed or await issues.comment(self.engine.api(self.repo), ask.card.comment_id)
         return card is not None and self._is_signed(card, signatures.card_name(run.id_of(ask)))
 
-    async def unhandled(self, until: datetime, before: Comment | None = None) -> list[Message | IssueClosed]:
-        """List, oldest first, the commands up to a moment or a comment that have not been carried out."""
+    async def unhandled(self, until: datetime, own: Message | None = None) -> list[Message | IssueClosed]:
+        """List, oldest first, the commands up to a moment or a message that have not been carried out."""
+        before = own.comment if own else None
         comments = [comment for comment in await self._all_comments(until, before) if comment.created_at <= until]
         earlier = (comment for comment in comments if before is None or comment.id < before.id)
         messages = [Message.from_comment(self.repo, self.issue, comment) for comment in earlier]
         commands = [message for message in messages if message and message.event and not self._was_answered(message)]
-        stops, closes = await self._from_history(until)
-        found = await self.engine.db.read(_without_receipt, commands + stops) if commands or stops else []
+        labeled, closes = await self._from_history(until, own)
+        found = await self.engine.db.read(_without_receipt, commands + labeled) if commands or labeled else []
         return sorted([*found, *closes], key=lambda one: one.sender.at)
 
     async def _all_comments(self, until: datetime, own: Comment | None) -> list[Comment]:
@@ -61,25 +62,27 @@ class IssueNow:
             raise RetryInOrder(engine.now() + timedelta(seconds=2))
         return [comment for comment in every if comment.created_at >= _unseen_since(self.run)]
 
-    async def _from_history(self, until: datetime) -> tuple[list[Message], list[IssueClosed]]:
-        """A stop label and a close leave no comment. The issue shows them, and its history says who did it."""
+    async def _from_history(self, until: datetime, own: Message | None) -> tuple[list[Message], list[IssueClosed]]:
+        """A label and a close leave no comment. The issue shows them, and its history says who did it."""
         run, issue = self.run, self.issue
-        is_labeled = any(label.name.lower() == labels.STOP for label in issue.labels)
+        present = {label.name.lower() for label in issue.labels} - {own.label.lower() if own and own.label else ""}
+        answers = [name for name in (labels.STOP, labels.APPROVE) if name in present]
         merged = issue.pull_request and issue.pull_request.merged_at
         # "Comment and close" posts the comment first, so a close in the answer's own second comes after it.
         is_closed = issue.closed_at and not merged and _waiting_since(run) <= issue.closed_at < until
-        stops: list[Message] = []
+        history = await issues.history(self.engine.api(self.repo), issue.number) if answers or is_closed else []
+        labeled: dict[str, Message | None] = dict.fromkeys(answers)
         closes: list[IssueClosed] = []
-        for entry in await issues.history(self.engine.api(self.repo), issue.number) if is_labeled or is_closed else ():
+        for entry in history:
             if not (entry.actor and entry.actor.is_person and run.origin.at <= entry.created_at <= until):
                 continue
-            if is_labeled and entry.event == "labeled" and entry.label and entry.label.name.lower() == labels.STOP:
-                labeled = issue.model_copy(update={"updated_at": entry.created_at})
-                stop = Message.from_label(self.repo, labeled, entry.label.name, entry.actor, f"event-{entry.id}")
-                stops = [stop] if stop else []
+            if entry.event == "labeled" and entry.label and (name := entry.label.name.lower()) in answers:
+                if name == labels.STOP or entry.created_at < until:  # within one second, an approval goes last
+                    then = issue.model_copy(update={"updated_at": entry.created_at})
+                    labeled[name] = Message.from_label(self.repo, then, entry.label.name, entry.actor)
             elif is_closed and issue.state == "closed" and entry.event == "closed":
                 closes = [IssueClosed(Sender(entry.actor.person, "github", entry.created_at))]
-        return stops, closes
+        return [message for message in labeled.values() if message and not self._was_answered(message)], closes
 
     def _was_answered(self, message: Message) -> bool:
         """A restored database lacks some receipts, but the App's reply shows that the command was handled."""

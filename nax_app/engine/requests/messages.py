@@ -54,10 +54,14 @@ class Message:
         return cls(f"comment:{comment.id}", repo, issue, sender, content, insider, comment=comment)
 
     @classmethod
-    def from_label(cls, repo: Repo, issue: Issue, label: str, user: User, guid: str) -> Self | None:
+    def from_label(cls, repo: Repo, issue: Issue, label: str, user: User, guid: str = "") -> Self | None:
         command = labels.command_of(label)
         sender = Sender(user.person, "label", issue.updated_at)
-        return cls(f"label:{guid}", repo, issue, sender, command, True, label) if command else None
+        if command is None:
+            return None
+        # An answer may also be found in the issue's history, which shares no id with the webhook.
+        act = f"{repo.id}-{issue.number}-{command.verb}-{user.id}-{issue.updated_at.timestamp():.0f}"
+        return cls(f"label:{guid if command.verb == 'run' else act}", repo, issue, sender, command, True, label)
 
 
 @dataclass(frozen=True)

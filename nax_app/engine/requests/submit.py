@@ -8,7 +8,7 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from nax_app.core.rules import policy
-from nax_app.core.rules.events import Cancel, Delegate, Facts, IssueClosed, Respond, Retry, Sender, UserEvent, is_stop
+from nax_app.core.rules.events import Cancel, Delegate, Facts, IssueClosed, Respond, Retry, Sender, UserEvent, action_of, is_stop
 from nax_app.core.rules.machine import Decision, decide
 from nax_app.core.rules.steps import ISSUE_GONE
 from nax_app.core.state.run import Run, Status
@@ -22,7 +22,6 @@ from nax_app.engine.requests.messages import Message, Reply, is_ignored, state_o
 from nax_app.engine.saving import UnknownRun
 from nax_app.github import access, issues
 from nax_app.github.errors import Unavailable
-from nax_app.github.payloads import Comment
 from nax_app.github.repo import RepoClient
 from nax_app.store import deliveries, runs
 from nax_app.store.repos import Repo
@@ -83,7 +82,7 @@ async def submit(
 
 
 async def apply_unhandled(
-    seen: IssueNow, until: datetime, before: Comment | None = None, *, for_an_approver: bool = False
+    seen: IssueNow, until: datetime, own: Message | None = None, *, for_an_approver: bool = False
 ) -> bool:
     """Carry out, in order, the commands whose webhooks have not arrived. Return whether there were any.
 
@@ -92,7 +91,7 @@ async def apply_unhandled(
     """
     engine, any_applied = seen.engine, False
     over_budget: dict[int, RetryOutOfOrder] = {}
-    for missed in await seen.unhandled(until, before):
+    for missed in await seen.unhandled(until, own):
         if isinstance(missed, IssueClosed):
             any_applied |= (await submit(engine, seen.repo, seen.run.id, missed)).changed
         elif (person := missed.sender.person).id not in over_budget:
@@ -156,14 +155,23 @@ async def _with_facts(
     if seen is None:
         await engine.apply(run.id, Cancel(ISSUE_GONE))
         raise Conflict
-    # A request that is being answered comes after all that is on the issue, even if GitHub's clock is ahead.
-    until = sender.at if sender.is_queued else sender.at + CLOCK_SKEW
-    if await apply_unhandled(seen, until, message.comment if message else None, for_an_approver=True):
+    if await apply_unhandled(seen, _latest_time_before(event), message, for_an_approver=True):
         raise Conflict
     if isinstance(event, Retry):
         current = await flow_loading.refreshed(api, run.source)
         event = replace(event, current=current, with_same_key=await engine.db.read(runs.with_same_key, run))
     return event, replace(facts, card_intact=await seen.card_is_intact())
+
+
+def _latest_time_before(event: UserEvent) -> datetime:
+    """Return the time, by GitHub's clock, up to which a command on the issue goes before this event."""
+    sender = event.sender
+    if sender.on_the_issue:
+        return sender.at
+    # A click may have waited in the queue, so a command near it may be earlier or later. In doubt, nothing passes.
+    if sender.is_queued and isinstance(event, Respond) and action_of(event.answer) in ("reject", "request_changes"):
+        return sender.at
+    return sender.at + CLOCK_SKEW  # the event has the server's time, and GitHub's clock may be ahead
 
 
 async def facts_about_the_pull(api: RepoClient, run: Run) -> Facts:
