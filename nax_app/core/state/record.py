@@ -14,6 +14,7 @@ from nax_app.core.state.visits import Ask
 
 RUNS_FOLDER = ".nax/workflows"
 ACTIVE_FOLDER = ".nax/active"
+KEYS_FOLDER = ".nax/keys"
 RUN_FILE = "run.json"
 EVENTS_FILE = "events.jsonl"
 
@@ -32,6 +33,12 @@ def run_file_of(run_id: str) -> str:
 
 def marker_of(run_id: str) -> str:
     return f"{ACTIVE_FOLDER}/{run_id}"
+
+
+def key_marker_of(run: Run) -> str:
+    """The name holds the key's digest and the run's age, so that one listing shows the order of each key's runs."""
+    key = digest_of(f"{run.source.folder}:{run.origin.key}".encode())[-16:]
+    return f"{KEYS_FOLDER}/{key}.{run.origin.source_run_id or 0}.{run.id}"
 
 
 def was_active(run: Run) -> bool:

@@ -157,6 +157,8 @@ class _Writer:
         for change in changes:
             run = change.run
             files |= _in_folder(run, (await self._send_texts_ahead(change)).files)
+            if run.origin.key and not run.recorded:
+                files[record.key_marker_of(run)] = f"{record.folder_of(run.id)}\n".encode()
             if not run.finished:
                 files[record.marker_of(run.id)] = f"{record.folder_of(run.id)}\n".encode()
             elif change.has_marker:

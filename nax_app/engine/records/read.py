@@ -1,6 +1,7 @@
 """Reads and audits the records on a state branch. Anyone with push access can edit it, so each MAC is verified."""
 
 import asyncio
+import re
 from dataclasses import dataclass
 from typing import Self
 
@@ -38,6 +39,12 @@ class StateBranchReader:
 
     async def active_ids(self) -> list[str]:
         return list(await contents.tree(self.api, record.ACTIVE_FOLDER, self.head))
+
+    async def keyed_ids(self) -> list[tuple[str, str]]:
+        """Return the key's digest and the id of each run that has a key, oldest first."""
+        names = await contents.tree(self.api, record.KEYS_FOLDER, self.head)
+        markers = filter(None, (re.fullmatch(r"(\w+)\.([0-9]{1,20})\.(.+)", name) for name in names))
+        return [(marker[1], marker[3]) for marker in sorted(markers, key=lambda marker: int(marker[2]))]
 
     async def folders(self) -> list[str]:
         """Return the id of every run."""

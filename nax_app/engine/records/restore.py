@@ -31,6 +31,8 @@ from nax_app.text import signatures
 log = structlog.get_logger()
 
 _BETWEEN_REPOS = timedelta(seconds=5)
+# Each costs about five requests, and a key for each pull request could use up GitHub's hourly limit.
+_MOST_KEYS = 200
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,26 @@ async def restore_repo(engine: Engine, repo: Repo, *, thorough: bool = False) ->
 async def _changed_run_ids(engine: Engine, reader: StateBranchReader, known_head: str | None) -> list[str]:
     """List the database's own runs first, because one that has ended on the branch frees its issue for another."""
     unfinished = await engine.db.read(runs.unfinished_ids, reader.api.id)
-    return await reader.changed_since(known_head, list(dict.fromkeys([*unfinished, *await reader.active_ids()])))
+    active = await reader.active_ids()
+    keyed = _needed_for_order(await reader.keyed_ids(), {*unfinished, *active})
+    return await reader.changed_since(known_head, list(dict.fromkeys([*unfinished, *keyed, *active])))
+
+
+def _needed_for_order(keyed: list[tuple[str, str]], unfinished: set[str]) -> list[str]:
+    """List, oldest first, the runs that keep an older release from landing on top of a newer one.
+
+    A key's newest run refuses an older job's start. The runs after an unfinished one decide whether that may go on.
+    """
+    newest = dict(keyed)
+    recent = set([run_id for key, run_id in keyed if newest[key] == run_id][-_MOST_KEYS:])
+    open_keys: set[str] = set()
+    needed = []
+    for key, run_id in keyed:
+        if run_id in unfinished:
+            open_keys.add(key)
+        if key in open_keys or run_id in recent:
+            needed.append(run_id)
+    return needed
 
 
 async def _restore_run(engine: Engine, api: RepoClient, reader: StateBranchReader, run_id: str) -> Finding:
