@@ -8,7 +8,18 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from nax_app.core.rules import policy
-from nax_app.core.rules.events import Cancel, Delegate, Facts, IssueClosed, Respond, Retry, Sender, UserEvent, action_of, is_stop
+from nax_app.core.rules.events import (
+    Cancel,
+    Delegate,
+    Facts,
+    IssueClosed,
+    Respond,
+    Retry,
+    Sender,
+    UserEvent,
+    action_of,
+    is_stop,
+)
 from nax_app.core.rules.machine import Decision, decide
 from nax_app.core.rules.steps import ISSUE_GONE
 from nax_app.core.state.run import Run, Status
