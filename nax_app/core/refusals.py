@@ -26,6 +26,8 @@ class Reason(StrEnum):
     NO_ISSUE = auto()
     ISSUE_TAKEN = auto()
     PULL_MOVED = auto()
+    PULL_CLOSED = auto()
+    PULL_NOT_NAMED = auto()
     SUPERSEDED = auto()
     ACTOR_HAS_NO_ACCESS = auto()
 

@@ -67,6 +67,7 @@ class JobTokens:
             attempt=int(claims["run_attempt"]),
             sha=claims["sha"],
             reusable=_reusable_workflow(claims),
+            head_ref=claims.get("head_ref"),
         )
 
     async def _key(self, key_id: str | None) -> jwt.PyJWK:

@@ -9,6 +9,7 @@ from nax_app.core.rules import answers, policy, steps, timers
 from nax_app.core.rules.events import Answer, Delegate, Facts, Respond, Sender
 from nax_app.core.spelling import fold
 from nax_app.core.state.run import Run, Status
+from nax_app.core.state.values import Pull
 from nax_app.core.state.visits import Ask, AskStatus, Delegation, Response
 
 CARD_EDITED = "Someone edited or deleted the card."
@@ -96,12 +97,16 @@ def follow_pull(run: Run, facts: Facts, now: datetime) -> bool:
     if run.pull is None or facts.head is None or run.finished:
         return False
     run.pull.head, ask = facts.head, run.open_ask
-    if run.is_running_after_approval or run.ending:
+    abandoned = _was_abandoned(run, run.pull, facts.pull_closed_at)
+    if run.ending:
+        return False
+    if run.is_running_after_approval and (not abandoned or _finishes_its_step(run, run.pull)):
+        run.pull.closed |= abandoned
         return False
     if run.has_outdated_plan:
         steps.cancel(run, steps.OUTDATED_PLAN, now)
-    elif _was_abandoned(run, facts):
-        steps.cancel(run, f"Pull request {run.pull.number} was closed without being merged.", now)
+    elif abandoned:
+        steps.cancel_for_closed_pull(run, now)
     elif ask and not ask.question and ask.subject.sha != facts.head:
         replace(run, ask, steps.PUSHED, now)
     else:
@@ -109,10 +114,20 @@ def follow_pull(run: Run, facts: Facts, now: datetime) -> bool:
     return True
 
 
-def _was_abandoned(run: Run, facts: Facts) -> bool:
-    # A run's own issue is ended by `lifecycle.close`, which checks who closed it. A job may start a flow on a close.
-    waits_elsewhere = run.pull is not None and not run.pull.published and run.pull.number != run.origin.issue
-    return waits_elsewhere and facts.pull_closed_at is not None and facts.pull_closed_at > run.origin.at
+def _was_abandoned(run: Run, pull: Pull, closed_at: datetime | None) -> bool:
+    if closed_at is None or pull.published:
+        return False
+    if pull.closed or pull.number != run.origin.issue:
+        return True
+    # A close while the card is on the pull request is left to `lifecycle.close`, which lets an earlier answer count.
+    during_the_wait = run.open_ask is not None and run.open_ask.opened_at.replace(microsecond=0) <= closed_at
+    return bool(run.origin.source_run_id) and closed_at > run.origin.at and not during_the_wait
+
+
+def _finishes_its_step(run: Run, pull: Pull) -> bool:
+    """Half a deploy is worse than a whole one, and an approval that was sent with the close still counts."""
+    just_approved = pull.number == run.origin.issue and isinstance(run.visits[-2], Ask)
+    return just_approved or (run.open_job is not None and run.open_job.may_have_started)
 
 
 def resume_agents(run: Run, ask: Ask, now: datetime) -> None:

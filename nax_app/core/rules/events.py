@@ -233,6 +233,7 @@ class JobIdentity:
     attempt: int
     sha: str
     reusable: ReusableWorkflow | None = None
+    head_ref: str | None = None  # the branch of the job's pull request
 
 
 @dataclass(frozen=True)

@@ -71,6 +71,8 @@ def retry(run: Run, event: Retry, facts: Facts, now: datetime) -> Refusal | None
     if run.failure:
         superseding.require_retry_is_safe(run, event.with_same_key)
         run.superseded_by = None
+    if run.pull and not facts.pull_closed_at:  # it has been reopened
+        run.pull.closed = False
     step_failure, run.failure, run.record_failure = run.failure, None, None
     run.note("retried", now, by=event.sender.person, via=event.sender.via)
     if (ask := run.open_ask) and ask.answerable_since:  # nobody could answer it while the run was on hold
@@ -83,11 +85,14 @@ def retry(run: Run, event: Retry, facts: Facts, now: datetime) -> Refusal | None
 
 
 def close(run: Run, event: IssueClosed, facts: Facts, now: datetime) -> None:
-    """Closing the issue cancels a waiting run, but not a run that is carrying out an approved step."""
+    """Closing the issue cancels a waiting run, and closing a pull request also ends a run after its current step."""
     sender = event.sender
-    waiting = run.status == Status.AWAITING_HUMAN and run.origin.at <= sender.at
-    if waiting and policy.may_stop(run, sender, facts):
+    if sender.at < run.origin.at or not policy.may_stop(run, sender, facts):
+        return
+    if run.status == Status.AWAITING_HUMAN:
         steps.cancel(run, "The issue was closed.", now, sender)
+    elif run.status == Status.RUNNING and run.pull and run.pull.number == run.origin.issue:
+        run.pull.closed = True
 
 
 def record_refused(run: Run, event: RecordRefused, now: datetime) -> None:

@@ -48,8 +48,7 @@ def enter(run: Run, step_id: str, now: datetime) -> None:
 def open_visit(run: Run, step_id: str, round_: int, now: datetime) -> None:
     """Opens a step, or opens it again within the same round."""
     step = run.flow.step(step_id)
-    if run.superseded_by:
-        cancel_for_newer(run, run.superseded_by, now)
+    if _ends_here(run, now):
         return
     if isinstance(step, HumanStep) and run.has_outdated_plan:
         cancel(run, OUTDATED_PLAN, now)
@@ -67,8 +66,7 @@ def open_visit(run: Run, step_id: str, round_: int, now: datetime) -> None:
 
 
 def open_question(run: Run, asked_in: Visit, question: Question, now: datetime) -> None:
-    if run.superseded_by:
-        cancel_for_newer(run, run.superseded_by, now)
+    if _ends_here(run, now):
         return
     # A question does not move the run's commit: whoever answers it has not been asked to approve one.
     ask = Ask(
@@ -126,6 +124,22 @@ def cancel(run: Run, because: str, now: datetime, sender: Sender | None = None) 
 
 def cancel_for_newer(run: Run, newer_id: str, now: datetime) -> None:
     cancel(run, f"A newer run, {newer_id}, has the same key.", now)
+
+
+def cancel_for_closed_pull(run: Run, now: datetime) -> None:
+    assert run.pull
+    cancel(run, f"Pull request {run.pull.number} was closed without being merged.", now)
+
+
+def _ends_here(run: Run, now: datetime) -> bool:
+    """Cancel a run that was only left to finish its step, and return whether this is one."""
+    if run.superseded_by:
+        cancel_for_newer(run, run.superseded_by, now)
+    elif run.pull and run.pull.closed:
+        cancel_for_closed_pull(run, now)
+    else:
+        return False
+    return True
 
 
 def fail(

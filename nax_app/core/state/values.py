@@ -114,3 +114,4 @@ class Pull(Model):
     head: str
     from_fork: bool = False
     published: bool = False  # the run opened it
+    closed: bool = added(False)  # without a merge, so the run ends after its current step

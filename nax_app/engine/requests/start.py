@@ -21,7 +21,7 @@ from nax_app.engine.context import Engine, RetryInOrder
 from nax_app.engine.requests import submit
 from nax_app.engine.requests.messages import Message
 from nax_app.engine.sync import comments
-from nax_app.github import contents, issues
+from nax_app.github import actions, contents, issues
 from nax_app.github.errors import Ambiguous, GitHubError, Rejected, Unavailable
 from nax_app.github.payloads import Issue, PullRequest, Repository
 from nax_app.github.repo import RepoClient
@@ -97,7 +97,9 @@ async def from_job(engine: Engine, job: JobIdentity, repository: Repository, req
     if await _is_on_record(api, source, run_id):
         raise Refusal(Reason.RUN_FINISHED)
 
-    jobs_pull = await issues.pull(api, int(job.ref.split("/")[2])) if job.ref.startswith("refs/pull/") else None
+    jobs_pull = await _pull_of(api, job, request)
+    if jobs_pull and jobs_pull.closed_unmerged_at and not await _is_for_the_close(api, job, request, jobs_pull):
+        raise Refusal(Reason.PULL_CLOSED)
     attachments = {name: Text.of(text) for name, text in request.attachments.items()}
     origin = Origin(
         starter=job.actor,
@@ -120,7 +122,7 @@ async def from_job(engine: Engine, job: JobIdentity, repository: Repository, req
     # Run every check that can refuse the start now, before an issue is opened for the run.
     trial = lifecycle.start(run_id, origin, source, job.sha, None, engine.now())
     await engine.db.read(_superseded, trial)
-    if jobs_pull and await _merged_an_older_head(api, job, jobs_pull):
+    if jobs_pull and job.ref.startswith("refs/pull/") and await _merged_an_older_head(api, job, jobs_pull):
         raise Refusal(Reason.PULL_MOVED)
     issue = await issues.find(api, request.issue) if request.issue else await _open_issue(engine, api, trial)
     if issue is None:
@@ -145,6 +147,25 @@ async def _installed(engine: Engine, repository: Repository) -> Repo:
     if installation_id is None:
         raise Refusal(Reason.NOT_INSTALLED)
     return await installations.confirmed(engine, Repo(repository.id, installation_id, repository.full_name))
+
+
+async def _pull_of(api: RepoClient, job: JobIdentity, request: StartRequest) -> PullRequest | None:
+    if job.ref.startswith("refs/pull/"):
+        return await issues.pull(api, int(job.ref.split("/")[2]))
+    if job.event_name != "pull_request_target":
+        return None
+    # This event's token names the pull request's branch but not its number, and forks can share a branch name.
+    issue = await issues.find(api, request.issue) if request.issue else None
+    pull = await issues.pull(api, issue.number) if issue and issue.is_pull else None
+    if pull is None or (job.head_ref and job.head_ref != pull.head.ref):
+        raise Refusal(Reason.PULL_NOT_NAMED)
+    return pull
+
+
+async def _is_for_the_close(api: RepoClient, job: JobIdentity, request: StartRequest, pull: PullRequest) -> bool:
+    """A workflow that the close started, say to remove a preview, may ask on the closed pull request itself."""
+    found = await actions.find(api, job.run.id) if request.issue == pull.number else None
+    return found is not None and pull.closed_at is not None and found.created_at >= pull.closed_at
 
 
 async def _merged_an_older_head(api: RepoClient, job: JobIdentity, pull: PullRequest) -> bool:

@@ -67,6 +67,10 @@ class JobDispatcher:
     async def _send(self, run: Run, job: Job, ticket: str) -> list[events.Event]:
         engine = self._engine
         await self._api.name()  # get a token first, so that failing to get one leaves no dispatch in doubt
+        if run.pull and run.origin.source_run_id and len(run.jobs) > 1:
+            # The pull request may have been closed during the last job, and its webhook may be late.
+            pull = await issues.pull(self._api, run.pull.number)
+            await engine.apply(run.id, events.PullChanged(pull.number, pull.head.sha, pull.closed_unmerged_at))
         intent_at = await engine.db.write(self._record_intent, run, job, ticket)
         if intent_at is None:
             return []

@@ -90,7 +90,7 @@ async def unlabeled(engine: Engine, event: IssueEvent) -> None:
 
 async def closed(engine: Engine, event: IssueEvent) -> None:
     run, repo, issue, closer = await _unfinished_run(engine, event), event.repo, event.issue, event.sender
-    if run is None or run.status != Status.AWAITING_HUMAN:
+    if run is None or not (run.status == Status.AWAITING_HUMAN or (run.status == Status.RUNNING and issue.is_pull)):
         return
     closed_at = issue.closed_at or issue.updated_at
     api, sender = engine.api(repo), Sender(closer.person, "github", closed_at)

@@ -1,0 +1,93 @@
+"""Nothing more is deployed for a pull request that was closed without a merge."""
+
+import pytest
+from test_gating import start
+from world import DEPLOY_WORKFLOW
+
+GATE = "{id: second, type: human}"
+UNGATED = "{id: production, type: workflow, workflow: deploy.yml}"
+
+
+def staging_then(step):
+    return f"steps: [{{id: first, type: human}}, {{id: staging, type: workflow, workflow: deploy.yml}}, {step}]"
+
+
+def on(pull):
+    return {"ref": f"refs/pull/{pull.number}/merge", "sha": pull.head}
+
+
+@pytest.fixture
+async def world(world):
+    world.repo.push({".github/workflows/plan.yml": DEPLOY_WORKFLOW})
+    return world
+
+
+async def test_only_a_workflow_that_began_after_the_close_may_start_a_run(world):
+    pull = world.pull()
+    slow_job = world.repo.run_workflow("plan.yml", by="mia")
+    await world.wait(2)
+    pull.close(by="mia")
+    await world.wait(2)
+
+    for job, issue in (slow_job, None), (slow_job, pull.number), (None, None):
+        status, answer, _ = await start(world, job, on(pull), issue=issue)
+        assert (status, answer.get("code")) == (409, "PULL_CLOSED")
+    assert len(world.repo.issues) == 1
+
+    await start(world, claims=on(pull), issue=pull.number)
+    await pull.say("/nax approve", by="noor")
+    assert len(world.dispatches) == 1
+
+
+@pytest.mark.parametrize("following", [GATE, UNGATED])
+@pytest.mark.parametrize(
+    ("where", "delivered"), [("elsewhere", True), ("elsewhere", False), ("pull", False), ("command", True)]
+)
+async def test_a_close_lets_the_deploy_finish_and_nothing_follows(world, where, delivered, following):
+    world.add_flow(staging_then(following))
+    pull = world.pull()
+    if where == "command":
+        issue = await world.waiting(on=pull)
+    else:
+        _, _, issue = await start(world, claims=on(pull), issue=pull.number if where == "pull" else None)
+    await issue.say("/nax approve", by="noor")
+    world.github.webhooks.dropping = not delivered
+    pull.close(by="mia")
+    world.github.webhooks.dropping = False
+    await world.wait(2)
+    assert await issue.status() == "running"
+
+    await world.finish()
+    if delivered:
+        assert len(issue.cards) == 1
+    elif following == GATE:
+        await issue.say("/nax approve", by="noor")
+
+    run = await issue.run()
+    assert (run.status, run.jobs[0].outcome, len(world.dispatches)) == ("cancelled", "succeeded", 1)
+
+
+async def test_a_merge_lets_the_run_go_on(world):
+    world.add_flow(staging_then(UNGATED))
+    pull = world.pull()
+    _, _, issue = await start(world, claims=on(pull))
+    await issue.say("/nax approve", by="noor")
+    pull.merge(by="mia")
+    await world.finish()
+    await world.finish()
+
+    assert (await issue.status(), len(world.dispatches)) == ("completed", 2)
+
+
+async def test_a_job_on_pull_request_target_has_to_name_its_pull_request(world):
+    pull = world.pull()
+    claims = {"event_name": "pull_request_target", "head_ref": pull.branch}
+
+    for issue, branch in (None, pull.branch), (world.issue().number, pull.branch), (pull.number, "another"):
+        status, answer, _ = await start(world, claims=claims | {"head_ref": branch}, issue=issue)
+        assert (status, answer.get("code")) == (409, "PULL_NOT_NAMED")
+
+    await start(world, claims=claims, issue=pull.number)
+    pull.push({"search.py": "2"})
+    await pull.say("/nax approve", by="noor")
+    assert (await pull.status(), world.dispatches) == ("cancelled", [])
