@@ -34,6 +34,12 @@ async def pull(api: RepoClient, number: int) -> PullRequest:
     return PullRequest.model_validate(await api.get("/pulls/{number}", number=number))
 
 
+async def recent_pulls_from(api: RepoClient, branch: str) -> list[PullRequest]:
+    """Return the recently changed pull requests whose branch has this name, in any fork, the latest first."""
+    listed = await api.get("/pulls?state=all&sort=updated&direction=desc&per_page=100")
+    return [pull for pull in map(PullRequest.model_validate, listed) if pull.head.ref == branch]
+
+
 async def open_pull(api: RepoClient, branch: str, base: str, title: str, body: str) -> int:
     """Return the number of the open pull request from `branch`, and open one if there is none."""
     owner = (await api.name()).partition("/")[0]

@@ -64,13 +64,10 @@ def _without_details(spell: Spelling) -> dict[Reason, str]:
             "To allow that, set `allowForks: true` in `.github/nax.yml`."
         ),
         Reason.NOT_INSTALLED: "The App is not installed on this repository. Install it, from its page on GitHub.",
-        Reason.PULL_CLOSED: (
-            "The pull request was closed without being merged. Reopen it and run the workflow again. "
-            "A workflow that the close itself starts has to set `issue` to the pull request's number."
-        ),
+        Reason.PULL_CLOSED: "The pull request was closed without being merged. Reopen it and run the workflow again.",
         Reason.PULL_NOT_NAMED: (
-            "On `pull_request_target`, GitHub does not tell the App which pull request the job is for. "
-            "Set `issue` to that pull request's number."
+            "On `pull_request_target`, GitHub tells the App only the name of the pull request's branch, "
+            "and that does not lead to just one pull request. Set `issue` to the pull request's number."
         ),
         Reason.PULL_MOVED: "The pull request has a newer commit than this job built. Run the workflow on that one.",
         Reason.SUPERSEDED: "A later job has already started this flow with the same key. Go on with that run instead.",

@@ -45,7 +45,8 @@ def test_a_workflow_step_fails_with_the_line_that_would_start_it(project):
 
 
 def test_a_misspelt_input_is_refused_before_any_step_runs(project):
-    project.flow(PLAN, {"id": "gate", "type": "human", "title": "Ship ${run.inputs.version}?"})
+    asked = "Ship ${run.inputs.version}?"
+    project.flow(PLAN, {"id": "gate", "type": "human", "title": asked, "instructions": asked})
     assert "did you mean" in project.nax("run", "docs", "--input", "verison=2", code=1)
     assert not (project.root / ".nax/workflows").exists()
     assert "waiting for you: Ship 2?" in project.nax("run", "docs", "--input", "version=2")

@@ -29,14 +29,15 @@ async def test_only_a_workflow_that_began_after_the_close_may_start_a_run(world)
     pull.close(by="mia")
     await world.wait(2)
 
-    for job, issue in (slow_job, None), (slow_job, pull.number), (None, None):
-        status, answer, _ = await start(world, job, on(pull), issue=issue)
+    for issue in None, pull.number:
+        status, answer, _ = await start(world, slow_job, on(pull), issue=issue)
         assert (status, answer.get("code")) == (409, "PULL_CLOSED")
     assert len(world.repo.issues) == 1
 
-    await start(world, claims=on(pull), issue=pull.number)
-    await pull.say("/nax approve", by="noor")
-    assert len(world.dispatches) == 1
+    for issue in None, pull.number:
+        _, _, waiting = await start(world, claims=on(pull), issue=issue)
+        await waiting.say("/nax approve", by="noor")
+    assert len(world.dispatches) == 2
 
 
 @pytest.mark.parametrize("following", [GATE, UNGATED])
@@ -79,15 +80,16 @@ async def test_a_merge_lets_the_run_go_on(world):
     assert (await issue.status(), len(world.dispatches)) == ("completed", 2)
 
 
-async def test_a_job_on_pull_request_target_has_to_name_its_pull_request(world):
+@pytest.mark.parametrize("named", [True, False])
+async def test_a_job_on_pull_request_target_is_bound_to_its_pull_request(world, named):
     pull = world.pull()
     claims = {"event_name": "pull_request_target", "head_ref": pull.branch}
+    number = pull.number if named else None
 
-    for issue, branch in (None, pull.branch), (world.issue().number, pull.branch), (pull.number, "another"):
-        status, answer, _ = await start(world, claims=claims | {"head_ref": branch}, issue=issue)
-        assert (status, answer.get("code")) == (409, "PULL_NOT_NAMED")
+    status, answer, _ = await start(world, claims=claims | {"head_ref": "another"}, issue=number)
+    assert (status, answer.get("code")) == (409, "PULL_NOT_NAMED")
 
-    await start(world, claims=claims, issue=pull.number)
+    _, _, issue = await start(world, claims=claims, issue=number, inputs={"plan": "1 to add"})
     pull.push({"search.py": "2"})
-    await pull.say("/nax approve", by="noor")
-    assert (await pull.status(), world.dispatches) == ("cancelled", [])
+    await issue.say("/nax approve", by="noor")
+    assert (await issue.status(), world.dispatches) == ("cancelled", [])

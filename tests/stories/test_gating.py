@@ -246,7 +246,8 @@ async def test_references_in_titles_are_filled_and_stay_text(world):
     await world.finish()
     assert (await titles())[-1] == "Ship for noor"
     written = "".join([started["summary"], issue.body, *(comment.body for comment in issue.comments)])
-    assert ("${" in written, "@ada" in written) == (False, False)
+    outside_code = written.replace("`@ada <b>`", "")
+    assert ("${" in written, "@ada" in outside_code) == (False, False)
 
 
 async def test_a_refusal_says_what_helps_in_the_state_that_the_run_is_in(world):

@@ -117,8 +117,10 @@ def follow_pull(run: Run, facts: Facts, now: datetime) -> bool:
 def _was_abandoned(run: Run, pull: Pull, closed_at: datetime | None) -> bool:
     if closed_at is None or pull.published:
         return False
-    if pull.closed or pull.number != run.origin.issue:
+    if pull.closed:
         return True
+    if pull.number != run.origin.issue:  # an earlier close is the one that started the job
+        return closed_at >= run.origin.at
     # A close while the card is on the pull request is left to `lifecycle.close`, which lets an earlier answer count.
     during_the_wait = run.open_ask is not None and run.open_ask.opened_at.replace(microsecond=0) <= closed_at
     return bool(run.origin.source_run_id) and closed_at > run.origin.at and not during_the_wait

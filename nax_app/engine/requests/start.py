@@ -98,7 +98,7 @@ async def from_job(engine: Engine, job: JobIdentity, repository: Repository, req
         raise Refusal(Reason.RUN_FINISHED)
 
     jobs_pull = await _pull_of(api, job, request)
-    if jobs_pull and jobs_pull.closed_unmerged_at and not await _is_for_the_close(api, job, request, jobs_pull):
+    if jobs_pull and jobs_pull.closed_unmerged_at and not await _is_for_the_close(api, job, jobs_pull):
         raise Refusal(Reason.PULL_CLOSED)
     attachments = {name: Text.of(text) for name, text in request.attachments.items()}
     origin = Origin(
@@ -157,14 +157,18 @@ async def _pull_of(api: RepoClient, job: JobIdentity, request: StartRequest) -> 
     # This event's token names the pull request's branch but not its number, and forks can share a branch name.
     issue = await issues.find(api, request.issue) if request.issue else None
     pull = await issues.pull(api, issue.number) if issue and issue.is_pull else None
-    if pull is None or (job.head_ref and job.head_ref != pull.head.ref):
+    if pull and (not job.head_ref or job.head_ref == pull.head.ref):
+        return pull
+    alike = await issues.recent_pulls_from(api, job.head_ref or "")
+    candidates = [pull for pull in alike if pull.state == "open"] or alike[:1]
+    if len(candidates) != 1:
         raise Refusal(Reason.PULL_NOT_NAMED)
-    return pull
+    return await issues.pull(api, candidates[0].number)  # the list does not say whether it was merged
 
 
-async def _is_for_the_close(api: RepoClient, job: JobIdentity, request: StartRequest, pull: PullRequest) -> bool:
-    """A workflow that the close started, say to remove a preview, may ask on the closed pull request itself."""
-    found = await actions.find(api, job.run.id) if request.issue == pull.number else None
+async def _is_for_the_close(api: RepoClient, job: JobIdentity, pull: PullRequest) -> bool:
+    """A workflow that the close started, say to remove a preview, may still start a run."""
+    found = await actions.find(api, job.run.id)
     return found is not None and pull.closed_at is not None and found.created_at >= pull.closed_at
 
 
