@@ -123,6 +123,7 @@ def save(
         "version": (version or 0) + 1,
         "work_due_at": work_due_at,
         "timer_due_at": timer_due_at,
+        "kept_since": run.log[-1].at if run.finished else None,
         "state": run.model_dump_json(exclude_none=True),
     }
     if version is None:

@@ -131,6 +131,7 @@ runs = Table(
     Column("work_due_at", Moment),
     Column("timer_due_at", Moment),
     Column("state", Text, nullable=False),
+    Column("kept_since", Moment),  # retention counts from here; null until the run has finished
 )
 # A completed run counts as unfinished until its last decision is on the state branch.
 run_is_unfinished = runs.c.held_lane.is_not(None)
@@ -139,6 +140,27 @@ _when_set(runs, "timer_due_at")
 _when_set(runs, "repo_id", "work_due_at")
 _when_set(runs, "repo_id", "pull")
 _when_set(runs, "repo_id", "start_key")
+_when_set(runs, "kept_since")
+
+# What stays of a pruned run: enough to say where its record is, and to refuse a repeated or older start.
+pruned_runs = Table(
+    "pruned_runs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("repo_id", BigInteger, nullable=False),
+    Column("branch", Text, nullable=False),
+    Column("start_key", Text),
+    Column("source_run_id", BigInteger),
+)
+_when_set(pruned_runs, "repo_id", "start_key")
+
+record_keys = Table(
+    "record_keys",
+    metadata,
+    Column("fingerprint", Text, primary_key=True),
+    Column("replaced_at", Moment),  # null for the key of the server that started last
+    Column("rotated", Boolean, nullable=False),  # the operator has shown that it was replaced on purpose
+)
 
 texts = Table(
     "texts",

@@ -1,0 +1,48 @@
+"""The second schema. Each function adds what one feature stores."""
+
+from typing import Any
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "2"
+down_revision = "1"
+
+
+def upgrade() -> None:
+    _retention()
+    _record_keys()
+
+
+def _retention() -> None:
+    op.add_column("runs", sa.Column("kept_since", sa.BigInteger(), nullable=True))
+    # Pruning reads each run before it deletes it, and puts the true time in place of this one.
+    op.execute("UPDATE runs SET kept_since = 0 WHERE held_lane IS NULL")
+    op.create_index("ix_runs_kept_since", "runs", ["kept_since"], **_where_set("kept_since"))
+    op.create_table(
+        "pruned_runs",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("repo_id", sa.BigInteger(), nullable=False),
+        sa.Column("branch", sa.Text(), nullable=False),
+        sa.Column("start_key", sa.Text(), nullable=True),
+        sa.Column("source_run_id", sa.BigInteger(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(
+        "ix_pruned_runs_repo_id_start_key", "pruned_runs", ["repo_id", "start_key"], **_where_set("start_key")
+    )
+
+
+def _record_keys() -> None:
+    op.create_table(
+        "record_keys",
+        sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.Column("replaced_at", sa.BigInteger(), nullable=True),
+        sa.Column("rotated", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("fingerprint"),
+    )
+
+
+def _where_set(column: str) -> dict[str, Any]:
+    condition = sa.text(f"{column} IS NOT NULL")
+    return {"sqlite_where": condition, "postgresql_where": condition}
