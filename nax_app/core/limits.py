@@ -12,4 +12,6 @@ REASON_MIN_CHARACTERS = 5
 VISITS_PER_STEP = 20
 WORKFLOW_INPUTS = 25
 WORKFLOW_INPUT_CHARACTERS = 65_535  # of one dispatch's inputs together
+WORKFLOW_VALUES = 100_000
+WORKFLOW_BYTES_A_START = 2 * 1024 * 1024  # of all the workflows that one start checks
 WORKFLOW_BYTES = 500 * 1024  # GitHub runs no larger workflow

@@ -1,8 +1,9 @@
 """Comparing what people type with what they meant."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
 from unicodedata import normalize
+
+from rapidfuzz import fuzz, process
 
 # Phones, word processors and input methods swap these in. Each maps to one character, so positions hold.
 _PLAIN = {
@@ -28,13 +29,14 @@ def spellings_of(word: str) -> list[str]:
 
 
 def fold(text: str) -> str:
-    return plain(composed(text)).casefold()
+    return text.lower() if text.isascii() else plain(composed(text)).casefold()
 
 
 def closest(typed: str, known: Iterable[str]) -> str | None:
     by_folded = {fold(word): word for word in known}
-    matches = get_close_matches(fold(typed[:100]), by_folded, n=1)
-    return by_folded[matches[0]] if matches else None
+    # difflib takes minutes over the thousands of long names that a flow can hold.
+    match = process.extractOne(fold(typed[:100]), list(by_folded), scorer=fuzz.ratio, score_cutoff=60)
+    return by_folded[match[0]] if match else None
 
 
 def suggest(typed: str, known: Iterable[str]) -> str:

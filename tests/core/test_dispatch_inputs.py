@@ -5,6 +5,7 @@ import pytest
 from nax_app.core.flows.dispatch_inputs import left_out_when_empty, misfits, passed_by, risks
 from nax_app.core.flows.flow import RepoSettings
 from nax_app.core.flows.loading import load_flow
+from nax_app.core.flows.routes import RouteMap
 from nax_app.core.flows.workflows import read_workflow
 
 BOOLEAN, NUMBER, REQUIRED = "{type: boolean}", "{type: number}", "{required: true}"
@@ -31,7 +32,9 @@ def workflow_taking(declared):
 
 def mistakes(value, declared, approval="", check=misfits, **run_inputs):
     flow = flow_passing(value, approval)
-    return [message for _, message in check(workflow_taking(declared), passed_by(flow, flow.steps[1], run_inputs))]
+    return [
+        message for _, message in check(workflow_taking(declared), passed_by(RouteMap(flow), flow.steps[1], run_inputs))
+    ]
 
 
 @pytest.mark.parametrize(

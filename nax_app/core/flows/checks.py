@@ -100,8 +100,8 @@ def _check_step(flow: Flow, step: Step, index: int) -> Mistakes:
 
 
 def _check_route(flow: Flow, location: Location, target: str | None, *also: str) -> Mistakes:
-    targets = [*(step.id for step in flow.steps), STOP, END, *also]
-    if target is not None and target not in targets:
+    if target is not None and target not in flow.positions and target not in (STOP, END, *also):
+        targets = [*(step.id for step in flow.steps), STOP, END, *also]
         yield location, f"There is no step `{target}` to go to. {suggest(target, targets)}"
 
 

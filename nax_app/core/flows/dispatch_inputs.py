@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from nax_app.core import limits
-from nax_app.core.flows.approval import END, PAUSE, STOP, FormField, Option
+from nax_app.core.flows.approval import PAUSE, FormField, Option
 from nax_app.core.flows.checks import Mistakes
-from nax_app.core.flows.flow import Flow, HumanStep, WorkflowStep
+from nax_app.core.flows.flow import HumanStep, WorkflowStep
 from nax_app.core.flows.references import names_in, substitute
-from nax_app.core.flows.routes import Outcome, next_step, routes_from
+from nax_app.core.flows.routes import Outcome, RouteMap, next_step
 from nax_app.core.flows.workflows import Input, Workflow
 from nax_app.core.spelling import closest, suggest
 
@@ -35,8 +35,8 @@ class Passed:
 _FREE_TEXT = Passed(any_of="text", can_be_avoided=True)
 
 
-def passed_by(flow: Flow, step: WorkflowStep, run_inputs: Mapping[str, str]) -> dict[str, list[Passed]]:
-    return {key: list(_of_template(template, flow, step, run_inputs)) for key, template in step.inputs.items()}
+def passed_by(routes: RouteMap, step: WorkflowStep, run_inputs: Mapping[str, str]) -> dict[str, list[Passed]]:
+    return {key: list(_of_template(template, routes, step, run_inputs)) for key, template in step.inputs.items()}
 
 
 def left_out_when_empty(workflow: Workflow, step: WorkflowStep) -> list[str]:
@@ -111,7 +111,9 @@ def _why_refused(key: str, declared: Input, case: Passed) -> Iterator[str]:
         yield f"requires the input `{key}`, which {case.may_be_empty}, or give the input a `default` there."
 
 
-def _of_template(template: str, flow: Flow, step: WorkflowStep, run_inputs: Mapping[str, str]) -> Iterator[Passed]:
+def _of_template(
+    template: str, routes: RouteMap, step: WorkflowStep, run_inputs: Mapping[str, str]
+) -> Iterator[Passed]:
     names = names_in(template)
     known = {f"run.inputs.{key}": value for key, value in run_inputs.items()}
     if known.keys() >= set(names):
@@ -129,16 +131,16 @@ def _of_template(template: str, flow: Flow, step: WorkflowStep, run_inputs: Mapp
                 yield Passed(any_of="text")
             case ["run", "issue" | "sourceRunId"]:
                 yield Passed(any_of="number")
-            case ["steps", step_id, *path] if isinstance(gate := flow.step(step_id), HumanStep):
-                yield from _of_gate(flow, gate, step, path)
+            case ["steps", step_id, *path] if isinstance(gate := routes.flow.step(step_id), HumanStep):
+                yield from _of_gate(routes, gate, step, path)
 
 
-def _of_gate(flow: Flow, gate: HumanStep, step: WorkflowStep, path: list[str]) -> Iterator[Passed]:
+def _of_gate(routes: RouteMap, gate: HumanStep, step: WorkflowStep, path: list[str]) -> Iterator[Passed]:
     """Only the answers that lead to the step count: an option that ends the run is never passed on."""
-    approval = gate.approval
+    approval, leading_here = gate.approval, routes.leading_to(step, gate)
 
     def leads_here(outcome: Outcome, option: Option | None = None) -> bool:
-        return step.id in _reached_from(flow, next_step(flow, gate, outcome, option), gate)
+        return next_step(routes.flow, gate, outcome, option) in leading_here
 
     options = [option.value for option in approval.options or () if leads_here("passed", option)]
     is_passed = bool(options) if approval.options else leads_here("passed")
@@ -187,13 +189,3 @@ def _of_options(options: list[str], *, several: bool) -> Iterator[Passed]:
     yield Passed(options)
     if several:  # they are passed as one text, and one pair is enough to show that
         yield Passed([",".join(options[:2])], can_be_avoided=True)
-
-
-def _reached_from(flow: Flow, first: str, gate: HumanStep) -> set[str]:
-    """Return the steps that a run can reach from `first` before the gate is answered anew."""
-    reached: set[str] = set()
-    pending = {first}
-    while pending := pending - reached - {STOP, END, gate.id}:
-        reached |= pending
-        pending = {route.target for step_id in pending for route in routes_from(flow, flow.step(step_id))}
-    return reached

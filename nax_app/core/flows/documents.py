@@ -7,7 +7,10 @@ the few keys that are numbers or switches.
 import json
 import re
 import tomllib
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any
 
 import yaml
@@ -47,6 +50,14 @@ _TOML_KEY_PART = r"""[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*"""
 _DEEP_TOML_KEY = re.compile(rf"(?:^|[\[{{,])(?:{_TOML_KEY_PART}\.){{{limits.FLOW_DEPTH}}}", re.MULTILINE)
 # JSON allows these as they are, where YAML refuses them or reads a new line.
 _NOT_YAML = re.compile("[\t\x7f-\x9f\u2028\u2029\ufffe\uffff]")
+# JSON writes an emoji as two escapes, which libyaml refuses. A noncharacter stands in for their backslashes.
+_ESCAPED_PAIR = re.compile(r"\\(u[dD][89abAB][0-9a-fA-F]{2})\\(u[dD][c-fC-F][0-9a-fA-F]{2})")
+_HIDDEN_PAIR = re.compile(_ESCAPED_PAIR.pattern.replace("\\\\", "\ufdd0"))
+_MOST_TAG_DIRECTIVES = 100
+# Such as `{key:}`, or a tab at the start of a block of text. PyYAML's own parser takes these, but is far slower.
+_LEGAL_BUT_NOT_TO_LIBYAML = ("found unexpected ':'", "found a tab character where", "found unknown directive")
+_SLOW_EVENTS = 10_000
+_TOO_LARGE = "With its aliases expanded, the file is over {:,} values or 1 MB."
 _KEY_OR_ITEM = re.compile(r"""(?:-|[\w"'-]+:)(?:\s|$)""")
 
 
@@ -88,9 +99,9 @@ def read_document(path: str, content: bytes) -> Document:
             document.lines = _toml_lines(text)
         elif path.endswith(".json"):
             document.data = _as_typed(json.loads(text, parse_float=str, parse_int=str))
-            _TreeReader(document).read(_NOT_YAML.sub(" ", text))  # for lines and duplicate keys
+            _read_yaml(document, _NOT_YAML.sub(" ", text))  # for lines and duplicate keys
         else:
-            document.data = _TreeReader(document).read(text)
+            document.data = _read_yaml(document, text)
     except (yaml.YAMLError, ValueError, OverflowError, RecursionError) as error:
         raise InvalidFile(_with_invisible_cause(_syntax_problem(path, text, error), text)) from None
     return document
@@ -101,7 +112,7 @@ def read_workflow_document(path: str, content: bytes) -> Document:
     text = "\n".join(map(_without_separating_tabs, read_text(path, content, limits.WORKFLOW_BYTES).split("\n")))
     document = Document(path)
     try:
-        document.data = _TreeReader(document, most_values=limits.WORKFLOW_BYTES // 2).read(text)
+        document.data = _read_yaml(document, text, limits.WORKFLOW_VALUES)
     except (yaml.YAMLError, ValueError, OverflowError, RecursionError) as error:
         raise InvalidFile(_with_invisible_cause(_syntax_problem(path, text, error), text)) from None
     return document
@@ -125,22 +136,22 @@ def _with_invisible_cause(problem: Problem, text: str) -> Problem:
 
 def _syntax_problem(path: str, text: str, error: Exception) -> Problem:
     match error:
-        case yaml.MarkedYAMLError(problem_mark=yaml.Mark(line=line), problem="but found another document"):
-            return Problem(path, line + 1, "`---` starts a second document. Remove it.")
+        case RecursionError() | yaml.MarkedYAMLError(problem="exceeded maximum nesting depth"):
+            return Problem(path, 1, f"The file is nested more than {limits.FLOW_DEPTH} levels deep.")
+        case yaml.MarkedYAMLError(problem="found invalid Unicode character escape code", problem_mark=mark) if mark:
+            return Problem(path, mark.line + 1, "This line holds a `\\u` escape that is out of range. Correct it.")
         case yaml.MarkedYAMLError(
-            context="while scanning a quoted scalar" | "while scanning a simple key" as context,
-            context_mark=yaml.Mark(line=line),
-        ):  # the parser notices these only further down
+            context="while scanning a quoted scalar" | "while scanning a simple key" as context, context_mark=mark
+        ) if mark:  # the parser notices these only further down
             missing = "closing quote" if "quoted" in str(context) else "`:` after the key"
-            return Problem(path, line + 1, f"This is not valid YAML. Add the {missing}.")
-        case yaml.MarkedYAMLError(problem_mark=yaml.Mark(line=line), problem=problem):
+            return Problem(path, mark.line + 1, f"This is not valid YAML. Add the {missing}.")
+        case yaml.MarkedYAMLError(problem_mark=mark, problem=problem) if mark:
+            line = min(mark.line, text.count("\n"))  # libyaml puts the end of the file on a line of its own
             advice = "Indent with spaces, and put quotes around text that holds `:`, `@`, `#` or `${`."
             return Problem(path, line + 1, f"This is not valid YAML: {problem}. {advice}")
         case yaml.reader.ReaderError(position=position):
-            line = text.count("\n", 0, position) + 1
+            line = text.encode().count(b"\n", 0, position) + 1
             return Problem(path, line, "This line holds a control character. Remove it, and save as UTF-8.")
-        case RecursionError():
-            return Problem(path, 1, f"The file is nested more than {limits.FLOW_DEPTH} levels deep.")
         case json.JSONDecodeError(lineno=line, msg=problem):
             advice = "Use double quotes, no comments, and no comma after the last item."
             return Problem(path, line, f"This is not valid JSON: {problem}. {advice}")
@@ -169,57 +180,119 @@ def _whole(text: str) -> str:
     return text.encode("utf-16", "surrogatepass").decode("utf-16")
 
 
-class _TreeReader:
-    """Walks YAML's node tree, which has the lines and duplicate keys that a loaded value has lost."""
+def _read_yaml(document: Document, text: str, most_values: int = limits.FLOW_VALUES) -> Any:
+    if text.count("%TAG") > _MOST_TAG_DIRECTIVES:  # libyaml compares each with all the others
+        raise InvalidFile(Problem(document.path, 1, "The file has too many `%TAG` lines. Remove them."))
+    text = _ESCAPED_PAIR.sub("\ufdd0\\1\ufdd0\\2", text)
+    try:
+        return _EventReader(document, yaml.parse(text, yaml.CBaseLoader), most_values).read()
+    except yaml.MarkedYAMLError as error:
+        if not str(error.problem).startswith(_LEGAL_BUT_NOT_TO_LIBYAML):
+            raise
+        with suppress(StopIteration):  # too long for the slow parser, so the first error stands
+            return _EventReader(document, islice(yaml.parse(text, yaml.BaseLoader), _SLOW_EVENTS), most_values).read()
+        raise
 
-    def __init__(self, document: Document, most_values: int = limits.FLOW_VALUES) -> None:
+
+class _EventReader:
+    """Builds the data from the parser's events, which have the lines and duplicate keys that a loaded value has lost.
+
+    The limits are checked at each event, so the parser never gets past the place where a file breaks one.
+    """
+
+    def __init__(self, document: Document, parsed: Iterator[Any], most_values: int) -> None:
         self._document = document
+        self._parsed = parsed
         self._most_values = most_values
         self._values = self._characters = 0
+        self._seen: list[Any] = []  # the events so far, with aliases expanded
+        self._anchors: dict[str, slice | None] = {}  # a part of `_seen`, or None until the anchor's value has ended
+        self._repeated: list[Any] = []  # what is left of the current alias, last event first
 
-    def read(self, text: str) -> Any:
-        root = yaml.compose(text, yaml.BaseLoader)
-        return None if root is None else self._value(root, ())
+    def read(self) -> Any:
+        next(self._parsed)
+        if isinstance(next(self._parsed), yaml.StreamEndEvent):
+            return None
+        data = self._value(self._next(), ())
+        next(self._parsed)
+        if isinstance(following := next(self._parsed), yaml.DocumentStartEvent):
+            raise self._invalid(following, "`---` starts a second document. Remove it.")
+        return data
 
-    def _value(self, node: yaml.Node, location: Location) -> Any:
-        self._count(node, location)
-        self._document.lines.setdefault(location, node.start_mark.line + 1)
-        if isinstance(node, yaml.MappingNode):
-            return self._mapping(node, location)
-        if isinstance(node, yaml.SequenceNode):
-            return [self._value(item, (*location, index)) for index, item in enumerate(node.value)]
-        assert isinstance(node, yaml.ScalarNode)
-        return None if not node.style and node.value in _NOTHING else _whole(node.value)
+    def _next(self) -> Any:
+        event = self._repeated.pop() if self._repeated else next(self._parsed)
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                advice = "Put quotes around text that starts with `*`."
+                raise self._invalid(event, f"There is no anchor `&{event.anchor}` above this line. {advice}")
+            if (anchored := self._anchors[event.anchor]) is None:  # it holds itself
+                raise RecursionError
+            self._repeated = self._seen[anchored][::-1]
+            event = self._repeated.pop()
+        self._seen.append(event)
+        return event
 
-    def _mapping(self, node: yaml.MappingNode, location: Location) -> dict[str, Any]:
+    def _value(self, event: Any, location: Location, *, is_key: bool = False) -> Any:
+        self._count(event, location)
+        self._document.lines.setdefault(location, event.start_mark.line + 1)
+        anchor, event.anchor, first = event.anchor, None, len(self._seen) - 1  # a repeat must not set it again
+        if anchor in self._anchors:
+            raise self._invalid(event, f"The anchor `&{anchor}` is set twice. Rename one.")
+        if anchor:
+            self._anchors[anchor] = None
+        value: Any
+        if isinstance(event, yaml.ScalarEvent):
+            value = None if event.value in _NOTHING and not (event.style or is_key) else _text_of(event)
+        elif isinstance(event, yaml.MappingStartEvent):
+            value = self._mapping(event, location)
+        else:
+            value = []
+            while not isinstance(item := self._next(), yaml.SequenceEndEvent):
+                value.append(self._value(item, (*location, len(value))))
+        if anchor:
+            self._anchors[anchor] = slice(first, len(self._seen))
+        return value
+
+    def _mapping(self, start: Any, location: Location) -> dict[str, Any]:
         own: dict[str, Any] = {}
-        for key_node, value_node in node.value:
-            if not isinstance(key_node, yaml.ScalarNode):
-                raise self._invalid(key_node, "A key must be plain text. Put quotes around `{{ … }}`.")
-            self._count(key_node, location)
-            key = _whole(key_node.value)
+        while not isinstance(event := self._next(), yaml.MappingEndEvent):
+            if not isinstance(event, yaml.ScalarEvent):
+                raise self._invalid(event, "A key must be plain text. Put quotes around `{{ … }}`.")
+            key = self._value(event, location, is_key=True)
             if key in own:
-                raise self._invalid(key_node, f"`{key}` is set twice. Remove one.")
-            self._document.lines[(*location, key)] = key_node.start_mark.line + 1
-            own[key] = self._value(value_node, (*location, key))
+                raise self._invalid(event, f"`{key}` is set twice. Remove one.")
+            self._document.lines[(*location, key)] = _line_of(event)
+            own[key] = self._value(self._next(), (*location, key))
         merged = own.pop("<<", [])
-        for source in merged if isinstance(merged, list) else [merged]:
-            if not isinstance(source, dict):
-                raise self._invalid(node, "`<<` takes an alias of a mapping, such as `<<: *gate`.")
-            own = source | own
-        return own
+        sources = merged if isinstance(merged, list) else [merged]
+        if not all(isinstance(source, dict) for source in sources):
+            raise self._invalid(start, "`<<` takes an alias of a mapping, such as `<<: *gate`.")
+        return dict(pair for source in (*reversed(sources), own) for pair in source.items()) if sources else own
 
-    def _count(self, node: yaml.Node, location: Location) -> None:
+    def _count(self, event: Any, location: Location) -> None:
         self._values += 1
-        self._characters += len(node.value)
+        self._characters += len(getattr(event, "value", "")) + len(event.tag or "")
         if len(location) > limits.FLOW_DEPTH:
             raise RecursionError
         if self._values > self._most_values or self._characters > 4 * limits.FLOW_BYTES:
-            message = f"With its aliases expanded, the file is over {self._most_values:,} values or 1 MB."
-            raise self._invalid(node, message)
+            raise self._invalid(event, _TOO_LARGE.format(self._most_values))
 
-    def _invalid(self, node: yaml.Node, message: str) -> InvalidFile:
-        return InvalidFile(Problem(self._document.path, node.start_mark.line + 1, message))
+    def _invalid(self, event: Any, message: str) -> InvalidFile:
+        return InvalidFile(Problem(self._document.path, _line_of(event), message))
+
+
+def _line_of(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
+def _text_of(scalar: yaml.ScalarEvent) -> str:
+    """Put back the escaped surrogate pairs that were hidden from libyaml. Only double quotes make them a character."""
+
+    def restored(pair: re.Match[str]) -> str:
+        escaped = pair[0].replace("\ufdd0", "\\")
+        return str(json.loads(f'"{escaped}"')) if scalar.style == '"' else escaped
+
+    return _HIDDEN_PAIR.sub(restored, scalar.value) if "\ufdd0" in scalar.value else scalar.value
 
 
 def _toml_lines(text: str) -> dict[Location, int]:

@@ -1,6 +1,7 @@
 """A flow file, with its ordered steps for agents, people and workflows, and the settings in `.github/nax.yml`."""
 
 import re
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
@@ -144,13 +145,18 @@ class Flow(Spec):
     def name(self) -> str:
         return self.title or self.id
 
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        """By id, where the step stands. A copy of the flow shares this, so it must keep the steps' order."""
+        return {step.id: index for index, step in reversed(list(enumerate(self.steps)))}
+
     def step(self, step_id: str) -> Step:
-        return next(step for step in self.steps if step.id == step_id)
+        return self.steps[self.positions[step_id]]
 
     def after(self, step_id: str) -> str | None:
         """The id of the step that stands next in the file."""
-        ids = [step.id for step in self.steps]
-        return next(iter(ids[ids.index(step_id) + 1 :]), None)
+        following = self.positions[step_id] + 1
+        return self.steps[following].id if following < len(self.steps) else None
 
     @property
     def prompt_paths(self) -> list[str]:

@@ -155,13 +155,11 @@ def load_prompt(path: str, content: bytes) -> str:
 
 
 def _raise_for(document: Document, *found: tuple[Location, checks.Mistakes]) -> None:
-    problems = [
-        document.problem((*outer, *inner), message.strip())
-        for outer, mistakes in found
-        for inner, message in islice(mistakes, MOST_PROBLEMS)
-    ]
-    if problems:
-        raise InvalidFile(*problems[:MOST_PROBLEMS])
+    problems = (
+        document.problem((*outer, *inner), message.strip()) for outer, mistakes in found for inner, message in mistakes
+    )
+    if first := list(islice(problems, MOST_PROBLEMS)):
+        raise InvalidFile(*first)
 
 
 def _naming_the_defaults(mistakes: checks.Mistakes, written: Flow, settings: RepoSettings) -> checks.Mistakes:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 
-from nax_app.core.flows.flow import Flow, HumanStep, WorkflowStep
+from nax_app.core.flows.flow import Flow, HumanStep, Step, WorkflowStep
 from nax_app.core.flows.names import ID_PATTERN
 from nax_app.core.spelling import suggest
 
@@ -39,21 +39,27 @@ def run_inputs(flow: Flow) -> list[str]:
 
 
 def mistakes(template: str, flow: Flow, *, has_ticket: bool) -> Iterator[str]:
-    if not (found := _REFERENCE.findall(template)):
-        return
-    known = dict.fromkeys([*_OF_THE_RUN, *(["ticket"] if has_ticket else []), *_of_the_steps(flow)])
-    for name, closing in found:
+    general = [*_OF_THE_RUN, *(["ticket"] if has_ticket else [])]
+    for name, closing in dict.fromkeys(_REFERENCE.findall(template)):
         if not closing:
             yield "A `${` is never closed. Add the `}`."
         elif name.startswith("{"):
             yield "`${{ … }}` works only in Actions. Use a reference, such as `${run.sha}`."
-        elif name not in known and not re.fullmatch(rf"run\.inputs\.{ID_PATTERN}", name):
+        elif name not in general and not _is_of_an_input_or_step(name, flow):
+            known = [*general, *_of_the_steps(flow.steps)]
             yield f"`${{{name}}}` refers to nothing. {suggest(name, known)}"
             return
 
 
-def _of_the_steps(flow: Flow) -> Iterator[str]:
-    for step in flow.steps:
+def _is_of_an_input_or_step(name: str, flow: Flow) -> bool:
+    match name.split("."):
+        case ["steps", step_id, *_] if step_id in flow.positions:
+            return name in _of_the_steps([flow.step(step_id)])
+    return bool(re.fullmatch(rf"run\.inputs\.{ID_PATTERN}", name))
+
+
+def _of_the_steps(steps: list[Step]) -> Iterator[str]:
+    for step in steps:
         if isinstance(step, HumanStep):
             yield f"steps.{step.id}.approvedBy"
             yield f"steps.{step.id}.comment"

@@ -151,7 +151,7 @@ class _Needs:
             self._report((*at, "workflow"), absence)
             return
         workflow = self._workflow(step.workflow)
-        passed = passed_by(flow, step, {})
+        passed = passed_by(routes.RouteMap(flow), step, {})
         for inner, message in risks(workflow, passed):
             self._report((*at, *inner), message, for_sure=False)
         for inner, message in misfits(workflow, passed):

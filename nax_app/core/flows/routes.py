@@ -1,5 +1,7 @@
 """Where a run goes from a step. The rules, `graph` and `validate` all ask `next_step`."""
 
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -56,19 +58,37 @@ def routes_from(flow: Flow, step: Step) -> list[Route]:
     ]
 
 
-def can_do_without(flow: Flow, step: Step) -> bool:
-    """Return whether a run can succeed and never reach the step, as it can with a rollback or one of two targets."""
+class RouteMap:
+    """All of a flow's routes, worked out once, for checks that ask about each pair of steps."""
 
-    def reached(avoided: str | None) -> set[str]:
-        found: set[str] = set()
-        pending = {flow.steps[0].id}
-        while pending := pending - found - {STOP, avoided}:
-            found |= pending
-            routes = (route for step_id in pending - {END} for route in routes_from(flow, flow.step(step_id)))
-            pending = {route.target for route in routes if not route.is_detour}
-        return found
+    def __init__(self, flow: Flow) -> None:
+        self.flow = flow
+        self._onward: dict[str, set[str]] = defaultdict(set)  # by step, where passing it leads
+        self._sources: dict[str, set[str]] = defaultdict(set)  # by step, those with any route to it
+        for step in flow.steps:
+            for route in routes_from(flow, step):
+                self._sources[route.target].add(step.id)
+                if not route.is_detour:
+                    self._onward[step.id].add(route.target)
 
-    return step.id not in reached(None) or END in reached(step.id)
+    def can_do_without(self, step: Step) -> bool:
+        """Return whether a run can succeed and never reach the step, as with a rollback or one of two targets."""
+        first = self.flow.steps[0].id
+        return step.id not in _reached(self._onward, first, None) or END in _reached(self._onward, first, step.id)
+
+    def leading_to(self, step: Step, gate: Step) -> set[str]:
+        """Return the step, and those from which a run can reach it before the gate is answered anew."""
+        return _reached(self._sources, step.id, gate.id)
+
+
+def _reached(links: Mapping[str, set[str]], first: str, avoided: str | None) -> set[str]:
+    found: set[str] = set()
+    pending = [first]
+    while pending:
+        if (name := pending.pop()) not in found and name != avoided:
+            found.add(name)
+            pending += links[name]
+    return found
 
 
 def after_a_gate(flow: Flow) -> set[str]:

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import islice
 
 from nax_app.core import limits
 from nax_app.core.flows.checks import Mistakes
 from nax_app.core.flows.dispatch_inputs import left_out_when_empty, misfits, passed_by, wrong_values
-from nax_app.core.flows.documents import InvalidFile, read_document
+from nax_app.core.flows.documents import MOST_PROBLEMS, InvalidFile, read_document
 from nax_app.core.flows.flow import Flow, HumanStep, WorkflowStep
-from nax_app.core.flows.routes import can_do_without
+from nax_app.core.flows.routes import RouteMap
 from nax_app.core.flows.workflows import WORKFLOWS_FOLDER, Workflow, read_workflow
 from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.state.values import FlowSnapshot
@@ -25,11 +26,19 @@ class StartCheck:
     def __init__(self, source: FlowSnapshot, contents: Mapping[Copy, bytes | None]) -> None:
         self._source, self._contents = source, contents
         self._workflows: dict[Copy, Workflow] = {}
-        for copy, content in contents.items():
-            # GitHub's parser may take a file that this one does not, and that must not stop a release.
-            with suppress(InvalidFile):
-                if content is not None:
-                    self._workflows[copy] = read_workflow(copy[0], content)
+        read: dict[tuple[str, bytes], Workflow | None] = {}  # a workflow is often the same on several refs
+        room = limits.WORKFLOW_BYTES_A_START
+        for (name, ref), content in contents.items():
+            if content is None:
+                continue
+            if (name, content) not in read and len(content) <= min(room, limits.WORKFLOW_BYTES):
+                room -= len(content)
+                read[name, content] = None
+                # GitHub's parser may take a file that this one does not, and that must not stop a release.
+                with suppress(InvalidFile):
+                    read[name, content] = read_workflow(name, content)
+            if workflow := read.get((name, content)):
+                self._workflows[name, ref] = workflow
 
     def snapshot(self) -> FlowSnapshot:
         """Return the snapshot with what it has to know of the workflows, so that a dispatch needs no request."""
@@ -44,13 +53,14 @@ class StartCheck:
 
     def require_fit(self, flow_path: str, flow_content: bytes, run_inputs: Mapping[str, str]) -> None:
         """Raise a refusal if GitHub could refuse one of the run's dispatches."""
-        if mistakes := list(self._mistakes(run_inputs)):
+        if mistakes := list(islice(self._mistakes(run_inputs), MOST_PROBLEMS)):
             document = read_document(flow_path, flow_content)
             problems = [document.problem(at, message) for at, message in mistakes]
             raise Refusal(Reason.INVALID_FLOW, problems=problems, only_with_inputs=not any(self._mistakes({})))
 
     def _mistakes(self, run_inputs: Mapping[str, str]) -> Mistakes:
         flow = self._source.flow
+        routes = RouteMap(flow)
         for index, step in enumerate(flow.steps):
             if not isinstance(step, WorkflowStep):
                 continue
@@ -60,10 +70,10 @@ class StartCheck:
             copy, path = (step.workflow, step.ref), f"{WORKFLOWS_FOLDER}/{step.workflow}"
             content = self._contents[copy]
             # A rollback whose workflow is missing or has changed must not hold up a run that may never need it.
-            is_optional = can_do_without(flow, step)
+            is_optional = routes.can_do_without(step)
             if workflow := self._workflows.get(copy):
                 check = wrong_values if is_optional else misfits
-                for inner, message in check(workflow, passed_by(flow, step, run_inputs)):
+                for inner, message in check(workflow, passed_by(routes, step, run_inputs)):
                     yield ("steps", index, *inner), message
             elif is_optional:
                 continue

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -36,14 +37,14 @@ def validate(model: type[M], document: Document) -> M:
     if not isinstance(document.data, dict):
         raise InvalidFile(document.problem((), "The file must hold keys and values, such as `steps:`."))
     # `approvers:` with its list commented out must not quietly mean "anyone".
-    if blanks := list(_blanks(document.data, ()))[:MOST_PROBLEMS]:
+    if blanks := list(islice(_blanks(document.data, ()), MOST_PROBLEMS)):
         raise InvalidFile(
             *(document.problem(at, f"`{_key(at)}` has no value. Give it one, or remove it.") for at in blanks)
         )
     try:
         return model.model_validate(document.data, by_name=False)
     except ValidationError as invalid:
-        errors = invalid.errors()[:MOST_PROBLEMS]
+        errors = invalid.errors(include_url=False)[:MOST_PROBLEMS]
         raise InvalidFile(*(_problem(model, document, error) for error in errors)) from None
 
 

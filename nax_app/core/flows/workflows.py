@@ -9,8 +9,8 @@ from nax_app.core.flows.documents import Document, Location, read_workflow_docum
 
 WORKFLOWS_FOLDER = ".github/workflows"
 
-_VERIFYING_COMMAND = re.compile(r"nax[-_]app\S*\s+verify\b|/api/v1/tickets/")
-_STARTING_COMMAND = re.compile(r"nax[-_]app\S*\s+start\b")
+_VERIFYING_COMMAND = re.compile(r"nax[-_]app\S{0,100}\s+verify\b|/api/v1/tickets/")
+_STARTING_COMMAND = re.compile(r"nax[-_]app\S{0,100}\s+start\b")
 _ONLY_PRINTS = re.compile(r"\s*(?:$|#|(?:echo|printf|cat|exit|else|fi|done|esac)\b(?!.*\|(?!\s*tee\b)))")
 _AFTER_A_FAILURE = re.compile(r"(?<![!\w])(?:failure|cancelled)\(\)")
 
