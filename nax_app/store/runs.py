@@ -3,8 +3,11 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from operator import itemgetter
+from threading import Lock
 from typing import Any
 
+from cachetools import LRUCache, cached
 from pydantic_core import from_json
 from sqlalchemy import ColumnElement, Connection, LargeBinary, Select, Text, case, cast, func, insert, select, update
 from sqlalchemy.exc import IntegrityError
@@ -26,6 +29,8 @@ class Saved:
     version: int
 
 
+_LONG_STATE = 20_000  # characters; a shorter run is quick to parse
+_CACHED_CHARACTERS = 1_000_000
 _RUNS = select(runs.c.state, runs.c.version)
 
 
@@ -33,8 +38,18 @@ def thread_key_of(run: Run) -> str:
     return thread_key(run.origin.repo_id, run.origin.issue)
 
 
+def _parsed(state: str) -> Run:
+    return _parsed_once(state)[0] if len(state) > _LONG_STATE else load(from_json(state))
+
+
+@cached(LRUCache(_CACHED_CHARACTERS, getsizeof=itemgetter(1)), lock=Lock())
+def _parsed_once(state: str) -> tuple[Run, int]:
+    """Several tasks read each version of a run. They can share it, because the rules change only a copy."""
+    return load(from_json(state)), len(state)
+
+
 def _load(conn: Connection, query: Select[Any, Any]) -> list[Saved]:
-    return [Saved(load(from_json(state)), version) for state, version in conn.execute(query)]
+    return [Saved(_parsed(state), version) for state, version in conn.execute(query)]
 
 
 def _first(conn: Connection, query: Select[Any, Any]) -> Saved | None:

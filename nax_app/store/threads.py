@@ -38,7 +38,7 @@ class Post:
         "relabel",  # check that label again
         "reassign",  # check that assignee again
         "close",  # close the issue, with `content` as the reason
-        "card",  # `content` is the digest of the card as last written
+        "card",  # `content` is the digest of the card as last written, or says that it is final
         "issue",  # an issue is being opened
     ]
     content: str = ""

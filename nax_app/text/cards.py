@@ -51,6 +51,18 @@ def card(run: Run, ask: Ask, texts: Mapping[str, Excerpt], links: Links, warning
     return paragraphs(top, subject, shown, bottom)
 
 
+def is_final(run: Run, ask: Ask) -> bool:
+    """Return whether nothing that happens later can change the card. It links to the record and the next step's job."""
+    if ask.artifact is None or ask is run.current_visit or not run.commit_with("decided", ask):
+        return False
+    following, current = run.visits[ask.number], run.visits[-1]
+    if isinstance(following, Ask):
+        return True
+    place = following.step_id, following.round
+    is_followed = any(job.check_at for job in run.jobs if (job.step_id, job.round) == place)
+    return (current.step_id, current.round) != place and not is_followed
+
+
 def long_texts(
     run: Run, shown: list[Shown], texts: Mapping[str, Excerpt], links: Links, room: int, commit: str | None = None
 ) -> str:

@@ -50,11 +50,31 @@ class Decision:
 
 
 def decide(run: Run, event: Event, facts: Facts, now: datetime) -> Decision:
-    draft = run.model_copy(deep=True)
+    draft = _draft(run, event)
     try:
         return Decision(run, draft, _apply(draft, event, facts, now))
     except Refusal as refusal:
         return Decision(run, run, refusal)
+
+
+def _draft(run: Run, event: Event) -> Run:
+    """Copy what the rules can change, and share the rest, so that earlier steps cost nothing to copy or compare."""
+    last_job = run.jobs[-1] if run.jobs else None
+    named = run.visit(event.ticket) if isinstance(event, events.JobEvent) else None
+
+    def can_change(visit: Ask | Job) -> bool:
+        if visit.kind == "ask":  # an ended ask can still get its card, and an agent can use up its answer
+            return visit.artifact is None or visit.card is None or visit.question is not None
+        return visit is last_job or visit is named
+
+    return run.model_copy(
+        update={
+            "visits": [visit.model_copy(deep=True) if can_change(visit) else visit for visit in run.visits],
+            "pull": run.pull and run.pull.model_copy(),
+            "log": list(run.log),
+            "commits": dict(run.commits),
+        }
+    )
 
 
 def _apply(run: Run, event: Event, facts: Facts, now: datetime) -> Refusal | None:

@@ -6,11 +6,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from pydantic import ValidationError
+from pydantic_core import to_json
 
 from nax_app.core.state.results import result_path
 from nax_app.core.state.run import Entry, Run, load, why_unreadable
 from nax_app.core.state.values import Text, digest_of
-from nax_app.core.state.visits import Ask
+from nax_app.core.state.visits import Artifact, Ask
 
 RUNS_FOLDER = ".nax/workflows"
 ACTIVE_FOLDER = ".nax/active"
@@ -66,7 +67,7 @@ def write(run: Run, texts: Mapping[str, str], key: bytes) -> dict[str, bytes]:
     `run.json` comes last, so that a writer who goes in order never leaves it naming a missing file.
     """
     events = _lines(run.log)
-    artifacts = {artifact_path(ask): _json(ask.artifact.model_dump(mode="json")) for ask in run.asks if ask.artifact}
+    artifacts = {artifact_path(ask): _artifact_file(ask.artifact) for ask in run.asks if ask.artifact}
     digests = {path: digest_of(content) for path, content in {EVENTS_FILE: events, **artifacts}.items()}
     digests |= {path: text.digest for path, text in long_texts(run).items()}
     state = run.model_dump(mode="json", exclude={"log", "recorded", "commits"}, exclude_none=True)
@@ -83,7 +84,7 @@ def write(run: Run, texts: Mapping[str, str], key: bytes) -> dict[str, bytes]:
         **{artifact_path(ask): artifacts[artifact_path(ask)] for ask in run.asks if ask.number in decided},
         **{path: texts[text.digest].encode() for path, text in long_texts(run, run.recorded).items()},
         EVENTS_FILE: events,
-        RUN_FILE: _json(content | {"mac": _mac(content, run.origin.repo_id, key)}),
+        RUN_FILE: to_json(content | {"mac": _mac(content, run.origin.repo_id, key)}, indent=2) + b"\n",
     }
 
 
@@ -158,8 +159,13 @@ def _mac(content: dict[str, Any], repo_id: int, key: bytes) -> str:
     return hmac.new(key, canonical.encode(), "sha256").hexdigest()
 
 
-def _json(content: dict[str, Any]) -> bytes:
-    return (json.dumps(content, indent=2, ensure_ascii=False) + "\n").encode()
+def _artifact_file(artifact: Artifact) -> bytes:
+    """Its digest must never change. pydantic writes the same bytes as `json` and is far faster, except for floats."""
+    given = [artifact.values, *(response.value for response in artifact.responses)]
+    values = (value for one in given for value in (one.values() if isinstance(one, dict) else [one]))
+    if any(isinstance(value, float) for value in values):
+        return (json.dumps(artifact.model_dump(mode="json"), indent=2, ensure_ascii=False) + "\n").encode()
+    return (artifact.model_dump_json(indent=2) + "\n").encode()
 
 
 def _lines(log: list[Entry]) -> bytes:

@@ -126,11 +126,11 @@ class Run(Model):
 
     @property
     def asks(self) -> list[Ask]:
-        return [visit for visit in self.visits if isinstance(visit, Ask)]
+        return [visit for visit in self.visits if visit.kind == "ask"]
 
     @property
     def jobs(self) -> list[Job]:
-        return [visit for visit in self.visits if isinstance(visit, Job)]
+        return [visit for visit in self.visits if visit.kind == "job"]
 
     @property
     def texts(self) -> list[Text]:
@@ -164,7 +164,7 @@ class Run(Model):
         return f"{self.id}.{visit.number}"
 
     def visit(self, visit_id: str) -> Ask | Job | None:
-        return next((visit for visit in self.visits if self.id_of(visit) == visit_id), None)
+        return next((visit for visit in reversed(self.visits) if self.id_of(visit) == visit_id), None)
 
     def commit_with(self, what: EntryKind, visit: Visit) -> str | None:
         """The first commit that recorded this about the visit."""

@@ -32,6 +32,7 @@ log = structlog.get_logger()
 
 Created = TypeVar("Created", Comment, Issue)
 
+_FINAL = "final"  # stored in place of the digest of a card that need never be rendered again
 _AFTER_A_REFUSAL = timedelta(minutes=30)  # such as a locked issue; unlocking it schedules an update sooner
 
 
@@ -136,7 +137,9 @@ class _IssueUpdate:
         run = saved.run
         names = [signatures.card_name(run.id_of(ask)) for ask in run.asks]
         for ask, name in zip(run.asks, names, strict=True):
-            await self._update_card(run, ask, self.cards.get(name, Post(name, "card")))
+            post = self.cards.get(name) or Post(name, "card")
+            if post.content != _FINAL:
+                await self._update_card(run, ask, post)
 
         def finish(conn: Connection) -> None:
             runs.mark_cards_current(conn, saved)
@@ -162,11 +165,13 @@ class _IssueUpdate:
         body = cards.card(
             run, ask, texts, links, [] if ask.artifact else await notifier.warnings(engine, self._api, run, ask)
         )
-        drawn = Post(post.name, "card", digest_of(body.encode()))
+        digest = digest_of(body.encode())
+        drawn = Post(post.name, "card", _FINAL if cards.is_final(run, ask) else digest)
         if ask.card is None:
             await self._post_card(run, ask, drawn, body)
         elif post.content != drawn.content:
-            await issues.edit_comment(self._api, ask.card.comment_id, self._signed(post, body))
+            if post.content != digest:
+                await issues.edit_comment(self._api, ask.card.comment_id, self._signed(post, body))
             try:
                 await self._remember(drawn)
             except LeaseLost:
