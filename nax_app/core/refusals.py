@@ -53,6 +53,7 @@ class Reason(StrEnum):
     OUTDATED_COMMAND = auto()
     SUBJECT_CHANGED = auto()
     CARD_EDITED = auto()
+    KEY_CHANGED = auto()
 
     # The wrong answer.
     INVALID_ACTION = auto()

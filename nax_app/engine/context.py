@@ -72,6 +72,8 @@ class Options:
     allowed_owners: frozenset[str]  # lower-case logins or ids; when empty, the account that owns the App
     settle: timedelta
     sweep_every: timedelta
+    keep_runs: timedelta | None  # None keeps finished runs for ever
+    retired_keys: frozenset[str]  # the fingerprints of record keys that were given up on purpose
 
     @property
     def record_key(self) -> bytes:

@@ -10,7 +10,7 @@ from nax_app.engine.records import restore
 from nax_app.engine.sync import comments, labels, notifier, reconciler
 from nax_app.engine.webhooks import missed, queues
 from nax_app.engine.worker import Task
-from nax_app.store import chores, deliveries, notifications, repos, runs, threads
+from nax_app.store import chores, deliveries, notifications, repos, retention, runs, threads
 from nax_app.store.leases import Lease
 
 # GitHub can redeliver for three days, and Enterprise Server for seven.
@@ -24,6 +24,8 @@ async def _sweep(engine: Engine) -> timedelta:
 
 async def _prune(engine: Engine) -> timedelta:
     more = await engine.db.write(chores.prune, engine.now(), _KEEP_DELIVERIES)
+    if keep := engine.options.keep_runs:
+        more |= await engine.db.write(retention.prune, engine.now() - keep)
     return timedelta(seconds=1) if more else timedelta(hours=1)
 
 

@@ -91,11 +91,11 @@ def unfinished_ids(conn: Connection, repo_id: int, pull: int | None = None) -> l
 
 def with_same_key(conn: Connection, run: Run) -> list[Run]:
     """The last few runs that a job started with this run's flow and key."""
-    same = _RUNS.where(runs.c.repo_id == run.origin.repo_id, runs.c.start_key == _start_key(run))
+    same = _RUNS.where(runs.c.repo_id == run.origin.repo_id, runs.c.start_key == start_key(run))
     return [saved.run for saved in _load(conn, same.order_by(runs.c.seq.desc()).limit(20))] if run.origin.key else []
 
 
-def _start_key(run: Run) -> str | None:
+def start_key(run: Run) -> str | None:
     return f"{run.source.folder}:{run.origin.key}" if run.origin.key else None
 
 
@@ -145,7 +145,7 @@ def save(
         try:
             conn.execute(
                 insert(runs),
-                {"id": run.id, "repo_id": run.origin.repo_id, "lane": key, "start_key": _start_key(run), **values},
+                {"id": run.id, "repo_id": run.origin.repo_id, "lane": key, "start_key": start_key(run), **values},
             )
         except IntegrityError:
             raise Conflict from None

@@ -31,3 +31,6 @@ class Links:
         """A file in the run's record: at a commit if it has one yet, else on the state branch."""
         ref = commit or run.source.settings.state_branch
         return f"{self.repo}/blob/{quote(f'{ref}/{record.folder_of(run.id)}/{path}')}"
+
+    def record_folder(self, run_id: str, branch: str) -> str:
+        return f"{self.repo}/tree/{quote(f'{branch}/{record.folder_of(run_id)}')}"

@@ -98,6 +98,10 @@ def _without_details(spell: Spelling) -> dict[Reason, str]:
             "Someone edited or deleted the card, so that answer does not count. "
             "A new card replaces it: answer that one."
         ),
+        Reason.KEY_CHANGED: (
+            "The server's record key has changed, so it cannot check the card and that answer does not count. "
+            "A new card replaces it: answer that one."
+        ),
         Reason.INVALID_ACTION: "This step cannot be answered that way.",
         Reason.NOTE_TOO_LONG: f"The text is over the limit of {limits.NOTE_CHARACTERS:,} characters. Shorten it.",
         Reason.TICKET_VOID: "The ticket is not current: its run was stopped, has failed or has moved on.",

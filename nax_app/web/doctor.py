@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 
 from nax_app.core.health import Finding, Grants
 from nax_app.engine import doctor
+from nax_app.engine.records import keys
 from nax_app.web.services import Services
 from nax_app.web.settings import Settings, SettingsError, load_settings
 from nax_app.web.setup import is_reachable, read_manifest
@@ -33,6 +34,8 @@ async def examine(repo_name: str | None) -> AsyncIterator[Finding]:
         services = Services(settings)
         try:
             services.configure(settings)  # and not `open`, which would upgrade the database
+            for finding in await services.db.read(keys.findings, services.engine.options):
+                yield finding
             async for finding in doctor.check_app(services.engine, expected, repo_name):
                 yield finding
         finally:

@@ -7,6 +7,7 @@ from aiohttp import web
 
 from nax_app.engine import tasks
 from nax_app.engine.context import Engine
+from nax_app.engine.records import keys
 from nax_app.engine.requests.accounts import Accounts
 from nax_app.engine.tasks import TASKS
 from nax_app.engine.webhooks.intake import Intake
@@ -58,6 +59,7 @@ class Services:
         self.configured = True
 
     async def start_working(self) -> None:
+        await keys.note_start(self.engine)
         await self.db.write(tasks.schedule_for_start, self.now())
         await self.worker.start()
 

@@ -3,6 +3,7 @@
 import hmac
 import json
 import os
+import re
 from datetime import timedelta
 from pathlib import Path
 from typing import Self
@@ -55,6 +56,8 @@ class Settings(BaseSettings):
     sweep_seconds: float = Field(60, gt=0)
     record_key: SecretStr | None = None
     earlier_record_keys: SecretStr = SecretStr("")
+    retired_record_keys: str = ""
+    retention_days: int | None = Field(None, ge=1, le=36500)
     metrics_token: SecretStr | None = None
     log_level: str = Field("info", pattern="(?i)^(debug|info|warning|error)$")
 
@@ -64,6 +67,13 @@ class Settings(BaseSettings):
         if url and not url.startswith(("http://", "https://")):
             raise ValueError("it must start with https:// or http://")
         return url.rstrip("/")
+
+    @field_validator("retired_record_keys")
+    @classmethod
+    def _are_fingerprints(cls, listed: str) -> str:
+        if not all(re.fullmatch("[0-9a-f]{12}", each) for each in listed.replace(",", " ").split()):
+            raise ValueError("it takes the 12-character fingerprints that `nax-app doctor` shows, and not the keys")
+        return listed
 
     @field_validator("database_url")
     @classmethod
@@ -127,6 +137,8 @@ class Settings(BaseSettings):
             allowed_owners=frozenset(self.allowed_owners.lower().replace(",", " ").split()),
             settle=timedelta(seconds=self.dispatch_settle_seconds),
             sweep_every=timedelta(seconds=self.sweep_seconds),
+            keep_runs=timedelta(days=self.retention_days) if self.retention_days else None,
+            retired_keys=frozenset(self.retired_record_keys.replace(",", " ").split()),
         )
 
     def channels(self, session: aiohttp.ClientSession) -> ChannelFactory:

@@ -95,7 +95,7 @@ async def test_the_webhooks_address(world, doctor):
 
 
 async def test_failed_deliveries_are_a_problem_until_one_arrives(world, doctor):
-    await world.restart(webhook_secret="another")
+    await world.restart(webhook_secret="another", record_key=world.settings().signing_key)
     await world.issue().say("Hello")
     assert re.search("HTTP 401.*NAX_WEBHOOK_SECRET", problem(await doctor()))
     await world.crash()
@@ -150,3 +150,8 @@ async def test_flows_and_their_channels(world, doctor):
 def test_an_address_is_no_repository():
     result = CliRunner().invoke(app, ["doctor", "https://github.com/acme/shop"])
     assert (result.exit_code, result.stderr) == (2, "nax-app: Name the repository as owner/name.\n")
+
+
+async def test_a_changed_webhook_secret_is_noticed_before_the_server_starts_with_it(world, doctor):
+    assert "NAX_EARLIER_RECORD_KEYS" in problem(await doctor(None, NAX_WEBHOOK_SECRET=SECRET))
+    assert "PROBLEM" not in await doctor(None, NAX_WEBHOOK_SECRET=SECRET, NAX_RECORD_KEY=world.settings().signing_key)

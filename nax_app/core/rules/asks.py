@@ -13,6 +13,7 @@ from nax_app.core.state.values import Pull
 from nax_app.core.state.visits import Ask, AskStatus, Delegation, Response
 
 CARD_EDITED = "Someone edited or deleted the card."
+KEY_CHANGED = "The server's record key has changed, so the card could not be checked."
 
 
 def respond(run: Run, event: Respond, facts: Facts, now: datetime) -> Refusal | None:
@@ -173,6 +174,9 @@ def _require_seat(run: Run, ask: Ask, sender: Sender, facts: Facts) -> None:
 def _replace_if_stale(run: Run, ask: Ask, facts: Facts, now: datetime) -> Refusal | None:
     if follow_pull(run, facts, now):
         return Refusal(Reason.SUBJECT_CHANGED, ended=ask.cancelled_because if run.finished else None)
+    if facts.key_changed:
+        replace(run, ask, KEY_CHANGED, now)
+        return Refusal(Reason.KEY_CHANGED)
     if not facts.card_intact:
         replace(run, ask, CARD_EDITED, now)
         return Refusal(Reason.CARD_EDITED)

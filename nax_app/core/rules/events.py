@@ -33,6 +33,7 @@ class Facts:
     head: str | None = None
     pull_closed_at: datetime | None = None  # when the run's pull request was closed without a merge
     card_intact: bool = True
+    key_changed: bool = False  # the card may be failing its check only because its record key is no longer set
 
     def of(self, person: Person) -> Access:
         return self.access.get(person.id, Access())

@@ -13,9 +13,12 @@ from nax_app.core.state.run import Run
 from nax_app.core.state.visits import Job
 
 
-def replaced_by(run: Run, with_same_key: Sequence[Run]) -> list[Run]:
-    """Return the runs that a new run replaces, or raise a refusal if it is itself the older one."""
-    if _newer_than(run, with_same_key):
+def replaced_by(run: Run, with_same_key: Sequence[Run], newest_pruned: int = 0) -> list[Run]:
+    """Return the runs that a new run replaces, or raise a refusal if it is itself the older one.
+
+    `newest_pruned` is the age of the key's newest run among those that the database no longer holds.
+    """
+    if _newer_than(run, with_same_key) or newest_pruned > (run.origin.source_run_id or 0):
         raise Refusal(Reason.SUPERSEDED)
     return [other for other in with_same_key if not other.finished and other.id != run.id]
 

@@ -21,7 +21,7 @@ from nax_app.github import issues
 from nax_app.github.errors import Rejected, Uninstalled, unless_gone
 from nax_app.github.payloads import Comment
 from nax_app.github.repo import RepoClient
-from nax_app.store import asks, deliveries, repos, runs, threads
+from nax_app.store import asks, deliveries, repos, retention, runs, threads
 from nax_app.store.leases import Lease
 from nax_app.store.repos import Repo
 from nax_app.store.runs import Conflict, Saved
@@ -87,18 +87,20 @@ async def restore_repo(engine: Engine, repo: Repo, *, thorough: bool = False) ->
 async def _changed_run_ids(engine: Engine, reader: StateBranchReader, known_head: str | None) -> list[str]:
     """List the database's own runs first, because one that has ended on the branch frees its issue for another."""
     unfinished = await engine.db.read(runs.unfinished_ids, reader.api.id)
-    active = await reader.active_ids()
-    keyed = _needed_for_order(await reader.keyed_ids(), {*unfinished, *active})
+    active, with_keys = await reader.active_ids(), await reader.keyed_ids()
+    pruned = await engine.db.read(retention.pruned_ids, reader.api.id, [*active, *(run_id for _, run_id in with_keys)])
+    active = [run_id for run_id in active if run_id not in pruned]  # the branch may have been rewound
+    keyed = _needed_for_order(with_keys, {*unfinished, *active}, pruned)
     return await reader.changed_since(known_head, list(dict.fromkeys([*unfinished, *keyed, *active])))
 
 
-def _needed_for_order(keyed: list[tuple[str, str]], unfinished: set[str]) -> list[str]:
+def _needed_for_order(keyed: list[tuple[str, str]], unfinished: set[str], pruned: set[str]) -> list[str]:
     """List, oldest first, the runs that keep an older release from landing on top of a newer one.
 
     A key's newest run refuses an older job's start. The runs after an unfinished one decide whether that may go on.
     """
     newest = dict(keyed)
-    recent = set([run_id for key, run_id in keyed if newest[key] == run_id][-_MOST_KEYS:])
+    recent = set([run_id for key, run_id in keyed if newest[key] == run_id][-_MOST_KEYS:]) - pruned
     open_keys: set[str] = set()
     needed = []
     for key, run_id in keyed:

@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from typing import Literal
 
 from sqlalchemy import Connection
 
@@ -11,6 +12,7 @@ from nax_app.core.rules.events import IssueClosed, Sender
 from nax_app.core.state.run import Run
 from nax_app.core.state.visits import Job
 from nax_app.engine.context import CLOCK_SKEW, Engine, RetryInOrder
+from nax_app.engine.records import keys as record_keys
 from nax_app.engine.requests.messages import Message
 from nax_app.github import issues
 from nax_app.github.errors import unless_gone
@@ -30,13 +32,21 @@ class IssueNow:
     issue: IssueWithMarks
     comments: list[Comment]
 
-    async def card_is_intact(self) -> bool:
+    async def card_state(self) -> Literal["intact", "edited", "key changed"]:
         run, ask = self.run, self.run.open_ask
         if ask is None or ask.card is None:
-            return True
+            return "intact"
         listed = next((comment for comment in self.comments if comment.id == ask.card.comment_id), None)
         card = listed or await issues.comment(self.engine.api(self.repo), ask.card.comment_id)
-        return card is not None and self._is_signed(card, signatures.card_name(run.id_of(ask)))
+        name = signatures.card_name(run.id_of(ask))
+        if card is None or not signatures.is_named(card.body, name):
+            return "edited"
+        if self._is_signed(card, name):
+            return "intact"
+        if await record_keys.changed_since(self.engine, card.created_at):
+            return "key changed"
+        # The first release stored no fingerprint, but a card that was never edited can only have another key.
+        return "key changed" if await issues.is_unedited(self.engine.api(self.repo), card) else "edited"
 
     async def unhandled(self, until: datetime, own: Message | None = None) -> list[Message | IssueClosed]:
         """List, oldest first, the commands up to a moment or a message that have not been carried out."""

@@ -11,7 +11,7 @@ from nax_app.core.state.run import Run, run_id_in
 from nax_app.core.state.visits import Job
 from nax_app.engine.context import Engine
 from nax_app.engine.saving import UnknownRun
-from nax_app.store import repos, runs
+from nax_app.store import repos, retention, runs
 from nax_app.text import notices, prompts
 
 
@@ -51,6 +51,9 @@ async def _apply(engine: Engine, ticket: str, event: Event, texts: dict[str, str
     try:
         decision = await engine.apply(run_id_in(ticket) if ticket.isprintable() else "", event, texts=texts)
     except UnknownRun:
+        pruned = await engine.db.read(retention.find, run_id_in(ticket) if ticket.isprintable() else "")
+        if pruned:
+            raise Refusal(Reason.TICKET_VOID) from None
         raise Refusal(Reason.WRONG_JOB, why="there is no such ticket") from None
     if decision.refusal:
         raise decision.refusal

@@ -17,7 +17,7 @@ from nax_app.engine.requests import submit
 from nax_app.engine.requests.accounts import Account, Accounts
 from nax_app.engine.requests.lookup_limits import LookupLimiter
 from nax_app.github.errors import Unavailable
-from nax_app.store import asks, notifications, runs
+from nax_app.store import asks, notifications, retention, runs
 from nax_app.store.repos import Repo
 from nax_app.text import api_models as api
 from nax_app.text import replies, views
@@ -30,6 +30,11 @@ _ROOM_IN_A_LIST, _ROOM_ALONE = 2000, 200_000  # characters of each long text
 
 class NotFound(Exception):
     pass
+
+
+class RunPruned(NotFound):
+    def __init__(self, record_url: str) -> None:
+        self.record_url = record_url
 
 
 @dataclass(frozen=True)
@@ -109,6 +114,9 @@ class Inbox:
             run, repo = found[run_id]
             if viewer := await self.accounts.viewer_in(self.account, repo, fresh=fresh):
                 return run, repo, viewer
+        pruned = await self.engine.db.read(retention.find, run_id) if run_id.isprintable() else None
+        if pruned and await self.accounts.viewer_in(self.account, pruned.repo, fresh=fresh):
+            raise RunPruned(self.engine.saver.links(pruned.repo).record_folder(run_id, pruned.branch))
         raise NotFound
 
     def _page(self, conn: Connection, viewer: Viewer, wanted: api.StepFilter, count_to: int | None) -> api.StepList:
@@ -117,6 +125,8 @@ class Inbox:
         found = runs.with_repos(conn, [run_id_in(step_id) for step_id in step_ids])
         steps = []
         for step_id in step_ids:
+            if run_id_in(step_id) not in found:  # pruned between the two queries
+                continue
             run, repo = found[run_id_in(step_id)]
             ask = _ask(run, step_id)
             shown = [shown.text for shown in ask.shown]

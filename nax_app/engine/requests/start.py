@@ -25,7 +25,7 @@ from nax_app.github import actions, contents, issues
 from nax_app.github.errors import Ambiguous, GitHubError, Rejected, Unavailable
 from nax_app.github.payloads import Issue, PullRequest, Repository
 from nax_app.github.repo import RepoClient
-from nax_app.store import repos, runs, threads
+from nax_app.store import repos, retention, runs, threads
 from nax_app.store.repos import Repo
 from nax_app.store.runs import Conflict, thread_key_of
 from nax_app.store.threads import Post
@@ -44,7 +44,7 @@ async def from_issue(
     _require_free(engine, latest)
     source, commit = await flow_loading.load(api, name)
     run_id = lifecycle.run_id(source.flow.id, message.repo.id, message.name)
-    if await _is_on_record(api, source, run_id):
+    if await _is_on_record(engine, api, source, run_id):
         return None
     origin = Origin(starter=sender.person, at=sender.at, via=sender.via, repo_id=message.repo.id, context=context)
     return await _new_run_on(message.issue, engine, api, run_id, origin, source, commit)
@@ -57,8 +57,10 @@ def _require_free(engine: Engine, latest: Run | None) -> None:
         raise RetryInOrder(engine.now() + timedelta(seconds=1))
 
 
-async def _is_on_record(api: RepoClient, source: FlowSnapshot, run_id: str) -> bool:
+async def _is_on_record(engine: Engine, api: RepoClient, source: FlowSnapshot, run_id: str) -> bool:
     """Look for the run on the state branch, which still records its start if the database was lost."""
+    if await engine.db.read(retention.find, run_id):
+        return True
     return await contents.read(api, record.run_file_of(run_id), source.settings.state_branch) is not None
 
 
@@ -94,7 +96,7 @@ async def from_job(engine: Engine, job: JobIdentity, repository: Repository, req
     run_id = lifecycle.run_id(source.flow.id, repo.id, event)
     if saved := await engine.db.read(runs.find, run_id):
         return _receipt(engine, repo, saved.run)
-    if await _is_on_record(api, source, run_id):
+    if await _is_on_record(engine, api, source, run_id):
         raise Refusal(Reason.RUN_FINISHED)
 
     jobs_pull = await _pull_of(api, job, request)
@@ -188,7 +190,8 @@ async def _once_its_card_was_tried(engine: Engine, run: Run) -> Run:
 
 
 def _superseded(conn: Connection, run: Run) -> list[Run]:
-    return superseding.replaced_by(run, runs.with_same_key(conn, run))
+    # Read in this order, a run that is pruned meanwhile is found by one query or the other.
+    return superseding.replaced_by(run, runs.with_same_key(conn, run), retention.newest_with_same_key(conn, run))
 
 
 def _save(conn: Connection, engine: Engine, run: Run, texts: dict[str, str]) -> Run:

@@ -171,7 +171,8 @@ async def _with_facts(
     if isinstance(event, Retry):
         current = await flow_loading.refreshed(api, run.source)
         event = replace(event, current=current, with_same_key=await engine.db.read(runs.with_same_key, run))
-    return event, replace(facts, card_intact=await seen.card_is_intact())
+    card = await seen.card_state()
+    return event, replace(facts, card_intact=card == "intact", key_changed=card == "key changed")
 
 
 def _latest_time_before(event: UserEvent) -> datetime:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 from sqlalchemy.exc import SQLAlchemyError
 
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.engine.requests.inbox import NotFound
+from nax_app.engine.requests.inbox import NotFound, RunPruned
 from nax_app.engine.requests.submit import Inactive
 from nax_app.github.errors import GitHubError
 from nax_app.github.users import SignInFailed
@@ -33,8 +33,10 @@ _FIELD_AT_FAULT = {Reason.INVALID_ACTION: "action", Reason.REASON_REQUIRED: "com
 
 
 class ApiError(Exception):
-    def __init__(self, status: int, code: str, message: str, fields: dict[str, str] | None = None) -> None:
-        self.status = status
+    def __init__(
+        self, status: int, code: str, message: str, fields: dict[str, str] | None = None, record_url: str = ""
+    ) -> None:
+        self.status, self.record_url = status, record_url
         self.detail = ErrorDetail(code=code, message=message, fields=fields or {})
 
     @classmethod
@@ -89,6 +91,11 @@ def as_api_error(error: Exception) -> ApiError:
             return error
         case Refusal():
             return ApiError.of(error)
+        case RunPruned():
+            message = (
+                f"The run has ended and is no longer in this server's database. Its record is at {error.record_url}"
+            )
+            return ApiError(404, "RUN_PRUNED", message, record_url=error.record_url)
         case NotFound():
             return ApiError(404, "NOT_FOUND", "There is no such run or step, or you cannot read its repository.")
         case Inactive():

@@ -24,6 +24,7 @@ routes = web.RouteTableDef()
 
 _TITLES = {
     "NOT_FOUND": "There is nothing here",
+    "RUN_PRUNED": "This run is on the state branch",
     "SIGN_IN_OFF": "Sign-in is off",
     "GITHUB_UNAVAILABLE": "GitHub is not answering",
     "FORGED_FORM": "That form was not accepted",
@@ -56,6 +57,8 @@ async def _failure(request: web.Request, error: ApiError) -> web.Response:
             "welcome.html", 401 if posted else 200, sign_in=signin.sign_in_url(here), posted=posted, typed=typed
         )
     link = ("Go to your inbox", signin.HOME) if error.status in (400, 404) else ("Try again", here)
+    if error.record_url:
+        link = ("Open the record on GitHub", error.record_url)
     title = _TITLES.get(code, "That did not work")
     return page("message.html", error.status, title=title, text=error.detail.message, link=link, typed=typed)
 
