@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from bench.speed import decisions, deliveries, scale
+from bench.speed import decisions, deliveries, isolation, memory, scale
 from bench.speed.results import Result
 
 _PARTS = {
@@ -21,6 +21,8 @@ _PARTS = {
     "scale": scale.many_runs,
     "imports": scale.imports,
     "throughput": decisions.throughput,
+    "isolation": isolation.isolation,
+    "memory": memory.memory,
 }
 
 

@@ -4,12 +4,12 @@ import asyncio
 import sys
 import tempfile
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.harness import Cluster, ServerProcess
+from bench.harness import SERVE, Cluster, ServerProcess
 from nax_app.cli.demo.setup import register_app
 from nax_app.sandbox import App, Installation, Issue, Repo, Sandbox
 
@@ -23,6 +23,7 @@ steps:
 _FILES = {
     ".github/workflows/deploy.yml": "on: {workflow_dispatch: {inputs: {sha: {}, ticket: {}}}}\njobs: {}\n",
     ".github/nax-flows/plain/flow.yml": _GATE.replace("INPUTS", '{sha: "${run.sha}"}'),
+    ".github/nax-flows/numbered/flow.yml": _GATE.replace("INPUTS", '{sha: "${run.issue}"}'),
     ".github/nax-flows/ticketed/flow.yml": _GATE.replace("INPUTS", '{ticket: "${ticket}"}'),
     ".github/nax-flows/timed/flow.yml": _GATE.replace("INPUTS", "{}").replace(
         "type: human", "type: human\n    approval: {timeout: 1h, onTimeout: stop}"
@@ -58,10 +59,11 @@ class Scene:
 
         await until(is_quiet)
 
-    async def waiting(self, count: int, flow: str = "plain") -> list[Issue]:
+    async def waiting(self, count: int, flow: str = "plain", repos: Sequence[Repo] = ()) -> list[Issue]:
         """Issues, spread over the repositories, whose card has been there for over a second."""
         delay, self.github.delay = self.github.delay, 0
-        issues = [self.repos[number % len(self.repos)].open_issue("Ship") for number in range(count)]
+        repos = repos or self.repos
+        issues = [repos[number % len(repos)].open_issue("Ship") for number in range(count)]
         for issue in issues:
             issue.comment(f"/nax run {flow}")
         await until(lambda: all(issue.assignees for issue in issues))
@@ -96,20 +98,35 @@ class Scene:
             await server.kill()
 
 
+def create_repos(github: Sandbox, owner: str, count: int) -> list[Repo]:
+    repos = [github.create_repo(f"{owner}/shop-{number}", files=_FILES) for number in range(count)]
+    for repo in repos:
+        repo.grant("mia", "write")
+        repo.grant("noor", "write")
+    return repos
+
+
 @asynccontextmanager
 async def scene(
-    repos: int = 1, replicas: int = 1, database_url: str | None = None, settings: Mapping[str, str] | None = None
+    repos: int = 1,
+    replicas: int = 1,
+    database_url: str | None = None,
+    settings: Mapping[str, str] | None = None,
+    command: Sequence[str] = SERVE,
 ) -> AsyncIterator[Scene]:
     with tempfile.TemporaryDirectory(prefix="nax-bench-") as folder:
         async with Sandbox() as github:
             github.quota = 10**7
             app = register_app(github)
-            made = [github.create_repo(f"acme/shop-{number}", files=_FILES) for number in range(repos)]
-            for repo in made:
-                repo.grant("mia", "write")
-                repo.grant("noor", "write")
+            made = create_repos(github, "acme", repos)
             async with Cluster(
-                github, app, Path(folder), replicas=replicas, database_url=database_url, settings=settings
+                github,
+                app,
+                Path(folder),
+                replicas=replicas,
+                database_url=database_url,
+                settings=settings,
+                command=command,
             ) as cluster:
                 if database_url is None:  # the proxy is for replicas, and SQLite has none
                     app.webhook_url = f"{cluster.servers[0].url}/webhook"
