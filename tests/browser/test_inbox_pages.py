@@ -248,6 +248,19 @@ async def test_a_failed_run_is_retried_and_stopped_by_those_who_may(world, visit
     assert (await stranger.goto(path)).status == 404
 
 
+async def test_the_page_of_a_pruned_run_links_to_its_record(world, visit):
+    thread = await world.waiting()
+    await thread.say("/nax stop")
+    run = await thread.run()
+    await world.restart(retention_days=1)
+    await world.wait(2 * 24 * 3600)
+
+    page = await visit(path=f"/runs/{run.id}")
+
+    address = await page.get_by_role("link", name="Open the record on GitHub").get_attribute("href")
+    assert address.endswith(f"/acme/shop/tree/nax/workflows/.nax/workflows/{run.id}")
+
+
 async def test_filter_order_and_pages(world, visit, monkeypatch):
     monkeypatch.setattr(listing, "PAGE_SIZE", 2)
     for approval in ("{}", "{timeout: 1h}", "{timeout: 9h}"):
