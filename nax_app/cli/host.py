@@ -31,6 +31,7 @@ from nax_app.engine.saving import UnknownRun
 from nax_app.github.errors import GitHubError
 from nax_app.store.migrations import NewerDatabase
 from nax_app.store.repos import Repo
+from nax_app.store.set_aside import UnreadableRun
 from nax_app.text import refusals, replies, reports
 from nax_app.text.markdown import clip, paragraphs, plain_text, printable, quote
 from nax_app.web import logs
@@ -46,7 +47,7 @@ def host_errors() -> Iterator[None]:
     """Turn a failure of the settings, the database, the network or GitHub into a `CliError`."""
     try:
         yield
-    except (SettingsError, NewerDatabase, GitHubError) as error:
+    except (SettingsError, NewerDatabase, UnreadableRun, GitHubError) as error:
         raise CliError(str(error)) from None
     except SQLAlchemyError as error:
         cause = getattr(error, "orig", error)

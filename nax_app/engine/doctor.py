@@ -18,6 +18,8 @@ from nax_app.github.app import KeyRefused
 from nax_app.github.errors import GitHubError
 from nax_app.github.registration import Installed, Registration
 from nax_app.github.repo import RepoClient
+from nax_app.store import runs as stored_runs
+from nax_app.store import set_aside
 from nax_app.store.migrations import Standing, standing
 from nax_app.store.opening import open_database
 
@@ -48,6 +50,30 @@ async def check_database(address: str) -> Finding:
         return Finding(
             "problem", "Database", f"It cannot be opened: {cause}.", "Check NAX_DATABASE_URL and NAX_DATA_DIR."
         )
+
+
+async def check_runs(address: str) -> list[Finding]:
+    """Name the runs that cannot be read or rendered. The database must have this version's tables."""
+    db = open_database(address)
+    try:
+        unreadable, notes = await db.read(stored_runs.unreadable), await db.read(set_aside.notes)
+    finally:
+        await db.close()
+    restore = "Run `nax-app restore`, which takes it from the state branch or says why it cannot."
+    report = "Look for `run cannot be rendered` in the server's log, and report it as a bug."
+    return [
+        *(Finding("problem", "Runs", str(bad), "Upgrade nax-app." if bad.is_newer else restore) for bad in unreadable),
+        *(
+            Finding(
+                "warning",
+                "Runs",
+                f"The {note.part} text of {note.run_id} could not be rendered ({note.cause}).",
+                report,
+            )
+            for note in notes
+            if note.part != "row"
+        ),
+    ]
 
 
 @dataclass(frozen=True)

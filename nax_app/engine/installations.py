@@ -10,7 +10,7 @@ from nax_app.engine.context import Engine
 from nax_app.engine.records import restore
 from nax_app.github.errors import Uninstalled
 from nax_app.github.payloads import Webhook
-from nax_app.store import repos, runs
+from nax_app.store import repos, runs, set_aside
 from nax_app.store.repos import Repo
 
 log = structlog.get_logger()
@@ -85,5 +85,5 @@ def _remove(conn: Connection, engine: Engine, repo: Repo) -> None:
     if repos.get(conn, repo.id).installation_id != repo.installation_id:
         return  # it has moved to another installation meanwhile
     repos.save(conn, [replace(repo, active=False)], engine.now())
-    for run_id in runs.unfinished_ids(conn, repo.id):
+    for run_id in set(runs.unfinished_ids(conn, repo.id)) - set(set_aside.ids_in(conn, repo.id)):
         engine.saver.apply(conn, run_id, Cancel("The App was removed from the repository."), engine.now())

@@ -10,7 +10,7 @@ from nax_app.core.rules import announcements, dispatch, timers
 from nax_app.core.rules.events import Event, Facts
 from nax_app.core.rules.machine import Decision, decide
 from nax_app.core.state.run import Run
-from nax_app.store import asks, dispatches, notifications, repos, runs, threads
+from nax_app.store import asks, dispatches, notifications, repos, runs, set_aside, threads
 from nax_app.store.notifications import Outgoing
 from nax_app.store.repos import Repo
 from nax_app.store.runs import thread_key_of
@@ -64,7 +64,7 @@ class RunSaver:
             runs.add_texts(conn, run.id, {digest: texts[digest] for digest in kept & texts.keys()})
         dispatches.index(conn, run, before)
         asks.index(conn, run, before)
-        self._queue_notices(conn, decision)
+        self._queue_notices(conn, decision, now)
         self._queue_notifications(conn, decision, now)
         if run.origin.opened_issue and before and before.blocks_its_issue and not run.blocks_its_issue:
             reason = "completed" if run.ending == "completed" else "not_planned"
@@ -81,14 +81,20 @@ class RunSaver:
         # A timeout that moves the run on first reads the issue, where a last-second answer may not be listed yet.
         return due + self.read_lag if due and timers.moves_on(run, due) else due
 
-    def _queue_notices(self, conn: Connection, decision: Decision) -> None:
+    def _queue_notices(self, conn: Connection, decision: Decision, now: datetime) -> None:
         run = decision.run
         for position, entry in decision.numbered_entries:
             if entry.what not in notices.WORTH_A_NOTICE or (run.is_waiting_without_card and entry.what != "job-ended"):
                 continue
             digests = (shown.text.digest for shown in notices.results_to_post(run, entry))
             texts = runs.load_excerpts(conn, run.id, digests, cards.ROOM)
-            if body := notices.for_entry(run, entry, texts, self.links(repos.get(conn, run.origin.repo_id))):
+            links = self.links(repos.get(conn, run.origin.repo_id))
+            try:
+                body = notices.for_entry(run, entry, texts, links)
+            except Exception as error:  # the decision must be saved all the same
+                set_aside.note_not_rendered(conn, run.id, "notice", error, now)
+                body = notices.NOT_RENDERED
+            if body:
                 key = thread_key_of(run)
                 threads.add_writes(conn, key, Post(f"notice:{run.id}:{position}", "comment", body))
 
@@ -101,7 +107,11 @@ class RunSaver:
             issue = AboutIssue(
                 repository=repo.full_name, number=number, title=run.origin.title, url=self.links(repo).issue(number)
             )
-            told = notification_for(run, position, issue, f"{self.public_url}/runs/{run.id}")
+            try:
+                told = notification_for(run, position, issue, f"{self.public_url}/runs/{run.id}")
+            except Exception as error:
+                set_aside.note_not_rendered(conn, run.id, "notification", error, now)
+                continue
             for channel, target, amends in listeners:
                 outgoing = Outgoing(
                     id=f"{told.id}:{channel}:{'amend' if amends else 'new'}",

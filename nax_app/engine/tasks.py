@@ -10,7 +10,7 @@ from nax_app.engine.records import restore
 from nax_app.engine.sync import comments, labels, notifier, reconciler
 from nax_app.engine.webhooks import missed, queues
 from nax_app.engine.worker import Task
-from nax_app.store import chores, deliveries, notifications, repos, retention, runs, threads
+from nax_app.store import chores, deliveries, notifications, repos, retention, runs, set_aside, threads
 from nax_app.store.leases import Lease
 
 # GitHub can redeliver for three days, and Enterprise Server for seven.
@@ -43,6 +43,7 @@ _PERIODIC_TASKS = {missed.NAME: _sweep, "prune": _prune, "discover": _discover}
 def schedule_for_start(conn: Connection, now: datetime) -> None:
     for name in _PERIODIC_TASKS:
         chores.make_due(conn, name, now)
+    set_aside.make_due(conn)  # this release may be able to read them
     repos.mark_unchecked(conn, now)  # the database may be a backup that was put back
 
 
@@ -58,5 +59,6 @@ TASKS = [
     Task("notify", [notifications.due_lines], notifier.send_line, at_once=50),
     Task("labels", [repos.needing_labels], labels.create, at_once=10),
     Task("restore", [repos.needing_restore_check], restore.check_next, at_once=10),
+    Task("aside", [set_aside.due], restore.check_set_aside, at_once=5),
     Task("chore", [chores.due], perform),
 ]

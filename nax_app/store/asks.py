@@ -12,6 +12,7 @@ from nax_app.core.rules.policy import Viewer, audience_of, user_name
 from nax_app.core.state.run import Run
 from nax_app.core.state.values import Role
 from nax_app.core.state.visits import Ask
+from nax_app.store.set_aside import is_of_a_run_set_aside
 from nax_app.store.tables import ask_people, asks, upsert
 from nax_app.text.api_models import StepFilter
 
@@ -49,6 +50,12 @@ def forget(conn: Connection, run: Run) -> None:
     ids = [run.id_of(visit) for visit in run.visits]
     conn.execute(delete(ask_people).where(ask_people.c.ask_id.in_(ids)))
     conn.execute(delete(asks).where(asks.c.id.in_(ids)))
+
+
+def forget_all(conn: Connection, run_id: str) -> None:
+    """This is slower than `forget`, and is for a run whose visits are unknown."""
+    conn.execute(delete(ask_people).where(ask_people.c.ask_id.startswith(f"{run_id}.", autoescape=True)))
+    conn.execute(delete(asks).where(asks.c.id.startswith(f"{run_id}.", autoescape=True)))
 
 
 def page(conn: Connection, viewer: Viewer, wanted: StepFilter, now: datetime) -> list[str]:
@@ -92,7 +99,7 @@ def _matching(viewer: Viewer, wanted: StepFilter, now: datetime) -> Select[str]:
         is_them = ask_people.c.relation.in_(relations) & ask_people.c.name.in_(viewer.names)
         return exists().where(ask_people.c.ask_id == asks.c.id, is_them)
 
-    query = select(asks.c.id).where(asks.c.repo_id.in_(viewer.roles))
+    query = select(asks.c.id).where(asks.c.repo_id.in_(viewer.roles), ~is_of_a_run_set_aside(asks.c.id))
     if wanted.status == "PENDING" or wanted.actionable:
         query = query.where(asks.c.pending)
     if wanted.overdue:

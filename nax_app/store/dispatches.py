@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, select, update
 
 from nax_app.core.state.run import Run
 from nax_app.core.state.visits import Job
+from nax_app.store.set_aside import is_of_a_run_set_aside
 from nax_app.store.tables import dispatches, upsert
 
 
@@ -30,12 +31,20 @@ def owners(conn: Connection, actions_run_ids: list[int]) -> dict[int, str]:
 
 
 def in_doubt(conn: Connection, repo_id: int, workflow: str) -> list[InDoubt]:
-    query = select(dispatches.c.intent_at, dispatches.c.looking).where(
+    # Nobody looks for the job of a run that is set aside, so the others would wait for ever.
+    looking = dispatches.c.looking & ~is_of_a_run_set_aside(dispatches.c.ticket)
+    query = select(dispatches.c.intent_at, looking).where(
         dispatches.c.repo_id == repo_id,
         dispatches.c.workflow == workflow,
         dispatches.c.intent_at.is_not(None),
     )
     return [InDoubt(*row) for row in conn.execute(query)]
+
+
+def stop_looking(conn: Connection, run_id: str) -> list[str]:
+    """End the search for a run's jobs, and return the tickets of all that were ever sent."""
+    of_the_run = update(dispatches).where(dispatches.c.ticket.startswith(f"{run_id}.", autoescape=True))
+    return list(conn.scalars(of_the_run.values(intent_at=None, looking=False).returning(dispatches.c.ticket)))
 
 
 def _row(job: Job) -> dict[str, object]:

@@ -1,6 +1,7 @@
 """Runs, saved whole and by compare-and-swap, and the long texts that they refer to."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from operator import itemgetter
@@ -9,13 +10,27 @@ from typing import Any
 
 from cachetools import LRUCache, cached
 from pydantic_core import from_json
-from sqlalchemy import ColumnElement, Connection, LargeBinary, Select, Text, case, cast, func, insert, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    LargeBinary,
+    Row,
+    Select,
+    Text,
+    case,
+    cast,
+    func,
+    insert,
+    select,
+    update,
+)
 from sqlalchemy.exc import IntegrityError
 
 from nax_app.core.excerpts import Excerpt
-from nax_app.core.state.run import Run, load
+from nax_app.core.state.run import RECORD_VERSION, Run, load, why_unreadable
 from nax_app.store.repos import Repo
 from nax_app.store.repos import get as get_repo
+from nax_app.store.set_aside import UnreadableRun, run_is_set_aside
 from nax_app.store.tables import repos, run_is_unfinished, runs, texts, thread_key, upsert
 
 
@@ -31,28 +46,59 @@ class Saved:
 
 _LONG_STATE = 20_000  # characters; a shorter run is quick to parse
 _CACHED_CHARACTERS = 1_000_000
-_RUNS = select(runs.c.state, runs.c.version)
+# SQLite can hold text that is not UTF-8, and its driver would then fail the whole query.
+_STATE = cast(runs.c.state, Text().with_variant(LargeBinary, "sqlite"))
+_RUNS = select(
+    _STATE.label("state"), runs.c.version, runs.c.id, runs.c.repo_id, runs.c.status, run_is_set_aside.label("noted")
+)
 
 
 def thread_key_of(run: Run) -> str:
     return thread_key(run.origin.repo_id, run.origin.issue)
 
 
-def _parsed(state: str) -> Run:
+def _parsed(state: str | bytes) -> Run:
     return _parsed_once(state)[0] if len(state) > _LONG_STATE else load(from_json(state))
 
 
 @cached(LRUCache(_CACHED_CHARACTERS, getsizeof=itemgetter(1)), lock=Lock())
-def _parsed_once(state: str) -> tuple[Run, int]:
+def _parsed_once(state: str | bytes) -> tuple[Run, int]:
     """Several tasks read each version of a run. They can share it, because the rules change only a copy."""
     return load(from_json(state)), len(state)
 
 
-def _load(conn: Connection, query: Select[Any, Any]) -> list[Saved]:
-    return [Saved(_parsed(state), version) for state, version in conn.execute(query)]
+def _load(conn: Connection, query: Select[*tuple[Any, ...]]) -> list[Saved]:
+    """Raises `UnreadableRun`. A query that can do without such a run leaves out those that are set aside."""
+    return [_parse(row) for row in conn.execute(query).all()]
 
 
-def _first(conn: Connection, query: Select[Any, Any]) -> Saved | None:
+def _parse(row: Row[*tuple[Any, ...]]) -> Saved:
+    stored = None
+    with suppress(Exception):  # a damaged row can fail in any way, and the error would quote its content
+        if (run := _parsed(row.state)).id == row.id:
+            return Saved(run, row.version)
+    with suppress(ValueError):
+        stored = from_json(row.state)
+    format_ = stored.get("schemaVersion") if isinstance(stored, dict) else None
+    newer = (
+        why_unreadable({"schemaVersion": format_}) if isinstance(format_, int) and format_ > RECORD_VERSION else None
+    )
+    cause = newer or "its row in the database is damaged"
+    raise UnreadableRun(row.id, row.repo_id, row.version, row.status, cause, bool(newer), row.noted)
+
+
+def unreadable(conn: Connection) -> list[UnreadableRun]:
+    """Try to read every run that is unfinished or set aside."""
+    found = []
+    for row in conn.execute(_RUNS.where(run_is_unfinished | run_is_set_aside)):
+        try:
+            _parse(row)
+        except UnreadableRun as bad:
+            found.append(bad)
+    return found
+
+
+def _first(conn: Connection, query: Select[*tuple[Any, ...]]) -> Saved | None:
     return next(iter(_load(conn, query.limit(1))), None)
 
 
@@ -73,7 +119,10 @@ def latest_in(conn: Connection, key: str) -> Saved | None:
 
 
 def with_stale_cards(conn: Connection, key: str) -> list[Saved]:
-    return _load(conn, _RUNS.where(runs.c.lane == key, runs.c.drawn_version < runs.c.version).order_by(runs.c.seq))
+    return _load(
+        conn,
+        _RUNS.where(runs.c.lane == key, runs.c.drawn_version < runs.c.version, ~run_is_set_aside).order_by(runs.c.seq),
+    )
 
 
 def mark_cards_current(conn: Connection, saved: Saved) -> None:
@@ -85,7 +134,8 @@ def mark_cards_stale(conn: Connection, run_id: str) -> None:
 
 
 def unfinished_ids(conn: Connection, repo_id: int, pull: int | None = None) -> list[str]:
-    query = select(runs.c.id).where(runs.c.repo_id == repo_id, run_is_unfinished)
+    """Those that are set aside come last, so that a caller gets through the others first."""
+    query = select(runs.c.id).where(runs.c.repo_id == repo_id, run_is_unfinished).order_by(run_is_set_aside)
     return list(conn.scalars(query.where(runs.c.pull == pull) if pull else query))
 
 
@@ -101,21 +151,21 @@ def start_key(run: Run) -> str | None:
 
 def repos_with_work(now: object) -> Select[str]:
     due = select(cast(runs.c.repo_id, Text)).join(repos, repos.c.id == runs.c.repo_id)
-    return due.where(runs.c.work_due_at <= now, repos.c.active).order_by(runs.c.work_due_at)
+    return due.where(runs.c.work_due_at <= now, repos.c.active, ~run_is_set_aside).order_by(runs.c.work_due_at)
 
 
 def with_work(conn: Connection, repo_id: int, now: datetime, limit: int) -> list[Run]:
-    due = _RUNS.where(runs.c.repo_id == repo_id, runs.c.work_due_at <= now)
+    due = _RUNS.where(runs.c.repo_id == repo_id, runs.c.work_due_at <= now, ~run_is_set_aside)
     return [saved.run for saved in _load(conn, due.order_by(runs.c.work_due_at).limit(limit))]
 
 
 def queues_with_timers(now: object) -> Select[str]:
     due = select(runs.c.lane).join(repos, repos.c.id == runs.c.repo_id)
-    return due.where(runs.c.timer_due_at <= now, repos.c.active).order_by(runs.c.timer_due_at)
+    return due.where(runs.c.timer_due_at <= now, repos.c.active, ~run_is_set_aside).order_by(runs.c.timer_due_at)
 
 
 def with_timer(conn: Connection, key: str, now: datetime) -> Saved | None:
-    return _first(conn, _RUNS.where(runs.c.held_lane == key, runs.c.timer_due_at <= now))
+    return _first(conn, _RUNS.where(runs.c.held_lane == key, runs.c.timer_due_at <= now, ~run_is_set_aside))
 
 
 def postpone_timer(conn: Connection, saved: Saved, until: datetime) -> None:

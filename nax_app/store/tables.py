@@ -293,3 +293,13 @@ slack_links = Table(
     Column("user_id", BigInteger, nullable=False, index=True),
     Column("login", Text, nullable=False),
 )
+
+set_aside = Table(
+    "set_aside",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("part", Text, primary_key=True),  # "row" if it cannot be read, or else what cannot be rendered
+    Column("cause", Text, nullable=False),
+    Column("format", Integer, nullable=False),  # the newest that the server which wrote this can read
+    Column("due_at", Moment),  # when to look at it again; null means at once
+)

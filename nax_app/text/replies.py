@@ -57,3 +57,15 @@ def help_(flows: list[str] | None) -> str:
     table = "\n".join(["| Command | Effect |", "|---|---|", *rows])
     intro = "Put one of these on the first line of a new comment."
     return paragraphs(intro, table, None if flows is None else refusals.flow_list(flows))
+
+
+def run_set_aside(run_id: str, is_newer: bool) -> str:
+    why = (
+        "a newer release of nax-app saved it. Whoever runs the App has to upgrade it"
+        if is_newer
+        else "it is damaged in the App's database. The App will try to restore it from the state branch"
+    )
+    return (
+        f"Nothing has been done yet. That needs the run `{run_id}`, which is set aside because {why}. "
+        "Your command is kept, and is taken up once the run can be read."
+    )

@@ -19,6 +19,9 @@ async def examine(repo_name: str | None) -> AsyncIterator[Finding]:
         return
     yield _of_the_address(settings)
     yield (of_the_database := await doctor.check_database(settings.database))
+    if of_the_database.level == "ok":
+        for finding in await doctor.check_runs(settings.database):
+            yield finding
     if not settings.has_credentials:
         fix = (
             "Run `nax-app serve` and open the /setup link that it prints. "

@@ -7,7 +7,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, gen
 from sqlalchemy import select
 
 from nax_app.core.state.run import Status
-from nax_app.store import missed, statistics
+from nax_app.store import missed, set_aside, statistics
 from nax_app.store.tables import repos
 from nax_app.web.api.errors import ApiError, bearer_token
 from nax_app.web.services import services_of
@@ -53,6 +53,10 @@ async def metrics(request: web.Request) -> web.Response:
     runs, counted = gauge("nax_runs", "Unfinished runs.", "status"), await engine.db.read(statistics.unfinished_runs)
     for status in (Status.RUNNING, Status.AWAITING_HUMAN, Status.FAILED):
         runs.labels(status.value).set(counted.get(status.value, 0))
+
+    aside = gauge("nax_run_set_aside", "A run that cannot be read, or a part that cannot be rendered.", "run", "part")
+    for note in await engine.db.read(set_aside.notes):
+        aside.labels(note.run_id, note.part).set(1)
 
     quota = gauge("nax_github_quota_remaining", "Requests left this hour, as this replica last saw.", "installation")
     for client in engine.installations.values():

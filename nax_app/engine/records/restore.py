@@ -1,4 +1,4 @@
-"""Restores from the state branch the runs that are missing or outdated in the database. It starts nothing."""
+"""Restores from the state branch the runs that are missing, outdated or damaged in the database. It starts nothing."""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -13,7 +13,7 @@ from nax_app.core.rules.events import CardShown, Facts
 from nax_app.core.rules.machine import Decision, decide
 from nax_app.core.state import record
 from nax_app.core.state.record import BadRecord
-from nax_app.core.state.run import Run
+from nax_app.core.state.run import Run, Status
 from nax_app.core.state.visits import Card
 from nax_app.engine.context import Engine, RetryInOrder
 from nax_app.engine.records.read import StateBranchReader, configured_branch
@@ -21,18 +21,21 @@ from nax_app.github import issues
 from nax_app.github.errors import Rejected, Uninstalled, unless_gone
 from nax_app.github.payloads import Comment
 from nax_app.github.repo import RepoClient
-from nax_app.store import asks, deliveries, repos, retention, runs, threads
+from nax_app.store import asks, deliveries, dispatches, repos, retention, runs, set_aside, threads
 from nax_app.store.leases import Lease
 from nax_app.store.repos import Repo
 from nax_app.store.runs import Conflict, Saved
+from nax_app.store.set_aside import UnreadableRun
 from nax_app.store.tables import thread_key
-from nax_app.text import signatures
+from nax_app.store.threads import Post
+from nax_app.text import notices, signatures
 
 log = structlog.get_logger()
 
 _BETWEEN_REPOS = timedelta(seconds=5)
 # Each costs about five requests, and a key for each pull request could use up GitHub's hourly limit.
 _MOST_KEYS = 200
+_BETWEEN_TRIES = timedelta(hours=1)
 
 
 @dataclass(frozen=True)
@@ -77,11 +80,62 @@ async def restore_repo(engine: Engine, repo: Repo, *, thorough: bool = False) ->
         if reader and reader.head != known_head:
             for run_id in await _changed_run_ids(engine, reader, known_head):
                 findings.append(await _restore_run(engine, api, reader, run_id))
+    if thorough:
+        seen = {finding.run_id for finding in findings}
+        findings += [
+            await _restore_damaged(engine, bad)
+            for bad in await engine.db.read(runs.unreadable)
+            if bad.repo_id == repo.id and bad.run_id not in seen
+        ]
     for finding in findings:
         if finding.outcome != "up to date":
             log.warning(f"run {finding.outcome}", repo=repo.full_name, run=finding.run_id, detail=finding.detail)
     engine.new_work.set()
     return findings
+
+
+async def check_set_aside(engine: Engine, lease: Lease) -> None:
+    """Restore a run that is set aside, or take it up again if it has become readable."""
+    await engine.db.write(set_aside.drop_lapsed, engine.now())
+    try:
+        await engine.db.write(_take_up_again, engine, lease.key)
+    except UnreadableRun as bad:
+        finding = await _restore_damaged(engine, bad)
+        if finding.outcome == "restored":
+            log.warning("run restored", run=finding.run_id, detail=finding.detail)
+        await engine.db.write(set_aside.postpone, bad.run_id, engine.now() + _BETWEEN_TRIES)
+
+
+def _take_up_again(conn: Connection, engine: Engine, run_id: str) -> None:
+    saved = runs.find(conn, run_id)
+    if not set_aside.clear(conn, run_id):
+        return
+    if saved:
+        engine.saver.schedule_issue_update(conn, saved.run, engine.now())
+    else:  # the operator has deleted the row
+        asks.forget_all(conn, run_id)
+        dispatches.stop_looking(conn, run_id)
+
+
+async def _restore_damaged(engine: Engine, bad: UnreadableRun) -> Finding:
+    if bad.is_newer:
+        return Finding(bad.run_id, "refused", bad.cause)
+    api = engine.api(await engine.db.read(repos.get, bad.repo_id))
+    try:
+        for branch in {*await engine.db.read(repos.heads, api.id), await configured_branch(api)}:
+            reader = await StateBranchReader.open(api, branch, engine.options.record_keys)
+            if reader and await reader.has(bad.run_id):
+                return await _restore_run(engine, api, reader, bad.run_id)
+    except (Rejected, Uninstalled) as error:
+        return Finding(bad.run_id, "refused", f"the state branch cannot be read: {error}")
+    return Finding(bad.run_id, "refused", f"{bad.cause}, and the state branch has no record of it")
+
+
+async def _stored(engine: Engine, run_id: str) -> Saved | UnreadableRun | None:
+    try:
+        return await engine.db.read(runs.find, run_id)
+    except UnreadableRun as bad:
+        return bad
 
 
 async def _changed_run_ids(engine: Engine, reader: StateBranchReader, known_head: str | None) -> list[str]:
@@ -116,20 +170,26 @@ async def _restore_run(engine: Engine, api: RepoClient, reader: StateBranchReade
         run_file = await reader.run_file(run_id)
         key = reader.key_of(run_file)
         record.listed_files(run_file, api.id, key)
-        saved = await engine.db.read(runs.find, run_id)
-        if saved and not record.is_ahead_of(saved.run, run_file, key):
+        saved = await _stored(engine, run_id)
+        if isinstance(saved, UnreadableRun) and saved.is_newer:
+            return Finding(run_id, "refused", saved.cause)
+        if isinstance(saved, Saved) and not record.is_ahead_of(saved.run, run_file, key):
             return Finding(run_id, "up to date", saved.run.status)
         recorded, texts = await reader.read(run_id, run_file)
     except BadRecord as bad:
         return Finding(run_id, "refused", str(bad))
     recorded.commits = {len(recorded.log): reader.head}
     own_comments = await _own_comments(engine, api, recorded)
+    # A damaged row's status still shows whether the wait has ended, say by a stop that the branch lacks.
+    may_wait = not isinstance(saved, UnreadableRun) or saved.status == Status.AWAITING_HUMAN
     # Treat the run as never recorded, so that it is saved and shown even when nothing else changes.
-    decision = Decision(recorded.model_copy(update={"recorded": 0}), _restored(engine, recorded, own_comments))
+    decision = Decision(
+        recorded.model_copy(update={"recorded": 0}), _restored(engine, recorded, own_comments, may_wait)
+    )
     try:
         await engine.db.write(_save, engine, decision, saved, texts, own_comments)
     except Conflict:
-        if await engine.db.read(runs.find, run_id) != saved:  # another replica has been here meanwhile
+        if await _stored(engine, run_id) != saved:  # another replica has been here meanwhile
             return await _restore_run(engine, api, reader, run_id)
         return Finding(run_id, "refused", f"issue {recorded.origin.issue} has another unfinished run")
     return Finding(run_id, "restored", decision.run.status)
@@ -141,7 +201,7 @@ async def _own_comments(engine: Engine, api: RepoClient, run: Run) -> list[Comme
     return [comment for comment in comments if comment.user and comment.user.login == app_login]
 
 
-def _restored(engine: Engine, run: Run, own_comments: list[Comment]) -> Run:
+def _restored(engine: Engine, run: Run, own_comments: list[Comment], may_wait: bool) -> Run:
     """Someone can rewind a record to before its answer. The card reveals that, because it shows the outcome."""
     now, ask = engine.now(), run.open_ask
     name = signatures.card_name(run.id_of(ask)) if ask else None
@@ -149,20 +209,24 @@ def _restored(engine: Engine, run: Run, own_comments: list[Comment]) -> Run:
     if ask and card:
         shown = CardShown(run.id_of(ask), Card(comment_id=card.id, created_at=card.created_at))
         run = decide(run, shown, Facts(), now).run
-    return lifecycle.restored(run, now, still_waiting=card is None or signatures.is_still_waiting(card.body))
+    return lifecycle.restored(
+        run, now, still_waiting=may_wait and (card is None or signatures.is_still_waiting(card.body))
+    )
 
 
 def _save(
     conn: Connection,
     engine: Engine,
     decision: Decision,
-    saved: Saved | None,
+    saved: Saved | UnreadableRun | None,
     texts: dict[str, str],
     own_comments: list[Comment],
 ) -> None:
     origin = decision.run.origin
+    if isinstance(saved, UnreadableRun):
+        _replace_damaged(conn, decision.run, saved)
     engine.saver.save(conn, decision, saved.version if saved else None, engine.now(), texts)
-    asks.forget(conn, saved.run if saved else decision.run)
+    asks.forget(conn, saved.run if isinstance(saved, Saved) else decision.run)
     asks.index(conn, decision.run, None)
     # A command that has a reply was already handled, and must not be handled again if it is redelivered.
     for answered in filter(None, (signatures.answered_by(comment.body) for comment in own_comments)):
@@ -170,3 +234,15 @@ def _save(
     thread = threads.get(conn, thread_key(origin.repo_id, origin.issue))
     thread.marks.labels |= dict.fromkeys((labels.WAITING, labels.FAILED), "unsure")
     threads.save_marks(conn, thread.key, thread.marks)
+
+
+def _replace_damaged(conn: Connection, run: Run, bad: UnreadableRun) -> None:
+    set_aside.clear(conn, run.id)
+    asks.forget_all(conn, run.id)
+    sent = dispatches.stop_looking(conn, run.id)
+    for job in run.jobs:
+        if run.id_of(job) in sent:  # the record may lack that, and an older run with this key must not follow it
+            job.sends = max(job.sends, 1)
+    if not run.finished:
+        notice = Post(f"notice:{run.id}:damaged-{bad.version}", "comment", notices.RESTORED_AFTER_DAMAGE)
+        threads.add_writes(conn, runs.thread_key_of(run), notice)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from sqlalchemy import Connection
+from sqlalchemy.exc import SQLAlchemyError
 
 from nax_app.core import commands
 from nax_app.core.refusals import Reason, Refusal
@@ -17,8 +18,9 @@ from nax_app.engine.requests import submit
 from nax_app.engine.requests.accounts import Account, Accounts
 from nax_app.engine.requests.lookup_limits import LookupLimiter
 from nax_app.github.errors import Unavailable
-from nax_app.store import asks, notifications, retention, runs
+from nax_app.store import asks, notifications, repos, retention, runs, set_aside
 from nax_app.store.repos import Repo
+from nax_app.store.set_aside import UnreadableRun
 from nax_app.text import api_models as api
 from nax_app.text import replies, views
 from nax_app.text.markdown import plain_text
@@ -48,7 +50,11 @@ class Inbox:
 
     async def steps(self, wanted: api.StepFilter, count_to: int | None = None) -> api.StepList:
         """List steps with their total. Counting stops at `count_to`, so the cost does not grow with the total."""
-        return await self.engine.db.read(self._page, await self.accounts.viewer(self.account), wanted, count_to)
+        viewer = await self.accounts.viewer(self.account)
+        page, left_out = await self.engine.db.read(self._page, viewer, wanted, count_to)
+        for run_id, error in left_out.items():
+            await self.engine.db.write(set_aside.note_not_rendered, run_id, "inbox", error, self.engine.now())
+        return page
 
     async def waiting_count(self) -> int:
         """Counts no further than `BADGE_LIMIT`."""
@@ -109,7 +115,12 @@ class Inbox:
         return Sender(self.account.person, self.via, self.engine.now())
 
     async def _readable(self, run_id: str, *, fresh: bool = False) -> tuple[Run, Repo, Viewer]:
-        found = await self.engine.db.read(runs.with_repos, [run_id]) if run_id.isprintable() else {}
+        try:
+            found = await self.engine.db.read(runs.with_repos, [run_id]) if run_id.isprintable() else {}
+        except UnreadableRun as bad:
+            if await self.accounts.viewer_in(self.account, await self.engine.db.read(repos.get, bad.repo_id)):
+                raise
+            raise NotFound from None
         if run_id in found:
             run, repo = found[run_id]
             if viewer := await self.accounts.viewer_in(self.account, repo, fresh=fresh):
@@ -119,22 +130,32 @@ class Inbox:
             raise RunPruned(self.engine.saver.links(pruned.repo).record_folder(run_id, pruned.branch))
         raise NotFound
 
-    def _page(self, conn: Connection, viewer: Viewer, wanted: api.StepFilter, count_to: int | None) -> api.StepList:
+    def _page(
+        self, conn: Connection, viewer: Viewer, wanted: api.StepFilter, count_to: int | None
+    ) -> tuple[api.StepList, dict[str, Exception]]:
+        """Also return, by run, the errors of the steps that could not be rendered."""
         now = self.engine.now()
         step_ids = asks.page(conn, viewer, wanted, now)
         found = runs.with_repos(conn, [run_id_in(step_id) for step_id in step_ids])
-        steps = []
+        steps, left_out = [], {}
         for step_id in step_ids:
             if run_id_in(step_id) not in found:  # pruned between the two queries
                 continue
             run, repo = found[run_id_in(step_id)]
-            ask = _ask(run, step_id)
-            shown = [shown.text for shown in ask.shown]
-            steps.append(self._view(conn, run, repo, viewer, shown, _ROOM_IN_A_LIST).step(ask))
+            try:
+                ask = _ask(run, step_id)
+                shown = [shown.text for shown in ask.shown]
+                steps.append(self._view(conn, run, repo, viewer, shown, _ROOM_IN_A_LIST).step(ask))
+            except SQLAlchemyError:
+                raise
+            except Exception as error:
+                left_out[run.id] = error
         if not wanted.wants_total:
-            return api.StepList(data=steps, meta=None)
+            return api.StepList(data=steps, meta=None), left_out
         total = asks.count(conn, viewer, wanted, now, count_to)
-        return api.StepList(data=steps, meta=api.Meta(limit=wanted.page_size, offset=wanted.offset or 0, total=total))
+        return api.StepList(
+            data=steps, meta=api.Meta(limit=wanted.page_size, offset=wanted.offset or 0, total=total)
+        ), left_out
 
     def _view(self, conn: Connection, run: Run, repo: Repo, viewer: Viewer, texts: list[Text], room: int) -> RunView:
         loaded = runs.load_excerpts(conn, run.id, (text.digest for text in texts), room)

@@ -21,10 +21,11 @@ from nax_app.engine.sync import labels, notifier
 from nax_app.github import access, issues
 from nax_app.github.errors import Ambiguous, GitHubError, Rejected, Unavailable
 from nax_app.github.payloads import Comment, Issue
-from nax_app.store import leases, repos, runs, threads
+from nax_app.store import leases, repos, runs, set_aside, threads
 from nax_app.store.leases import Lease, LeaseLost
 from nax_app.store.repos import Repo
 from nax_app.store.runs import Saved
+from nax_app.store.set_aside import UnreadableRun
 from nax_app.store.threads import Post, Thread
 from nax_app.text import cards, notices, signatures
 
@@ -70,6 +71,7 @@ class _IssueUpdate:
     cards: dict[str, Post]
     latest: Run | None
     stale: list[Saved]
+    is_set_aside: bool
 
     def __post_init__(self) -> None:
         self._api = self.engine.api(self.repo).for_cosmetics()
@@ -77,13 +79,16 @@ class _IssueUpdate:
     @classmethod
     def load(cls, conn: Connection, engine: Engine, lease: Lease) -> "_IssueUpdate":
         key, thread = lease.key, threads.get(conn, lease.key)
-        writes, posted, latest = (
-            threads.pending_writes(conn, key),
-            threads.cards_in(conn, key),
-            runs.latest_in(conn, key),
-        )
+        writes, posted = threads.pending_writes(conn, key), threads.cards_in(conn, key)
+        try:
+            latest, is_set_aside = runs.latest_in(conn, key), False
+        except UnreadableRun as bad:  # replies still go out, and all else waits for the run
+            if not bad.is_noted:
+                raise
+            latest, is_set_aside = None, True
+            writes = [post for post in writes if post.kind in ("comment", "unlabel")]
         repo, stale = repos.get(conn, thread.repo_id), runs.with_stale_cards(conn, key)
-        return cls(engine, lease, repo, thread, writes, posted, latest.run if latest else None, stale)
+        return cls(engine, lease, repo, thread, writes, posted, latest.run if latest else None, stale, is_set_aside)
 
     async def update(self) -> None:
         again_at = None
@@ -91,7 +96,7 @@ class _IssueUpdate:
             parts: list[Callable[[], Awaitable[None]]] = [
                 *(partial(self._send, post) for post in self.writes if post.kind in ("comment", "unlabel")),
                 *(partial(self._update_cards, saved) for saved in self.stale),
-                self._set_labels,
+                *([] if self.is_set_aside else [self._set_labels]),
                 *(partial(self._send, post) for post in self.writes if post.kind == "close"),
             ]
             again_at = await self._each(parts)
@@ -162,11 +167,18 @@ class _IssueUpdate:
         digests = [shown.text.digest for shown in ask.shown]
         texts = await engine.db.read(runs.load_excerpts, run.id, digests, cards.ROOM) if digests else {}
         links = engine.saver.links(replace(self.repo, full_name=await self._api.name()))
-        body = cards.card(
-            run, ask, texts, links, [] if ask.artifact else await notifier.warnings(engine, self._api, run, ask)
-        )
+        warnings = [] if ask.artifact else await notifier.warnings(engine, self._api, run, ask)
+        try:
+            body, is_final = cards.card(run, ask, texts, links, warnings), cards.is_final(run, ask)
+        except Exception as error:
+            await engine.db.write(set_aside.note_not_rendered, run.id, "card", error, engine.now())
+            if ask.card is None:  # nobody can answer what they were not shown
+                await engine.apply(run.id, CardRefused(ask_id, notices.CARD_NOT_RENDERED))
+            if ask.card is None or not ask.artifact:
+                return
+            body, is_final = notices.ENDED_CARD_NOT_RENDERED, False
         digest = digest_of(body.encode())
-        drawn = Post(post.name, "card", _FINAL if cards.is_final(run, ask) else digest)
+        drawn = Post(post.name, "card", _FINAL if is_final else digest)
         if ask.card is None:
             await self._post_card(run, ask, drawn, body)
         elif post.content != drawn.content:

@@ -19,10 +19,12 @@ from nax_app.github.payloads import WorkflowRun
 from nax_app.store import dispatches, leases, runs
 from nax_app.store.leases import Lease, LeaseLost
 from nax_app.store.repos import Repo
+from nax_app.store.set_aside import UnreadableRun
 from nax_app.text import notices, refusals
 
 log = structlog.get_logger()
 
+_WHILE_SET_ASIDE = timedelta(seconds=30)
 _SOON = timedelta(seconds=1)
 _AFTER_A_FAULT = timedelta(seconds=5)
 _KEEP_CANCELLING = timedelta(minutes=5)
@@ -96,7 +98,14 @@ class JobDispatcher:
         if not job.claims and any(other.looking for other in dispatches.in_doubt(conn, self._repo.id, job.workflow)):
             saver.apply(conn, run.id, events.CheckLater(ticket, now + _SOON), now)
             return None
-        decision = saver.apply(conn, run.id, events.Sending(ticket, runs.with_same_key(conn, run)), now)
+        try:
+            with_same_key = runs.with_same_key(conn, run)
+        except UnreadableRun as bad:  # it may be a newer release, or still at this step
+            if not bad.is_noted:
+                raise
+            saver.apply(conn, run.id, events.CheckLater(ticket, now + _WHILE_SET_ASIDE), now)
+            return None
+        decision = saver.apply(conn, run.id, events.Sending(ticket, with_same_key), now)
         sending = decision.run.open_job
         return None if decision.refusal or sending is None else sending.intent_at
 

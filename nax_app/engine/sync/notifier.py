@@ -12,10 +12,11 @@ from nax_app.core.state.visits import Ask
 from nax_app.engine.context import Engine, RetryInOrder
 from nax_app.engine.requests import slack_clicks
 from nax_app.github import projects
-from nax_app.github.errors import Ambiguous, Rejected, Unavailable
+from nax_app.github.errors import Ambiguous, GitHubError, Rejected, Unavailable
 from nax_app.github.repo import RepoClient
 from nax_app.notify.channel import Channel, ChannelError, Earlier
-from nax_app.store import notifications, repos
+from nax_app.store import notifications, repos, set_aside
+from nax_app.store.database import DATABASE_TROUBLE
 from nax_app.store.leases import Lease
 from nax_app.store.notifications import Outgoing
 from nax_app.text.notifications import Notification
@@ -84,7 +85,13 @@ async def _send(engine: Engine, outgoing: Outgoing) -> str | None:
     repo = await engine.db.read(repos.get, outgoing.repo_id)
     channel = channel_for(engine, engine.api(repo), _TARGETS[outgoing.channel].model_validate_json(outgoing.target))
     earlier = Earlier(await engine.db.read(notifications.first_receipt, outgoing), outgoing.amends)
-    return await channel.send(Notification.model_validate_json(outgoing.content), earlier)
+    try:
+        return await channel.send(Notification.model_validate_json(outgoing.content), earlier)
+    except (ChannelError, GitHubError, *DATABASE_TROUBLE):
+        raise
+    except Exception as error:  # it would fail the same way each time, and hold up the run's later notifications
+        await engine.db.write(set_aside.note_not_rendered, outgoing.run_id, "notification", error, engine.now())
+        raise ChannelError("The App could not write the message. Its log has the cause.", lasting=True) from None
 
 
 @dataclass(frozen=True)

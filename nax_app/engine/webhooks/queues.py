@@ -19,12 +19,13 @@ from nax_app.engine.webhooks import missed
 from nax_app.engine.webhooks.routing import ROUTES
 from nax_app.github.errors import Unavailable, Uninstalled
 from nax_app.github.payloads import Webhook
-from nax_app.store import deliveries, repos, runs, threads
+from nax_app.store import allowances, deliveries, repos, runs, threads
 from nax_app.store.database import DATABASE_TROUBLE
 from nax_app.store.deliveries import Delivery
 from nax_app.store.leases import Lease
 from nax_app.store.repos import Repo
 from nax_app.store.runs import Conflict, Saved
+from nax_app.store.set_aside import UnreadableRun
 from nax_app.store.threads import Post
 from nax_app.text import replies
 
@@ -32,6 +33,7 @@ log = structlog.get_logger()
 
 
 _TRIES_IN_TURN = 3
+_REPLIES_TO_STRANGERS = 5  # an hour, on an issue whose run is set aside
 _SET_ASIDE_FOR = timedelta(hours=1)
 _NEXT_TRY = timedelta(seconds=30)
 _WAIT_FOR_A_GAP = timedelta(hours=1)
@@ -57,6 +59,9 @@ async def _process_delivery(engine: Engine, delivery: Delivery) -> None:
     except RetryOutOfOrder as aside:
         await engine.db.write(deliveries.postpone, delivery.guid, aside.until)
         return
+    except UnreadableRun as bad:
+        await engine.db.write(_keep_for_later, engine, delivery, hook, bad)
+        return
     except Uninstalled:
         assert hook
         await installations.sync(engine, hook)
@@ -79,6 +84,23 @@ def _set_aside(conn: Connection, engine: Engine, delivery: Delivery, hook: Webho
         apology = replies.to(hook.sender.login, replies.SET_ASIDE)
         threads.add_writes(conn, delivery.queue, Post(f"error:{delivery.guid}", "comment", apology))
         threads.schedule_update(conn, hook.repository.id, hook.thread.number, engine.now())
+
+
+def _keep_for_later(
+    conn: Connection, engine: Engine, delivery: Delivery, hook: Webhook | None, bad: UnreadableRun
+) -> None:
+    """Keep a delivery that needs a run which is set aside. If it is a command, say so once."""
+    now, name = engine.now(), f"aside:{delivery.guid}"
+    deliveries.postpone(conn, delivery.guid, now + _NEXT_TRY)
+    if not (hook and hook.action in ("created", "labeled") and hook.sender and hook.thread and hook.repository):
+        return
+    is_insider = hook.comment is None or hook.comment.author_association in ("OWNER", "MEMBER", "COLLABORATOR")
+    if deliveries.add_receipt(conn, name) and (
+        is_insider or allowances.spend(conn, f"aside:{delivery.queue}", _REPLIES_TO_STRANGERS, now)
+    ):
+        text = replies.to(hook.sender.login, replies.run_set_aside(bad.run_id, bad.is_newer))
+        threads.add_writes(conn, delivery.queue, Post(name, "comment", text))
+        threads.schedule_update(conn, hook.repository.id, hook.thread.number, now)
 
 
 async def fire(engine: Engine, queue: str) -> None:

@@ -12,6 +12,7 @@ from nax_app.engine.requests.inbox import NotFound, RunPruned
 from nax_app.engine.requests.submit import Inactive
 from nax_app.github.errors import GitHubError
 from nax_app.github.users import SignInFailed
+from nax_app.store.set_aside import UnreadableRun
 from nax_app.text import refusals
 from nax_app.text.api_models import ErrorBody, ErrorDetail
 from nax_app.text.markdown import plain_text
@@ -81,7 +82,7 @@ def invalid(error: ValidationError) -> ApiError:
     return ApiError(400, "INVALID_ACTION" if "action" in fields else "INVALID_VALUE", message, fields)
 
 
-EXPECTED = (ApiError, Refusal, NotFound, Inactive, SignInFailed, GitHubError)
+EXPECTED = (ApiError, Refusal, NotFound, Inactive, UnreadableRun, SignInFailed, GitHubError)
 
 
 def as_api_error(error: Exception) -> ApiError:
@@ -101,6 +102,8 @@ def as_api_error(error: Exception) -> ApiError:
         case Inactive():
             message = "The repository is archived, or the App is suspended or no longer installed there."
             return ApiError(409, "REPOSITORY_INACTIVE", message)
+        case UnreadableRun():
+            return ApiError(503, "RUN_SET_ASIDE", f"{error} Nothing was changed: try again later.")
         case SignInFailed():
             return ApiError(401, "UNAUTHENTICATED", f"{error} Sign in again.")
     return ApiError(503, "GITHUB_UNAVAILABLE", f"{error}. Nothing was changed: try again.")

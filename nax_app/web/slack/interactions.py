@@ -21,6 +21,7 @@ from nax_app.notify import slack
 from nax_app.notify.channel import ChannelError
 from nax_app.store import runs, sign_ins
 from nax_app.store.repos import Repo
+from nax_app.store.set_aside import UnreadableRun
 from nax_app.text import outcomes, views
 from nax_app.text import slack as slack_text
 from nax_app.web.slack import linking
@@ -82,7 +83,7 @@ async def interact(request: web.Request) -> web.Response:
     if payload.type == "block_actions" and payload.actions and payload.channel:
         try:
             await interaction.clicked(payload.actions[0], payload.channel.id)
-        except (ChannelError, TimeoutError) as error:
+        except (ChannelError, TimeoutError, UnreadableRun) as error:
             log.warning("Slack was not answered", cause=str(error) or "timed out")
             return web.Response(status=502)  # Slack then shows that the click failed
     return web.Response()

@@ -10,6 +10,15 @@ down_revision = "1"
 
 
 def upgrade() -> None:
+    op.create_table(
+        "set_aside",
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("part", sa.Text(), nullable=False),
+        sa.Column("cause", sa.Text(), nullable=False),
+        sa.Column("format", sa.Integer(), nullable=False),
+        sa.Column("due_at", sa.BigInteger(), nullable=True),
+        sa.PrimaryKeyConstraint("run_id", "part"),
+    )
     _retention()
     _record_keys()
 
