@@ -9,6 +9,7 @@ from nax_app.core.state.run import Run
 from nax_app.store import asks, repos
 from nax_app.store import runs as stored_runs
 from nax_app.store.repos import Repo
+from nax_app.store.set_aside import UnreadableRun
 from nax_app.store.tables import (
     deliveries,
     dispatches,
@@ -55,7 +56,7 @@ def _prune_one(conn: Connection, run_id: str, ended_before: datetime) -> datetim
             return run.log[-1].at
         if run.unrecorded or _has_work_left(conn, run) or _is_needed_for_order(conn, run):
             return later
-    except ValueError:  # without reading a run, there is no knowing that its record is whole
+    except UnreadableRun:  # without reading a run, there is no knowing that its record is whole
         return later
     _delete(conn, run)
     return None

@@ -163,3 +163,16 @@ async def test_a_step_whose_card_cannot_be_rendered_fails_until_it_is_retried(wo
     assert "could not write this step's card" in issue.notices[-1]
     await issue.say("/nax retry")
     assert (await issue.status(), len(issue.cards)) == ("awaiting_human", 1)
+
+
+async def test_an_unreadable_run_does_not_hold_up_the_pruning_of_others(world):
+    await world.restart(retention_days=30)
+    bad, good = await world.waiting(), await world.waiting()
+    for issue in (bad, good):
+        await issue.say("/nax stop")
+    run = await bad.run()
+    _, newer = await make_newer(world, run)
+
+    await world.wait(32 * 86_400)
+
+    assert (await row_of(world, run), await good.run()) == (newer, None)
