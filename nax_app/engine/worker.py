@@ -13,8 +13,9 @@ import structlog
 from sqlalchemy import Connection, Select, bindparam, literal_column, select, union_all
 
 from nax_app.engine.context import LULL_SECONDS, Engine, RetryInOrder
+from nax_app.engine.failure_log import FailureLog
 from nax_app.github.errors import Unavailable
-from nax_app.store import leases
+from nax_app.store import database, leases
 from nax_app.store.leases import Lease, LeaseLost
 from nax_app.store.tables import Moment
 
@@ -22,6 +23,7 @@ log = structlog.get_logger()
 
 _POLL_SECONDS = 0.5  # for due times and work from other processes; work saved here starts at once
 _LONGEST_BACKOFF_SECONDS = 60
+_TRANSACTION_SECONDS, _LAST_TRANSACTION_SECONDS = 60, 3
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Worker:
         self._running: dict[Lease, asyncio.Task[None]] = {}
         self._loops: list[asyncio.Task[None]] = []
         self._idle = asyncio.Event()
+        self._release_failures = FailureLog("cannot give the lease back")
 
     @property
     def is_running(self) -> bool:
@@ -57,7 +60,8 @@ class Worker:
     async def start(self) -> None:
         if not self._engine.db.shared:  # whoever holds a lease on our own file is an earlier, dead process
             await self._engine.db.write(leases.release_all)
-        self._loops = [asyncio.create_task(self._find_work()), asyncio.create_task(self._renew_leases())]
+        with database.access(_TRANSACTION_SECONDS):
+            self._loops = [asyncio.create_task(self._find_work()), asyncio.create_task(self._renew_leases())]
 
     async def stop(self, grace_seconds: float) -> None:
         """Give running work some time to finish. Work that is interrupted is safe to run again."""
@@ -66,7 +70,10 @@ class Worker:
             await asyncio.wait(self._running.values(), timeout=grace_seconds)
         await _cancel(list(self._running.values()))
         if grace_seconds:
-            with suppress(Exception):  # unreleased leases expire by themselves
+            with (
+                suppress(Exception),
+                database.access(_LAST_TRANSACTION_SECONDS),
+            ):  # unreleased leases expire by themselves
                 await self._engine.db.write(leases.release_all, self._owner)
 
     async def idle(self) -> None:
@@ -76,15 +83,13 @@ class Worker:
         await self._idle.wait()
 
     async def _find_work(self) -> None:
-        new_work = self._engine.new_work
+        new_work, failures = self._engine.new_work, FailureLog("cannot look for work")
         while True:
             await self._pause_during_flood()
             new_work.clear()
-            try:
+            with failures:
                 if not await self._start_due() and not self._running and not new_work.is_set():
                     self._idle.set()
-            except Exception:
-                log.exception("cannot look for work")
             with suppress(TimeoutError):
                 async with asyncio.timeout(_POLL_SECONDS):
                     await new_work.wait()
@@ -122,9 +127,8 @@ class Worker:
     async def _work(self, lease: Lease) -> None:
         structlog.contextvars.bind_contextvars(duty=lease.duty, key=lease.key)
         try:
-            await self._perform(lease)
-        except Exception:
-            log.exception("cannot give the lease back")
+            with self._release_failures:
+                await self._perform(lease)
         finally:
             del self._running[lease]
             self._engine.new_work.set()
@@ -149,13 +153,12 @@ class Worker:
             await engine.db.write(leases.release, lease)
 
     async def _renew_leases(self) -> None:
+        failures = FailureLog("cannot renew leases")
         while True:
             await asyncio.sleep(self._lease_length.total_seconds() / 3)
-            try:
-                if held := list(self._running):
+            if held := list(self._running):
+                with failures:
                     await self._engine.db.write(leases.renew, held, self._engine.now() + self._lease_length)
-            except Exception:
-                log.exception("cannot renew leases")
 
 
 async def _cancel(tasks: list[asyncio.Task[None]]) -> None:

@@ -16,6 +16,7 @@ from nax_app.store.set_aside import is_of_a_run_set_aside
 from nax_app.store.tables import ask_people, asks, upsert
 from nax_app.text.api_models import StepFilter
 
+_FEW_ANSWERS = 5000
 _ORDERS: dict[str, tuple[Any, ...]] = {
     "newest": (asks.c.opened_at.desc(), asks.c.id.desc()),
     "oldest": (asks.c.opened_at, asks.c.id),
@@ -59,13 +60,13 @@ def forget_all(conn: Connection, run_id: str) -> None:
 
 
 def page(conn: Connection, viewer: Viewer, wanted: StepFilter, now: datetime) -> list[str]:
-    query = _matching(viewer, wanted, now).order_by(*_ORDERS[wanted.sort])
+    query = _matching(conn, viewer, wanted, now).order_by(*_ORDERS[wanted.sort])
     return list(conn.scalars(query.limit(wanted.page_size).offset(wanted.offset or 0)))
 
 
 def count(conn: Connection, viewer: Viewer, wanted: StepFilter, now: datetime, most: int | None = None) -> int:
     return conn.execute(
-        select(func.count()).select_from(_matching(viewer, wanted, now).limit(most).subquery())
+        select(func.count()).select_from(_matching(conn, viewer, wanted, now).limit(most).subquery())
     ).scalar_one()
 
 
@@ -94,7 +95,7 @@ def _indexed(run: Run, ask: Ask) -> _Indexed:
     return _Indexed(row, frozenset(people))
 
 
-def _matching(viewer: Viewer, wanted: StepFilter, now: datetime) -> Select[str]:
+def _matching(conn: Connection, viewer: Viewer, wanted: StepFilter, now: datetime) -> Select[str]:
     def related(*relations: str) -> ColumnElement[bool]:
         is_them = ask_people.c.relation.in_(relations) & ask_people.c.name.in_(viewer.names)
         return exists().where(ask_people.c.ask_id == asks.c.id, is_them)
@@ -105,7 +106,13 @@ def _matching(viewer: Viewer, wanted: StepFilter, now: datetime) -> Select[str]:
     if wanted.overdue:
         query = query.where(asks.c.due_at <= now)
     if wanted.answered_by_me:
-        query = query.where(related("answered"))
+        answered = ask_people.c.relation == "answered", ask_people.c.name == user_name(viewer.person.id)
+        theirs = select(ask_people.c.ask_id).where(*answered)
+        # A few answers are quickest to fetch and sort. With many, going through the asks in order soon fills a page.
+        has_many = conn.scalar(theirs.offset(_FEW_ANSWERS).limit(1)) is not None
+        query = query.where(
+            theirs.where(ask_people.c.ask_id == asks.c.id).exists() if has_many else asks.c.id.in_(theirs)
+        )
     if wanted.actionable:
         repos_by_role: defaultdict[Role, list[int]] = defaultdict(list)
         for repo_id, role in viewer.roles.items():

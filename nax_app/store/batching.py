@@ -33,14 +33,20 @@ class Batcher(Generic[Item, Result]):
             await self._settle(batch)
 
     async def _settle(self, batch: list[tuple[Item, "asyncio.Future[Result]"]]) -> None:
+        batch = [(item, future) for item, future in batch if not future.done()]  # the others have given up
+        if not batch:
+            return
         try:
             results = await self._flush([item for item, _ in batch])
         except Exception as error:
-            if len(batch) > 1:  # one at a time, so that the error reaches only whoever caused it
+            if len(batch) > 1 and not isinstance(error, ConnectionError):
+                # One at a time, so that the error reaches only whoever caused it.
                 for single in batch:
                     await self._settle([single])
-            elif not batch[0][1].done():
-                batch[0][1].set_exception(error)
+            else:
+                for _, future in batch:
+                    if not future.done():
+                        future.set_exception(error)
         else:
             for (_, future), result in zip(batch, results, strict=True):
                 if not future.done():

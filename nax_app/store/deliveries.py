@@ -37,6 +37,11 @@ def _insert_of(count: int) -> TextClause:
     return text(insert).bindparams(*(bindparam(f"received_at{row}", type_=Moment) for row in range(count)))
 
 
+def add_and_remove(conn: Connection, trial: Delivery) -> None:
+    add(conn, [trial])
+    conn.execute(deliveries.delete().where(deliveries.c.guid == trial.guid))
+
+
 def due_queues(now: object) -> Select[str]:
     return select(deliveries.c.lane).where(deliveries.c.due_at <= now).order_by(deliveries.c.due_at)
 

@@ -1,4 +1,4 @@
-"""SQLite: one thread reads, one writes, and writes that arrive together share a commit."""
+"""SQLite: one thread reads for decisions, one for display, and one writes. Writes share commits when they can."""
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
@@ -23,15 +23,18 @@ class SQLite(Database):
         engine = create_engine(f"sqlite:///{path}", connect_args=options, poolclass=NullPool, hide_parameters=True)
         event.listen(engine, "connect", _make_durable)
         self._reader, self._writer = _ConnectionThread(engine, "BEGIN"), _ConnectionThread(engine, "BEGIN IMMEDIATE")
+        self._display_reader = _ConnectionThread(engine, "BEGIN")
         self._writes: Batcher[Work[Any], Any] = Batcher(self._writer.run)
 
     async def close(self) -> None:
         await self._writes.finish()
+        self._display_reader.close()
         self._reader.close()
         self._writer.close()
 
-    async def _read(self, work: Work[T]) -> T:
-        return (await self._reader.run([work]))[0]
+    async def _read(self, work: Work[T], for_display: bool) -> T:
+        reader = self._display_reader if for_display else self._reader
+        return (await reader.run([work]))[0]
 
     async def _write(self, work: Work[T]) -> T:
         result: T = await self._writes.add(work)

@@ -4,11 +4,9 @@ import secrets
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
-from sqlalchemy import select
 
 from nax_app.core.state.run import Status
 from nax_app.store import missed, set_aside, statistics
-from nax_app.store.tables import repos
 from nax_app.web.api.errors import ApiError, bearer_token
 from nax_app.web.services import services_of
 
@@ -23,7 +21,7 @@ async def alive(request: web.Request) -> web.Response:
 @routes.get("/readyz")
 async def ready(request: web.Request) -> web.Response:
     services = services_of(request)
-    await services.db.read(lambda conn: conn.execute(select(repos.c.id).limit(1)).all())
+    await services.intake.check_storage()
     if not services.worker.is_running:
         return web.Response(status=503, text="The worker is not running.\n")
     return web.Response(text="ready\n")

@@ -1,5 +1,7 @@
 """Renders a page, under a policy that lets it load nothing from another host."""
 
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from typing import Any
 
@@ -10,6 +12,8 @@ from markupsafe import Markup
 from nax_app.text.markdown import moment
 from nax_app.web import prose
 
+# Not asyncio's own pool, which loads flows and looks up hosts. More threads would only take time from the event loop.
+_THREADS = ThreadPoolExecutor(2, "pages")
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
 
 
@@ -54,3 +58,8 @@ def page(template: str, status: int = 200, *, posts_to: str = "", **values: Any)
     }
     html = templates.get_template(template).render(**values)
     return web.Response(status=status, text=html, content_type="text/html", headers=headers)
+
+
+async def page_in_thread(template: str, status: int, **values: Any) -> web.Response:
+    """For a page with people's texts, which can take a while."""
+    return await asyncio.get_running_loop().run_in_executor(_THREADS, lambda: page(template, status, **values))

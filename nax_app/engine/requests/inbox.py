@@ -18,7 +18,7 @@ from nax_app.engine.requests import submit
 from nax_app.engine.requests.accounts import Account, Accounts
 from nax_app.engine.requests.lookup_limits import LookupLimiter
 from nax_app.github.errors import Unavailable
-from nax_app.store import asks, notifications, repos, retention, runs, set_aside
+from nax_app.store import asks, database, notifications, repos, retention, runs, set_aside
 from nax_app.store.repos import Repo
 from nax_app.store.set_aside import UnreadableRun
 from nax_app.text import api_models as api
@@ -50,18 +50,18 @@ class Inbox:
 
     async def steps(self, wanted: api.StepFilter, count_to: int | None = None) -> api.StepList:
         """List steps with their total. Counting stops at `count_to`, so the cost does not grow with the total."""
-        viewer = await self.accounts.viewer(self.account)
-        page, left_out = await self.engine.db.read(self._page, viewer, wanted, count_to)
+        with database.access(for_display=True):  # also when a form that was posted is shown again
+            viewer = await self.accounts.viewer(self.account)
+            page, left_out = await self.engine.db.read(self._page, viewer, wanted, count_to)
         for run_id, error in left_out.items():
             await self.engine.db.write(set_aside.note_not_rendered, run_id, "inbox", error, self.engine.now())
         return page
 
     async def waiting_count(self) -> int:
         """Counts no further than `BADGE_LIMIT`."""
-        viewer = await self.accounts.viewer(self.account)
-        return await self.engine.db.read(
-            asks.count, viewer, api.StepFilter(actionable=True), self.engine.now(), BADGE_LIMIT
-        )
+        with database.access(for_display=True):
+            viewer, wanted = await self.accounts.viewer(self.account), api.StepFilter(actionable=True)
+            return await self.engine.db.read(asks.count, viewer, wanted, self.engine.now(), BADGE_LIMIT)
 
     async def step(self, step_id: str) -> api.HumanStep:
         run, repo, viewer = await self._readable(run_id_in(step_id))

@@ -1,5 +1,8 @@
 """Stores the webhook deliveries that may be relevant, each in the queue that will handle it in order."""
 
+import secrets
+from datetime import datetime, timedelta
+
 from nax_app.core import commands
 from nax_app.core.spelling import fold
 from nax_app.engine.context import Engine
@@ -7,7 +10,10 @@ from nax_app.engine.webhooks.routing import ROUTES, route_of
 from nax_app.github.payloads import CommentPreview, Marker, Webhook
 from nax_app.store import deliveries
 from nax_app.store.batching import Batcher
+from nax_app.store.database import within_deadline
 from nax_app.store.deliveries import Delivery
+
+_CHECK_HOLDS_FOR = timedelta(seconds=1)
 
 
 def read(event: str, payload: bytes) -> Webhook | None:
@@ -26,6 +32,8 @@ class Intake:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._arrivals: Batcher[Delivery, None] = Batcher(self._store)
+        self._checks: Batcher[None, None] = Batcher(self._check)
+        self._checked_at: datetime | None = None
 
     async def accept(self, guid: str, event: str, hook: Webhook) -> bool:
         """Return whether the delivery is relevant. If it is, it is on disk when this returns."""
@@ -37,8 +45,21 @@ class Intake:
             hook.thread.body = None  # often most of the payload, and only a start reads it
         payload = hook.model_dump_json(exclude_none=True)
         with self._engine.intake_load:
-            await self._arrivals.add(Delivery(guid, queue, event, payload, self._engine.now()))
+            await within_deadline(self._arrivals.add(Delivery(guid, queue, event, payload, self._engine.now())))
         return True
+
+    async def check_storage(self) -> None:
+        """Raise what storing a delivery would raise now. Anyone can ask, so callers share one trial write."""
+        await within_deadline(self._checks.add(None))
+
+    async def _check(self, callers: list[None]) -> list[None]:
+        now = self._engine.now()
+        if not (self._checked_at and self._checked_at <= now < self._checked_at + _CHECK_HOLDS_FOR):
+            # Large and random, because a row that fits in a page's spare room can be written to a full disk.
+            trial = Delivery(secrets.token_hex(16), "trial", "trial", secrets.token_urlsafe(24_000), now)
+            await self._engine.db.write(deliveries.add_and_remove, trial)
+            self._checked_at = now
+        return callers
 
     async def _store(self, arrived: list[Delivery]) -> list[None]:
         await self._engine.db.write(deliveries.add, arrived)

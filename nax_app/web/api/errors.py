@@ -12,6 +12,7 @@ from nax_app.engine.requests.inbox import NotFound, RunPruned
 from nax_app.engine.requests.submit import Inactive
 from nax_app.github.errors import GitHubError
 from nax_app.github.users import SignInFailed
+from nax_app.store import database
 from nax_app.store.set_aside import UnreadableRun
 from nax_app.text import refusals
 from nax_app.text.api_models import ErrorBody, ErrorDetail
@@ -20,6 +21,8 @@ from nax_app.text.markdown import plain_text
 log = structlog.get_logger()
 
 M = TypeVar("M", bound=BaseModel)
+
+DATABASE_DEADLINE_SECONDS = 4.0  # a request gets its 503 within five
 
 _FORBIDDEN = (
     *(Reason.NO_ACCESS, Reason.NOT_AN_APPROVER, Reason.SELF_APPROVAL, Reason.SEAT_GIVEN_AWAY),
@@ -116,7 +119,8 @@ def with_errors_as_json(route: web.AbstractRouteDef) -> web.RouteDef:
 
     async def handle(request: web.Request) -> web.StreamResponse:
         try:
-            return await handler(request)
+            with database.access(DATABASE_DEADLINE_SECONDS, for_display=request.method in ("GET", "HEAD")):
+                return await handler(request)
         except EXPECTED as error:
             return as_api_error(error).response()
         except (SQLAlchemyError, OSError) as error:

@@ -1,6 +1,5 @@
 """`/approvals` and `/runs/{id}`. A form posts to the page that it is on, so a refusal can be shown in place."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import wraps
@@ -17,7 +16,7 @@ from nax_app.web.api import errors
 from nax_app.web.api.errors import ApiError
 from nax_app.web.inbox.drafts import Draft
 from nax_app.web.inbox.listing import PAGE_SIZE, Listing
-from nax_app.web.pages import page
+from nax_app.web.pages import page, page_in_thread
 from nax_app.web.services import SERVICES
 
 routes = web.RouteTableDef()
@@ -154,8 +153,7 @@ async def _show(request: web.Request, inbox: Inbox, template: str, status: int, 
         "blank": Draft(),
         "now": inbox.engine.now(),
     }
-    # Long Markdown takes a while, and webhooks must not wait for it.
-    return await asyncio.to_thread(page, template, status, **values)
+    return await page_in_thread(template, status, **values)
 
 
 def _redirect(location: str) -> web.Response:
