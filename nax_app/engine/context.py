@@ -3,9 +3,10 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, MutableMapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from typing import Any
 
 from cachetools import LRUCache
 from prometheus_client import Histogram
@@ -98,12 +99,22 @@ class Engine:
         # By repository and user id: whether they had access when last asked. It rations lookups and grants nothing.
         self.had_access: LRUCache[tuple[int, int], bool] = LRUCache(10_000)
         self.locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self.timed_caches: list[MutableMapping[Any, Any]] = []  # those whose entries expire by `now`
         self.answer_to_dispatch = Histogram(
             "nax_comment_to_dispatch_seconds",
             "From a deciding answer, by its own timestamp, to the dispatch of the next step.",
             buckets=(0.5, 1, 2, 3, 5, 10, 30, 60, 300, 1800),
             registry=None,
         )
+
+    def forget_times(self) -> None:
+        """Drop what this process counted from a time that has turned out to be wrong."""
+        self.gap_since = self.gap_since and min(self.gap_since, self.now())
+        self.app.end_pause()
+        for installation in self.installations.values():
+            installation.end_pauses()
+        for cache in self.timed_caches:
+            cache.clear()
 
     def installation(self, installation_id: int) -> InstallationClient:
         if installation_id not in self.installations:

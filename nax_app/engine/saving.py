@@ -58,7 +58,7 @@ class RunSaver:
         run, before = decision.run, decision.before
         if not decision.changed:
             return
-        runs.save(conn, run, version, dispatch.next_due(run, now), self._timer_due(run))
+        runs.save(conn, run, version, dispatch.next_due(run, now), self.timer_due(run))
         if texts:
             kept = {text.digest for text in run.texts}
             runs.add_texts(conn, run.id, {digest: texts[digest] for digest in kept & texts.keys()})
@@ -76,7 +76,7 @@ class RunSaver:
         at = now + _CARD_WAITS if dispatch.is_urgent(run) else now
         threads.schedule_update(conn, run.origin.repo_id, run.origin.issue, at)
 
-    def _timer_due(self, run: Run) -> datetime | None:
+    def timer_due(self, run: Run) -> datetime | None:
         due = timers.next_due(run)
         # A timeout that moves the run on first reads the issue, where a last-second answer may not be listed yet.
         return due + self.read_lag if due and timers.moves_on(run, due) else due

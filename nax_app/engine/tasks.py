@@ -56,7 +56,7 @@ TASKS = [
     Task("repo", [runs.repos_with_work], reconciler.reconcile),
     Task("lane", [deliveries.due_queues, runs.queues_with_timers], queues.process_queue),
     Task("issue", [threads.due_keys], comments.update),
-    Task("notify", [notifications.due_lines], notifier.send_line, at_once=50),
+    Task("notify", [notifications.due_lines], notifier.send_line, at_once=75),
     Task("labels", [repos.needing_labels], labels.create, at_once=10),
     Task("restore", [repos.needing_restore_check], restore.check_next, at_once=10),
     Task("aside", [set_aside.due], restore.check_set_aside, at_once=5),

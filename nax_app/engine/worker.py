@@ -2,20 +2,23 @@
 
 import asyncio
 import secrets
-from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 import structlog
-from sqlalchemy import Connection, Select, bindparam, literal_column, select, union_all
+from sqlalchemy import Connection, bindparam, literal_column, select, union_all
 
+from nax_app.engine.clock import ClockWatch
 from nax_app.engine.context import LULL_SECONDS, Engine, RetryInOrder
 from nax_app.engine.failure_log import FailureLog
+from nax_app.engine.shares import Places, Source
 from nax_app.github.errors import Unavailable
 from nax_app.store import database, leases
+from nax_app.store.due import DueQuery, without
 from nax_app.store.leases import Lease, LeaseLost
 from nax_app.store.tables import Moment
 
@@ -29,9 +32,9 @@ _TRANSACTION_SECONDS, _LAST_TRANSACTION_SECONDS = 60, 3
 @dataclass(frozen=True)
 class Task:
     name: str
-    due: list[Callable[[Any], Select[str]]]  # given the time, each selects keys of due work, oldest first
+    due: list[Callable[[Any], DueQuery]]  # given the time, each selects keys of due work, oldest first
     perform: Callable[[Engine, Lease], Awaitable[None]]
-    at_once: int = 200
+    at_once: int = 300  # its places, which `Places` shares out
 
 
 class Worker:
@@ -40,15 +43,17 @@ class Worker:
         self._tasks = {task.name: task for task in tasks}
         now = bindparam("now", type_=Moment)
         # One statement finds every task's work, because it runs after each change.
-        self._sources = [(task, leases.unleased(due(now), task.name, now)) for task in tasks for due in task.due]
+        self._queries = [(task, leases.unleased(due(now), task.name, now)) for task in tasks for due in task.due]
         self._due = union_all(
             *(
                 select(literal_column(str(number)), due.limit(task.at_once).subquery())
-                for number, (task, due) in enumerate(self._sources)
+                for number, (task, due) in enumerate(self._queries)
             )
         )
         self._owner = secrets.token_hex(8)
         self._running: dict[Lease, asyncio.Task[None]] = {}
+        self._sources: dict[Lease, Source] = {}
+        self._clock = ClockWatch(engine, lease_length)
         self._loops: list[asyncio.Task[None]] = []
         self._idle = asyncio.Event()
         self._release_failures = FailureLog("cannot give the lease back")
@@ -102,27 +107,37 @@ class Worker:
 
     async def _start_due(self) -> bool:
         engine = self._engine
-        busy = {(lease.duty, lease.key) for lease in self._running}
+        await self._clock.check()
+        busy = {(lease.duty, lease.key): source for lease, source in self._sources.items()}
         wanted = await engine.db.read(self._due_now, busy)
         if wanted:
             now = engine.now()
-            for lease in await engine.db.write(leases.take, wanted, self._owner, now, now + self._lease_length):
+            for lease in await engine.db.write(leases.take, list(wanted), self._owner, now, now + self._lease_length):
+                self._sources[lease] = wanted[lease.duty, lease.key]
                 self._running[lease] = asyncio.create_task(self._work(lease))
         return bool(wanted)
 
-    def _due_now(self, conn: Connection, busy: set[tuple[str, str]]) -> list[tuple[str, str]]:
-        in_hand, found = Counter(task for task, _ in busy), Counter[int]()
-        # During a flood every kind of work still gets a turn, however slow the running work is.
-        one_of_each = self._engine.intake_load.is_high
-        wanted: dict[tuple[str, str], None] = {}
-        for source, key in conn.execute(self._due, {"now": self._engine.now()}):
-            task = self._sources[source][0]
-            is_new = (task.name, key) not in busy and (task.name, key) not in wanted
-            if is_new and in_hand[task.name] < task.at_once and not (one_of_each and found[source]):
-                wanted[task.name, key] = None
-                in_hand[task.name] += 1
-                found[source] += 1
-        return list(wanted)
+    def _due_now(self, conn: Connection, busy: dict[tuple[str, str], Source]) -> dict[tuple[str, str], Source]:
+        now = {"now": self._engine.now()}
+        places = {name: Places(task.at_once) for name, task in self._tasks.items()}
+        for (name, _), source in busy.items():
+            places[name].take(source)
+        oldest = defaultdict(list)
+        for number, *row in conn.execute(self._due, now):
+            oldest[number].append(row)
+        in_a_flood = self._engine.intake_load.is_high
+        wanted: dict[tuple[str, str], Source] = {}
+        for number, rows in oldest.items():
+            task, query = self._queries[number]
+            room, is_first = places[task.name], True
+            for key, source in _past_backlogs(conn, query, now, rows, task.at_once, room):
+                is_new = (task.name, key) not in busy and (task.name, key) not in wanted
+                # During a flood every kind of work and every installation still gets a turn, however slow the rest is.
+                has_turn = not in_a_flood or is_first or not room.held_by(source.installation_id)
+                if is_new and has_turn and room.has_room_for(source):
+                    wanted[task.name, key], is_first = source, False
+                    room.take(source)
+        return wanted
 
     async def _work(self, lease: Lease) -> None:
         structlog.contextvars.bind_contextvars(duty=lease.duty, key=lease.key)
@@ -130,7 +145,7 @@ class Worker:
             with self._release_failures:
                 await self._perform(lease)
         finally:
-            del self._running[lease]
+            del self._running[lease], self._sources[lease]
             self._engine.new_work.set()
 
     async def _perform(self, lease: Lease) -> None:
@@ -159,6 +174,25 @@ class Worker:
             if held := list(self._running):
                 with failures:
                     await self._engine.db.write(leases.renew, held, self._engine.now() + self._lease_length)
+
+
+def _past_backlogs(
+    conn: Connection,
+    query: DueQuery,
+    now: dict[str, datetime],
+    rows: Sequence[Sequence[Any]],
+    limit: int,
+    places: Places,
+) -> Iterator[tuple[str, Source]]:
+    """Yield the rows. If the limit cut them short, go on with the repositories that they may have hidden."""
+    seen: set[int] = set()
+    while True:
+        for key, installation_id, repo_id in rows:
+            seen.add(repo_id)
+            yield key, Source(installation_id, repo_id)
+        if len(rows) < limit or places.free <= 0:
+            return
+        rows = conn.execute(without(query, places.full_installations(), seen).limit(limit), now).all()
 
 
 async def _cancel(tasks: list[asyncio.Task[None]]) -> None:

@@ -40,7 +40,7 @@ class AppClient:
         self.transport = transport
         self._app_id = app_id
         self._key = read_private_key(private_key)
-        self._jwt: tuple[str, datetime] | None = None
+        self._jwt: tuple[str, datetime] | None = None  # with the time at which it was signed
         self._paused_until: datetime | None = None
         self.known_identity: Identity | None = None
 
@@ -96,14 +96,17 @@ class AppClient:
                 raise KeyRefused(f"GitHub does not accept the App's id and private key: {error}") from None
             raise
 
+    def end_pause(self) -> None:
+        self._paused_until = None
+
     def _signed(self) -> str:
         now = self.transport.now()
-        if self._jwt is None or self._jwt[1] <= now:
+        if self._jwt is None or not timedelta() <= now - self._jwt[1] < timedelta(minutes=6):
             # Backdated, and short of the ten minutes allowed, as GitHub's clock may differ from ours.
             claims = {
                 "iss": self._app_id,
                 "iat": now - timedelta(seconds=60),
                 "exp": now + timedelta(minutes=8),
             }
-            self._jwt = jwt.encode(claims, self._key, "RS256"), now + timedelta(minutes=6)
+            self._jwt = jwt.encode(claims, self._key, "RS256"), now
         return self._jwt[0]

@@ -12,11 +12,12 @@ from gidgethub.sansio import RateLimit
 from nax_app.github.app import AppClient
 from nax_app.github.errors import Ambiguous, Rejected, Unavailable, Uninstalled
 from nax_app.github.payloads import Repository
+from nax_app.github.slots import Slots
 from nax_app.github.transport import JSON, RateLimited, Reply
 
 _RENEW_BEFORE = timedelta(minutes=5)
 # GitHub allows 100 requests at once. Cosmetic requests get few of ours, and stop when the quota is nearly spent.
-_AT_ONCE, _COSMETICS_AT_ONCE = 60, 8
+_AT_ONCE, _COSMETICS_AT_ONCE = 80, 10
 _QUOTA_KEPT_FOR_DECISIONS = 100
 
 
@@ -37,8 +38,8 @@ class InstallationClient:
         self._cosmetics_paused_until: datetime | None = None
         self._tokens: LRUCache[int | None, Token] = LRUCache(2000)
         self._minting: LRUCache[int | None, asyncio.Lock] = LRUCache(2000)
-        self._slots = asyncio.Semaphore(_AT_ONCE)
-        self._cosmetic_slots = asyncio.Semaphore(_COSMETICS_AT_ONCE)
+        self._slots = Slots(_AT_ONCE)
+        self._cosmetic_slots = Slots(_COSMETICS_AT_ONCE)
 
     async def token(self, repo_id: int | None) -> Token:
         """Return a token for only this repository or, given None, a token that can only list repositories."""
@@ -51,6 +52,9 @@ class InstallationClient:
     def forget_token(self, repo_id: int | None, stale: Token | None = None) -> None:
         if stale is None or self._tokens.get(repo_id) is stale:
             self._tokens.pop(repo_id, None)
+
+    def end_pauses(self) -> None:
+        self._paused_until = self._cosmetics_paused_until = None
 
     async def send(
         self,
@@ -65,8 +69,8 @@ class InstallationClient:
     ) -> Reply:
         async with AsyncExitStack() as held:
             if cosmetic:
-                await held.enter_async_context(self._cosmetic_slots)
-            await held.enter_async_context(self._slots)
+                await held.enter_async_context(self._cosmetic_slots.one_for(token.repo_name))
+            await held.enter_async_context(self._slots.one_for(token.repo_name))
             self._require_quota(cosmetic)
             if send_by and self.transport.now() > send_by:
                 raise Unavailable("The request waited too long to be sent")

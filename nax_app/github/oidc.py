@@ -72,7 +72,8 @@ class JobTokens:
 
     async def _key(self, key_id: str | None) -> jwt.PyJWK:
         async with self._fetching:
-            age = self._transport.now() - self._fetched_at if self._fetched_at else timedelta.max
+            now = self._transport.now()
+            age = now - self._fetched_at if self._fetched_at and self._fetched_at <= now else timedelta.max
             if key_id in self._keys and age < _KEYS_LAST:
                 return self._keys[key_id]
             if age < _BETWEEN_FETCHES:

@@ -2,8 +2,9 @@
 
 from datetime import datetime, timedelta
 
-from sqlalchemy import Connection, Select, delete, exists, select
+from sqlalchemy import Connection, delete, exists, select
 
+from nax_app.store.due import NO_ID, DueQuery, keys
 from nax_app.store.tables import (
     allowances,
     chores,
@@ -25,8 +26,8 @@ def make_due(conn: Connection, name: str, at: datetime | None) -> None:
     conn.execute(insert.on_conflict_do_update(index_elements=["name"], set_={"due_at": at}))
 
 
-def due(now: object) -> Select[str]:
-    return select(chores.c.name).where(chores.c.due_at <= now)
+def due(now: object) -> DueQuery:
+    return keys(chores.c.name, NO_ID, NO_ID).where(chores.c.due_at <= now)
 
 
 def prune(conn: Connection, now: datetime, keep: timedelta) -> bool:

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
 
-from sqlalchemy import Connection, Select, TextClause, bindparam, select, text, update
+from sqlalchemy import Connection, TextClause, bindparam, select, text, update
 
+from nax_app.store.due import DueQuery, keys
 from nax_app.store.tables import Moment, deliveries, receipts, upsert
 
-_COLUMNS = ("guid", "lane", "event", "payload", "received_at")
-_ARRIVING = ("guid", "queue", "event", "payload", "received_at")
+_COLUMNS = ("guid", "lane", "event", "payload", "received_at", "installation_id", "repo_id")
+_ARRIVING = ("guid", "queue", "event", "payload", "received_at", "installation_id", "repo_id")
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class Delivery:
     event: str
     payload: str
     received_at: datetime
+    installation_id: int = 0
+    repo_id: int = 0
     errors: int = 0
 
 
@@ -42,8 +45,9 @@ def add_and_remove(conn: Connection, trial: Delivery) -> None:
     conn.execute(deliveries.delete().where(deliveries.c.guid == trial.guid))
 
 
-def due_queues(now: object) -> Select[str]:
-    return select(deliveries.c.lane).where(deliveries.c.due_at <= now).order_by(deliveries.c.due_at)
+def due_queues(now: object) -> DueQuery:
+    due = keys(deliveries.c.lane, deliveries.c.installation_id, deliveries.c.repo_id)
+    return due.where(deliveries.c.due_at <= now).order_by(deliveries.c.due_at)
 
 
 def next_in(conn: Connection, queue: str, now: datetime) -> list[Delivery]:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, delete, exists, text, update
+from sqlalchemy import ColumnElement, Connection, delete, exists, text, update
 
+from nax_app.store.due import DueQuery
 from nax_app.store.tables import leases, upsert
 
 # A row that is being inserted cannot be seen, so takers also announce themselves with an advisory lock.
@@ -30,7 +31,7 @@ class Lease:
     failures: int
 
 
-def unleased(due: Select[str], duty: str, now: Any) -> Select[str]:
+def unleased(due: DueQuery, duty: str, now: Any) -> DueQuery:
     key = due.selected_columns[0]
     return due.where(~exists().where(leases.c.duty == duty, leases.c.key == key, leases.c.until > now))
 

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, Select, delete, select, update
+from sqlalchemy import Connection, delete, select, update
 
 from nax_app.core.state.run import Run
+from nax_app.store.due import DueQuery, keys_in_repos
 from nax_app.store.tables import notifications, upsert
 
 CLICK_OUTCOME = "slack.click"
@@ -38,8 +39,9 @@ def add(conn: Connection, outgoing: Outgoing) -> None:
     conn.execute(upsert(conn, notifications).on_conflict_do_nothing(), vars(outgoing))
 
 
-def due_lines(now: object) -> Select[str]:
-    return select(notifications.c.line).where(notifications.c.due_at <= now).order_by(notifications.c.due_at)
+def due_lines(now: object) -> DueQuery:
+    due = keys_in_repos(notifications.c.line, notifications.c.repo_id)
+    return due.where(notifications.c.due_at <= now).order_by(notifications.c.due_at)
 
 
 def unsent_in(conn: Connection, line: str) -> list[Outgoing]:

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from sqlalchemy import Column, Connection, Select, Text, cast, select, update
+from sqlalchemy import Column, Connection, Text, cast, select, update
 
+from nax_app.store.due import NO_ID, DueQuery, keys
 from nax_app.store.tables import branch_heads, repos, upsert
 
 
@@ -49,8 +50,9 @@ def installation_ids(conn: Connection) -> set[int]:
     return set(conn.scalars(select(repos.c.installation_id).where(repos.c.active).distinct()))
 
 
-def _installations_with(column: Column[datetime], now: object) -> Select[str]:
-    return select(cast(repos.c.installation_id, Text)).where(column <= now, repos.c.active).distinct()
+def _installations_with(column: Column[datetime], now: object) -> DueQuery:
+    due = keys(cast(repos.c.installation_id, Text), repos.c.installation_id, NO_ID)
+    return due.where(column <= now, repos.c.active).distinct()
 
 
 def _next_with(conn: Connection, column: Column[datetime], installation_id: int, now: datetime) -> list[Repo]:
@@ -59,7 +61,7 @@ def _next_with(conn: Connection, column: Column[datetime], installation_id: int,
     return [Repo(*row) for row in conn.execute(due.order_by(column, repos.c.id).limit(2))]
 
 
-def needing_labels(now: object) -> Select[str]:
+def needing_labels(now: object) -> DueQuery:
     return _installations_with(repos.c.labels_due_at, now)
 
 
@@ -67,7 +69,7 @@ def next_needing_labels(conn: Connection, installation_id: int, now: datetime) -
     return _next_with(conn, repos.c.labels_due_at, installation_id, now)
 
 
-def needing_restore_check(now: object) -> Select[str]:
+def needing_restore_check(now: object) -> DueQuery:
     return _installations_with(repos.c.doubted_at, now)
 
 

@@ -28,6 +28,7 @@ from sqlalchemy.exc import IntegrityError
 
 from nax_app.core.excerpts import Excerpt
 from nax_app.core.state.run import RECORD_VERSION, Run, load, why_unreadable
+from nax_app.store.due import DueQuery, keys_in_repos
 from nax_app.store.repos import Repo
 from nax_app.store.repos import get as get_repo
 from nax_app.store.set_aside import UnreadableRun, run_is_set_aside
@@ -149,8 +150,8 @@ def start_key(run: Run) -> str | None:
     return f"{run.source.folder}:{run.origin.key}" if run.origin.key else None
 
 
-def repos_with_work(now: object) -> Select[str]:
-    due = select(cast(runs.c.repo_id, Text)).join(repos, repos.c.id == runs.c.repo_id)
+def repos_with_work(now: object) -> DueQuery:
+    due = keys_in_repos(cast(runs.c.repo_id, Text), runs.c.repo_id)
     return due.where(runs.c.work_due_at <= now, repos.c.active, ~run_is_set_aside).order_by(runs.c.work_due_at)
 
 
@@ -159,8 +160,8 @@ def with_work(conn: Connection, repo_id: int, now: datetime, limit: int) -> list
     return [saved.run for saved in _load(conn, due.order_by(runs.c.work_due_at).limit(limit))]
 
 
-def queues_with_timers(now: object) -> Select[str]:
-    due = select(runs.c.lane).join(repos, repos.c.id == runs.c.repo_id)
+def queues_with_timers(now: object) -> DueQuery:
+    due = keys_in_repos(runs.c.lane, runs.c.repo_id)
     return due.where(runs.c.timer_due_at <= now, repos.c.active, ~run_is_set_aside).order_by(runs.c.timer_due_at)
 
 

@@ -5,10 +5,11 @@ from datetime import datetime, timedelta
 from typing import Any, Literal
 
 import structlog
-from sqlalchemy import ColumnElement, Connection, Select, delete, exists, func, select, update
+from sqlalchemy import ColumnElement, Connection, delete, exists, func, select, update
 
 from nax_app.core.state.run import RECORD_VERSION
-from nax_app.store.tables import runs, set_aside, upsert
+from nax_app.store.due import NO_ID, DueQuery, keys
+from nax_app.store.tables import repos, runs, set_aside, upsert
 
 log = structlog.get_logger()
 
@@ -75,8 +76,14 @@ def ids_in(conn: Connection, repo_id: int) -> list[str]:
     return list(conn.scalars(select(runs.c.id).where(runs.c.id.in_(noted), runs.c.repo_id == repo_id)))
 
 
-def due(now: object) -> Select[str]:
-    return select(set_aside.c.run_id).where(set_aside.c.due_at.is_(None) | (set_aside.c.due_at <= now))
+def due(now: object) -> DueQuery:
+    notes = set_aside.outerjoin(runs, runs.c.id == set_aside.c.run_id).outerjoin(repos, repos.c.id == runs.c.repo_id)
+    ids = (func.coalesce(column, NO_ID) for column in (repos.c.installation_id, repos.c.id))
+    return (
+        keys(set_aside.c.run_id, *ids)
+        .select_from(notes)
+        .where(set_aside.c.due_at.is_(None) | (set_aside.c.due_at <= now))
+    )
 
 
 def make_due(conn: Connection) -> None:

@@ -88,6 +88,9 @@ deliveries = Table(
     Column("received_at", Moment, nullable=False),
     Column("due_at", Moment),  # null once it is done
     Column("errors", Integer, nullable=False, default=0),
+    # The worker shares its places by these. Each is 0 if the delivery has none, or an earlier release stored it.
+    Column("installation_id", BigInteger, nullable=False, server_default="0"),
+    Column("repo_id", BigInteger, nullable=False, server_default="0"),
 )
 _when_set(deliveries, "due_at")
 _when_set(deliveries, "lane", "due_at")
@@ -223,6 +226,13 @@ allowances = Table(
     Column("name", Text, primary_key=True),
     Column("used", Integer, nullable=False),
     Column("until", Moment, nullable=False),
+)
+
+clock = Table(
+    "clock",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),  # there is one row
+    Column("read_at", Moment, nullable=False),
 )
 
 chores = Table(

@@ -5,8 +5,9 @@ from datetime import datetime
 from typing import Literal
 
 from pydantic import BaseModel
-from sqlalchemy import ColumnElement, Connection, Select, delete, select, update
+from sqlalchemy import ColumnElement, Connection, delete, select, update
 
+from nax_app.store.due import DueQuery, keys_in_repos
 from nax_app.store.tables import posts, repos, thread_key, threads, upsert
 
 # The App saves "unsure" before each request, so a crash never leaves a label behind or removes a person's.
@@ -53,8 +54,8 @@ def schedule_update(conn: Connection, repo_id: int, issue: int, at: datetime) ->
     conn.execute(insert.on_conflict_do_update(index_elements=["lane"], set_=again))
 
 
-def due_keys(now: object) -> Select[str]:
-    due = select(threads.c.lane).join(repos, repos.c.id == threads.c.repo_id)
+def due_keys(now: object) -> DueQuery:
+    due = keys_in_repos(threads.c.lane, threads.c.repo_id)
     return due.where(threads.c.due_at <= now, repos.c.active).order_by(threads.c.due_at)
 
 

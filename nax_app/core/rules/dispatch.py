@@ -191,6 +191,11 @@ def next_poll(job: Job, now: datetime) -> datetime:
     return now + min(max((now - job.opened_at) / 4, timedelta(seconds=30)), timedelta(minutes=5))
 
 
+def earliest_safe_check(job: Job, now: datetime) -> datetime:
+    """Return when to look at a job whose `check_at` is wrong. Only the wait for a claim must not be cut short."""
+    return now + _TIME_TO_CLAIM if job.unnamed_sends and not job.actions_run and not job.outcome else now
+
+
 def _ended_unclaimed(run: Run, job: Job, conclusion: str, now: datetime) -> None:
     # An agent job does nothing until it claims. A user's workflow may already have acted, so it is never resent.
     if isinstance(run.step_of(job), AgentStep) and job.sends < _UNCLAIMED_SENDS:

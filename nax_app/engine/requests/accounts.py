@@ -44,6 +44,7 @@ class Accounts:
         self._recent: TTLCache[tuple[object, ...], Any] = TTLCache(
             20_000, _REMEMBER_SECONDS, lambda: engine.now().timestamp()
         )
+        engine.timed_caches.append(self._recent)
         self._renewing = asyncio.Lock()
 
     async def open_session(self, grant: Grant) -> tuple[str, Person]:

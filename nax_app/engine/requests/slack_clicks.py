@@ -17,7 +17,7 @@ from nax_app.engine.requests import submit
 from nax_app.github.errors import GitHubError, Uninstalled
 from nax_app.notify import slack
 from nax_app.notify.channel import ChannelError
-from nax_app.store import deliveries, notifications, runs
+from nax_app.store import deliveries, notifications, repos, runs
 from nax_app.store.deliveries import Delivery
 from nax_app.store.notifications import Outgoing
 from nax_app.store.repos import Repo
@@ -66,7 +66,9 @@ async def why_not(engine: Engine, run: Run, repo: Repo, ask_id: str, person: Per
 async def store_click(engine: Engine, run: Run, click: Click, guid: str, seconds: float) -> Outcome | None:
     """Store the click and return its outcome if that is ready in time. Otherwise it is sent to Slack later."""
     queue = thread_key_of(run)
-    await engine.db.write(deliveries.add, [Delivery(guid, queue, EVENT, click.model_dump_json(), engine.now())])
+    repo = await engine.db.read(repos.get, run.origin.repo_id)
+    delivery = Delivery(guid, queue, EVENT, click.model_dump_json(), engine.now(), repo.installation_id, repo.id)
+    await engine.db.write(deliveries.add, [delivery])
     engine.new_work.set()
     give_up_at = asyncio.get_running_loop().time() + seconds
     # The database is asked, as another replica may be the one that handles the queue.

@@ -44,8 +44,10 @@ class Intake:
         if hook.thread and not _may_start_a_run(hook):
             hook.thread.body = None  # often most of the payload, and only a start reads it
         payload = hook.model_dump_json(exclude_none=True)
+        installation_id, repo_id = (part.id if part else 0 for part in (hook.installation, hook.repository))
         with self._engine.intake_load:
-            await within_deadline(self._arrivals.add(Delivery(guid, queue, event, payload, self._engine.now())))
+            delivery = Delivery(guid, queue, event, payload, self._engine.now(), installation_id, repo_id)
+            await within_deadline(self._arrivals.add(delivery))
         return True
 
     async def check_storage(self) -> None:

@@ -8,7 +8,7 @@ from datetime import datetime
 import structlog
 from pydantic import ValidationError
 
-from nax_app.engine.context import Engine
+from nax_app.engine.context import CLOCK_SKEW, Engine
 from nax_app.engine.webhooks.intake import Intake
 from nax_app.engine.webhooks.routing import route_of
 from nax_app.github.errors import Ambiguous, GitHubError, Rejected, Unavailable
@@ -28,6 +28,8 @@ async def fetch_missed_until(engine: Engine, moment: datetime) -> None:
     """Store every delivery that failed before `moment`. If GitHub does not return one, set `engine.gap_since`."""
     async with engine.locks[NAME]:
         progress = await engine.db.read(missed.progress)
+        if any(at and at > engine.now() + CLOCK_SKEW for at in (progress.swept_until, progress.began_at)):
+            progress = Progress()  # the clock was ahead, so there is no telling how far the log has been read
         is_read = (progress.swept_until and progress.swept_until > moment) or await _sweep(engine, progress)
         is_whole = is_read and not await engine.db.read(missed.any_to_fetch, moment)
         engine.gap_since = None if is_whole else engine.gap_since or engine.now()

@@ -19,6 +19,13 @@ def upgrade() -> None:
         sa.Column("due_at", sa.BigInteger(), nullable=True),
         sa.PrimaryKeyConstraint("run_id", "part"),
     )
+    for name in ("installation_id", "repo_id"):
+        op.add_column("deliveries", sa.Column(name, sa.BigInteger(), nullable=False, server_default="0"))
+    op.create_table(
+        "clock",
+        sa.Column("id", sa.Integer(), primary_key=True, autoincrement=False),
+        sa.Column("read_at", sa.BigInteger(), nullable=False),
+    )
     _retention()
     _record_keys()
 
