@@ -5,6 +5,9 @@ services:
   proxy:
     image: caddy:2
     restart: unless-stopped
+    mem_limit: 512m
+    ulimits:
+      nofile: 16384
     ports: ["80:80", "443:443"]
     environment:
       NAX_PUBLIC_URL: ${NAX_PUBLIC_URL:?set it in .env}
@@ -19,6 +22,9 @@ services:
     restart: unless-stopped
     deploy:
       replicas: 3
+    mem_limit: 512m
+    ulimits:
+      nofile: 8192
     env_file: .env
     environment:
       NAX_DATABASE_URL: postgresql://nax:${POSTGRES_PASSWORD:?set it in .env}@database/nax

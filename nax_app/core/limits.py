@@ -1,5 +1,7 @@
 """Sizes past which input is refused."""
 
+REQUEST_BYTES = 1024 * 1024
+JSON_VALUES = 20_000  # in a request, not counting the fields of a webhook that the App ignores
 WEBHOOK_BYTES = 25 * 1024 * 1024
 FLOW_BYTES = 256 * 1024
 FLOW_STEPS = 200

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
 from pydantic import AwareDatetime, BaseModel
 from yarl import URL
 
+from nax_app.core import large_json
 from nax_app.github.app import AppClient
 from nax_app.github.errors import Ambiguous
+from nax_app.github.payloads import Webhook
 from nax_app.github.transport import Reply
 
 _TRIES = 5
@@ -28,6 +29,14 @@ class Attempt(BaseModel):
         return 200 <= (self.status_code or 0) < 300
 
 
+class _Request(BaseModel):
+    payload: Webhook
+
+
+class _Delivery(BaseModel):
+    request: _Request
+
+
 @dataclass(frozen=True)
 class HookLog:
     app: AppClient
@@ -40,9 +49,12 @@ class HookLog:
         goes_on = listed and (since is None or listed[-1].delivered_at >= since)
         return recent, URL(reply.next_page).query["cursor"] if goes_on and reply.next_page else None
 
-    async def payload(self, attempt_id: int) -> Any:
+    async def payload(self, attempt_id: int) -> Webhook:
+        """Raise `ValueError` if the payload is not a webhook."""
         reply = await self._get(self.app.transport.url("/app/hook/deliveries/{id}", id=attempt_id))
-        return reply.json()["request"]["payload"]
+        if not large_json.is_json(reply.body):
+            raise Ambiguous(f"GitHub answered {reply.status} with something other than JSON")
+        return large_json.parse(_Delivery, reply.body).request.payload
 
     async def redeliver(self, attempt_id: int) -> None:
         await self.app.request("POST", "/app/hook/deliveries/{id}/attempts", id=attempt_id)

@@ -11,7 +11,7 @@ import structlog
 from aiohttp import web
 
 from nax_app.core import limits
-from nax_app.web import inbox, monitoring, setup, signin, slack, webhook
+from nax_app.web import connections, inbox, monitoring, setup, signin, slack, webhook
 from nax_app.web.api import errors
 from nax_app.web.api import routes as api_routes
 from nax_app.web.services import SERVICES, Services, system_clock
@@ -26,14 +26,14 @@ _OBJECTS_BETWEEN_COLLECTIONS = 20_000  # the default of 700 is passed by a handf
 class Server:
     def __init__(self, settings: Settings, now: Callable[[], datetime] = system_clock) -> None:
         self.services = Services(settings, now)
-        app = web.Application(client_max_size=limits.WEBHOOK_BYTES)
+        app = web.Application(client_max_size=limits.REQUEST_BYTES)  # a route that needs more asks for it
         app[SERVICES] = self.services
         self._setup = setup.Setup()
         for part in (webhook, monitoring, api_routes, slack, signin, inbox, self._setup):
             app.add_routes(map(errors.with_errors_as_json, part.routes))
         app.router.add_static("/static", Path(__file__).parent / "static")
-        # No access log: addresses can hold the setup token. Bodies are signed as sent, so they are never inflated.
-        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, auto_decompress=False)
+        self._runner = web.AppRunner(app, shutdown_timeout=1)
+        self.connections = connections.Connections()
 
     @property
     def setup_link(self) -> str | None:
@@ -44,7 +44,8 @@ class Server:
         await self._runner.setup()
         try:
             await services.open()
-            await web.TCPSite(self._runner, services.settings.host, services.settings.port, backlog=1024).start()
+            assert self._runner.server
+            await self.connections.listen(self._runner.server, services.settings.host, services.settings.port)
             if services.configured:
                 await services.start_working()
         except BaseException:
@@ -52,6 +53,7 @@ class Server:
             raise
 
     async def stop(self, grace_seconds: float = _GRACE_SECONDS) -> None:
+        self.connections.stop_listening()
         await self._runner.cleanup()
         await self.services.close(grace_seconds)
 
@@ -61,6 +63,7 @@ async def serve(settings: Settings, announce: Callable[[str], None]) -> None:
     stopping = asyncio.Event()
     for signal_number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(signal_number, stopping.set)
+    connections.raise_open_file_limit()
     server = Server(settings)
     await server.start()
     gc.freeze()  # what is loaded by now stays for good, so the collector need not walk it again

@@ -1,6 +1,6 @@
 """POST /webhook: verify, parse, store, and only then answer."""
 
-from urllib.parse import parse_qs
+import binascii
 
 import structlog
 from aiohttp import web
@@ -17,8 +17,11 @@ routes = web.RouteTableDef()
 @routes.post("/webhook")
 async def receive(request: web.Request) -> web.Response:
     services = services_of(request)
-    if (request.content_length or 0) > limits.WEBHOOK_BYTES:
-        return web.Response(status=413, text=f"The body is over the limit of {limits.WEBHOOK_BYTES >> 20} MB.\n")
+    length = request.content_length
+    if length is None or length > limits.REQUEST_BYTES:
+        if length and length > limits.WEBHOOK_BYTES:
+            return web.Response(status=413, text=f"The body is over the limit of {limits.WEBHOOK_BYTES >> 20} MB.\n")
+        request = request.clone(client_max_size=limits.WEBHOOK_BYTES)
     signature = request.headers.get("X-Hub-Signature-256", "")
     if not signature.startswith("sha256=") or not signature.isascii():
         return web.Response(status=401, text="The X-Hub-Signature-256 header is missing or malformed.\n")
@@ -34,9 +37,15 @@ async def receive(request: web.Request) -> web.Response:
         return web.Response(status=400, text="X-GitHub-Event and X-GitHub-Delivery are required.\n")
     try:
         is_form = request.content_type == "application/x-www-form-urlencoded"
-        hook = intake.read(event, parse_qs(body.decode())["payload"][0].encode() if is_form else body)
-    except (ValueError, KeyError):
+        hook = intake.read(event, _payload_in_form(body) if is_form else body)
+    except ValueError:
         return web.Response(status=400, text="The body is not a GitHub webhook payload.\n")
 
     stored = hook is not None and await services.intake.accept(guid, event, hook)
     return web.Response(status=202 if stored else 204)
+
+
+def _payload_in_form(body: bytes) -> bytes:
+    """`parse_qs` takes seconds on megabytes of escapes. Quoted-printable has the same ones, with `=` for `%`."""
+    field = (b"&" + body).partition(b"&payload=")[2].partition(b"&")[0]
+    return binascii.a2b_qp(field.replace(b"=", b"%3D").translate(bytes.maketrans(b"+%", b" =")))

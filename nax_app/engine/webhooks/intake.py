@@ -3,7 +3,7 @@
 import secrets
 from datetime import datetime, timedelta
 
-from nax_app.core import commands
+from nax_app.core import commands, large_json
 from nax_app.core.spelling import fold
 from nax_app.engine.context import Engine
 from nax_app.engine.webhooks.routing import ROUTES, route_of
@@ -19,13 +19,13 @@ _CHECK_HOLDS_FOR = timedelta(seconds=1)
 def read(event: str, payload: bytes) -> Webhook | None:
     """Parse a delivery, or return None if it is irrelevant, like most comments. A bad one raises `ValueError`."""
     if event not in ROUTES:
-        Marker.model_validate_json(payload)
+        large_json.parse(Marker, payload)
         return None
     if event == "issue_comment":
-        preview = CommentPreview.model_validate_json(payload)
+        preview = large_json.parse(CommentPreview, payload)
         if preview.action == "created" and preview.comment and not commands.may_be_in(preview.comment.body):
             return None
-    return Webhook.model_validate_json(payload)
+    return large_json.parse(Webhook, payload)
 
 
 class Intake:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from datetime import datetime
 
 import structlog
-from pydantic import ValidationError
 
 from nax_app.engine.context import CLOCK_SKEW, Engine
 from nax_app.engine.webhooks.intake import Intake
@@ -21,7 +20,7 @@ from nax_app.store.missed import Missed, Progress
 log = structlog.get_logger()
 
 NAME = "sweep"
-_AT_ONCE = 20
+_AT_ONCE = 5  # each may be 25 MB
 
 
 async def fetch_missed_until(engine: Engine, moment: datetime) -> None:
@@ -106,8 +105,8 @@ async def _recover(engine: Engine, hooks: HookLog, batch: list[Missed]) -> None:
 
 async def _fetch(hooks: HookLog, delivery: Missed) -> Webhook | None:
     try:
-        return Webhook.model_validate(await hooks.payload(delivery.attempt_id))
-    except (Rejected, ValidationError):
+        return await hooks.payload(delivery.attempt_id)
+    except (Rejected, ValueError):
         log.warning("a missed delivery cannot be read", delivery=delivery.guid)
         return None
 

@@ -1,12 +1,13 @@
 """The API's errors: a status, a code for programs, and a sentence for people."""
 
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import structlog
 from aiohttp import web
 from pydantic import BaseModel, ValidationError
 from sqlalchemy.exc import SQLAlchemyError
 
+from nax_app.core import large_json
 from nax_app.core.refusals import Reason, Refusal
 from nax_app.engine.requests.inbox import NotFound, RunPruned
 from nax_app.engine.requests.submit import Inactive
@@ -17,6 +18,7 @@ from nax_app.store.set_aside import UnreadableRun
 from nax_app.text import refusals
 from nax_app.text.api_models import ErrorBody, ErrorDetail
 from nax_app.text.markdown import plain_text
+from nax_app.web.connections import Connection
 
 log = structlog.get_logger()
 
@@ -70,7 +72,13 @@ def bearer_token(request: web.Request) -> str:
 
 async def read_body(request: web.Request, model: type[M]) -> M:
     try:
-        return model.model_validate_json(await request.read() or b"{}")
+        if (request.content_length or 0) > request.client_max_size:
+            raise web.HTTPRequestEntityTooLarge(request.client_max_size)
+        body = await request.read() or b"{}"
+        large_json.check_count(body)
+        return model.model_validate_json(body)
+    except large_json.TooManyValues as error:
+        raise ApiError(413, "TOO_LARGE", str(error)) from None
     except web.HTTPRequestEntityTooLarge:
         raise ApiError(413, "TOO_LARGE", f"The request is over {request.client_max_size >> 20} MB.") from None
     except ValidationError as error:
@@ -118,13 +126,25 @@ def with_errors_as_json(route: web.AbstractRouteDef) -> web.RouteDef:
     handler = route.handler
 
     async def handle(request: web.Request) -> web.StreamResponse:
+        cast(Connection, request.protocol).request = request
         try:
             with database.access(DATABASE_DEADLINE_SECONDS, for_display=request.method in ("GET", "HEAD")):
                 return await handler(request)
         except EXPECTED as error:
             return as_api_error(error).response()
-        except (SQLAlchemyError, OSError) as error:
+        except Exception as error:
+            if _is_from_the_client(request, error):
+                error.__traceback__ = None  # a reference cycle, which would keep the body until the collector runs
+                return ApiError(400, "INCOMPLETE_BODY", "The body did not arrive whole. Send it again.").response()
+            if not isinstance(error, (SQLAlchemyError, OSError)):
+                raise
             log.error("the database is unavailable", cause=str(error))
             return ApiError(503, "DATABASE_UNAVAILABLE", "The database is unavailable. Try again.").response()
 
     return web.route(route.method, route.path, handle, **route.kwargs)
+
+
+def _is_from_the_client(request: web.Request, error: Exception) -> bool:
+    """Return whether reading the body failed. If the client left before the handler began, that is a RuntimeError."""
+    left_early = isinstance(error, RuntimeError) and request.transport is None and not request.content.is_eof()
+    return left_early or error is request.content.exception()

@@ -11,6 +11,7 @@ from aiohttp import web
 from pydantic import BaseModel, ValidationError
 from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
+from nax_app.core import limits
 from nax_app.text.api_models import ErrorBody
 from nax_app.web.api.errors import invalid, json_response, read_body
 
@@ -50,7 +51,7 @@ class Api:
         self.operations: list[Operation] = []
         self.routes = web.RouteTableDef()
 
-    def on(self, method: str, path: str, body_bytes: int = 1024 * 1024) -> Callable[[Endpoint], Endpoint]:
+    def on(self, method: str, path: str, body_bytes: int = limits.REQUEST_BYTES) -> Callable[[Endpoint], Endpoint]:
         def register(endpoint: Endpoint) -> Endpoint:
             operation = Operation(method, PREFIX + path, self._security, endpoint, body_bytes)
             body, query = operation.model("body"), operation.model("query")

@@ -11,6 +11,7 @@ import structlog
 from aiohttp import web
 from pydantic import BaseModel
 
+from nax_app.core import large_json
 from nax_app.core.state.run import Run, run_id_in
 from nax_app.core.state.values import Person
 from nax_app.core.state.visits import Ask
@@ -68,11 +69,11 @@ class _Payload(BaseModel):
 
 @routes.post("/slack/interactions")
 async def interact(request: web.Request) -> web.Response:
-    signer, body = signer_of(request), await request.clone(client_max_size=1024 * 1024).read()
+    signer, body = signer_of(request), await request.read()
     if not signer.is_from_slack(request, body):
         return web.Response(status=401, text="The signature is wrong, or over five minutes old.\n")
     try:
-        payload = _Payload.model_validate_json(parse_qs(body.decode())["payload"][0])
+        payload = large_json.parse(_Payload, parse_qs(body.decode(), max_num_fields=10)["payload"][0].encode())
     except (ValueError, KeyError):
         return web.Response(status=400, text="The body is not a Slack interaction.\n")
     # The same request, sent again, is the same delivery.
