@@ -5,12 +5,15 @@ webhook is fetched from GitHub's log. A request that has arrived whole is never 
 """
 
 import asyncio
+import mmap
 import resource
 from collections import Counter
 from typing import Any, cast
 
 import structlog
 from aiohttp import web
+
+from nax_app.core import limits
 
 log = structlog.get_logger()
 
@@ -28,6 +31,23 @@ def raise_open_file_limit() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= soft < _OPEN_FILES:
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 <= hard < _OPEN_FILES else _OPEN_FILES, hard))
+
+
+async def read_up_to(request: web.Request, limit: int) -> bytes:
+    """Read a body that may be larger than the usual limit, or raise `HTTPRequestEntityTooLarge`."""
+    length = request.content_length
+    if length is not None and length > limit:
+        raise web.HTTPRequestEntityTooLarge(limit)
+    if limit <= limits.REQUEST_BYTES or (length is not None and length <= SMALL_BYTES):
+        return await request.read()
+    # Mapped pages cost nothing until written, and go back to the system. Growing buffers fragment the heap instead,
+    # to three times their size.
+    with mmap.mmap(-1, length or limit) as body:
+        async for chunk in request.content.iter_any():
+            if body.tell() + len(chunk) > limit:
+                raise web.HTTPRequestEntityTooLarge(limit)
+            body.write(chunk)
+        return body[: body.tell()]
 
 
 class Connections:

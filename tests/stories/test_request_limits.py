@@ -4,6 +4,7 @@ import asyncio
 import gc
 import io
 import json
+import mmap
 import tracemalloc
 
 import pytest
@@ -111,7 +112,9 @@ async def test_stalled_uploads_give_way_to_health_checks_and_webhooks(world, con
 
 
 @pytest.mark.parametrize("hangs_up", [True, False], ids=["hanging up", "refused and staying"])
-async def test_a_body_is_freed_at_once_and_the_database_is_not_blamed(world, connect, hangs_up):
+async def test_a_body_is_freed_at_once_and_the_database_is_not_blamed(world, connect, monkeypatch, hangs_up):
+    maps, new_map = [], mmap.mmap
+    monkeypatch.setattr(mmap, "mmap", lambda *size: maps.append(new_map(*size)) or maps[-1])
     gc.disable()
     tracemalloc.start()
     try:
@@ -127,6 +130,7 @@ async def test_a_body_is_freed_at_once_and_the_database_is_not_blamed(world, con
         gc.enable()
 
     assert kept < 3 * MB
+    assert [each.closed for each in maps] == [True] * 5
     assert not [entry for entry in world.log if "database" in entry["event"]]
 
 

@@ -18,7 +18,7 @@ from nax_app.store.set_aside import UnreadableRun
 from nax_app.text import refusals
 from nax_app.text.api_models import ErrorBody, ErrorDetail
 from nax_app.text.markdown import plain_text
-from nax_app.web.connections import Connection
+from nax_app.web.connections import Connection, read_up_to
 
 log = structlog.get_logger()
 
@@ -72,9 +72,7 @@ def bearer_token(request: web.Request) -> str:
 
 async def read_body(request: web.Request, model: type[M]) -> M:
     try:
-        if (request.content_length or 0) > request.client_max_size:
-            raise web.HTTPRequestEntityTooLarge(request.client_max_size)
-        body = await request.read() or b"{}"
+        body = await read_up_to(request, request.client_max_size) or b"{}"
         large_json.check_count(body)
         return model.model_validate_json(body)
     except large_json.TooManyValues as error:
