@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from nax_app.core.rules.answers import are_numbered
-from nax_app.text.markdown import for_a_terminal, printable
+from nax_app.text.markdown import FORMATTING_BUDGET, for_a_terminal, formatting_cost, plain_text, printable
 
 _WIDEST = 100
 
@@ -55,10 +55,15 @@ def framed(title: str, text: str | None) -> None:
 
 
 def show_markdown(markdown: str, title: str | None = None, color: str = "blue") -> None:
-    """Render Markdown as GitHub would, in a frame if it has a title."""
+    """Render Markdown as GitHub would, in a frame if it has a title. What would take too long is printed as it is."""
     from rich.markdown import Markdown
 
-    rendered = Markdown(for_a_terminal(markdown))
+    text = for_a_terminal(markdown)
+    if formatting_cost(text) > FORMATTING_BUDGET:
+        say(title, f"bold {color}")
+        typer.echo(plain_text(text))
+        return
+    rendered = Markdown(text)
     if title:
         _print_panel(rendered, title, color)
     else:

@@ -16,6 +16,8 @@ _TERMINAL_CODE = re.compile(
 
 def without_terminal_codes(text: str) -> str:
     """Remove colours and the like. Words inside a code are kept, or a text could hide them from its approver."""
+    if "\x1b" not in text and "\x9b" not in text:  # far quicker than the pattern
+        return text
     return _TERMINAL_CODE.sub(lambda code: f"({code['words']}) " if code["words"] else "", text)
 
 

@@ -43,6 +43,8 @@ class ShownText(Model):
     is_markdown: bool
     truncated: bool
     url: str
+    digest: str | None = Field(None, description="Identifies the whole of a result or an attachment.")
+    loaded: bool = Field(True, description="False if a run's timeline had no room for any of the text.")
 
 
 class Choice(Model):

@@ -38,6 +38,9 @@ _DRAWN = {"mermaid", "math", "geojson", "topojson", "stl"}  # GitHub shows a pic
 _TABLE_RULE = re.compile(r"(?=.*-)(?=.*[|:])[\s>|:-]+")
 _DEEPEST_QUOTE = 3  # each level reads its lines again
 _MOST_TICKS = 80  # GitHub's parser miscounts longer runs of backticks
+_MOST_PARTS = 5000  # lines and code spans, each of which is read in Python
+_MARKS = "\n!#$%&*+-:<=>@[\\]^_`{|}~"  # markdown-it tries its rules at each of these
+FORMATTING_BUDGET = 6000  # enough for about 40 KB of ordinary Markdown
 ELLIPSIS = "…"
 
 
@@ -59,9 +62,29 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub("\ufffd", re.sub(r"\r\r?\n|\r", "\n", without_terminal_codes(text)))
 
 
+def formatting_cost(text: str) -> int:
+    """Estimate the work of formatting a text with markdown-it, without parsing it. An ordinary mark costs 1."""
+    cost = len(text) // 25 + sum(map(text.count, _MARKS)) + text.count("\r") + 4 * text.count("[")
+    if cost > FORMATTING_BUDGET:
+        return cost
+    columns = 0
+    for line in re.split(r"\r\n?|\n", text):
+        if not line.strip(" \t"):
+            columns = 0
+        elif _TABLE_RULE.fullmatch(line):
+            columns = max(columns, line.count("|") + 1)
+        # A table's short rows are filled up with cells, and each link's address may be read to the end of the line.
+        cost += 1 + columns + min(line.count("]("), 32) * len(line) // 100
+    return cost
+
+
 def inert(text: str) -> str:
+    """A text with too many parts to go through is put in a code block as it is."""
+    text = printable(text)
+    if text.count("\n") + text.count("`") // 2 > _MOST_PARTS:
+        return fenced(text)
     lines: list[str] = []
-    for is_prose, parts in groupby(_blocks(printable(text)), key=lambda part: isinstance(part, str)):
+    for is_prose, parts in groupby(_blocks(text), key=lambda part: isinstance(part, str)):
         if is_prose:
             lines += _inert_prose([str(part) for part in parts])
             continue
@@ -104,12 +127,22 @@ def quote(text: str, limit: int) -> str:
 
 def quote_excerpt(text: Excerpt, limit: int, *, is_markdown: bool = True) -> tuple[str, bool]:
     """Return a block quote of at most `limit` characters, and whether it leaves anything out."""
+    is_markdown = is_markdown and fits_as_markdown(text, limit)
 
     def render(kept: Excerpt) -> str:
         body = inert(as_markdown(kept)) if is_markdown else fenced(str(kept).rstrip())
         return "\n".join(f"> {line}" if line else ">" for line in body.strip("\n").split("\n"))
 
     return text.fit(limit, render)
+
+
+def fits_as_markdown(text: Excerpt, limit: int, most_lines: int = 2 * _MOST_PARTS) -> bool:
+    """Whether `as_markdown` is cheap enough. To find the code block at a cut, it reads every line that was loaded."""
+    loaded = text.head + text.tail
+    if (len(loaded) <= limit // 2 and not text.left_out) or ("```" not in loaded and "~~~" not in loaded):
+        return True
+    lines = loaded.count("\n") + loaded.count("\r") - loaded.count("\r\n")
+    return lines <= most_lines
 
 
 def as_markdown(text: Excerpt) -> str:

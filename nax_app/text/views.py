@@ -1,6 +1,6 @@
 """A run and its asks, as one signed-in person sees them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
@@ -12,12 +12,12 @@ from nax_app.core.rules.events import Facts, Sender
 from nax_app.core.rules.policy import Viewer, audience_of
 from nax_app.core.state import record, results
 from nax_app.core.state.run import Run, Status
-from nax_app.core.state.values import Access, Role, Shown
+from nax_app.core.state.values import Access, Role, Shown, Text
 from nax_app.core.state.visits import Ask, Job
 from nax_app.text import api_models as api
 from nax_app.text import outcomes
 from nax_app.text.links import Links
-from nax_app.text.markdown import as_markdown, plain_text
+from nax_app.text.markdown import as_markdown, fits_as_markdown, plain_text
 
 _KINDS: dict[Mode, api.Kind] = {
     "approve": "APPROVAL",
@@ -28,6 +28,39 @@ _KINDS: dict[Mode, api.Kind] = {
     "review": "REVIEW",
 }
 _ENDINGS: dict[str, api.StepStatus] = {"timed-out": "TIMED_OUT", "cancelled": "CANCELLED"}
+_ROOM_IN_A_LIST, _ROOM_ALONE = 2000, 200_000  # characters of one text
+_ROOM_FOR_EARLIER_VISITS = 100_000
+
+Rooms = dict[int, int]  # by a visit's number, how many characters of each of its texts are shown
+
+
+def texts_of(visit: Ask | Job) -> list[Text]:
+    return [shown.text for shown in visit.shown] if isinstance(visit, Ask) else list(visit.results.values())
+
+
+def room_in_a_list(ask: Ask) -> Rooms:
+    return {ask.number: _share(texts_of(ask), _ROOM_IN_A_LIST, 10 * _ROOM_IN_A_LIST)}
+
+
+def rooms_for(visits: Sequence[Ask | Job]) -> Rooms:
+    """The last visit that has texts gets the most room. An earlier one gets room for all its texts, or none."""
+    rooms: Rooms = {}
+    left, is_last = _ROOM_FOR_EARLIER_VISITS, True
+    for visit in reversed(visits):
+        texts = texts_of(visit)
+        if is_last:
+            rooms[visit.number], is_last = _share(texts, _ROOM_ALONE, 2 * _ROOM_ALONE), not texts
+        elif (size := sum(text.size for text in texts)) <= left:
+            rooms[visit.number], left = _ROOM_FOR_EARLIER_VISITS, left - size
+    return rooms
+
+
+def _share(texts: Iterable[Text], each: int, together: int) -> int:
+    """Return the room of the longest texts, which share what the shorter ones leave over."""
+    sizes = sorted((text.size for text in texts), reverse=True)
+    while sizes and sizes[-1] * len(sizes) <= together:
+        together -= sizes.pop()
+    return min(each, together // len(sizes)) if sizes else each
 
 
 def kind_of(ask: Ask) -> api.Kind:
@@ -45,7 +78,7 @@ class RunView:
     links: Links
     viewer: Viewer
     texts: Mapping[str, Excerpt]  # by digest
-    room: int
+    rooms: Rooms  # the texts of other visits are not loaded
     now: datetime
 
     def step(self, ask: Ask) -> api.HumanStep:
@@ -105,7 +138,7 @@ class RunView:
             run=api.RunSummary(**self._summary()),
         )
 
-    def detail(self) -> api.RunDetail:
+    def detail(self, visits: Sequence[Ask | Job]) -> api.RunDetail:
         run = self.run
         failure = (run.record_failure or run.failure) if run.status == Status.FAILED else None
         step_ids = [step.id for step in run.flow.steps]
@@ -128,7 +161,7 @@ class RunView:
                     human_step=self.step(visit) if isinstance(visit, Ask) else None,
                     job=self._job(visit) if isinstance(visit, Job) else None,
                 )
-                for visit in run.visits
+                for visit in visits
             ],
             upcoming=[
                 api.UpcomingStep(node_id=step.id, title=results.step_title(run, step), type=step.type)
@@ -176,7 +209,7 @@ class RunView:
             agents=job.agents,
             status=job.outcome or ("running" if job.actions_run else "queued"),
             actions_run_url=job.actions_run.url if job.actions_run else None,
-            results=[self._shown(result, ended_in) for result in shown],
+            results=[self._shown(job, result, ended_in) for result in shown],
         )
 
     def _context(self, ask: Ask) -> list[api.ShownText]:
@@ -187,18 +220,19 @@ class RunView:
         ]
         if origin.source_url and not ask.question:
             notes.append(("Started by", f"{origin.source_workflow} on {origin.source_ref}", origin.source_url))
+        room = self.rooms.get(ask.number, _ROOM_IN_A_LIST)
         return [
-            *(self._fitted(title, Excerpt(text), url, is_markdown=False) for title, text, url in notes),
-            *(self._shown(shown, run.commit_with("asked", ask)) for shown in ask.shown),
+            *(_fitted(title, Excerpt(text), url, room, is_markdown=False) for title, text, url in notes),
+            *(self._shown(ask, shown, run.commit_with("asked", ask)) for shown in ask.shown),
         ]
 
-    def _shown(self, shown: Shown, commit: str | None) -> api.ShownText:
-        text, url = self.texts[shown.text.digest], self.links.recorded(self.run, shown.path, commit)
-        return self._fitted(shown.title, text, url, is_markdown=shown.is_markdown)
-
-    def _fitted(self, title: str, text: Excerpt, url: str, *, is_markdown: bool) -> api.ShownText:
-        fitting, was_cut = text.fit(self.room, as_markdown if is_markdown else str)
-        return api.ShownText(title=title, text=fitting, is_markdown=is_markdown, truncated=was_cut, url=url)
+    def _shown(self, visit: Ask | Job, shown: Shown, commit: str | None) -> api.ShownText:
+        url, digest = self.links.recorded(self.run, shown.path, commit), shown.text.digest
+        loaded = visit.number in self.rooms
+        text = self.texts[digest] if loaded else Excerpt("", "", shown.text.size)
+        room = self.rooms.get(visit.number, _ROOM_IN_A_LIST)
+        fitted = _fitted(shown.title, text, url, room, is_markdown=shown.is_markdown)
+        return fitted.model_copy(update={"digest": digest, "loaded": loaded})
 
     def _warnings(self, ask: Ask) -> list[str]:
         warnings = policy.obstacles(self.run, ask)
@@ -206,6 +240,13 @@ class RunView:
         if approved and approved != ask.subject.sha and not ask.question:
             warnings.append(f"This is commit `{ask.subject.sha[:7]}`, and an earlier gate approved `{approved[:7]}`.")
         return warnings
+
+
+def _fitted(title: str, text: Excerpt, url: str, room: int, *, is_markdown: bool) -> api.ShownText:
+    if text.left_out or len(text.head) > room:
+        is_markdown = is_markdown and fits_as_markdown(text, room, most_lines=min(room // 2, 5000))
+    fitting, was_cut = text.fit(room, as_markdown if is_markdown else str)
+    return api.ShownText(title=title, text=fitting, is_markdown=is_markdown, truncated=was_cut, url=url)
 
 
 def _headline(ask: Ask) -> str | None:

@@ -37,8 +37,6 @@ templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 templates.filters.update(
-    document=prose.document,
-    markdown=prose.markdown,
     sentence=prose.sentence,
     visible=prose.visible,
     relative_to=relative_time,

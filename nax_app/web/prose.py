@@ -3,7 +3,7 @@
 import re
 import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from html import unescape
 from typing import Any
 
@@ -15,6 +15,7 @@ from markdown_it.token import Token
 from markupsafe import Markup, escape
 
 from nax_app.text.api_models import ShownText
+from nax_app.text.markdown import FORMATTING_BUDGET, formatting_cost
 
 # The joiners and the emoji selector are left out: ordinary writing needs them.
 _INVISIBLE = re.compile(
@@ -29,13 +30,40 @@ _DIFF_LINES = (("diff ", "file"), ("+++ ", "file"), ("--- ", "file"), ("@@", "hu
 
 def visible(text: str) -> str:
     """Spell out each character that is invisible or that reorders other characters."""
-    return _INVISIBLE.sub(lambda found: f"⟨U+{ord(found[0]):04X}⟩", text.replace("\r\n", "\n"))
+    text = text.replace("\r\n", "\n")
+    spelt = {ord(found): f"⟨U+{ord(found):04X}⟩" for found in _INVISIBLE.findall("".join(set(text)))}
+    return text.translate(spelt) if spelt else text
 
 
-def document(shown: ShownText) -> Markup:
-    if shown.is_markdown:
-        return markdown(shown.text)
-    return _block(visible(shown.text), found[1].lower() if (found := _FILE_TYPE.search(shown.title)) else "")
+class Formatter:
+    """Formats the texts of one page until its budget is spent, and shows the others as plain text."""
+
+    def __init__(self, first: Iterable[str] = ()) -> None:
+        """The Markdown texts in `first` are paid for before any other, wherever on the page they are."""
+        self._left = FORMATTING_BUDGET
+        self._paid: set[str] = set()
+        for text in first:
+            self._affords(text, formatting_cost(text))
+
+    def markdown(self, text: str) -> Markup:
+        return _markdown(text) if self._affords(text, formatting_cost(text)) else _plain(visible(text))
+
+    def document(self, shown: ShownText) -> Markup:
+        if shown.is_markdown:
+            return self.markdown(shown.text)
+        language = found[1].lower() if (found := _FILE_TYPE.search(shown.title)) else ""
+        coloured = language in _DIFFS and self._affords(f"diff {shown.text}", shown.text.count("\n") // 4)
+        return _block(visible(shown.text), language if coloured else "")
+
+    def _affords(self, text: str, cost: int) -> bool:
+        if text not in self._paid and cost <= self._left:
+            self._paid.add(text)
+            self._left -= cost
+        return text in self._paid
+
+
+def _plain(text: str) -> Markup:
+    return Markup('<pre class="unformatted"><code>{}</code></pre>').format(text)
 
 
 def sentence(text: str) -> Markup:
@@ -43,8 +71,8 @@ def sentence(text: str) -> Markup:
     return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(visible(text))))
 
 
-@cached(LRUCache(20_000_000, len), lock=threading.Lock())  # an open page asks again every ten seconds
-def markdown(text: str) -> Markup:
+@cached(LRUCache(5_000_000, len), lock=threading.Lock())  # an open page asks again every ten seconds
+def _markdown(text: str) -> Markup:
     text = visible(text)
     tokens = _parser.parse(text)
     for token in tokens:
@@ -52,11 +80,11 @@ def markdown(text: str) -> Markup:
     html = _parser.renderer.render(tokens, _parser.options, {})
     # Markdown drops some text without a trace, such as a table's surplus cells and what is nested too deep.
     shown = unescape(re.sub(r'<li value="(\d+)">|<[^>]*>', r"\1", html))
-    return _block(text, "") if _letters(text) - _letters(shown) else Markup(html)
+    return _plain(text) if _letters(text) - _letters(shown) else Markup(html)
 
 
 def _letters(text: str) -> Counter[str]:
-    return Counter(filter(str.isalnum, text))
+    return Counter({letter: count for letter, count in Counter(text).items() if letter.isalnum()})
 
 
 def _restyle(token: Token) -> None:

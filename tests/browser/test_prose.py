@@ -1,7 +1,15 @@
 import pytest
 
 from nax_app.text.api_models import ShownText
-from nax_app.web.prose import document, markdown
+from nax_app.web.prose import Formatter
+
+
+def markdown(text):
+    return Formatter().markdown(text)
+
+
+def document(text):
+    return Formatter().document(text)
 
 
 def shown(text, title, is_markdown):

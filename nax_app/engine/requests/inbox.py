@@ -6,12 +6,13 @@ from sqlalchemy import Connection
 from sqlalchemy.exc import SQLAlchemyError
 
 from nax_app.core import commands
+from nax_app.core.excerpts import Excerpt
 from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.rules.events import Answer, Respond, Retry, Sender, UserEvent, event_for
 from nax_app.core.rules.machine import Decision
 from nax_app.core.rules.policy import Viewer
 from nax_app.core.state.run import Run, run_id_in
-from nax_app.core.state.values import Role, Text, Via
+from nax_app.core.state.values import Role, Via
 from nax_app.core.state.visits import Ask
 from nax_app.engine.context import Engine, RetryOutOfOrder
 from nax_app.engine.requests import submit
@@ -27,7 +28,6 @@ from nax_app.text.markdown import plain_text
 from nax_app.text.views import RunView
 
 BADGE_LIMIT = 100
-_ROOM_IN_A_LIST, _ROOM_ALONE = 2000, 200_000  # characters of each long text
 
 
 class NotFound(Exception):
@@ -66,12 +66,24 @@ class Inbox:
     async def step(self, step_id: str) -> api.HumanStep:
         run, repo, viewer = await self._readable(run_id_in(step_id))
         ask = _ask(run, step_id)
-        shown = [shown.text for shown in ask.shown]
-        return (await self.engine.db.read(self._view, run, repo, viewer, shown, _ROOM_ALONE)).step(ask)
+        return (await self.engine.db.read(self._view, run, repo, viewer, views.rooms_for([ask]))).step(ask)
 
-    async def run(self, run_id: str) -> api.RunDetail:
+    async def text(self, run_id: str, digest: str) -> str:
+        """Return the whole of a result or an attachment."""
+        run, _, _ = await self._readable(run_id)
+        if all(text.digest != digest for text in run.texts):
+            raise NotFound
+        return (await self.engine.db.read(runs.load_texts, run.id, [digest]))[digest]
+
+    async def run(self, run_id: str, *, until: str | None = None, most: int | None = None) -> api.RunDetail:
+        """The timeline ends with the visit whose id is `until`, and holds at most `most` visits."""
         run, repo, viewer = await self._readable(run_id)
-        detail = (await self.engine.db.read(self._view, run, repo, viewer, run.texts, _ROOM_ALONE)).detail()
+        last = run.visit(until) if until else run.current_visit
+        if until and not last:
+            raise NotFound
+        end = last.number if last else 0
+        visits = run.visits[max(end - most, 0) if most else 0 : end]
+        detail = (await self.engine.db.read(self._view, run, repo, viewer, views.rooms_for(visits))).detail(visits)
         detail.unsent_notifications = [
             api.UnsentNotification(
                 channel=one.channel, type=one.occasion, tries=one.tries, error=one.error, next_try_at=one.due_at
@@ -144,8 +156,7 @@ class Inbox:
             run, repo = found[run_id_in(step_id)]
             try:
                 ask = _ask(run, step_id)
-                shown = [shown.text for shown in ask.shown]
-                steps.append(self._view(conn, run, repo, viewer, shown, _ROOM_IN_A_LIST).step(ask))
+                steps.append(self._view(conn, run, repo, viewer, views.room_in_a_list(ask)).step(ask))
             except SQLAlchemyError:
                 raise
             except Exception as error:
@@ -157,9 +168,16 @@ class Inbox:
             data=steps, meta=api.Meta(limit=wanted.page_size, offset=wanted.offset or 0, total=total)
         ), left_out
 
-    def _view(self, conn: Connection, run: Run, repo: Repo, viewer: Viewer, texts: list[Text], room: int) -> RunView:
-        loaded = runs.load_excerpts(conn, run.id, (text.digest for text in texts), room)
-        return RunView(run, repo.full_name, self.engine.saver.links(repo), viewer, loaded, room, self.engine.now())
+    def _view(self, conn: Connection, run: Run, repo: Repo, viewer: Viewer, rooms: views.Rooms) -> RunView:
+        visits = (visit for visit in run.visits if visit.number in rooms)
+        wanted: dict[str, int] = {}
+        for visit in visits:
+            for text in views.texts_of(visit):
+                wanted[text.digest] = max(wanted.get(text.digest, 0), rooms[visit.number])
+        loaded: dict[str, Excerpt] = {}
+        for room in set(wanted.values()):
+            loaded |= runs.load_excerpts(conn, run.id, (digest for digest in wanted if wanted[digest] == room), room)
+        return RunView(run, repo.full_name, self.engine.saver.links(repo), viewer, loaded, rooms, self.engine.now())
 
 
 def _answer(given: api.StepResponse, sender: Sender, step_id: str) -> Respond:

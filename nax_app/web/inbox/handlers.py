@@ -1,6 +1,6 @@
 """`/approvals` and `/runs/{id}`. A form posts to the page that it is on, so a refusal can be shown in place."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from functools import wraps
 from typing import Any
@@ -10,17 +10,19 @@ from aiohttp.typedefs import Handler
 from yarl import URL
 
 from nax_app.engine.requests.inbox import BADGE_LIMIT, Inbox, NotFound
-from nax_app.text.api_models import HumanStep
+from nax_app.text.api_models import HumanStep, RunDetail
 from nax_app.web import signin
 from nax_app.web.api import errors
 from nax_app.web.api.errors import ApiError
 from nax_app.web.inbox.drafts import Draft
 from nax_app.web.inbox.listing import PAGE_SIZE, Listing
 from nax_app.web.pages import page, page_in_thread
+from nax_app.web.prose import Formatter
 from nax_app.web.services import SERVICES
 
 routes = web.RouteTableDef()
 
+_VISITS_ON_A_PAGE = 12
 _TITLES = {
     "NOT_FOUND": "There is nothing here",
     "RUN_PRUNED": "This run is on the state branch",
@@ -88,6 +90,7 @@ async def approvals(request: web.Request, inbox: Inbox) -> web.Response:
         here=here,
         draft=draft,
         listing=listing,
+        formatter=Formatter(),
         gone=gone,
         steps=found.data,
         meta=found.meta,
@@ -99,12 +102,42 @@ async def approvals(request: web.Request, inbox: Inbox) -> web.Response:
 @_signed_in
 async def run(request: web.Request, inbox: Inbox) -> web.Response:
     run_id, draft, status = request.match_info["id"], await Draft.of(request), 200
-    here = request.rel_url.with_query(None)
+    until = request.query.get("until")
+    here = request.rel_url.with_query({"until": until} if until else None)
     if request.method == "POST":
         event = _answer(inbox, draft) if draft.step_id else _steer(inbox, run_id, draft)
         if (status := await _attempt(draft, event)) == 200:
             return _redirect(str(here.with_query(done=draft.step_id) if draft.step_id else here))
-    return await _show(request, inbox, "run.html", status, here=str(here), draft=draft, run=await inbox.run(run_id))
+    found = await inbox.run(run_id, until=until, most=_VISITS_ON_A_PAGE)
+    if draft.step_id and all(not visit.human_step or visit.human_step.id != draft.step_id for visit in found.timeline):
+        # The run has moved far on, and the refusal and the typing are shown with the step that they were meant for.
+        until = draft.step_id
+        found, here = await inbox.run(run_id, until=until, most=_VISITS_ON_A_PAGE), here.with_query(until=until)
+    formatter = Formatter(_markdown_newest_first(found))
+    return await _show(
+        request, inbox, "run.html", status, here=str(here), draft=draft, run=found, until=until, formatter=formatter
+    )
+
+
+@routes.get("/runs/{id}/texts/{digest}")
+@_signed_in
+async def whole_text(request: web.Request, inbox: Inbox) -> web.Response:
+    text = await inbox.text(request.match_info["id"], request.match_info["digest"])
+    headers = {
+        "Content-Security-Policy": "default-src 'none'; sandbox",
+        "Cache-Control": "no-store",
+        "X-Content-Type-Options": "nosniff",
+    }
+    return web.Response(text=text, content_type="text/plain", headers=headers)
+
+
+def _markdown_newest_first(found: RunDetail) -> Iterator[str]:
+    for visit in reversed(found.timeline):
+        if step := visit.human_step:
+            yield from filter(None, (step.description, step.instructions))
+            yield from (shown.text for shown in step.context or () if shown.is_markdown)
+        elif visit.job:
+            yield from (shown.text for shown in visit.job.results if shown.is_markdown)
 
 
 async def _answer(inbox: Inbox, draft: Draft) -> None:
