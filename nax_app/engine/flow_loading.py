@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from nax_app.core import limits
 from nax_app.core.flows import loading
 from nax_app.core.flows.documents import InvalidFile, require_small
 from nax_app.core.flows.flow import SETTINGS_PATH, Flow
@@ -16,6 +17,8 @@ from nax_app.core.flows.workflows import WORKFLOWS_FOLDER
 from nax_app.core.state.values import FlowSnapshot
 from nax_app.github import contents
 from nax_app.github.repo import RepoClient
+
+_LARGEST_FILE = max(limits.FLOW_BYTES, limits.WORKFLOW_BYTES)  # no reader accepts more
 
 
 class CommitFiles:
@@ -27,7 +30,7 @@ class CommitFiles:
         self.listings: dict[str, list[dict[str, Any]]] = {}
 
     async def fetch_files(self, *paths: str) -> None:
-        found = await asyncio.gather(*(contents.read(self.api, path, self.commit) for path in paths))
+        found = await asyncio.gather(*(contents.read(self.api, path, self.commit, _LARGEST_FILE) for path in paths))
         self.contents.update(zip(paths, found, strict=True))
 
     async def fetch_folders(self, *folders: str) -> None:
@@ -78,7 +81,7 @@ class Checkout:
 
     async def _workflows(self, copies: list[Copy]) -> dict[Copy, bytes | None]:
         api, commit = self.files.api, self.files.commit
-        reads = (contents.read(api, f"{WORKFLOWS_FOLDER}/{name}", ref or commit) for name, ref in copies)
+        reads = (contents.read(api, f"{WORKFLOWS_FOLDER}/{name}", ref or commit, _LARGEST_FILE) for name, ref in copies)
         return dict(zip(copies, await asyncio.gather(*reads), strict=True))
 
 

@@ -34,8 +34,11 @@ async def parents(api: RepoClient, commit: str) -> list[str]:
     return [parent["sha"] for parent in (await api.get("/git/commits/{sha}", sha=commit))["parents"]]
 
 
-async def read(api: RepoClient, path: str, commit: str | None) -> bytes | None:
-    reply = await api.find("/contents{/path*}{?ref}", path=_segments(path), ref=commit, accept=RAW)
+async def read(api: RepoClient, path: str, commit: str | None, most_bytes: int | None = None) -> bytes | None:
+    """A file over `most_bytes` is cut one byte past that, so the caller can tell without the rest being downloaded."""
+    reply = await api.find(
+        "/contents{/path*}{?ref}", path=_segments(path), ref=commit, accept=RAW, most_bytes=most_bytes
+    )
     return reply.body if reply else None
 
 

@@ -66,6 +66,7 @@ class InstallationClient:
         accept: str = JSON,
         cosmetic: bool = False,
         send_by: datetime | None = None,
+        most_bytes: int | None = None,
     ) -> Reply:
         async with AsyncExitStack() as held:
             if cosmetic:
@@ -75,7 +76,7 @@ class InstallationClient:
             if send_by and self.transport.now() > send_by:
                 raise Unavailable("The request waited too long to be sent")
             try:
-                reply = await self.transport.send(method, url, token.value, data, accept)
+                reply = await self.transport.send(method, url, token.value, data, accept, most_bytes)
             except RateLimited as limited:
                 # When many comments hit the limit on creating content, that must not hold up dispatches.
                 if cosmetic and not limited.quota_is_spent:

@@ -40,6 +40,7 @@ class RepoClient:
         *,
         accept: str = JSON,
         send_by: datetime | None = None,
+        most_bytes: int | None = None,
         **variables: Any,
     ) -> Reply:
         """`template` follows `/repos/owner/name`, unless it starts with `/orgs`."""
@@ -48,7 +49,7 @@ class RepoClient:
         def build(name: str) -> tuple[str, Any]:
             return self.installation.transport.url(prefix + template, repo=name.split("/"), **variables), data
 
-        return await self._send(method, build, accept, send_by)
+        return await self._send(method, build, accept, send_by, most_bytes)
 
     async def get(self, template: str, **variables: Any) -> Any:
         return (await self.request("GET", template, **variables)).json()
@@ -85,17 +86,23 @@ class RepoClient:
         build: Callable[[str], tuple[str, Any]],
         accept: str = JSON,
         send_by: datetime | None = None,
+        most_bytes: int | None = None,
     ) -> Reply:
         """Retry a failed read once. Starting a run takes many reads, and all would be repeated after a backoff."""
         try:
-            return await self._send_with_token(method, build, accept, send_by)
+            return await self._send_with_token(method, build, accept, send_by, most_bytes)
         except Ambiguous:
             if method != "GET":
                 raise
-        return await self._send_with_token(method, build, accept, send_by)
+        return await self._send_with_token(method, build, accept, send_by, most_bytes)
 
     async def _send_with_token(
-        self, method: str, build: Callable[[str], tuple[str, Any]], accept: str, send_by: datetime | None
+        self,
+        method: str,
+        build: Callable[[str], tuple[str, Any]],
+        accept: str,
+        send_by: datetime | None,
+        most_bytes: int | None,
     ) -> Reply:
         """Tries once more with a new token if this one has expired, or the repository has a new name."""
         for last_try in (False, True):
@@ -103,7 +110,14 @@ class RepoClient:
             url, data = build(token.repo_name or "")
             try:
                 return await self.installation.send(
-                    method, url, token, data, accept=accept, cosmetic=self.cosmetic, send_by=send_by
+                    method,
+                    url,
+                    token,
+                    data,
+                    accept=accept,
+                    cosmetic=self.cosmetic,
+                    send_by=send_by,
+                    most_bytes=most_bytes,
                 )
             except Rejected as error:
                 if error.status not in (301, 307, 401):

@@ -1,5 +1,6 @@
 """Sends one HTTP request to GitHub, and returns the response or raises one of `errors`."""
 
+import asyncio
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -59,9 +60,15 @@ class Transport:
         return sansio.format_url(template, given, base_url=self.api_url)
 
     async def send(
-        self, method: str, url: str, token: str | tuple[str, str] | None, data: Any = None, accept: str = JSON
+        self,
+        method: str,
+        url: str,
+        token: str | tuple[str, str] | None,
+        data: Any = None,
+        accept: str = JSON,
+        most_bytes: int | None = None,
     ) -> Reply:
-        """`token` is a bearer token, or a name and a password."""
+        """`token` is a bearer token, or a name and a password. A body is read to one byte past `most_bytes`."""
         headers = sansio.create_headers("nax-app", accept=accept) | {"x-github-api-version": API_VERSION}
         if token:
             headers["authorization"] = (
@@ -73,7 +80,7 @@ class Transport:
                 method, URL(url, encoded=True), headers=headers, json=data, allow_redirects=False
             ) as response:
                 next_page = str(response.links["next"]["url"]) if "next" in response.links else None
-                reply = Reply(response.status, response.headers, await response.read(), next_page)
+                reply = Reply(response.status, response.headers, await _body(response, most_bytes), next_page)
         except _NEVER_OPENED as error:
             raise Unavailable(f"GitHub cannot be reached ({type(error).__name__})") from None
         except (aiohttp.ClientError, TimeoutError) as error:
@@ -105,6 +112,15 @@ class Transport:
             or "rate limit" in message.lower()
         )
         return self.wait_after_limit(reply.headers) if is_limit else None
+
+
+async def _body(response: aiohttp.ClientResponse, most_bytes: int | None) -> bytes:
+    if most_bytes is None:
+        return await response.read()
+    try:
+        return await response.content.readexactly(most_bytes + 1)
+    except asyncio.IncompleteReadError as shorter:  # a broken connection raises aiohttp's own error instead
+        return shorter.partial
 
 
 def _message(reply: Reply) -> str:

@@ -44,7 +44,7 @@ class ShownText(Model):
     truncated: bool
     url: str
     digest: str | None = Field(None, description="Identifies the whole of a result or an attachment.")
-    loaded: bool = Field(True, description="False if a run's timeline had no room for any of the text.")
+    loaded: bool = Field(True, description="Always true in the API. A page can leave an earlier text out.")
 
 
 class Choice(Model):

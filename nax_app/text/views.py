@@ -30,6 +30,7 @@ _KINDS: dict[Mode, api.Kind] = {
 _ENDINGS: dict[str, api.StepStatus] = {"timed-out": "TIMED_OUT", "cancelled": "CANCELLED"}
 _ROOM_IN_A_LIST, _ROOM_ALONE = 2000, 200_000  # characters of one text
 _ROOM_FOR_EARLIER_VISITS = 100_000
+_ROOM_IN_THE_API = 10_000_000  # of all the texts in one response
 
 Rooms = dict[int, int]  # by a visit's number, how many characters of each of its texts are shown
 
@@ -42,7 +43,13 @@ def room_in_a_list(ask: Ask) -> Rooms:
     return {ask.number: _share(texts_of(ask), _ROOM_IN_A_LIST, 10 * _ROOM_IN_A_LIST)}
 
 
-def rooms_for(visits: Sequence[Ask | Job]) -> Rooms:
+def rooms_in_the_api(visits: Sequence[Ask | Job]) -> Rooms:
+    """A program gets every text, because nothing is formatted for it. Only memory sets a limit."""
+    texts = [text for visit in visits for text in texts_of(visit)]
+    return dict.fromkeys((visit.number for visit in visits), _share(texts, _ROOM_ALONE, _ROOM_IN_THE_API))
+
+
+def rooms_on_a_page(visits: Sequence[Ask | Job]) -> Rooms:
     """The last visit that has texts gets the most room. An earlier one gets room for all its texts, or none."""
     rooms: Rooms = {}
     left, is_last = _ROOM_FOR_EARLIER_VISITS, True

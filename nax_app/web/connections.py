@@ -20,7 +20,7 @@ log = structlog.get_logger()
 MAX_CONNECTIONS = 1024
 IDLE_SECONDS = 75  # longer than the Caddyfile's `keepalive`, so the proxy never reuses a connection as it closes
 READ_SECONDS = 20
-SLOWEST_BYTES_PER_SECOND = 128 * 1024
+SLOWEST_BYTES_PER_SECOND = 8 * 1024  # low, because a job on a slower link would fail at every try
 SMALL_BYTES = 64 * 1024  # a request up to this size is bounded by the number of connections alone
 BYTES_IN_FLIGHT = 128 * 1024 * 1024  # of all larger requests together; a job's largest report fits
 _OPEN_FILES = 8192
@@ -80,6 +80,8 @@ class Connections:
 
     def tick(self) -> None:
         self.seconds += 1
+        for connection in self.open:
+            connection.allow_for_download()
         for connection in [each for each in self.open if each.is_overdue]:
             self._drop(connection, "too_slow" if connection.received else None)
         if self._dropped:
@@ -115,7 +117,7 @@ class Connections:
 class Connection(web.RequestHandler):
     """aiohttp's HTTP protocol, which also keeps count of what the current request has cost."""
 
-    __slots__ = ("_all", "_heard", "_socket", "received", "request", "since")
+    __slots__ = ("_all", "_heard", "_socket", "_unsent", "received", "request", "since")
 
     def __init__(self, connections: Connections, server: web.Server, loop: asyncio.AbstractEventLoop) -> None:
         # No access log: addresses can hold the setup token. Bodies are signed as sent, so they are never inflated.
@@ -123,7 +125,7 @@ class Connection(web.RequestHandler):
         super().__init__(server, loop=loop, **options)
         self._all = connections
         self.request: web.BaseRequest | None = None  # set by the route, while its handler runs
-        self.received = 0
+        self.received = self._unsent = 0
         self.since = self._heard = connections.seconds
 
     @property
@@ -139,6 +141,14 @@ class Connection(web.RequestHandler):
             return now - self.since > IDLE_SECONDS
         allowed = READ_SECONDS + self.received / SLOWEST_BYTES_PER_SECOND
         return now - self._heard > READ_SECONDS or now - self.since > allowed
+
+    def allow_for_download(self) -> None:
+        """A client that is still reading a large response is not idle. It earns time as an upload does."""
+        unsent = self._socket.get_write_buffer_size()
+        if unsent < self._unsent:
+            self._heard = self._all.seconds
+            self.since = min(self._heard, self.since + (self._unsent - unsent) // SLOWEST_BYTES_PER_SECOND)
+        self._unsent = unsent
 
     def abort(self) -> None:
         """Unlike closing, this does not wait for a client that is not reading its response."""

@@ -9,6 +9,7 @@ from jobs import ECHO, add_agent_flow, call, result
 from rest import Caller
 
 from nax_app.cli.console import show_markdown
+from nax_app.text import views
 from nax_app.text.markdown import quote
 from nax_app.web.prose import Formatter
 
@@ -90,5 +91,19 @@ async def test_earlier_rounds_and_whole_texts_are_loaded_on_demand(world):
         assert "Words." not in await signed_out.text()
 
     run = (await Caller(world, "mia")("GET", f"/runs/{run_id}")).data
-    assert len(json.dumps(run)) < 250_000
-    assert [visit["job"]["results"][0]["loaded"] for visit in run["timeline"][:-1]] == [True] * 10 + [False] * 4
+    given = [visit["job"]["results"][0]["text"] for visit in run["timeline"][:-1]]
+    assert given[:10] == texts[:10]
+    assert all(190_000 < len(text) <= 200_000 for text in given[10:])
+
+
+async def test_the_api_gives_earlier_texts_whole_until_they_are_too_much_together(world, monkeypatch):
+    texts = [f"Round {n}." + " Words." * 20_000 for n in range(3)]
+    run_id, _ = await after_rounds(world, texts)
+
+    async def results():
+        run = (await Caller(world, "mia")("GET", f"/runs/{run_id}")).data
+        return [visit["job"]["results"][0] for visit in run["timeline"][:-1]]
+
+    assert [one["text"] for one in await results()] == texts
+    monkeypatch.setattr(views, "_ROOM_IN_THE_API", 40_000)
+    assert all(one["truncated"] and 9000 < len(one["text"]) <= 10_000 for one in await results())

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Self
 
+from nax_app.core import limits
 from nax_app.core.flows import loading
 from nax_app.core.flows.documents import InvalidFile
 from nax_app.core.flows.flow import SETTINGS_PATH, RepoSettings
@@ -18,7 +19,8 @@ from nax_app.github.repo import RepoClient
 
 async def configured_branch(api: RepoClient) -> str:
     try:
-        settings = await asyncio.to_thread(loading.load_settings, await contents.read(api, SETTINGS_PATH, None))
+        content = await contents.read(api, SETTINGS_PATH, None, limits.FLOW_BYTES)
+        settings = await asyncio.to_thread(loading.load_settings, content)
     except InvalidFile:
         settings = RepoSettings()
     return settings.state_branch

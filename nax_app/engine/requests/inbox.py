@@ -1,5 +1,6 @@
 """Lists the asks that wait for a signed-in person, and takes their answers. Runs they cannot read are hidden."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import Connection
@@ -13,7 +14,7 @@ from nax_app.core.rules.machine import Decision
 from nax_app.core.rules.policy import Viewer
 from nax_app.core.state.run import Run, run_id_in
 from nax_app.core.state.values import Role, Via
-from nax_app.core.state.visits import Ask
+from nax_app.core.state.visits import Ask, Job
 from nax_app.engine.context import Engine, RetryOutOfOrder
 from nax_app.engine.requests import submit
 from nax_app.engine.requests.accounts import Account, Accounts
@@ -66,7 +67,7 @@ class Inbox:
     async def step(self, step_id: str) -> api.HumanStep:
         run, repo, viewer = await self._readable(run_id_in(step_id))
         ask = _ask(run, step_id)
-        return (await self.engine.db.read(self._view, run, repo, viewer, views.rooms_for([ask]))).step(ask)
+        return (await self.engine.db.read(self._view, run, repo, viewer, self._rooms([ask]))).step(ask)
 
     async def text(self, run_id: str, digest: str) -> str:
         """Return the whole of a result or an attachment."""
@@ -83,7 +84,7 @@ class Inbox:
             raise NotFound
         end = last.number if last else 0
         visits = run.visits[max(end - most, 0) if most else 0 : end]
-        detail = (await self.engine.db.read(self._view, run, repo, viewer, views.rooms_for(visits))).detail(visits)
+        detail = (await self.engine.db.read(self._view, run, repo, viewer, self._rooms(visits))).detail(visits)
         detail.unsent_notifications = [
             api.UnsentNotification(
                 channel=one.channel, type=one.occasion, tries=one.tries, error=one.error, next_try_at=one.due_at
@@ -122,6 +123,9 @@ class Inbox:
             return await submit.submit(self.engine, repo, run.id, event, caller_waits=True, limiter=limiter)
         except RetryOutOfOrder as retry:
             raise Unavailable("Too many people without access have tried this hour", retry.until) from None
+
+    def _rooms(self, visits: Sequence[Ask | Job]) -> views.Rooms:
+        return views.rooms_in_the_api(visits) if self.via == "api" else views.rooms_on_a_page(visits)
 
     def _sender(self) -> Sender:
         return Sender(self.account.person, self.via, self.engine.now())

@@ -125,8 +125,9 @@ def with_errors_as_json(route: web.AbstractRouteDef) -> web.RouteDef:
 
     async def handle(request: web.Request) -> web.StreamResponse:
         cast(Connection, request.protocol).request = request
+        is_read = request.method in ("GET", "HEAD")
         try:
-            with database.access(DATABASE_DEADLINE_SECONDS, for_display=request.method in ("GET", "HEAD")):
+            with database.access(DATABASE_DEADLINE_SECONDS, for_display=is_read):
                 return await handler(request)
         except EXPECTED as error:
             return as_api_error(error).response()
@@ -137,7 +138,9 @@ def with_errors_as_json(route: web.AbstractRouteDef) -> web.RouteDef:
             if not isinstance(error, (SQLAlchemyError, OSError)):
                 raise
             log.error("the database is unavailable", cause=str(error))
-            return ApiError(503, "DATABASE_UNAVAILABLE", "The database is unavailable. Try again.").response()
+            # A write that was given up on can still commit.
+            advice = "Try again." if is_read else "The change may still be saved. Check, and if it was not, try again."
+            return ApiError(503, "DATABASE_UNAVAILABLE", f"The database is unavailable. {advice}").response()
 
     return web.route(route.method, route.path, handle, **route.kwargs)
 

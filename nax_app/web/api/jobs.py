@@ -6,9 +6,13 @@ from nax_app.core import limits
 from nax_app.core.job_protocol import Claimed, JobReport, Receipt, Started, StartRequest
 from nax_app.engine.requests import claims, start
 from nax_app.github.oidc import InvalidToken, VerifiedJob
+from nax_app.store import database
 from nax_app.web.api.errors import ApiError, bearer_token
 from nax_app.web.api.openapi import Api
 from nax_app.web.services import services_of
+
+# A job's texts can be 100 MB, which the usual deadline would roll back at every try. The job itself waits 60 seconds.
+_DATABASE_DEADLINE_SECONDS = 50
 
 
 async def _job(request: web.Request) -> VerifiedJob:
@@ -29,16 +33,19 @@ api = Api(_job, "job")
 @api.on("POST", "/tickets/{ticket}/claim")
 async def claim_ticket(request: web.Request, caller: VerifiedJob) -> Claimed:
     """Claim a ticket. Only one Actions run can, and it may repeat the call."""
-    return await claims.claim(services_of(request).engine, request.match_info["ticket"], caller.identity)
+    with database.access(_DATABASE_DEADLINE_SECONDS):
+        return await claims.claim(services_of(request).engine, request.match_info["ticket"], caller.identity)
 
 
 @api.on("POST", "/tickets/{ticket}/report", body_bytes=25 * limits.RESULT_BYTES)  # twenty agents at their limit
 async def report_on_ticket(request: web.Request, caller: VerifiedJob, body: JobReport) -> Receipt:
     """Report what the agents of a claimed ticket did."""
-    return await claims.report(services_of(request).engine, request.match_info["ticket"], caller.identity, body)
+    with database.access(_DATABASE_DEADLINE_SECONDS):
+        return await claims.report(services_of(request).engine, request.match_info["ticket"], caller.identity, body)
 
 
 @api.on("POST", "/runs", body_bytes=2 * limits.ATTACHMENTS * limits.RESULT_BYTES)
 async def start_run(request: web.Request, caller: VerifiedJob, body: StartRequest) -> Started:
     """Start a flow from a job. The same request from the same job is the same run."""
-    return await start.from_job(services_of(request).engine, caller.identity, caller.repository, body)
+    with database.access(_DATABASE_DEADLINE_SECONDS):
+        return await start.from_job(services_of(request).engine, caller.identity, caller.repository, body)
