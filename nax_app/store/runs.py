@@ -76,7 +76,8 @@ def _load(conn: Connection, query: Select[*tuple[Any, ...]]) -> list[Saved]:
 def _parse(row: Row[*tuple[Any, ...]]) -> Saved:
     stored = None
     with suppress(Exception):  # a damaged row can fail in any way, and the error would quote its content
-        if (run := _parsed(row.state)).id == row.id:
+        run = _parsed(row.state)
+        if (run.id, run.origin.repo_id) == (row.id, row.repo_id) and run.log:
             return Saved(run, row.version)
     with suppress(ValueError):
         stored = from_json(row.state)
@@ -117,6 +118,12 @@ def with_repos(conn: Connection, run_ids: list[str]) -> dict[str, tuple[Run, Rep
 def latest_in(conn: Connection, key: str) -> Saved | None:
     """Return the issue's unfinished run, or else the one that started last."""
     return _first(conn, _RUNS.where(runs.c.lane == key).order_by(~run_is_unfinished, runs.c.seq.desc()))
+
+
+def last_started_before(conn: Connection, repo_id: int, moment: datetime) -> Run | None:
+    """Return one of the repository's latest runs that started before `moment` and has a record."""
+    latest = _RUNS.where(runs.c.repo_id == repo_id, ~run_is_set_aside).order_by(runs.c.seq.desc()).limit(20)
+    return next((one.run for one in _load(conn, latest) if one.run.recorded and one.run.origin.at < moment), None)
 
 
 def with_stale_cards(conn: Connection, key: str) -> list[Saved]:

@@ -13,7 +13,7 @@ from nax_app.store.tables import repos, runs, set_aside, upsert
 
 log = structlog.get_logger()
 
-Rendered = Literal["card", "notice", "notification", "inbox"]
+Rendered = Literal["card", "notice", "notification", "inbox", "page"]
 
 _KEEP_RENDERING_NOTES = timedelta(days=1)
 # What an older replica cannot read may be readable here, so its note does not count.

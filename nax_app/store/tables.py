@@ -163,6 +163,9 @@ record_keys = Table(
     Column("fingerprint", Text, primary_key=True),
     Column("replaced_at", Moment),  # null for the key of the server that started last
     Column("rotated", Boolean, nullable=False),  # the operator has shown that it was replaced on purpose
+    # Only for the first release's key, whose fingerprint is unknown: a `run.json` that it signed.
+    Column("sample", LargeBinary),
+    Column("sample_repo_id", BigInteger),
 )
 
 texts = Table(

@@ -202,3 +202,27 @@ def test_a_local_run_is_resumed_at_an_agents_question(tmp_path, monkeypatch):
     assert json.loads(files["run.json"])["status"] == "completed"
     assert "postgres" in files["steps/03-plan/asker.md"].decode()
     assert_only_added_to(files_in(STORED.local_record), files)
+
+
+async def test_a_key_that_changes_in_the_upgrade_is_reported_until_it_is_listed(world, issues, jobs):
+    database = STORED.database_in(world.folder)
+    card = issues["quorum"].cards[0]
+    card.edit(card.body, by=world.app.bot.login)  # as the App does after a vote
+
+    async def warnings_at_start(**keys):
+        world.log.clear()
+        await world.restart(database_url=database, **keys)
+        await world.wait(6)
+        return sum(entry["event"] == "the record key has changed" for entry in world.log)
+
+    assert [await warnings_at_start(record_key="another") for _ in range(2)] == [1, 1]
+    assert "record key has changed" in await issues["quorum"].say("/nax approve", by="noor")
+    assert await warnings_at_start(record_key="another", earlier_record_keys=KEY) == 0
+    assert await warnings_at_start(record_key="another") == 0
+
+
+async def test_an_upgrade_with_the_same_key_gives_no_warning(world, issues, jobs):
+    await world.restart(database_url=STORED.database_in(world.folder), record_key=KEY)
+    await world.wait(6)
+    await issues["quorum"].say("/nax approve", by="noor")
+    assert all(entry["event"] != "the record key has changed" for entry in world.log)

@@ -56,3 +56,17 @@ async def test_without_a_fingerprint_an_unedited_card_shows_that_the_key_changed
     await world.restart(record_key="another")
 
     assert "record key has changed" in await issue.say("/nax approve", by="noor")
+
+
+@pytest.mark.both_databases
+async def test_after_an_upgrade_a_record_shows_that_the_key_changed(world):
+    former = world.settings().signing_key
+    await world.waiting()
+    as_migrated = tables.record_keys.update().values(fingerprint="0" * 12)
+    await world.db.write(lambda conn: conn.execute(as_migrated).close())
+    await world.wait(1)
+
+    await world.restart(record_key="another")
+    assert len(warnings(world)) == 1
+    await world.restart(record_key="another", earlier_record_keys=former)
+    assert warnings(world) == []

@@ -10,9 +10,11 @@ from test_gating import start
 
 from nax_app.core.state.run import RECORD_VERSION
 from nax_app.engine import doctor
-from nax_app.store.tables import runs
+from nax_app.github.users import Grant
+from nax_app.store.tables import runs, texts
 from nax_app.text import cards, notices
 from nax_app.text.views import RunView
+from nax_app.web.inbox import handlers
 
 
 async def row_of(world, run):
@@ -176,3 +178,58 @@ async def test_an_unreadable_run_does_not_hold_up_the_pruning_of_others(world):
     await world.wait(32 * 86_400)
 
     assert (await row_of(world, run), await good.run()) == (newer, None)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda row: row["visits"][0].update(stepId="gone"),
+        lambda row: row["visits"][0].update(stepId=row["source"]["flow"]["steps"][1]["id"]),
+        lambda row: row["visits"][0].update(number=7),
+        lambda row: row["origin"].update(repoId=1),
+        lambda row: row.update(recorded=99),
+    ],
+    ids=["unknown step", "other kind of step", "number", "repository", "recorded"],
+)
+async def test_a_row_that_contradicts_itself_is_restored(world, damage):
+    issue = await world.waiting()
+    run = await issue.run()
+    row = json.loads(await row_of(world, run))
+    damage(row)
+    await overwrite(world, run, json.dumps(row))
+
+    await issue.say("/nax approve")
+    await world.wait(60, steps=2)
+
+    assert logged(world, "run set aside") == [run.id]
+    assert len(world.dispatches) == 1
+
+
+async def test_a_record_that_cannot_be_written_fails_only_its_own_run(world):
+    world.expects_errors = True
+    _, _, bad = await start(world, attachments={"plan.txt": "a plan"})
+    run = await bad.run()
+    await world.db.write(lambda conn: conn.execute(texts.delete()).close())
+    await overwrite(world, run, json.dumps(json.loads(await row_of(world, run)) | {"recorded": 0}))
+
+    await bad.say("/nax approve")
+    await (await world.waiting()).say("/nax approve")
+
+    assert (await bad.status(), len(world.dispatches)) == ("failed", 1)
+    assert "could not write this run's record" in bad.notices[-1]
+
+
+@pytest.mark.parametrize(("owner", "name"), [(RunView, "step"), (handlers, "page_in_thread")])
+async def test_a_page_that_cannot_be_rendered_says_so_and_is_noted(world, monkeypatch, owner, name):
+    world.expects_errors = True
+    run, mia = await (await world.waiting()).run(), Caller(world, "mia")
+    key, _ = await world.server.services.accounts.open_session(Grant(token=mia.token))
+    monkeypatch.setattr(owner, name, lambda *_, **__: [][0])
+
+    async with world.http.get(f"/runs/{run.id}", headers={"Cookie": f"nax_session={key}"}) as response:
+        assert (response.status, "This run cannot be shown" in await response.text()) == (503, True)
+    if owner is RunView:
+        for path in (f"/runs/{run.id}", f"/human-steps/{run.id}.1"):
+            assert (await mia("GET", path)).error == (503, "RUN_NOT_RENDERED")
+    assert logged(world, "run cannot be rendered") == [run.id]
+    assert f"The page text of {run.id}" in str(await doctor.check_runs(world.settings().database))

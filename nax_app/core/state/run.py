@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from datetime import datetime
 from enum import StrEnum
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from nax_app.core.flows.flow import Flow, Step
+from nax_app.core.flows.flow import Flow, HumanStep, Step
 from nax_app.core.model import Model, Value, added
 from nax_app.core.state.values import FlowSnapshot, Origin, Person, Pull, Text, Via
 from nax_app.core.state.visits import Ask, Job, Visit
@@ -73,6 +73,22 @@ class Run(Model):
     log: list[Entry] = []
     recorded: int = 0  # how many log entries are on the state branch
     commits: dict[int, str] = {}  # by how many log entries each brought the state branch to
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        """The rules rely on all this, so a stored run that breaks it must count as unreadable."""
+        kinds = {step.id: "ask" if isinstance(step, HumanStep) else "job" for step in self.flow.steps}
+        for number, visit in enumerate(self.visits, start=1):
+            is_question = visit.kind == "ask" and visit.question is not None
+            if visit.number != number or kinds.get(visit.step_id) != ("job" if is_question else visit.kind):
+                raise ValueError(f"visit {number} does not fit the run's flow")
+        if self.failure and self.failure.step_id and self.failure.step_id not in kinds:
+            raise ValueError("the step that failed is not in the run's flow")
+        if not 0 <= self.recorded <= len(self.log):
+            raise ValueError("the log lacks entries")
+        if any(not 1 <= entry.visit <= len(self.visits) for entry in self.log if entry.visit is not None):
+            raise ValueError("the log names a visit that the run lacks")
+        return self
 
     @property
     def flow(self) -> Flow:

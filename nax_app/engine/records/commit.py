@@ -43,9 +43,9 @@ class _Change:
         return replace(self, files={path: content for path, content in self.files.items() if path not in paths})
 
 
-class _NewerRecord(Exception):
-    def __init__(self, run_id: str, why: str) -> None:
-        super().__init__(f"A newer nax-app has written this run's record: {why}.")
+class _Unwritable(Exception):
+    def __init__(self, run_id: str, cause: str) -> None:
+        super().__init__(cause)
         self.run_id = run_id
 
 
@@ -56,7 +56,10 @@ async def commit_runs(
     if not unrecorded:
         return []
     writer = _Writer(engine, engine.api(repo), lease, branch, head)
-    await writer.write(await _changes(engine, unrecorded))
+    try:
+        await writer.write(await _changes(engine, unrecorded))
+    except _Unwritable as bad:  # the other runs are still due, and get a commit without this one
+        await writer.save({bad.run_id: RecordRefused(str(bad))})
     return writer.handled
 
 
@@ -76,7 +79,12 @@ async def _changes(engine: Engine, unrecorded: list[Run]) -> list[_Change]:
 async def _change(engine: Engine, run: Run) -> _Change:
     digests = [text.digest for text in record.long_texts(run, run.recorded).values()]
     texts = await engine.db.read(runs.load_texts, run.id, digests) if digests else {}
-    return _Change(run, record.write(run, texts, engine.options.record_key), has_marker=record.was_active(run))
+    try:
+        return _Change(run, record.write(run, texts, engine.options.record_key), has_marker=record.was_active(run))
+    except Exception as error:  # such as a result that is missing from the database
+        log.exception("record cannot be written", run=run.id)
+        cause = "The server could not write this run's record, and its log says why. Stop the run and start another."
+        raise _Unwritable(run.id, cause) from error
 
 
 @dataclass
@@ -98,10 +106,6 @@ class _Writer:
         try:
             self.head = head = await state_branch.find_or_create(self.api, self.branch)
             lacking = await asyncio.gather(*(self._still_to_write(change, head) for change in changes))
-        except _NewerRecord as newer:
-            # The other runs are still due, and get a commit without this one.
-            await self._save({newer.run_id: RecordRefused(str(newer))})
-            return
         except Rejected as refusal:
             await self._save_refused(changes, refusal)
             return
@@ -117,7 +121,7 @@ class _Writer:
             return None
         if found and any(record.is_ahead_of(run, found, key) for key in engine.options.record_keys):
             if why := why_unreadable(json.loads(found)):
-                raise _NewerRecord(run.id, why)
+                raise _Unwritable(run.id, f"A newer nax-app has written this run's record: {why}.")
             await engine.db.write(repos.mark_unchecked, engine.now(), api.id)
             raise BranchMoved(f"The state branch knows more of {run.id} than the database does")
         if run.recorded and record.entries_in(found) < run.recorded:  # the branch was rewound or deleted
@@ -187,7 +191,7 @@ class _Writer:
         self.head = await state_branch.commit(self.api, self.branch, self.head, message, files, deletions)
 
     async def _save_recorded(self, changes: list[_Change]) -> None:
-        await self._save({change.run.id: Recorded(len(change.run.log), self.head) for change in changes}, self.head)
+        await self.save({change.run.id: Recorded(len(change.run.log), self.head) for change in changes}, self.head)
 
     async def _save_refused(self, changes: list[_Change], refusal: Rejected) -> None:
         cause = (
@@ -196,9 +200,9 @@ class _Writer:
             "holds, such as a secret, stop the run and start another without it. Nothing that was decided is lost."
         )
         log.warning("commit refused", cause=str(refusal), runs=len(changes))
-        await self._save({change.run.id: RecordRefused(cause) for change in changes})
+        await self.save({change.run.id: RecordRefused(cause) for change in changes})
 
-    async def _save(self, events: dict[str, Event], head: str | None = None) -> None:
+    async def save(self, events: dict[str, Event], head: str | None = None) -> None:
         engine = self.engine
 
         def save(conn: Connection) -> list[Run]:

@@ -6,8 +6,11 @@ import structlog
 from sqlalchemy import Connection
 
 from nax_app.core.health import Finding
+from nax_app.core.state import record
 from nax_app.engine.context import CLOCK_SKEW, Engine, Options
-from nax_app.store import migrations, record_keys
+from nax_app.github import contents
+from nax_app.store import migrations, record_keys, repos, runs
+from nax_app.store.repos import Repo
 
 log = structlog.get_logger()
 
@@ -15,7 +18,25 @@ log = structlog.get_logger()
 async def note_start(engine: Engine) -> None:
     options = engine.options
     await engine.db.write(record_keys.note_start, options.record_keys, options.retired_keys, engine.now())
-    for finding in await engine.db.read(findings, options):
+    await _warn(engine)
+
+
+async def check_after_upgrade(engine: Engine, repo: Repo) -> None:
+    """The first release stored no fingerprint, so look at a record that it wrote. Call this before any commit."""
+    if not (upgraded_at := await engine.db.read(record_keys.sample_wanted_before)):
+        return
+    run = await engine.db.read(runs.last_started_before, repo.id, upgraded_at)
+    if not run or not (head := (await engine.db.read(repos.heads, repo.id)).get(run.source.settings.state_branch)):
+        return
+    run_file = await contents.read(engine.api(repo), record.run_file_of(run.id), head)
+    if run_file is None:
+        return
+    if await engine.db.write(record_keys.add_sample, engine.options.record_keys, repo.id, run_file):
+        await _warn(engine)
+
+
+async def _warn(engine: Engine) -> None:
+    for finding in await engine.db.read(findings, engine.options):
         log.warning("the record key has changed", detail=finding.what, fix=finding.fix)
 
 

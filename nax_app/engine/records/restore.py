@@ -16,6 +16,7 @@ from nax_app.core.state.record import BadRecord
 from nax_app.core.state.run import Run, Status
 from nax_app.core.state.visits import Card
 from nax_app.engine.context import Engine, RetryInOrder
+from nax_app.engine.records.keys import check_after_upgrade
 from nax_app.engine.records.read import StateBranchReader, configured_branch
 from nax_app.github import issues
 from nax_app.github.errors import Rejected, Uninstalled, unless_gone
@@ -51,6 +52,7 @@ async def ensure_current(engine: Engine, repo: Repo) -> None:
         return
     async with engine.locks[f"restore:{repo.id}"]:
         if since := await engine.db.read(repos.unchecked_since, repo.id):
+            await check_after_upgrade(engine, repo)
             await restore_repo(engine, repo)
             await engine.db.write(repos.mark_checked, repo.id, since)
 

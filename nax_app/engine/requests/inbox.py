@@ -1,6 +1,7 @@
 """Lists the asks that wait for a signed-in person, and takes their answers. Runs they cannot read are hidden."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from sqlalchemy import Connection
@@ -40,6 +41,10 @@ class RunPruned(NotFound):
         self.record_url = record_url
 
 
+class NotRendered(Exception):
+    pass
+
+
 @dataclass(frozen=True)
 class Inbox:
     """One person's inbox. The methods that change a run raise the core's refusals."""
@@ -67,7 +72,18 @@ class Inbox:
     async def step(self, step_id: str) -> api.HumanStep:
         run, repo, viewer = await self._readable(run_id_in(step_id))
         ask = _ask(run, step_id)
-        return (await self.engine.db.read(self._view, run, repo, viewer, self._rooms([ask]))).step(ask)
+        view = await self.engine.db.read(self._view, run, repo, viewer, self._rooms([ask]))
+        async with self.rendering(run.id):
+            return view.step(ask)
+
+    @asynccontextmanager
+    async def rendering(self, run_id: str) -> AsyncIterator[None]:
+        """Note any error inside for the operator, and raise `NotRendered` in its place."""
+        try:
+            yield
+        except Exception as error:
+            await self.engine.db.write(set_aside.note_not_rendered, run_id, "page", error, self.engine.now())
+            raise NotRendered from error
 
     async def text(self, run_id: str, digest: str) -> str:
         """Return the whole of a result or an attachment."""
@@ -84,7 +100,9 @@ class Inbox:
             raise NotFound
         end = last.number if last else 0
         visits = run.visits[max(end - most, 0) if most else 0 : end]
-        detail = (await self.engine.db.read(self._view, run, repo, viewer, self._rooms(visits))).detail(visits)
+        view = await self.engine.db.read(self._view, run, repo, viewer, self._rooms(visits))
+        async with self.rendering(run.id):
+            detail = view.detail(visits)
         detail.unsent_notifications = [
             api.UnsentNotification(
                 channel=one.channel, type=one.occasion, tries=one.tries, error=one.error, next_try_at=one.due_at

@@ -9,7 +9,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from nax_app.core import large_json
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.engine.requests.inbox import NotFound, RunPruned
+from nax_app.engine.requests.inbox import NotFound, NotRendered, RunPruned
 from nax_app.engine.requests.submit import Inactive
 from nax_app.github.errors import GitHubError
 from nax_app.github.users import SignInFailed
@@ -91,7 +91,7 @@ def invalid(error: ValidationError) -> ApiError:
     return ApiError(400, "INVALID_ACTION" if "action" in fields else "INVALID_VALUE", message, fields)
 
 
-EXPECTED = (ApiError, Refusal, NotFound, Inactive, UnreadableRun, SignInFailed, GitHubError)
+EXPECTED = (ApiError, Refusal, NotFound, NotRendered, Inactive, UnreadableRun, SignInFailed, GitHubError)
 
 
 def as_api_error(error: Exception) -> ApiError:
@@ -108,6 +108,12 @@ def as_api_error(error: Exception) -> ApiError:
             return ApiError(404, "RUN_PRUNED", message, record_url=error.record_url)
         case NotFound():
             return ApiError(404, "NOT_FOUND", "There is no such run or step, or you cannot read its repository.")
+        case NotRendered():
+            message = (
+                "A bug in the server keeps this run from being shown, and its log says more. "
+                "The run's issue shows where it stands, and takes commands."
+            )
+            return ApiError(503, "RUN_NOT_RENDERED", message)
         case Inactive():
             message = "The repository is archived, or the App is suspended or no longer installed there."
             return ApiError(409, "REPOSITORY_INACTIVE", message)

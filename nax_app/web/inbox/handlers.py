@@ -9,7 +9,8 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from yarl import URL
 
-from nax_app.engine.requests.inbox import BADGE_LIMIT, Inbox, NotFound
+from nax_app.engine.requests.inbox import BADGE_LIMIT, Inbox, NotFound, NotRendered
+from nax_app.store.set_aside import UnreadableRun
 from nax_app.text.api_models import HumanStep, RunDetail
 from nax_app.web import signin
 from nax_app.web.api import errors
@@ -26,6 +27,7 @@ _VISITS_ON_A_PAGE = 12
 _TITLES = {
     "NOT_FOUND": "There is nothing here",
     "RUN_PRUNED": "This run is on the state branch",
+    "RUN_NOT_RENDERED": "This run cannot be shown",
     "SIGN_IN_OFF": "Sign-in is off",
     "GITHUB_UNAVAILABLE": "GitHub is not answering",
     "FORGED_FORM": "That form was not accepted",
@@ -82,11 +84,10 @@ async def approvals(request: web.Request, inbox: Inbox) -> web.Response:
     kept = [draft.step_id, *request.query.getall("keep", [])[:PAGE_SIZE]]
     listed = {step.id for step in found.data}
     gone = await _readable(inbox, [step_id for step_id in kept if step_id not in listed])
-    return await _show(
-        request,
-        inbox,
+    return await page_in_thread(
         "approvals.html",
         status,
+        **await _shared_values(request, inbox),
         here=here,
         draft=draft,
         listing=listing,
@@ -113,10 +114,12 @@ async def run(request: web.Request, inbox: Inbox) -> web.Response:
         # The run has moved far on, and the refusal and the typing are shown with the step that they were meant for.
         until = draft.step_id
         found, here = await inbox.run(run_id, until=until, most=_VISITS_ON_A_PAGE), here.with_query(until=until)
-    formatter = Formatter(_markdown_newest_first(found))
-    return await _show(
-        request, inbox, "run.html", status, here=str(here), draft=draft, run=found, until=until, formatter=formatter
-    )
+    shared = await _shared_values(request, inbox)
+    async with inbox.rendering(run_id):
+        formatter = Formatter(_markdown_newest_first(found))
+        return await page_in_thread(
+            "run.html", status, **shared, here=str(here), draft=draft, run=found, until=until, formatter=formatter
+        )
 
 
 @routes.get("/runs/{id}/texts/{digest}")
@@ -171,14 +174,14 @@ async def _attempt(draft: Draft, event: Awaitable[None]) -> int:
 async def _readable(inbox: Inbox, step_ids: list[str]) -> list[HumanStep]:
     steps = []
     for step_id in dict.fromkeys(filter(None, step_ids)):
-        with suppress(NotFound):
+        with suppress(NotFound, NotRendered, UnreadableRun):
             steps.append(await inbox.step(step_id))
     return steps
 
 
-async def _show(request: web.Request, inbox: Inbox, template: str, status: int, **values: Any) -> web.Response:
+async def _shared_values(request: web.Request, inbox: Inbox) -> dict[str, Any]:
     waiting = await inbox.waiting_count()
-    values |= {
+    return {
         "login": inbox.account.person.login,
         "csrf": signin.csrf_token(request),
         "badge": f"{BADGE_LIMIT - 1}+" if waiting >= BADGE_LIMIT else waiting,
@@ -186,7 +189,6 @@ async def _show(request: web.Request, inbox: Inbox, template: str, status: int, 
         "blank": Draft(),
         "now": inbox.engine.now(),
     }
-    return await page_in_thread(template, status, **values)
 
 
 def _redirect(location: str) -> web.Response:

@@ -55,7 +55,12 @@ def _record_keys() -> None:
         sa.Column("fingerprint", sa.Text(), nullable=False),
         sa.Column("replaced_at", sa.BigInteger(), nullable=True),
         sa.Column("rotated", sa.Boolean(), nullable=False),
+        sa.Column("sample", sa.LargeBinary(), nullable=True),
+        sa.Column("sample_repo_id", sa.BigInteger(), nullable=True),
         sa.PrimaryKeyConstraint("fingerprint"),
+    )
+    op.execute(
+        "INSERT INTO record_keys (fingerprint, rotated) SELECT '000000000000', false WHERE EXISTS (SELECT 1 FROM runs)"
     )
 
 
