@@ -40,6 +40,7 @@ def _dispatch_first():
 def _no_sweep():
     """Never fetches missed webhooks."""
     patch.object(missed, "fetch_missed_until", AsyncMock()).start()
+    patch.object(missed, "sweep", AsyncMock(return_value=False)).start()
 
 
 def _hope_for_labels():

@@ -6,7 +6,7 @@ import structlog
 from sqlalchemy import Connection
 
 from nax_app.core.rules import dispatch
-from nax_app.core.rules.events import CheckLater
+from nax_app.core.rules.events import CheckLater, ClockSetBack
 from nax_app.engine.context import CLOCK_SKEW, Engine
 from nax_app.engine.requests.accounts import SESSION_LENGTH
 from nax_app.store import clock, runs
@@ -44,7 +44,7 @@ class ClockWatch:
 
     async def _shorten_waits(self, latest: datetime) -> None:
         engine = self._engine
-        for run_id in await engine.db.read(clock.runs_that_wait, engine.now(), latest + _TIMERS_POSTPONED_BY):
+        for run_id in await engine.db.read(clock.runs_to_correct, engine.now(), latest + _TIMERS_POSTPONED_BY):
             try:
                 await engine.db.write(self._reschedule, run_id)
             except DATABASE_TROUBLE:
@@ -56,10 +56,10 @@ class ClockWatch:
 
     def _reschedule(self, conn: Connection, run_id: str) -> None:
         saver, now = self._engine.saver, self._engine.now()
-        if (saved := runs.find(conn, run_id, lock=True)) is None:
+        if runs.find(conn, run_id, lock=True) is None:
             return
-        run = saved.run
-        for job in saved.run.jobs:
+        run = saver.apply(conn, run_id, ClockSetBack(), now).run
+        for job in list(run.jobs):
             if job.check_at and job.check_at > (at := dispatch.earliest_safe_check(job, now)):
                 run = saver.apply(conn, run_id, CheckLater(run.id_of(job), at), now).run
         clock.set_due_times(conn, run_id, dispatch.next_due(run, now), saver.timer_due(run))

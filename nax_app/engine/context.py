@@ -19,6 +19,7 @@ from nax_app.github.app import AppClient
 from nax_app.github.installation import InstallationClient
 from nax_app.github.payloads import Account
 from nax_app.github.repo import RepoClient
+from nax_app.github.slots import Slots
 from nax_app.notify.factory import ChannelFactory
 from nax_app.store import leases
 from nax_app.store.database import Database
@@ -94,7 +95,8 @@ class Engine:
         self.saver = RunSaver(options.github_url, options.public_url, options.read_lag)
         self.new_work = asyncio.Event()
         self.intake_load = IntakeLoad()
-        self.gap_since: datetime | None = None  # since when sweeps have had to leave missed deliveries out
+        self.gap_since: dict[int, datetime] = {}  # by installation: since when missed deliveries have been left out
+        self.missed_slots = Slots(6)  # for fetching missed deliveries, each of which may be 25 MB
         self.installations: dict[int, InstallationClient] = {}
         # By repository and user id: whether they had access when last asked. It rations lookups and grants nothing.
         self.had_access: LRUCache[tuple[int, int], bool] = LRUCache(10_000)
@@ -109,7 +111,7 @@ class Engine:
 
     def forget_times(self) -> None:
         """Drop what this process counted from a time that has turned out to be wrong."""
-        self.gap_since = self.gap_since and min(self.gap_since, self.now())
+        self.gap_since = {key: min(since, self.now()) for key, since in self.gap_since.items()}
         self.app.end_pause()
         for installation in self.installations.values():
             installation.end_pauses()

@@ -18,8 +18,8 @@ _KEEP_DELIVERIES = timedelta(days=8)
 
 
 async def _sweep(engine: Engine) -> timedelta:
-    await missed.fetch_missed_until(engine, engine.now())
-    return engine.options.sweep_every
+    more = await missed.sweep(engine)
+    return timedelta() if more else engine.options.sweep_every
 
 
 async def _prune(engine: Engine) -> timedelta:

@@ -21,6 +21,7 @@ class Attempt(BaseModel):
     event: str
     action: str | None = None
     delivered_at: AwareDatetime
+    installation_id: int | None = None
     redelivery: bool = False
     status_code: int | None = None
 

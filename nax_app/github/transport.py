@@ -3,8 +3,10 @@
 import asyncio
 import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
 from typing import Any
 
 import aiohttp
@@ -17,6 +19,7 @@ API_VERSION = "2022-11-28"
 JSON = "application/vnd.github+json"
 RAW = "application/vnd.github.raw+json"
 _SECONDARY_LIMIT_WAIT = timedelta(seconds=60)
+_DATE_IS_FRESH = timedelta(seconds=5)
 _NEVER_OPENED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
 
 
@@ -45,11 +48,18 @@ class Transport:
         self.api_url = api_url.rstrip("/")
         self.graphql_url = f"{self.api_url.removesuffix('/v3')}/graphql"
         self.now = now
+        self._dated: tuple[datetime, datetime] | None = None  # the latest response's date, and `now` when it came
         self.session = aiohttp.ClientSession(
             timeout=aiohttp.ClientTimeout(total=timeout, sock_connect=timeout / 2),
             connector=aiohttp.TCPConnector(limit=0),  # each installation has its own limit
             cookie_jar=aiohttp.DummyCookieJar(),
         )
+
+    def github_time(self) -> datetime | None:
+        """Return the date of a response that came a moment ago, if one did. Our own clock may be wrong."""
+        if self._dated and timedelta() <= self.now() - self._dated[1] <= _DATE_IS_FRESH:
+            return self._dated[0]
+        return None
 
     def url(self, template: str, **variables: Any) -> str:
         given = {
@@ -79,6 +89,8 @@ class Transport:
             async with self.session.request(
                 method, URL(url, encoded=True), headers=headers, json=data, allow_redirects=False
             ) as response:
+                with suppress(ValueError):
+                    self._dated = parsedate_to_datetime(response.headers.get("date", "")).astimezone(UTC), self.now()
                 next_page = str(response.links["next"]["url"]) if "next" in response.links else None
                 reply = Reply(response.status, response.headers, await _body(response, most_bytes), next_page)
         except _NEVER_OPENED as error:

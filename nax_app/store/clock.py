@@ -4,10 +4,12 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Column, Connection, func, select, update
 
+from nax_app.core.state.run import Status, run_id_in
 from nax_app.store import set_aside
 from nax_app.store.allowances import WINDOW
 from nax_app.store.tables import (
     allowances,
+    asks,
     chores,
     clock,
     deliveries,
@@ -15,6 +17,7 @@ from nax_app.store.tables import (
     notifications,
     posts,
     repos,
+    run_is_unfinished,
     runs,
     sessions,
     threads,
@@ -62,9 +65,13 @@ def shorten_waits(conn: Connection, now: datetime, lease_length: timedelta, sess
     _cap(conn, deliveries.c.due_at, now)
 
 
-def runs_that_wait(conn: Connection, now: datetime, timers_until: datetime) -> list[str]:
-    waits = (runs.c.work_due_at > now) | runs.c.timer_due_at.between(now, timers_until)
-    return list(conn.scalars(select(runs.c.id).where(waits, ~set_aside.run_is_set_aside)))
+def runs_to_correct(conn: Connection, now: datetime, timers_until: datetime) -> list[str]:
+    """Return the runs that may hold a wrong time. Most of those that wait for a person need not be read."""
+    waits = runs.c.work_due_at.is_not(None) | runs.c.timer_due_at.between(now, timers_until)
+    has_failed = run_is_unfinished & (runs.c.status == Status.FAILED.value)
+    found = conn.scalars(select(runs.c.id).where(waits | has_failed, ~set_aside.run_is_set_aside)).all()
+    opened_ahead = select(asks.c.id).where(asks.c.opened_at > now, ~set_aside.is_of_a_run_set_aside(asks.c.id))
+    return sorted({*found, *map(run_id_in, conn.scalars(opened_ahead))})
 
 
 def set_due_times(conn: Connection, run_id: str, work_due_at: datetime | None, timer_due_at: datetime | None) -> None:

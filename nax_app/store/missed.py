@@ -16,6 +16,7 @@ class Missed:
     attempt_id: int
     event: str
     delivered_at: datetime
+    installation_id: int  # 0 if it is not known, so that it may concern any
 
 
 @dataclass(frozen=True)
@@ -47,14 +48,21 @@ def note_page(conn: Connection, failed: list[Missed], arrived: list[Missed], rea
     settle(conn, [attempt.guid for attempt in arrived])
 
 
-def to_fetch(conn: Connection) -> list[Missed]:
-    """Return the missed deliveries that still have to be fetched, oldest first."""
-    wanted = select(*(missed.c[name] for name in Missed.__dataclass_fields__)).where(_IS_TO_FETCH)
+def installations_to_fetch(conn: Connection) -> list[int]:
+    return list(conn.scalars(select(missed.c.installation_id).where(_IS_TO_FETCH).distinct()))
+
+
+def to_fetch(conn: Connection, installation_id: int) -> list[Missed]:
+    """Return the installation's missed deliveries that still have to be fetched, oldest first."""
+    wanted = select(*(missed.c[name] for name in Missed.__dataclass_fields__)).where(
+        _IS_TO_FETCH, missed.c.installation_id.in_((0, installation_id))
+    )
     return [Missed(*row) for row in conn.execute(wanted.order_by(missed.c.delivered_at, missed.c.attempt_id))]
 
 
-def any_to_fetch(conn: Connection, before: datetime) -> bool:
-    return bool(conn.scalar(select(exists().where(_IS_TO_FETCH, missed.c.delivered_at <= before))))
+def any_to_fetch(conn: Connection, installation_id: int, before: datetime) -> bool:
+    concerns_it = missed.c.installation_id.in_((0, installation_id))
+    return bool(conn.scalar(select(exists().where(_IS_TO_FETCH, concerns_it, missed.c.delivered_at <= before))))
 
 
 def settle(conn: Connection, guids: list[str]) -> None:

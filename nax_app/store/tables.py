@@ -102,6 +102,7 @@ missed = Table(
     Column("attempt_id", BigInteger, nullable=False),
     Column("event", Text, nullable=False),
     Column("delivered_at", Moment, nullable=False),
+    Column("installation_id", BigInteger, nullable=False, server_default="0"),  # 0 if it is not known
     Column("wanted", Boolean),  # null once there is nothing to fetch
 )
 _when_set(missed, "wanted")

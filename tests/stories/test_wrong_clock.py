@@ -78,3 +78,66 @@ async def test_a_dispatch_that_met_a_rate_limit_meanwhile_is_sent_once(world, cl
     await world.wait(120, steps=2)
 
     assert len(world.dispatches) == 1
+
+
+@pytest.mark.parametrize("put_right", [True, False], ids=["put right", "still ahead"])
+async def test_a_dispatch_in_doubt_is_found_whatever_the_clock_said(world, clock, put_right):
+    thread = await world.waiting()
+    await clock.run_ahead(minutes=20)
+    world.github.fail("POST", "/dispatches", Fault.ERROR_AFTER)
+    await thread.say("/nax approve", by="noor")
+    assert len(world.dispatches) == 1
+
+    if put_right:
+        world.github.clock.advance(300)  # so nothing that is stored tells how far ahead the clock was
+        await clock.put_right(while_down=True)
+    else:
+        await clock.run_ahead(seconds=30)
+    for _ in range(2):
+        await world.wait(1500, steps=2)
+        await thread.say("/nax retry")
+    await world.wait(300, steps=2)
+
+    assert [(await thread.run()).open_job.actions_run.id] == [sent.id for sent in world.dispatches]
+
+
+async def test_a_lost_dispatch_is_given_up_in_the_usual_time(world, clock):
+    thread = await world.waiting()
+    await clock.run_ahead(minutes=20)
+    world.github.fail("POST", "/dispatches", Fault.ERROR_BEFORE)
+    await thread.say("/nax approve", by="noor")
+    await clock.put_right()
+
+    await world.wait(60)
+    assert await thread.status() == "running"
+    await world.wait(70)
+    assert await thread.status() == "failed"
+
+
+async def test_a_run_that_failed_meanwhile_can_be_retried(world, clock):
+    thread = await world.waiting()
+    await thread.say("/nax approve", by="noor")
+    await clock.run_ahead(minutes=20)
+    await world.finish("failure")
+    assert await thread.status() == "failed"
+    await clock.put_right()
+
+    await thread.say("/nax retry")
+
+    assert len(world.dispatches) == 2
+
+
+@pytest.mark.both_databases
+async def test_closing_the_issue_cancels_a_step_that_opened_meanwhile(world, clock):
+    thread = await world.waiting("steps: [{id: one, type: human}, {id: two, type: human}]")
+    await clock.run_ahead(minutes=20)
+    await thread.say("/nax approve", by="noor")
+    await clock.put_right()
+
+    world.github.webhooks.dropping = True
+    world.github.clock.advance(1)
+    thread.close(by="mia")
+    world.github.webhooks.dropping = False
+    await thread.say("/nax approve", by="noor")
+
+    assert await thread.status() == "cancelled"

@@ -84,7 +84,7 @@ def sending(run: Run, job: Job, event: Sending, now: datetime) -> None:
     if job.unnamed_sends >= (_UNCLAIMED_SENDS if isinstance(run.step_of(job), AgentStep) else 1):
         fail_job(run, job, f"`{job.workflow}` was started, but has not claimed its ticket. {_TO_CLAIM}", now)
         return
-    job.intent_at = now
+    job.intent_at = event.at or now
     job.sends += 1
     job.check_at = now + (
         min(timedelta(seconds=5 * 2 ** min(job.sends, 8)), timedelta(minutes=5)) if job.claims else timedelta(seconds=1)
@@ -122,9 +122,9 @@ def dispatched(run: Run, job: Job, event: Dispatched, now: datetime) -> None:
 def not_found(run: Run, job: Job, event: NotFound, now: datetime) -> None:
     if job.intent_at is None:
         return
-    waited = now - job.intent_at
+    waited = (event.at or now) - job.intent_at
     if waited < event.settle:
-        job.check_at = min(now + max(waited / 2, timedelta(seconds=1)), job.intent_at + event.settle)
+        job.check_at = now + min(max(waited / 2, timedelta(seconds=1)), event.settle - waited)
     elif job.outcome:
         job.check_at = None
     elif job.last_look:

@@ -151,6 +151,11 @@ class Tick:
 
 
 @dataclass(frozen=True)
+class ClockSetBack:
+    """The server's clock was ahead, and has been put right."""
+
+
+@dataclass(frozen=True)
 class Recorded:
     entries: int
     commit: str | None = None
@@ -174,6 +179,7 @@ class Sending(JobEvent):
     """This is saved before the dispatch is sent, so that after a crash the App knows that it may have been sent."""
 
     with_same_key: Sequence[Run] = ()
+    at: datetime | None = None  # by GitHub's clock, which dates the Actions run
 
 
 @dataclass(frozen=True)
@@ -198,6 +204,7 @@ class NotFound(JobEvent):
     """A search of the Actions runs did not find the unconfirmed dispatch."""
 
     settle: timedelta
+    at: datetime | None = None  # by GitHub's clock, as the intent is
 
 
 @dataclass(frozen=True)
@@ -262,7 +269,7 @@ class Published(JobEvent):
 UserEvent = Respond | Delegate | Retry | IssueClosed
 Event = (
     UserEvent | Cancel | Superseded | PullChanged | CardEdited | ApproversLookedUp | CardShown | CardRefused | Tick
-    | Recorded | RecordRefused | JobEvent
+    | Recorded | RecordRefused | ClockSetBack | JobEvent
 )  # fmt: skip
 
 

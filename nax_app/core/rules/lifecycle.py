@@ -100,6 +100,22 @@ def record_refused(run: Run, event: RecordRefused, now: datetime) -> None:
     run.note("failed", now, detail=event.cause)
 
 
+def clock_set_back(run: Run, now: datetime) -> None:
+    """Bring back the times that timers count from, and that the time of a retry, a stop or a close is compared with."""
+    if run.finished:
+        return
+    run.origin = run.origin.model_copy(update={"at": min(run.origin.at, now.replace(microsecond=0))})
+    run.failure, run.record_failure = (
+        failure and failure.model_copy(update={"at": min(failure.at, now)})
+        for failure in (run.failure, run.record_failure)
+    )
+    if visit := run.open_ask or run.open_job:
+        visit.opened_at = min(visit.opened_at, now)
+    if ask := run.open_ask:
+        ask.answerable_since = ask.answerable_since and min(ask.answerable_since, now)
+        ask.reminded_at = ask.reminded_at and min(ask.reminded_at, now)
+
+
 def restored(run: Run, now: datetime, *, still_waiting: bool) -> Run:
     """The state branch may lack the latest dispatch, so a restored run continues only if it was waiting."""
     run = run.model_copy(deep=True)

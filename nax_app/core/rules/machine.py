@@ -123,5 +123,7 @@ def _observe(run: Run, event: Event, facts: Facts, now: datetime) -> None:
             run.recorded = event.entries
             if event.commit:
                 run.commits.setdefault(event.entries, event.commit)
+        case events.ClockSetBack():
+            lifecycle.clock_set_back(run, now)
         case events.RecordRefused():
             lifecycle.record_refused(run, event, now)

@@ -144,7 +144,7 @@ class Job(Visit):
     check_at: datetime | None = None  # when the reconciler next looks at it
     sends: int = 0
     unnamed_sends: int = 0  # those that GitHub took without saying which run it started
-    intent_at: datetime | None = None  # set from just before a send until its fate is known
+    intent_at: datetime | None = None  # set from just before a send until its fate is known, by GitHub's clock
     last_look: bool = False
     actions_run: ActionsRun | None = None
     claimed: bool = False

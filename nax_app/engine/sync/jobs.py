@@ -73,12 +73,12 @@ class JobDispatcher:
             # The pull request may have been closed during the last job, and its webhook may be late.
             pull = await issues.pull(self._api, run.pull.number)
             await engine.apply(run.id, events.PullChanged(pull.number, pull.head.sha, pull.closed_unmerged_at))
-        intent_at = await engine.db.write(self._record_intent, run, job, ticket)
-        if intent_at is None:
+        intent_at, send_by = await self._github_time(), engine.now() + engine.options.settle / 4
+        if not await engine.db.write(self._record_intent, run, job, ticket, intent_at):
             return []
         try:
             # A worker that stalls here must not send after another has given the dispatch up for lost.
-            started = await actions.dispatch(self._api, job, send_by=intent_at + engine.options.settle / 4)
+            started = await actions.dispatch(self._api, job, send_by=send_by)
         except Ambiguous as error:
             log.warning("dispatch in doubt", ticket=ticket, cause=str(error))
             return []
@@ -92,22 +92,29 @@ class JobDispatcher:
             engine.answer_to_dispatch.observe(max((engine.now() - gate.artifact.approved_at).total_seconds(), 0))
         return [events.Dispatched(ticket, started) if started else events.SentUnnamed(ticket)]
 
-    def _record_intent(self, conn: Connection, run: Run, job: Job, ticket: str) -> datetime | None:
+    async def _github_time(self) -> datetime:
+        """A search by the server's clock would miss the Actions run if that clock was ahead at the send."""
+        transport = self._engine.app.transport
+        if transport.github_time() is None:
+            await self._api.find("")
+        return transport.github_time() or self._engine.now()
+
+    def _record_intent(self, conn: Connection, run: Run, job: Job, ticket: str, at: datetime) -> bool:
         leases.require(conn, self._lease)
         saver, now = self._engine.saver, self._engine.now()
         if not job.claims and any(other.looking for other in dispatches.in_doubt(conn, self._repo.id, job.workflow)):
             saver.apply(conn, run.id, events.CheckLater(ticket, now + _SOON), now)
-            return None
+            return False
         try:
             with_same_key = runs.with_same_key(conn, run)
         except UnreadableRun as bad:  # it may be a newer release, or still at this step
             if not bad.is_noted:
                 raise
             saver.apply(conn, run.id, events.CheckLater(ticket, now + _WHILE_SET_ASIDE), now)
-            return None
-        decision = saver.apply(conn, run.id, events.Sending(ticket, with_same_key), now)
+            return False
+        decision = saver.apply(conn, run.id, events.Sending(ticket, with_same_key, at), now)
         sending = decision.run.open_job
-        return None if decision.refusal or sending is None else sending.intent_at
+        return not decision.refusal and sending is not None and sending.intent_at is not None
 
     async def _look(self, run: Run, job: Job, ticket: str) -> list[events.Event]:
         engine = self._engine
@@ -123,7 +130,7 @@ class JobDispatcher:
         ]
         found = await engine.db.read(self._first_unowned, job, alike)
         if found is None:
-            return [events.NotFound(ticket, engine.options.settle)]
+            return [events.NotFound(ticket, engine.options.settle, await self._github_time())]
         log.info("dispatch adopted", ticket=ticket, actions_run=found.id)
         return [events.Dispatched(ticket, ActionsRun(id=found.id, url=found.html_url)), *_ending(ticket, found)]
 

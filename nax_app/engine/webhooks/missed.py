@@ -1,9 +1,10 @@
 """Fetches the webhooks that never arrived. It reads one log for the whole App, however many runs wait."""
 
 import asyncio
+import math
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import structlog
 
@@ -20,44 +21,79 @@ from nax_app.store.missed import Missed, Progress
 log = structlog.get_logger()
 
 NAME = "sweep"
-_AT_ONCE = 5  # each may be 25 MB
+_MOMENT = timedelta(seconds=1)
+_AT_ONCE = 5  # of one installation
+_PER_SWEEP = 100  # of one installation, before the log is read again for what the others have missed meanwhile
 
 
-async def fetch_missed_until(engine: Engine, moment: datetime) -> None:
-    """Store every delivery that failed before `moment`. If GitHub does not return one, set `engine.gap_since`."""
+async def sweep(engine: Engine) -> bool:
+    """Store the deliveries that failed, and return whether some were left for a sweep that should follow at once."""
+    # What a sweep that was cut short has found is fetched first, because reading the log anew may be cut short again.
+    began_at = (await engine.db.read(missed.progress)).began_at
+    if not await _read_log_until(engine, began_at - _MOMENT if began_at else engine.now()):
+        return False
+    waiting = await engine.db.read(missed.installations_to_fetch)
+    outcomes = await asyncio.gather(*(_catch_up(engine, each, _PER_SWEEP) for each in waiting), return_exceptions=True)
+    engine.gap_since = {key: since for key, since in engine.gap_since.items() if key in waiting or 0 in waiting}
+    for outcome in outcomes:
+        if isinstance(outcome, BaseException):
+            raise outcome
+    return bool(began_at) or any(outcomes)
+
+
+async def fetch_missed_until(engine: Engine, installation_id: int, moment: datetime) -> None:
+    """Store the installation's deliveries that failed before `moment`. If one is left out, set `engine.gap_since`."""
+    is_read = await _read_log_until(engine, moment)
+    if is_read:
+        async with engine.locks[f"{NAME}:{installation_id}"]:
+            await _catch_up(engine, installation_id)
+    if is_read and not await engine.db.read(missed.any_to_fetch, installation_id, moment):
+        engine.gap_since.pop(installation_id, None)
+    else:
+        engine.gap_since.setdefault(installation_id, engine.now())
+
+
+async def _read_log_until(engine: Engine, moment: datetime) -> bool:
+    """Note what GitHub's delivery log shows as failed, and return False if GitHub refuses to show it."""
     async with engine.locks[NAME]:
         progress = await engine.db.read(missed.progress)
         if any(at and at > engine.now() + CLOCK_SKEW for at in (progress.swept_until, progress.began_at)):
             progress = Progress()  # the clock was ahead, so there is no telling how far the log has been read
-        is_read = (progress.swept_until and progress.swept_until > moment) or await _sweep(engine, progress)
-        is_whole = is_read and not await engine.db.read(missed.any_to_fetch, moment)
-        engine.gap_since = None if is_whole else engine.gap_since or engine.now()
-
-
-async def _sweep(engine: Engine, progress: Progress) -> bool:
-    """Read GitHub's delivery log, and return False if GitHub refuses to show it."""
-    hooks = HookLog(engine.app)
-    try:
-        if progress.began_at:  # the last sweep was cut short
-            progress = await _finish(engine, hooks, progress)
-        await _finish(engine, hooks, await _read_page(engine, hooks, replace(progress, began_at=engine.now())))
-    except Rejected as error:
-        log.warning("the log of deliveries cannot be read", cause=str(error))
-        await engine.db.write(missed.set_progress, Progress(progress.swept_until))  # the cursor may be the cause
-        return False
-    return True
+        if progress.swept_until and progress.swept_until > moment:
+            return True
+        hooks = HookLog(engine.app)
+        try:
+            if progress.began_at:  # the last sweep was cut short
+                progress = await _finish(engine, hooks, progress)
+            if not progress.swept_until or progress.swept_until <= moment:
+                await _finish(engine, hooks, await _read_page(engine, hooks, replace(progress, began_at=engine.now())))
+        except Rejected as error:
+            log.warning("the log of deliveries cannot be read", cause=str(error))
+            await engine.db.write(missed.set_progress, Progress(progress.swept_until))  # the cursor may be the cause
+            return False
+        return True
 
 
 async def _finish(engine: Engine, hooks: HookLog, progress: Progress) -> Progress:
-    """The log lists the newest first, so read it to its end before storing any delivery."""
     while progress.cursor:
         progress = await _read_page(engine, hooks, progress)
-    wanted = await engine.db.read(missed.to_fetch)
-    for start in range(0, len(wanted), _AT_ONCE):
-        await _recover(engine, hooks, wanted[start : start + _AT_ONCE])
     finished = Progress(swept_until=progress.began_at)
     await engine.db.write(missed.set_progress, finished)
     return finished
+
+
+async def _catch_up(engine: Engine, installation_id: int, limit: float = math.inf) -> bool:
+    """Store the installation's missed deliveries, oldest first, and return whether the limit left some out."""
+    async with engine.locks[NAME]:  # the log lists the newest first, so half of it must not be acted on
+        if (await engine.db.read(missed.progress)).cursor:
+            raise Unavailable("The log of deliveries has not been read to its end")
+        wanted = await engine.db.read(missed.to_fetch, installation_id)
+    settled = 0
+    for start in range(0, len(wanted), _AT_ONCE):
+        if settled >= limit:
+            return True
+        settled += await _recover(engine, HookLog(engine.app), wanted[start : start + _AT_ONCE])
+    return False
 
 
 async def _read_page(engine: Engine, hooks: HookLog, progress: Progress) -> Progress:
@@ -75,12 +111,15 @@ async def _read_page(engine: Engine, hooks: HookLog, progress: Progress) -> Prog
 
 
 def _noted(attempts: list[Attempt]) -> list[Missed]:
-    return [Missed(attempt.guid, attempt.id, attempt.event, attempt.delivered_at) for attempt in attempts]
+    return [
+        Missed(attempt.guid, attempt.id, attempt.event, attempt.delivered_at, attempt.installation_id or 0)
+        for attempt in attempts
+    ]
 
 
-async def _recover(engine: Engine, hooks: HookLog, batch: list[Missed]) -> None:
-    """Fetch the deliveries together and store them in order. One that cannot be fetched waits for the next sweep."""
-    fetched = await asyncio.gather(*(_fetch(hooks, delivery) for delivery in batch), return_exceptions=True)
+async def _recover(engine: Engine, hooks: HookLog, batch: list[Missed]) -> int:
+    """Fetch the deliveries together, store them in order, and return how many need not wait for the next sweep."""
+    fetched = await asyncio.gather(*(_fetch(engine, hooks, delivery) for delivery in batch), return_exceptions=True)
     settled, recovered, failure = [], [], None
     for delivery, hook in zip(batch, fetched, strict=True):
         try:
@@ -98,20 +137,23 @@ async def _recover(engine: Engine, hooks: HookLog, batch: list[Missed]) -> None:
         except Exception:
             log.exception("a missed delivery cannot be stored", delivery=delivery.guid)
     await engine.db.write(missed.settle, settled)
-    await asyncio.gather(*(_redeliver(hooks, delivery) for delivery in recovered))
+    await asyncio.gather(*(_redeliver(engine, hooks, delivery) for delivery in recovered))
     if failure:
         raise failure
+    return len(settled)
 
 
-async def _fetch(hooks: HookLog, delivery: Missed) -> Webhook | None:
+async def _fetch(engine: Engine, hooks: HookLog, delivery: Missed) -> Webhook | None:
     try:
-        return await hooks.payload(delivery.attempt_id)
+        async with engine.missed_slots.one_for(str(delivery.installation_id)):
+            return await hooks.payload(delivery.attempt_id)
     except (Rejected, ValueError):
         log.warning("a missed delivery cannot be read", delivery=delivery.guid)
         return None
 
 
-async def _redeliver(hooks: HookLog, delivery: Missed) -> None:
+async def _redeliver(engine: Engine, hooks: HookLog, delivery: Missed) -> None:
     """Ask for a redelivery, so that GitHub's log shows a success and a new database does not fetch it again."""
     with suppress(GitHubError):
-        await hooks.redeliver(delivery.attempt_id)
+        async with engine.missed_slots.one_for(str(delivery.installation_id)):
+            await hooks.redeliver(delivery.attempt_id)

@@ -113,7 +113,7 @@ async def fire(engine: Engine, queue: str) -> None:
     try:
         await restore.ensure_current(engine, repo)
         if timers.moves_on(saved.run, now):
-            await _take_missed_deliveries(engine, now)
+            await _take_missed_deliveries(engine, repo, now)
             if await engine.db.read(_due, engine, queue) is None:
                 return  # one was for this issue, and it goes before the comments that came after it
             await _read_new_comments(engine, repo, saved.run)
@@ -134,10 +134,10 @@ def _due(conn: Connection, engine: Engine, queue: str) -> Saved | None:
     return None if saved and deliveries.next_in(conn, queue, engine.now()) else saved
 
 
-async def _take_missed_deliveries(engine: Engine, now: datetime) -> None:
+async def _take_missed_deliveries(engine: Engine, repo: Repo, now: datetime) -> None:
     """Fetch missed deliveries. A label or a close leaves no comment to read, and any missing delivery may be one."""
-    await missed.fetch_missed_until(engine, now - engine.options.read_lag)
-    if engine.gap_since and now < engine.gap_since + _WAIT_FOR_A_GAP:
+    await missed.fetch_missed_until(engine, repo.installation_id, now - engine.options.read_lag)
+    if (since := engine.gap_since.get(repo.installation_id)) and now < since + _WAIT_FOR_A_GAP:
         raise RetryOutOfOrder(now + _NEXT_TRY)
 
 

@@ -1,0 +1,79 @@
+"""One installation's missed webhooks do not hold up another's."""
+
+import asyncio
+
+import pytest
+from world import gated
+
+from nax_app.engine.webhooks import missed
+from nax_app.sandbox import Fault
+
+
+@pytest.fixture
+async def busy(world):
+    """An issue in another installation."""
+    repo = world.new_repo("globex/busy")
+    world.github.install(owner="globex", repos=[repo])
+    await world.restart(allowed_owners="*")
+    thread = world.issue(repo)
+    await world.settle()
+    return thread
+
+
+def miss_comments(world, thread, count):
+    world.github.webhooks.dropping = True
+    for _ in range(count):
+        thread.type("Just talking.")
+
+
+async def test_an_approval_passes_deliveries_that_github_is_slow_to_return(world, busy):
+    urgent = await world.waiting()
+    answer, dispatched = asyncio.Event(), asyncio.Event()
+    world.github.after("POST", "/dispatches", dispatched.set)
+    miss_comments(world, busy, 8)
+    await world.settle()
+    for delivery in world.github.webhooks.log[-8:]:
+        world.github.before("GET", f"/deliveries/{delivery.id}$", answer.wait)
+    await urgent.say("/nax approve")
+
+    world.github.clock.advance(60)
+    world.server.services.engine.new_work.set()
+    try:
+        await asyncio.wait_for(dispatched.wait(), 10)
+    finally:
+        answer.set()
+    await world.settle()
+
+    assert len(world.dispatches) == 1
+
+
+async def test_the_log_is_read_again_before_a_long_backlog_is_finished(world, busy, monkeypatch):
+    monkeypatch.setattr(missed, "_PER_SWEEP", 5)
+    urgent = await world.waiting()
+    miss_comments(world, busy, 15)
+    await world.settle()
+    backlog = [f"/deliveries/{delivery.id}" for delivery in world.github.webhooks.log[-15:]]
+
+    async def approve():
+        urgent.type("/nax approve")
+        await world.github.webhooks.idle()
+
+    world.github.before("GET", f"{backlog[0]}$", approve)
+    await world.wait(60)
+
+    fetched = [made.path for made in world.github.requests if made.method == "GET" and "/deliveries/" in made.path]
+    assert len(world.dispatches) == 1
+    assert all(any(path.endswith(each) for path in fetched) for each in backlog)
+    assert fetched[-1].endswith(tuple(backlog))
+
+
+@pytest.mark.both_databases
+async def test_a_timeout_does_not_wait_for_a_delivery_of_another_installation(world, busy):
+    urgent = await world.waiting(gated("{timeout: 10m, onTimeout: stop}"))
+    miss_comments(world, busy, 1)
+    await world.settle()
+    world.github.fail("GET", f"/deliveries/{world.github.webhooks.log[-1].id}$", Fault.ERROR_BEFORE, times=None)
+
+    await world.wait(700, steps=2)
+
+    assert (await urgent.run()).asks[0].artifact.status == "timed-out"
