@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from nax_app import __version__
 from nax_app.cli import init
 from nax_app.cli.errors import USAGE, CliError, reporting_errors
 
@@ -31,6 +32,19 @@ app = typer.Typer(
 )
 notify_app = typer.Typer(help="Work with the channels that tell people.", no_args_is_help=True)
 app.add_typer(notify_app, name="notify", rich_help_panel=ON_SERVER)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"nax-app {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
 
 
 def _command(panel: str) -> Callable[[Callable[..., None]], Callable[..., None]]:

@@ -5,6 +5,7 @@ import secrets
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 
+from nax_app import __version__
 from nax_app.core.state.run import Status
 from nax_app.store import missed, set_aside, statistics
 from nax_app.web.api.errors import ApiError, bearer_token
@@ -41,6 +42,8 @@ async def metrics(request: web.Request) -> web.Response:
 
     def gauge(name: str, meaning: str, *labels: str) -> Gauge:
         return Gauge(name, meaning, labels, registry=registry)
+
+    gauge("nax_build_info", "The version that this replica runs.", "version").labels(__version__).set(1)
 
     waiting = gauge("nax_backlog", "Work that is waiting.", "kind")
     age = gauge("nax_oldest_work_age_seconds", "How long the oldest of it has waited.", "kind")

@@ -10,6 +10,7 @@ from pathlib import Path
 import structlog
 from aiohttp import web
 
+from nax_app import __version__
 from nax_app.core import limits
 from nax_app.web import connections, inbox, monitoring, setup, signin, slack, webhook
 from nax_app.web.api import errors
@@ -68,7 +69,7 @@ async def serve(settings: Settings, announce: Callable[[str], None]) -> None:
     await server.start()
     gc.freeze()  # what is loaded by now stays for good, so the collector need not walk it again
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    log.info("listening", host=settings.host, port=settings.port, public_url=settings.address)
+    log.info("listening", version=__version__, host=settings.host, port=settings.port, public_url=settings.address)
     if link := server.setup_link:
         announce(f"nax-app has no GitHub App yet. To create one, open:\n\n    {link}\n")
     await stopping.wait()

@@ -4,13 +4,13 @@ import inspect
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from importlib.metadata import version
 from typing import Any, get_type_hints
 
 from aiohttp import web
 from pydantic import BaseModel, ValidationError
 from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
+from nax_app import __version__
 from nax_app.core import limits
 from nax_app.text.api_models import ErrorBody
 from nax_app.web.api.errors import invalid, json_response, read_body
@@ -117,7 +117,7 @@ def document(*apis: Api) -> dict[str, Any]:
     }
     return {
         "openapi": "3.1.0",
-        "info": {"title": "nax-app", "version": version("nax-app")},
+        "info": {"title": "nax-app", "version": __version__},
         "paths": paths,
         "components": {
             "schemas": schemas["$defs"],
