@@ -14,13 +14,15 @@ from gidgethub import sansio
 from yarl import URL
 
 from nax_app.github.errors import Ambiguous, Rejected, Unavailable
+from nax_app.network.sessions import cause_of, open_session
+from nax_app.network.settings import USER_AGENT
 
 API_VERSION = "2022-11-28"
 JSON = "application/vnd.github+json"
 RAW = "application/vnd.github.raw+json"
 _SECONDARY_LIMIT_WAIT = timedelta(seconds=60)
 _DATE_IS_FRESH = timedelta(seconds=5)
-_NEVER_OPENED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
+_NEVER_OPENED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
 
 
 class RateLimited(Unavailable):
@@ -49,10 +51,9 @@ class Transport:
         self.graphql_url = f"{self.api_url.removesuffix('/v3')}/graphql"
         self.now = now
         self._dated: tuple[datetime, datetime] | None = None  # the latest response's date, and `now` when it came
-        self.session = aiohttp.ClientSession(
-            timeout=aiohttp.ClientTimeout(total=timeout, sock_connect=timeout / 2),
-            connector=aiohttp.TCPConnector(limit=0),  # each installation has its own limit
-            cookie_jar=aiohttp.DummyCookieJar(),
+        self.session = open_session(
+            aiohttp.ClientTimeout(total=timeout, sock_connect=timeout / 2),
+            most_connections=0,  # no limit here, as each installation has its own
         )
 
     def github_time(self) -> datetime | None:
@@ -79,7 +80,7 @@ class Transport:
         most_bytes: int | None = None,
     ) -> Reply:
         """`token` is a bearer token, or a name and a password. A body is read to one byte past `most_bytes`."""
-        headers = sansio.create_headers("nax-app", accept=accept) | {"x-github-api-version": API_VERSION}
+        headers = sansio.create_headers(USER_AGENT, accept=accept) | {"x-github-api-version": API_VERSION}
         if token:
             headers["authorization"] = (
                 f"Bearer {token}" if isinstance(token, str) else aiohttp.encode_basic_auth(*token)
@@ -94,9 +95,9 @@ class Transport:
                 next_page = str(response.links["next"]["url"]) if "next" in response.links else None
                 reply = Reply(response.status, response.headers, await _body(response, most_bytes), next_page)
         except _NEVER_OPENED as error:
-            raise Unavailable(f"GitHub cannot be reached ({type(error).__name__})") from None
+            raise Unavailable(f"GitHub cannot be reached ({cause_of(error)})") from None
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise Ambiguous(f"GitHub did not answer ({type(error).__name__})") from None
+            raise Ambiguous(f"GitHub did not answer ({cause_of(error)})") from None
         if reply.status >= 500:
             raise Ambiguous(f"GitHub answered {reply.status}")
         if reply.status >= 300:

@@ -7,6 +7,7 @@ from typing import Protocol
 import aiohttp
 from yarl import URL
 
+from nax_app.network.sessions import cause_of
 from nax_app.text.notifications import Notification
 
 TIMEOUT = aiohttp.ClientTimeout(total=15)
@@ -51,13 +52,13 @@ def address_in(environ: Mapping[str, str], name: str) -> URL:
 
 async def post(session: aiohttp.ClientSession, url: URL, body: str, headers: Mapping[str, str]) -> None:
     try:
-        sent = {"Content-Type": "application/json", "User-Agent": "nax-app", **headers}
+        sent = {"Content-Type": "application/json", **headers}
         async with session.post(
             url, data=body.encode(), headers=sent, timeout=TIMEOUT, allow_redirects=False
         ) as response:
             status, wait = response.status, response.headers.get("Retry-After", "")
     except (aiohttp.ClientError, TimeoutError) as error:
-        raise ChannelError(f"It did not answer ({type(error).__name__}).") from None
+        raise ChannelError(f"It did not answer ({cause_of(error)}).") from None
     if status >= 300:
         raise ChannelError(
             f"It answered HTTP {status}.", lasting=status < 500 and status not in (408, 429), retry_after=seconds(wait)

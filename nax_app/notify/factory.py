@@ -7,6 +7,7 @@ import aiohttp
 from slack_sdk.web.async_client import AsyncWebClient
 
 from nax_app.core.flows.notify import DiscordChannel, Project, SlackChannel, Target, WebhookChannel
+from nax_app.network.sessions import open_session
 from nax_app.notify import slack
 from nax_app.notify.channel import TIMEOUT, Channel, ChannelError
 from nax_app.notify.webhook import Discord, Webhook
@@ -15,7 +16,7 @@ SLACK_API_URL = "https://slack.com/api"
 
 
 def new_session() -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(timeout=TIMEOUT, cookie_jar=aiohttp.DummyCookieJar())
+    return open_session(TIMEOUT)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,8 @@ from slack_sdk.errors import SlackApiError, SlackClientError
 from slack_sdk.web.async_client import AsyncWebClient
 from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
+from nax_app.network.sessions import cause_of
+from nax_app.network.settings import USER_AGENT
 from nax_app.notify.channel import ChannelError, Earlier, seconds
 from nax_app.text import slack
 from nax_app.text.notifications import Notification
@@ -44,7 +46,9 @@ class Slack:
 def client_for(token: str | None, api_url: str, session: aiohttp.ClientSession) -> AsyncWebClient:
     if not token:
         raise ChannelError("`NAX_SLACK_BOT_TOKEN` is not set on the server.", lasting=True)
-    return AsyncWebClient(token, f"{api_url}/", session=session, retry_handlers=[])
+    client = AsyncWebClient(token, f"{api_url}/", session=session, retry_handlers=[], user_agent_prefix=USER_AGENT)
+    client.proxy = None  # The SDK reads HTTPS_PROXY but not NO_PROXY, so the session chooses instead.
+    return client
 
 
 async def call(request: Awaitable[AsyncSlackResponse]) -> AsyncSlackResponse:
@@ -61,4 +65,4 @@ async def call(request: Awaitable[AsyncSlackResponse]) -> AsyncSlackResponse:
             retry_after=seconds(response.headers.get("Retry-After", "")),
         ) from None
     except (SlackClientError, aiohttp.ClientError, TimeoutError) as error:
-        raise ChannelError(f"Slack did not answer ({type(error).__name__}).") from None
+        raise ChannelError(f"Slack did not answer ({cause_of(error)}).") from None

@@ -15,6 +15,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from nax_app.engine.context import Options
 from nax_app.github.app import read_private_key
+from nax_app.network.settings import NetworkSettingError, read_network
 from nax_app.notify.factory import SLACK_API_URL, ChannelFactory
 from nax_app.store.opening import checked_url
 
@@ -162,6 +163,10 @@ class Settings(BaseSettings):
 
 
 def load_settings() -> Settings:
+    try:
+        read_network()
+    except NetworkSettingError as error:
+        raise SettingsError(str(error)) from None
     try:
         return Settings().with_saved_credentials()
     except ValidationError as invalid:  # its own text would quote the values, which may be secrets

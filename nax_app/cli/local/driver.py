@@ -134,10 +134,16 @@ def announce(decision: Decision) -> None:
 
 
 async def _send(messages: list[_Message]) -> None:
+    from nax_app.network.settings import NetworkSettingError
     from nax_app.notify.channel import ChannelError, Earlier
     from nax_app.notify.factory import ChannelFactory, new_session
 
-    async with new_session() as session:
+    try:
+        session = new_session()
+    except NetworkSettingError as error:  # the run goes on, as it does when a channel fails
+        console.say(f"No channel was told. {error}", "yellow")
+        return
+    async with session:
         for channel, target, notification in messages:
             try:
                 await ChannelFactory(session, os.environ).open(target).send(notification, Earlier())

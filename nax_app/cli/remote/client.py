@@ -5,7 +5,7 @@ import re
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import httpx
@@ -24,6 +24,7 @@ from nax_app.cli.errors import (
     CliError,
 )
 from nax_app.core.model import Model
+from nax_app.network.settings import CERTIFICATE_ADVICE, PROXY_ADVICE, USER_AGENT, NetworkSettingError, read_network
 from nax_app.text import api_models as api
 
 
@@ -88,6 +89,27 @@ def server_address(given: str | None) -> str:
     raise CliError("The server must be an address such as https://nax.example.com.", USAGE, "USAGE")
 
 
+def request(method: str, address: str, headers: dict[str, str], **content: Any) -> httpx.Response:
+    """Send one request, with the same proxy and certificate settings as the server's own calls."""
+    try:
+        network = read_network()
+    except NetworkSettingError as error:
+        raise CliError(str(error), USAGE, "USAGE") from None
+    url, through = httpx.URL(address), None
+    if proxy := network.proxy_for(url.scheme, url.host, url.port):
+        tls = network.tls if proxy.url.startswith("https:") else None
+        through = httpx.Proxy(proxy.url, headers=proxy.headers, ssl_context=tls)
+    with httpx.Client(proxy=through, verify=network.tls or True, trust_env=False, timeout=TIMEOUT) as http:
+        try:
+            return http.request(method, url, headers={"User-Agent": USER_AGENT, **headers}, **content)
+        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise httpx.ConnectError(f"it is not trusted. {CERTIFICATE_ADVICE}") from None
+            if proxy:
+                raise httpx.ConnectError(f"through the proxy: {cause_of(error)}. {PROXY_ADVICE}") from None
+            raise
+
+
 def cause_of(error: Exception) -> str:
     return " ".join(str(error).split()) or type(error).__name__
 
@@ -144,9 +166,7 @@ class Client:
         headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}
         content = body.model_dump(mode="json", exclude_none=True) if body else None
         try:
-            response = httpx.request(
-                method, f"{self.server}/api/v1{path}", json=content, headers=headers, timeout=TIMEOUT
-            )
+            response = request(method, f"{self.server}/api/v1{path}", headers, json=content)
         except (httpx.RequestError, UnicodeError) as error:
             unsure = method == "POST" and not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
             advice = "It may have acted: look before you try again." if unsure else "Is it running at that address?"

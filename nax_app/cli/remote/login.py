@@ -15,7 +15,8 @@ from pydantic import BaseModel, Field, ValidationError
 from nax_app.cli.console import say
 from nax_app.cli.errors import FAILED, NOT_SIGNED_IN, UNREACHABLE, USAGE, CliError
 from nax_app.cli.remote import client
-from nax_app.cli.remote.client import TIMEOUT, Client, cause_of, server_address
+from nax_app.cli.remote.client import Client, cause_of, server_address
+from nax_app.network.settings import LOOPBACK
 from nax_app.text.api_models import LoginInfo, SessionRequest
 
 M = TypeVar("M", bound=BaseModel)
@@ -88,11 +89,8 @@ def wait_for_token(app: LoginInfo, code: Code) -> Token:
 
 def _post(app: LoginInfo, path: str, model: type[M], **form: str) -> M | _Refusal:
     try:
-        response = httpx.post(
-            app.github_url + path,
-            data={"client_id": app.client_id, **form},
-            headers={"Accept": "application/json"},
-            timeout=TIMEOUT,
+        response = client.request(
+            "POST", app.github_url + path, {"Accept": "application/json"}, data={"client_id": app.client_id, **form}
         )
     except (httpx.RequestError, httpx.InvalidURL) as error:
         raise CliError(f"{app.github_url} does not answer ({cause_of(error)}).", UNREACHABLE, "UNREACHABLE") from None
@@ -109,7 +107,7 @@ def sign_in(given_server: str | None) -> None:
         raise CliError("Name the server: `nax-app login --server https://nax.example.com`.", USAGE, "USAGE")
     server = server_address(given_server)
     url = httpx.URL(server)
-    if url.scheme == "http" and url.host not in ("localhost", "127.0.0.1", "::1"):
+    if url.scheme == "http" and url.host not in LOOPBACK:
         say(f"{server} is not encrypted: anyone on the way can read your sign-in.", "yellow")
     app = Client(server).login_info()
     code = request_code(app)

@@ -1,0 +1,1 @@
+"""How outgoing calls leave this machine: the proxy, the certificates to trust, and the `User-Agent`."""
