@@ -1,7 +1,7 @@
 # The App's manifest. `nax-app serve` adds the addresses and sends it to GitHub from /setup.
 name: nax-app
 description: Lets a workflow wait for a person without holding a runner.
-public: false
+public: false           # /setup asks
 
 default_permissions:
   actions: write        # start, follow and cancel workflow runs

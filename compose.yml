@@ -1,4 +1,4 @@
-# Three replicas on PostgreSQL, behind one address. docs/operations.md says what to put in .env.
+# Three replicas on PostgreSQL, behind one address. docs/getting-started.md says what to put in .env.
 name: nax-app
 
 services:
@@ -28,10 +28,9 @@ services:
     env_file: .env
     environment:
       NAX_DATABASE_URL: postgresql://nax:${POSTGRES_PASSWORD:?set it in .env}@database/nax
-      # Required, because /setup would give the credentials to one replica only.
-      NAX_APP_ID: ${NAX_APP_ID:?set it in .env}
-      NAX_WEBHOOK_SECRET: ${NAX_WEBHOOK_SECRET:?set it in .env}
-      NAX_PRIVATE_KEY: ${NAX_PRIVATE_KEY:?set it in .env}
+    volumes:
+      # /setup saves the App's credentials here, where every replica finds them.
+      - credentials:/data
     networks: [front, back]
     depends_on:
       database:
@@ -59,4 +58,5 @@ networks:
 
 volumes:
   certificates:
+  credentials:
   database:

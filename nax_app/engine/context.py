@@ -129,7 +129,7 @@ class Engine:
     def serves(self, owner: Account) -> bool | None:
         """Return whether the App serves this account, or None until GitHub has said who owns the App."""
         if allowed := self.options.allowed_owners:
-            return not allowed.isdisjoint(("*", owner.login.lower(), str(owner.id)))
+            return not allowed.isdisjoint(("*", owner.login.lower(), str(owner.id), f"id:{owner.id}"))
         identity = self.app.known_identity
         return owner.id == identity.owner.id if identity else None
 

@@ -29,7 +29,8 @@ class Server:
         self.services = Services(settings, now)
         app = web.Application(client_max_size=limits.REQUEST_BYTES)  # a route that needs more asks for it
         app[SERVICES] = self.services
-        self._setup = setup.Setup()
+        self._setup = setup.Setup(self.services)
+        app.middlewares.append(self._setup.notice_credentials)
         for part in (webhook, monitoring, api_routes, slack, signin, inbox, self._setup):
             app.add_routes(map(errors.with_errors_as_json, part.routes))
         app.router.add_static("/static", Path(__file__).parent / "static")
@@ -44,6 +45,7 @@ class Server:
         services = self.services
         await self._runner.setup()
         try:
+            self._setup.open()
             await services.open()
             assert self._runner.server
             await self.connections.listen(self._runner.server, services.settings.host, services.settings.port)

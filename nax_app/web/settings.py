@@ -150,7 +150,7 @@ class Settings(BaseSettings):
         path = self.data_dir / CREDENTIALS_FILE
         if self.has_credentials or not path.exists():
             return self
-        return Settings(**json.loads(path.read_bytes()) | self.model_dump(exclude_none=True))
+        return Settings(**json.loads(path.read_bytes()) | self.model_dump(exclude_none=True, exclude_defaults=True))
 
     def save_credentials(self, credentials: dict[str, str]) -> None:
         self.data_dir.mkdir(parents=True, exist_ok=True, mode=0o700)

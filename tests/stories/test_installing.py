@@ -6,9 +6,10 @@ import stat
 
 import aiohttp
 import pytest
-from world import Thread
+from world import Thread, free_port
 
 from nax_app.web.server import Server
+from nax_app.web.settings import SettingsError
 
 LABELS = {"nax:waiting-human", "nax:failed", "nax:approve", "nax:stop"}
 NO_CREDENTIALS = {"app_id": None, "private_key": None, "webhook_secret": None}
@@ -38,6 +39,53 @@ async def test_setup_creates_the_app_saves_its_credentials_and_is_then_gone(worl
     world.server = Server(world.settings(**NO_CREDENTIALS).with_saved_credentials(), world.github.clock.now)
     await world.server.start()
     assert (await world.server.services.engine.app.identity()).owner.login == "acme"
+
+
+@pytest.mark.parametrize(("visibility", "outsider_gets"), [("private", 404), ("public", 302)])
+async def test_replicas_that_share_a_folder_are_set_up_together(world, visibility, outsider_gets):
+    await world.crash()
+    await world.start(**NO_CREDENTIALS)
+    port = free_port()
+    other = Server(world.settings(**NO_CREDENTIALS, port=port, public_url=world.url), world.github.clock.now)
+    await other.start()
+    try:
+        assert other.setup_link == world.server.setup_link
+        link = other.setup_link.replace(world.url, f"http://127.0.0.1:{port}")
+        async with aiohttp.ClientSession() as browser:
+            page = await (await browser.get(f"{link}&organization=acme&visibility={visibility}")).text()
+            form = re.search(r'post" action="(.*?)".*?value="(.*?)"', page, re.DOTALL)
+            action, manifest = map(html.unescape, form.groups())
+            assert (await browser.post(action, data={"manifest": manifest})).status == 200  # returns to the first
+            assert (await browser.get(f"http://127.0.0.1:{port}/readyz")).status == 200
+            assert (await browser.get(link)).status == 404
+
+            app, login = world.github.apps[-1], f"{world.github.url}/login"
+            app.owner.members.add(world.github.user("mia"))
+            for who, status in [("mia", 302), ("noor", outsider_gets)]:
+                asking = {"client_id": app.client_id, "login": who}
+                answer = await browser.get(f"{login}/oauth/authorize", params=asking, allow_redirects=False)
+                assert answer.status == status
+                device = world.github.oauth.devices[world.github.oauth.issue_device_code(app)]
+                await browser.post(f"{login}/device", data={"user_code": device.user_code, "login": who})
+                assert bool(device.user) == (status == 302)
+
+        engine = other.services.engine
+        assert engine.options.allowed_owners == ({f"id:{app.owner.id}"} if visibility == "public" else set())
+        assert await engine.serves_for_sure(app.owner)
+        assert not await engine.serves_for_sure(world.github.user(str(app.owner.id)))
+    finally:
+        await other.stop(0)
+    assert not (world.folder / "data" / "setup-token").exists()
+    assert world.settings(**NO_CREDENTIALS, allowed_owners="beta").with_saved_credentials().allowed_owners == "beta"
+
+
+async def test_setup_is_not_offered_where_the_credentials_could_not_be_saved(world):
+    (world.folder / "file").touch()
+    settings = world.settings(
+        **NO_CREDENTIALS, data_dir=world.folder / "file" / "data", database_url=world.settings().database
+    )
+    with pytest.raises(SettingsError, match="NAX_DATA_DIR: /setup cannot save credentials"):
+        await Server(settings).start()
 
 
 async def test_labels_are_created_at_a_pace_that_leaves_quota_for_decisions(world):

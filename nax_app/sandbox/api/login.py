@@ -78,6 +78,11 @@ def _page(text: str, form: str = "", status: int = 200) -> web.Response:
     return web.Response(text=html, status=status, content_type="text/html")
 
 
+def _not_a_member() -> web.Response:
+    """GitHub documents the refusal but not its form. It hides what is private behind 404, so that is assumed here."""
+    return _page("Page not found. Only members of its owner can sign in to a private App.", status=404)
+
+
 def _buttons(call: Call) -> str:
     logins = sorted(escape(user.login) for user in call.github.accounts.values() if user.type == "User")
     return "".join(f'<button name="login" value="{login}">Sign in as {login}</button>' for login in logins)
@@ -99,6 +104,8 @@ def authorize(call: Call) -> web.Response:
         kept = (name for name in ("client_id", "redirect_uri", "state") if name in query)
         hidden = "".join(f'<input type="hidden" name="{name}" value="{escape(query[name])}">' for name in kept)
         return _page(f"Choose who signs in to {app.name}.", f"<form>{hidden}{_buttons(call)}</form>")
+    if not app.admits(user):
+        return _not_a_member()
     code = call.github.oauth.issue_code(app, user, redirect_uri)
     state = {"state": query["state"]} if "state" in query else {}
     return web.Response(status=302, headers={"Location": str(URL(redirect_uri).update_query(code=code, **state))})
@@ -135,7 +142,10 @@ def decide_on_device(call: Call) -> web.Response:
         device = call.github.oauth.waiting_device(fields.get("user_code", ""))
     except LookupError as error:
         return device_page(call, str(error), 404)
-    device.user = _person(call, fields)
+    user = _person(call, fields)
+    if user and not device.app.admits(user):
+        return _not_a_member()
+    device.user = user
     device.denied = device.user is None
     return _page(f"Your device is signed in as {device.user.login}." if device.user else "The sign-in is cancelled.")
 

@@ -44,6 +44,7 @@ def create_app(call: Call) -> web.Response:
     app = github.manifest_codes[code] = github.register_app(
         owner, permissions, events, name, required(hook, "url", str) if hook else None
     )
+    app.public = bool(optional(manifest, "public", bool))
     app.callback_urls = list_of(manifest, "callback_urls", str)
     state = call.query.get("state") or form.get("state", [""])[0]
     location = URL(redirect_url).update_query({"code": code} | ({"state": state} if state else {}))

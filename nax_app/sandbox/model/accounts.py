@@ -18,6 +18,8 @@ class User:
     id: int
     login: str
     type: Literal["User", "Bot", "Organization"]
+    members: set[User] = field(default_factory=set, repr=False)
+    """An organization's members, who may sign in to its private Apps."""
 
     @property
     def email(self) -> str:

@@ -51,6 +51,12 @@ class App:
     callback_urls: list[str] = field(default_factory=list)
     """With none, sign-in may return to any address, where GitHub would allow none."""
     device_flow: bool = True
+    public: bool = True
+    """An App made from a manifest is private unless the manifest says otherwise."""
+
+    def admits(self, user: User) -> bool:
+        """Return whether the user may sign in. Access to a repository does not make anyone a member."""
+        return self.public or user is self.owner or user in self.owner.members
 
     @property
     def pem(self) -> str:
