@@ -38,9 +38,9 @@ class Ended:
     outputs: str
 
 
-async def nax_app(world, *arguments, env=None, folder=None):
+async def nax_app(world, *arguments, env=None, folder=None, program=("-m", "nax_app")):
     process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-m", "nax_app", *arguments),
+        *(sys.executable, *program, *arguments),
         cwd=folder or world.folder,
         env=os.environ | {"COLUMNS": "200"} | (env or {}),
         stdin=asyncio.subprocess.DEVNULL,
@@ -51,15 +51,16 @@ async def nax_app(world, *arguments, env=None, folder=None):
     return process.returncode, output.decode()
 
 
-async def run_in_job(world, run, *arguments, env=None, files=None):
-    """Runs `nax-app` as a step of the Actions run `run`."""
+async def run_in_job(world, run, *arguments, env=None, files=None, program=("-S", "-m", "nax_app.runner")):
+    """Runs a job's command, with no installed package in reach, as a step of the Actions run `run`."""
     folder = Path(tempfile.mkdtemp(dir=world.folder))
     summary, outputs, workspace = folder / "summary", folder / "outputs", folder / "workspace"
     workspace.mkdir()
     for name, content in {"../summary": b"", "../outputs": b"", **(files or {})}.items():
         (workspace / name).write_bytes(content)
     env = run.job_env() | {"GITHUB_STEP_SUMMARY": str(summary), "GITHUB_OUTPUT": str(outputs)} | (env or {})
-    status, log = await nax_app(world, *arguments, env={"NAX_SERVER": world.url} | env, folder=workspace)
+    defaults = {"NAX_SERVER": world.url, "PYTHONPATH": str(Path(__file__).parents[1])}
+    status, log = await nax_app(world, *arguments, env=defaults | env, folder=workspace, program=program)
     return Ended(status, log, summary.read_text(), outputs.read_text())
 
 

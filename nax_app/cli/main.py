@@ -1,16 +1,17 @@
 """Declares every command. Each imports what it needs when it runs, so that `--help` and jobs start quickly."""
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
+from typer.core import TyperCommand
 
 from nax_app import __version__
 from nax_app.cli import init
 from nax_app.cli.errors import USAGE, CliError, reporting_errors
+from nax_app.runner import commands as job_commands
 
 GETTING_STARTED, ON_SERVER, WRITING_FLOWS = "Getting started", "On the server", "Writing flows"
 LOCAL, ANSWERING, IN_JOB = "On your machine", "Answering", "In an Actions job"
@@ -21,8 +22,6 @@ Server = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, also for an error.")]
 Target = Annotated[str, typer.Argument(metavar="ID", help="The id of a step, or of a run.")]
-JobServer = Annotated[str, typer.Option(envvar="NAX_SERVER", help="The App's NAX_PUBLIC_URL.")]
-Ticket = Annotated[str, typer.Option(help="The ticket that the App dispatched this job with.")]
 
 app = typer.Typer(
     help="Let a workflow wait for a person without holding a runner.",
@@ -278,55 +277,12 @@ def respond(
     commands.respond(server, target, typed, as_json)
 
 
-@_command(IN_JOB)
-def work(server: JobServer, ticket: Ticket) -> None:
-    """Claim a ticket, run its agents, and report what they did."""
-    from nax_app.runner import job
+class _JobCommand(TyperCommand):
+    """Leaves the arguments, `--help` included, to the parser that the action uses."""
 
-    with _failing_in_one_line():
-        job.work_on(server, ticket)
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        raise typer.Exit(job_commands.main([str(self.name), *args]))
 
 
-@_command(IN_JOB)
-def start(
-    flow: Annotated[str, typer.Argument(help="The flow's folder name.")],
-    server: JobServer,
-    issue: Annotated[str, typer.Option(help="The issue or pull request to wait on. By default, a new issue.")] = "",
-    inputs: Annotated[
-        list[str] | None, typer.Option("--input", metavar="KEY=VALUE", help="Shown on the card. May be repeated.")
-    ] = None,
-    attach: Annotated[list[Path] | None, typer.Option(help="A text file to show and commit. May be repeated.")] = None,
-    key: Annotated[str, typer.Option(help="Cancel the older runs that have the same flow and key.")] = "",
-) -> None:
-    """Start a flow from this job, and end the job without waiting."""
-    from nax_app.runner import gate
-
-    with _failing_in_one_line():
-        gate.start(server, flow, issue, inputs or [], attach or [], key)
-
-
-@_command(IN_JOB)
-def verify(
-    server: JobServer,
-    ticket: Ticket,
-    require_approval: Annotated[
-        bool, typer.Option("--require-approval", help="Also fail unless the last gate approved this job's commit.")
-    ] = False,
-) -> None:
-    """Fail unless the App dispatched this job, and output what was approved."""
-    from nax_app.runner import gate
-
-    with _failing_in_one_line():
-        gate.verify(server, ticket, require_approval)
-
-
-@contextmanager
-def _failing_in_one_line() -> Iterator[None]:
-    from nax_app.runner import actions
-    from nax_app.runner.client import JobError
-
-    try:
-        yield
-    except JobError as error:
-        actions.annotate("error", str(error))
-        raise typer.Exit(1) from None
+for _name, _job_command in job_commands.COMMANDS.items():
+    app.command(_name, cls=_JobCommand, help=_job_command.summary, rich_help_panel=IN_JOB)(lambda: None)

@@ -1,1 +1,1 @@
-"""Runs one agent step, in an Actions job or locally. It does not depend on the server's internals."""
+"""What runs inside an Actions job. It needs only Python 3.9 and its standard library, so a job installs nothing."""

@@ -1,5 +1,7 @@
 """Runs a step's agents side by side: the prompt on standard input, the result on standard output."""
 
+from __future__ import annotations
+
 import asyncio
 import os
 import signal
@@ -10,12 +12,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 
-from pydantic import ValidationError
-
-from nax_app.core import limits
-from nax_app.core.excerpts import shortened
-from nax_app.core.job_protocol import AskFile, Turn, TurnOutcome, Work
-from nax_app.text.markdown import printable
+from nax_app.runner import ask_file
+from nax_app.runner.plain_text import one_line, shortened
+from nax_app.runner.protocol import RESULT_BYTES, Turn, TurnOutcome, Work
 
 Log = Callable[[str], None]
 
@@ -27,7 +26,6 @@ _WITHHELD = (
 _LOOK_EVERY_SECONDS = 0.5
 _HEARTBEAT_SECONDS = 60
 _LONGEST_LOG_LINE = 2000
-_ASK_FILE_BYTES = 256 * 1024
 
 
 class _Failed(Exception):
@@ -35,12 +33,13 @@ class _Failed(Exception):
 
 
 async def run_agents(work: Work, folder: Path, log: Log) -> list[TurnOutcome]:
-    async with asyncio.TaskGroup() as group:
-        turns = [group.create_task(_process_delivery(work, turn, folder, log)) for turn in work.turns]
+    turns = [asyncio.create_task(_run_turn(work, turn, folder, log)) for turn in work["turns"]]
+    # With `return_exceptions`, a cancellation waits until every agent has been killed.
+    await asyncio.gather(*turns, return_exceptions=True)
     return [turn.result() for turn in turns]
 
 
-async def _process_delivery(work: Work, turn: Turn, folder: Path, log: Log) -> TurnOutcome:
+async def _run_turn(work: Work, turn: Turn, folder: Path, log: Log) -> TurnOutcome:
     # Files, not pipes: a child that the agent leaves behind cannot then keep the step from ending.
     with tempfile.TemporaryDirectory(prefix="nax-") as scratch:
         process = _AgentProcess(work, turn, Path(scratch), log)
@@ -48,9 +47,10 @@ async def _process_delivery(work: Work, turn: Turn, folder: Path, log: Log) -> T
         try:
             await process.run(folder)
             outcome = process.outcome()
-        except (_Failed, OSError) as failure:
-            outcome = TurnOutcome(agent=turn.agent, status="failed", error=str(failure))
-        process.say(f"{outcome.status} after {process.seconds:.0f} s. {outcome.error.partition(chr(10))[0]}".strip())
+        except (_Failed, ask_file.InvalidAskFile, OSError) as failure:
+            outcome = TurnOutcome(agent=turn["agent"], status="failed", error=str(failure))
+        cause = outcome.get("error", "").partition("\n")[0]
+        process.say(f"{outcome['status']} after {process.seconds:.0f} s. {cause}".strip())
     return outcome
 
 
@@ -68,13 +68,13 @@ class _AgentProcess:
     def say(self, line: str) -> None:
         """Actions takes a line that starts with `::`, or holds `##[`, as a command. This one can be neither."""
         self._last_said = time.monotonic()
-        self._log(f"[{self._turn.agent}] {printable(line).replace(chr(10), ' ').replace('##[', '## [')}")
+        self._log(f"[{self._turn['agent']}] {one_line(line).replace('##[', '## [')}")
 
     async def run(self, folder: Path) -> None:
-        self._prompt.write_text(f"{self._turn.prompt}\nNAX_ASK_FILE is {self._ask}\n", "utf-8")
+        self._prompt.write_text(f"{self._turn['prompt']}\nNAX_ASK_FILE is {self._ask}\n", "utf-8")
         with self._prompt.open("rb") as prompt, self._result.open("wb") as result, self._errors.open("wb") as errors:
             process = await asyncio.create_subprocess_shell(
-                self._turn.command,
+                self._turn["command"],
                 stdin=prompt,
                 stdout=result,
                 stderr=errors,
@@ -95,46 +95,39 @@ class _AgentProcess:
             raise _Failed(f"It {how}." + (" Its command was not found: install it first." if code == 127 else ""))
 
     def outcome(self) -> TurnOutcome:
-        agent = self._turn.agent
+        agent = self._turn["agent"]
         if not os.path.lexists(self._ask):
             result = self._result.read_bytes().decode("utf-8-sig", errors="replace")
             return TurnOutcome(agent=agent, status="succeeded", result=result)
-        if not self._ask.is_file() or self._ask.stat().st_size > _ASK_FILE_BYTES:
-            raise _Failed(f"Its ask file is not a plain file of at most {_ASK_FILE_BYTES // 1024} KB.")
-        try:
-            ask = AskFile.model_validate_json(self._ask.read_text("utf-8-sig", errors="replace"))
-        except ValidationError as invalid:
-            problem = invalid.errors()[0]
-            where = "".join(f"`{part}`: " for part in problem["loc"][:1])
-            raise _Failed(f"Its ask file is invalid. {where}{problem['msg']}.") from None
-        return TurnOutcome(agent=agent, status="needs_human", ask=ask)
+        return TurnOutcome(agent=agent, status="needs_human", ask=ask_file.read(self._ask))
 
     async def _watch(self, process: asyncio.subprocess.Process, progress: TextIO) -> None:
+        time_limit = self._work["timeLimitSeconds"]
         while process.returncode is None:
-            with suppress(TimeoutError):
+            with suppress(asyncio.TimeoutError):
                 await asyncio.wait_for(process.wait(), _LOOK_EVERY_SECONDS)
             self._relay(progress)
-            if self._result.stat().st_size > limits.RESULT_BYTES:
-                raise _Failed(f"Its result is over the limit of {limits.RESULT_BYTES >> 20} MB.")
-            if process.returncode is None and self.seconds > self._work.time_limit_seconds:
-                raise _Failed(f"It ran past the step's `timeout` of {self._work.time_limit_seconds:g} seconds.")
+            if self._result.stat().st_size > RESULT_BYTES:
+                raise _Failed(f"Its result is over the limit of {RESULT_BYTES >> 20} MB.")
+            if process.returncode is None and self.seconds > time_limit:
+                raise _Failed(f"It ran past the step's `timeout` of {time_limit:g} seconds.")
             if time.monotonic() - self._last_said > _HEARTBEAT_SECONDS:
                 self.say(f"still working after {self.seconds / 60:.0f} min")
 
     def _relay(self, progress: TextIO) -> None:
-        for line in progress.readlines(limits.RESULT_BYTES):
+        for line in progress.readlines(RESULT_BYTES):
             self.say(shortened(line.rstrip(), _LONGEST_LOG_LINE))
 
     def _environment(self) -> dict[str, str]:
         work, turn = self._work, self._turn
         return {name: value for name, value in os.environ.items() if name not in _WITHHELD} | {
-            "NAX_RUN_ID": work.run_id,
-            "NAX_STEP_ID": work.step_id,
-            "NAX_ISSUE": str(work.issue or ""),
-            "NAX_SHA": work.sha,
+            "NAX_RUN_ID": work["runId"],
+            "NAX_STEP_ID": work["stepId"],
+            "NAX_ISSUE": str(work["issue"] or ""),
+            "NAX_SHA": work["sha"],
             "NAX_ASK_FILE": str(self._ask),
-            "NAX_AGENT": turn.agent,
-            "NAX_MODEL": turn.model or "",
-            "NAX_EFFORT": turn.effort or "",
-            "NAX_SESSION": turn.session or "",
+            "NAX_AGENT": turn["agent"],
+            "NAX_MODEL": turn["model"] or "",
+            "NAX_EFFORT": turn["effort"] or "",
+            "NAX_SESSION": turn["session"] or "",
         }

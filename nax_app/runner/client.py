@@ -1,82 +1,75 @@
 """A job's calls to the server. Each is safe to repeat, so it is retried through a restart or a lost answer."""
 
+from __future__ import annotations
+
+import json
 import os
+import re
 import time
-from typing import TypeVar
-from urllib.parse import quote
+from collections.abc import Mapping
+from typing import Any, TypeVar, cast
+from urllib.parse import quote, urlsplit
 
-import httpx
-from pydantic import BaseModel, ValidationError
+from nax_app.runner import actions, oidc
+from nax_app.runner.errors import JobError
+from nax_app.runner.network import Network, Unavailable, Untrusted, is_address
 
-from nax_app.runner import actions
+Answer = TypeVar("Answer", bound=Mapping[str, object])
 
-M = TypeVar("M", bound=BaseModel)
-
-
-class JobError(Exception):
-    """The job cannot go on. The message is one line that says what to change."""
-
-    def __init__(self, message: str, code: str = "") -> None:
-        super().__init__(message)
-        self.code = code
-
-
-class _Passing(Exception):
-    pass
+_PATIENCE_SECONDS = 120
 
 
 class ServerClient:
     def __init__(self, server: str) -> None:
-        if not server.startswith(("http://", "https://")):
+        self._server = server.strip().rstrip("/")
+        if not self._server.startswith(("http://", "https://")):
             raise JobError("Set `server` to the App's NAX_PUBLIC_URL, starting with https://.")
-        self._server = server.rstrip("/")
+        if not is_address(self._server) or re.search("[?#]", self._server) or "@" in urlsplit(self._server).netloc:
+            raise JobError("`server` is not an address like https://nax.example.com. Set it to NAX_PUBLIC_URL.")
+        self._network = Network()
+        self._has_answered = False
 
-    def ticket(self, ticket: str, verb: str, body: BaseModel | None, answer: type[M], patience: float) -> M:
-        return self.post(f"/api/v1/tickets/{quote(ticket, safe='')}/{verb}", body, answer, patience)
+    def ticket(
+        self, ticket: str, verb: str, body: object, answer: type[Answer], patience: float = _PATIENCE_SECONDS
+    ) -> Answer:
+        return self.post(f"/api/v1/tickets/{quote(ticket, safe='', errors='replace')}/{verb}", body, answer, patience)
 
-    def post(self, path: str, body: BaseModel | None, answer: type[M], patience: float) -> M:
-        """Keeps trying for `patience` seconds."""
-        give_up_at, pause = time.monotonic() + float(os.environ.get("NAX_PATIENCE_SECONDS") or patience), 0.5
+    def post(self, path: str, body: object, answer: type[Answer], patience: float = _PATIENCE_SECONDS) -> Answer:
+        """Keep trying for `patience` seconds. `answer` is one of the classes in `protocol`."""
+        content = b"" if body is None else json.dumps(body, ensure_ascii=False).encode(errors="replace")
+        give_up_at, pause = time.monotonic() + _patience(patience), 0.5
         while True:
             try:
-                return self._post_once(path, body, answer)
-            except (_Passing, httpx.TransportError) as error:
-                cause = " ".join(str(error).split()) or type(error).__name__
+                return cast(Answer, self._post_once(path, content, answer))
+            except Unavailable as error:
+                # A certificate that worked earlier in this job may work again, and giving up would lose a report.
+                if isinstance(error, Untrusted) and not self._has_answered:
+                    raise JobError(str(error)) from None
                 if time.monotonic() + pause > give_up_at:
                     advice = "Check that `server` is the App's NAX_PUBLIC_URL, and that it is running."
-                    raise JobError(f"{self._server} does not answer ({cause}). {advice}") from None
+                    raise JobError(f"{self._server} does not answer ({error}). {advice}") from None
                 actions.log(f"The server is not answering. Trying again in {pause:g} s.")
                 time.sleep(pause)
                 pause = min(pause * 2, 30)
-            except httpx.InvalidURL as error:
-                raise JobError(f"`server` is not an address: {error}") from None
 
-    def _post_once(self, path: str, body: BaseModel | None, answer: type[M]) -> M:
-        headers = {"Authorization": f"Bearer {self._oidc_token()}", "Content-Type": "application/json"}
-        content = body.model_dump_json() if body else None
-        response = httpx.post(self._server + path, content=content, headers=headers, timeout=60)
-        if response.is_server_error or response.status_code == 429:
-            raise _Passing(f"HTTP {response.status_code}")
+    def _post_once(self, path: str, content: bytes, answer: Any) -> object:
+        token = oidc.request_token(self._network, self._server)  # a new one each time, as it lasts only minutes
+        status, body = self._network.send("POST", self._server + path, token, content)
+        if status >= 500 or status == 429:
+            raise Unavailable(f"HTTP {status}")
+        self._has_answered = True
         try:
-            if response.is_success:
-                return answer.model_validate_json(response.content)
-            error = response.json()["error"]
-            raise JobError(error["message"], error["code"])
-        except (ValidationError, ValueError, KeyError, TypeError):
+            said = json.loads(body)
+            if 200 <= status < 300 and said.keys() >= answer.__required_keys__:
+                return said
+            raise JobError(said["error"]["message"], said["error"]["code"], said["error"].get("fields"))
+        except (ValueError, KeyError, TypeError, AttributeError):
             advice = "Set `server` to the App's NAX_PUBLIC_URL."
-            raise JobError(
-                f"{self._server} does not answer as nax-app (HTTP {response.status_code}). {advice}"
-            ) from None
+            raise JobError(f"{self._server} does not answer as nax-app (HTTP {status}). {advice}") from None
 
-    def _oidc_token(self) -> str:
-        """Request a new token each time, because a token lasts only minutes."""
-        url, key = (os.environ.get(f"ACTIONS_ID_TOKEN_REQUEST_{part}") for part in ("URL", "TOKEN"))
-        if not url or not key:
-            raise JobError("The job has no OIDC token. Add `id-token: write` to its `permissions`.")
-        address = httpx.URL(url).copy_add_param("audience", self._server)
-        response = httpx.get(address, headers={"Authorization": f"Bearer {key}"}, timeout=30)
-        if response.is_client_error:
-            raise JobError(f"GitHub gave no OIDC token (HTTP {response.status_code}). The job needs `id-token: write`.")
-        if not response.is_success:
-            raise _Passing(f"GitHub gave no OIDC token: HTTP {response.status_code}")
-        return str(response.json()["value"])
+
+def _patience(usual: float) -> float:
+    try:
+        return float(os.environ.get("NAX_PATIENCE_SECONDS") or usual)
+    except ValueError:
+        raise JobError("NAX_PATIENCE_SECONDS is not a number. Set it to a number of seconds, such as 120.") from None

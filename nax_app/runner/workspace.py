@@ -1,17 +1,30 @@
 """The job's git checkout: moving it to the run's commit, and publishing what an agent changed."""
 
+from __future__ import annotations
+
 import base64
 import os
+import re
 import subprocess
 from pathlib import Path
 
-from nax_app.core.excerpts import shortened
+from nax_app.runner.plain_text import one_line, shortened
 
 _NAME, _EMAIL = "github-actions[bot]", "41898282+github-actions[bot]@users.noreply.github.com"
 
 
 class GitError(Exception):
     pass
+
+
+def git_settings(settings: list[tuple[str, str]]) -> dict[str, str]:
+    """Return the variables that give git these settings, after any that the job's environment gives it."""
+    given = os.environ.get("GIT_CONFIG_COUNT", "")
+    first = int(given) if given.isdecimal() else 0
+    variables = {"GIT_CONFIG_COUNT": str(first + len(settings))}
+    for index, (key, value) in enumerate(settings, first):
+        variables |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+    return variables
 
 
 class Workspace:
@@ -28,9 +41,10 @@ class Workspace:
             ("user.name", _NAME),
             ("user.email", _EMAIL),
         ]
-        self._env = {"GIT_TERMINAL_PROMPT": "0", "GIT_CONFIG_COUNT": str(len(config))}
-        for index, (key, value) in enumerate(config):
-            self._env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+        if certificates := os.environ.get("SSL_CERT_FILE"):
+            config.append(("http.sslCAInfo", certificates))
+        # Git before 2.38 ignores `safe.directory` in the environment, but accepts a repository that GIT_DIR names.
+        self._env = {"GIT_TERMINAL_PROMPT": "0", "GIT_DIR": str(folder / ".git"), **git_settings(config)}
         self._there_before: list[str] = []
 
     def check_out(self, sha: str) -> None:
@@ -79,7 +93,19 @@ class Workspace:
             check=False,
         )
         if done.returncode:
-            said = " ".join(shortened(done.stderr.encode(errors="replace").decode(), 1000).split())
-            advice = " The job needs `contents: write`." if arguments[0] == "push" else ""
-            raise GitError(f"`git {arguments[0]}` failed: {said}{advice}")
+            said = " ".join(one_line(done.stderr).split())
+            advice = _push_advice(said) if arguments[0] == "push" else ""
+            raise GitError(f"`git {arguments[0]}` failed: {shortened(said, 1000)} {advice}".rstrip())
         return done.stdout.rstrip("\n")
+
+
+def _push_advice(said: str) -> str:
+    if re.search("refusing to allow .{1,40} to create or update workflow", said):
+        return (
+            "The commit changes a file in `.github/workflows`, which the job's own token may never do, whatever its "
+            "`permissions` say. Tell the agent to leave those files alone, or set the action's `github-token` to a "
+            "token that may write workflows."
+        )
+    if "[remote rejected]" in said:  # the token may push, or GitHub would have refused it earlier
+        return "Check the repository's rules for this branch."
+    return "The job needs `contents: write`."

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import cast
 
 from nax_app.cli import console, git
 from nax_app.cli.errors import CliError
@@ -21,6 +22,7 @@ from nax_app.core.rules.machine import Decision
 from nax_app.core.state import results
 from nax_app.core.state.run import Run
 from nax_app.notify import desktop
+from nax_app.runner import protocol
 from nax_app.runner.agents import Log, run_agents
 from nax_app.text import local, prompts
 from nax_app.text.markdown import printable
@@ -81,7 +83,7 @@ def run_step(work: Work, folder: Path, log: Log) -> JobReport:
 
 
 async def _until_signalled(work: Work, folder: Path, log: Log) -> JobReport:
-    agents = asyncio.create_task(run_agents(work, folder, log))
+    agents = asyncio.create_task(run_agents(cast(protocol.Work, work.model_dump()), folder, log))
     received: list[int] = []
 
     def interrupt(number: int) -> None:
@@ -93,7 +95,7 @@ async def _until_signalled(work: Work, folder: Path, log: Log) -> JobReport:
     for number in (signal.SIGINT, signal.SIGTERM, *(() if under_nohup else (signal.SIGHUP,))):
         asyncio.get_running_loop().add_signal_handler(number, interrupt, number)
     try:
-        return JobReport(turns=await agents)
+        return JobReport.model_validate({"turns": await agents})
     except asyncio.CancelledError:
         said = f"Interrupted. Finished steps are saved. To run `{work.step_id}` again:  nax-app resume {work.run_id}"
         raise CliError(said, 128 + received[0]) from None

@@ -1,0 +1,50 @@
+"""`nax-app verify`: fails the job unless the App dispatched it, and outputs what was approved."""
+
+import json
+
+from nax_app.runner import actions
+from nax_app.runner.client import ServerClient
+from nax_app.runner.errors import JobError
+from nax_app.runner.protocol import Claimed
+
+
+def run(server: ServerClient, ticket: str, require_approval: bool) -> None:
+    """Every refusal fails the job, as the steps after this one are the ones that the gate guards."""
+    if not ticket.strip():
+        raise JobError("The job has no ticket, so the App did not dispatch it. Start it through its flow.")
+    claimed = server.ticket(ticket.strip(), "claim", None, Claimed)
+    if claimed["work"]:
+        raise JobError("This ticket is for an agent step. Use the action's `ticket`, not `verify`.")
+    if require_approval and not _is_approved(claimed):
+        raise JobError(_why_not_approved(claimed))
+    actions.log(f"Run {claimed['runId']} has let this job through, at {claimed['sha'][:7]}.")
+    actions.set_outputs(outputs_of(claimed))
+
+
+def outputs_of(claimed: Claimed) -> dict[str, str]:
+    return {
+        "run-id": claimed["runId"],
+        "sha": claimed["sha"],
+        "source-run-id": str(claimed["sourceRunId"] or ""),
+        "inputs": json.dumps(claimed["inputs"]),
+        "answer": json.dumps(claimed["answer"], ensure_ascii=False, separators=(",", ":")),
+        "approved": "true" if _is_approved(claimed) else "",  # Actions takes the text `false` as true
+        "approved-by": (claimed["answer"] or {}).get("approvedBy") or "",
+    }
+
+
+def _is_approved(claimed: Claimed) -> bool:
+    return claimed.get("approved") is True
+
+
+def _why_not_approved(claimed: Claimed) -> str:
+    if claimed.get("approved") is None:
+        return "The server is too old to say whether this job was approved, which `require-approval` needs. Upgrade it."
+    if (answer := claimed["answer"]) is None:
+        why = "no human step came before it"
+    elif answer["status"] == "approved":
+        why = f"`{answer['stepId']}` approved {answer['subject']['sha'][:7]}, and this job gets {claimed['sha'][:7]}"
+    else:
+        why = f"`{answer['stepId']}` ended as `{answer['status']}`"
+    advice = "Change the flow so that only an approval leads here, or remove `require-approval`."
+    return f"This job is not approved: {why}. {advice}"
