@@ -30,7 +30,7 @@ def test_the_page_names_every_option_of_the_remote_commands():
     commands = typer.main.get_command(app).commands
     parameters = [each for name in ("login", "logout", "inbox", "show", "respond") for each in commands[name].params]
     options = {option for each in parameters for option in each.opts if option.startswith("--")}
-    assert options == set(re.findall(r"--[a-z]+", PAGE)) - {"--help"}
+    assert options == set(re.findall(r"--[a-z]+", PAGE)) - {"--help", "--version"}
 
 
 def test_the_page_lists_every_exit_status():
