@@ -83,30 +83,6 @@ runs:
           *) fail "The input 'require-approval' must be true or false." ;;
         esac
 
-    # The venv is never activated, so the agents get the PATH and the Python that the workflow set up.
-    # -I keeps the workspace and the job's PYTHONPATH out of nax-app's imports.
-    - name: Install nax-app
-      shell: bash
-      env:
-        SOURCE: ${{ github.action_path }}
-      run: |
-        cd "$RUNNER_TEMP"
-        if [ ! -x nax-app/bin/pip ]; then
-          for python in python3 python3.{14..11} python ""; do
-            if [ -z "$python" ]; then
-              echo "::error title=nax-app::nax-app needs Python 3.11 or newer on the PATH. Add actions/setup-python before this step."
-              exit 1
-            fi
-            "$python" -I -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && break
-          done
-          if ! "$python" -I -m venv nax-app; then
-            echo "::error title=nax-app::$python cannot make a venv. Install python3-venv, or add actions/setup-python before this step."
-            exit 1
-          fi
-        fi
-        nax-app/bin/python -I -m pip install --quiet --disable-pip-version-check --no-compile \
-          --constraint "$SOURCE/constraints.txt" "$SOURCE"
-
     - name: Run nax-app
       id: nax
       shell: bash
@@ -121,8 +97,21 @@ runs:
         NAX_WITH_ATTACH: ${{ inputs.attach }}
         NAX_WITH_INPUTS: ${{ inputs.inputs }}
         NAX_WITH_KEY: ${{ inputs.key }}
-      # Each value is joined to its option, or follows `--`, so that none can be read as an option.
+      # This must work in the bash 3.2 of macOS and in Git Bash on Windows.
       run: |
+        # The search leaves the workspace, where a file such as .python-version could choose the interpreter.
+        # It reads GITHUB_ACTION_PATH, because the expression github.action_path names the host's folder in a container job.
+        probe='import json, ssl, sys; assert sys.version_info >= (3, 9); sys.stdout.write(sys.executable)'
+        for name in python3 python python3.{14..9}; do
+          found=$(cd "$GITHUB_ACTION_PATH" && "$name" -I -S -X utf8 -c "$probe" 2>/dev/null) || found=""
+          if [ -n "$found" ]; then break; fi
+        done
+        if [ -z "$found" ]; then
+          echo "::error title=nax-app::nax-app needs Python 3.9 or newer on the PATH, with its whole standard library. Add actions/setup-python before this step, or install python3 in the job's container."
+          exit 1
+        fi
+
+        # Each value is joined to its option, or follows `--`, so that none can be read as an option.
         add_each_line() {
           while read -r line; do
             line=${line%"${line##*[![:space:]]}"}
@@ -139,6 +128,11 @@ runs:
           add_each_line --attach "$NAX_WITH_ATTACH"
           add_each_line --input "$NAX_WITH_INPUTS"
           arguments+=(-- "$NAX_WITH_START")
+          export MSYS2_ARG_CONV_EXCL='*' # Git Bash would turn a value such as /api into a Windows path
         fi
         unset "${!NAX_WITH_@}"
-        exec "$RUNNER_TEMP/nax-app/bin/python" -I -m nax_app "${arguments[@]}"
+
+        # -I and -S keep the workspace, PYTHONPATH and installed packages out of the imports, and -B writes no files.
+        # These are options and not variables, so the agents get the environment that the workflow set up.
+        launch='import runpy, sys; sys.path.append(sys.argv.pop(1)); runpy.run_module("nax_app.runner", run_name="__main__")'
+        exec "$found" -I -S -B -X utf8 -c "$launch" "$GITHUB_ACTION_PATH" "${arguments[@]}"

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from bench.speed import decisions, deliveries, isolation, memory, scale
+from bench.speed import decisions, deliveries, isolation, job_start, memory, scale
 from bench.speed.results import Result
 
 _PARTS = {
@@ -20,6 +20,7 @@ _PARTS = {
     "burst": decisions.burst,
     "scale": scale.many_runs,
     "imports": scale.imports,
+    "action": job_start.first_request,
     "throughput": decisions.throughput,
     "isolation": isolation.isolation,
     "memory": memory.memory,

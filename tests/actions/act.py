@@ -19,7 +19,6 @@ ROOT = Path(__file__).parents[2]
 WORKFLOWS = ROOT / "nax_app" / "templates" / "workflows"
 PLACEHOLDER = "OWNER/nax-app@main"
 
-_ACTION_FILES = ("action.yml", "app.yml", "constraints.txt", "pyproject.toml", "LICENSE", "README.md")
 _OFFLINE = (
     *("--platform", "ubuntu-latest=-self-hosted", "--action-offline-mode", "--no-cache-server"),
     *("--cache-server-addr", "127.0.0.1", "--artifact-server-addr", "127.0.0.1", "--container-daemon-socket", "-"),
@@ -51,26 +50,21 @@ class Job:
 
 
 class Act:
-    """Its jobs share one RUNNER_TEMP, so that only the first installs nax-app.
+    """Its jobs have Python 3.9 as `python3` and no package index, and share one RUNNER_TEMP."""
 
-    With `reuse_install`, not even the first does, if an earlier test in this process has installed it.
-    """
-
-    _earlier_install = None
-
-    def __init__(self, folder, reuse_install=False):
+    def __init__(self, folder):
         self._program = tool("act")
         self._action, self.runner_temp = folder / "action", folder / "runner-temp"
         self.runner_temp.mkdir()
-        if reuse_install and Act._earlier_install:
-            (self.runner_temp / "nax-app").symlink_to(Act._earlier_install)
+        (folder / "bin").mkdir()
+        (folder / "bin" / "python3").symlink_to(tool("python3.9"))
+        self.path = f"{folder / 'bin'}{os.pathsep}{os.environ['PATH']}"
         # act overrides a RUNNER_TEMP given with --env, so each step's bash sets it as it starts.
         self._bash_env = folder / "bash-env"
         self._bash_env.write_text(f"export RUNNER_TEMP={shlex.quote(str(self.runner_temp))}\n")
         # act copies the whole folder for each job, and this checkout holds a venv.
         shutil.copytree(ROOT / "nax_app", self._action / "nax_app", ignore=shutil.ignore_patterns("__pycache__"))
-        for name in _ACTION_FILES:
-            shutil.copy(ROOT / name, self._action)
+        shutil.copy(ROOT / "action.yml", self._action)
         self.artifacts = folder / "artifacts"
         self._local = {PLACEHOLDER: self._action}
         shipped = "".join(path.read_text() for path in WORKFLOWS.glob("*.yml"))
@@ -82,7 +76,7 @@ class Act:
         run = run or world.dispatches[-1]
         folder = Path(tempfile.mkdtemp(dir=world.folder))
         places = {"BASH_ENV": self._bash_env, "ARTIFACTS": self.artifacts, "CLONE": folder / "checkout"}
-        env = run.job_env() | places | (env or {})
+        env = run.job_env() | places | {"PATH": self.path, "PIP_NO_INDEX": "1"} | (env or {})
         token = env.pop("GITHUB_TOKEN")  # on GitHub it is a secret, and in no step's environment
         await _clone(run, token, folder / "checkout")
         # act has no concurrency groups, and refuses this key, which is newer than its schema.
@@ -99,10 +93,6 @@ class Act:
             *_pairs("--secret", {"GITHUB_TOKEN": token} | (secrets or {})),
             cwd=folder / "checkout",
         )
-        if (self.runner_temp / "nax-app" / "bin" / "nax-app").exists():
-            # Later jobs would spend seconds each on building the same wheel, so their pip does nothing.
-            next(self.runner_temp.glob("nax-app/lib/*/site-packages/pip/__main__.py")).write_text("")
-            Act._earlier_install = (self.runner_temp / "nax-app").resolve()
         if run.status != "completed":
             run.finish("failure" if status else "success")
         await world.settle()

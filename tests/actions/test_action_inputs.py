@@ -1,29 +1,56 @@
-"""How the action's inputs become a command line. Its script runs in bash, with a stand-in for nax-app."""
+"""How the action finds Python, and makes a command line of its inputs. A stand-in takes the place of nax-app."""
 
 import os
+import shutil
 import subprocess
+import sys
 
 import pytest
 import yaml
 from act import ROOT
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
-CHECK, _, RUN = ACTION["runs"]["steps"]
+CHECK, RUN = ACTION["runs"]["steps"]
 
 
-def bash(step, env):
-    command = ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"]]
-    return subprocess.run(command, env={"PATH": os.environ["PATH"]} | env, capture_output=True)
+STAND_IN = """
+import os, sys
+print(*sys.argv[1:], "".join(name for name in os.environ if "NAX_WITH_" in name), sep="\\0", end="")
+"""
 
 
-def arguments(folder, given):
-    python = folder / "nax-app" / "bin" / "python"
-    python.parent.mkdir(parents=True)
-    python.write_text('#!/bin/sh\nshift 3\nprintf "%s\\0" "$@"\nenv | grep NAX_WITH_\n')
-    python.chmod(0o755)
+def bash(step, env, folder=None):
+    command = [shutil.which("bash"), "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"]]
+    return subprocess.run(command, env={"PATH": os.environ["PATH"]} | env, cwd=folder, capture_output=True)
+
+
+def run_action(folder, given, **env):
+    main = folder / "the action" / "nax_app" / "runner" / "__main__.py"
+    main.parent.mkdir(parents=True)
+    main.write_text(STAND_IN)
     given = {name: declared.get("default", "") for name, declared in ACTION["inputs"].items()} | given
-    env = {variable: given[value.split()[1].removeprefix("inputs.")] for variable, value in RUN["env"].items()}
-    return bash(RUN, env | {"RUNNER_TEMP": str(folder)}).stdout.decode().split("\0")
+    env |= {variable: given[value.split()[1].removeprefix("inputs.")] for variable, value in RUN["env"].items()}
+    return bash(RUN, env | {"GITHUB_ACTION_PATH": str(main.parents[2])}, folder)
+
+
+def arguments(folder, given, **env):
+    return run_action(folder, given, **env).stdout.decode().split("\0")
+
+
+@pytest.mark.parametrize("name", ["python", "python3.9"])
+def test_a_python3_that_does_not_work_is_passed_over(tmp_path, name):
+    programs = tmp_path / "Program Files"
+    programs.mkdir()
+    (programs / "python3").symlink_to(shutil.which("false"))  # as Windows has one that only points to its store
+    (programs / name).symlink_to(sys.executable)
+    assert arguments(tmp_path, {"ticket": "日本語"}, PATH=str(programs)) == ["work", "--ticket=日本語", ""]
+
+
+def test_a_python_in_the_workspace_is_not_used_and_the_lack_of_another_is_one_line(tmp_path):
+    (tmp_path / "python3").symlink_to(sys.executable)
+    ended = run_action(tmp_path, {"ticket": "a.1"}, PATH=".")
+    assert (ended.returncode, ended.stderr, ended.stdout.count(b"\n")) == (1, b"", 1)
+    assert b"needs Python 3.9 or newer" in ended.stdout
 
 
 def test_text_reaches_nax_app_as_it_was_written(tmp_path):

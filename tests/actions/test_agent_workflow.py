@@ -1,6 +1,5 @@
 """The shipped action and nax.yml, under act, against the real server."""
 
-import os
 import shutil
 
 import pytest
@@ -47,12 +46,12 @@ def with_api_keys(workflow):
 async def started(world):
     add_agent_flow(world, FLOW, AGENTS)
     # A repository's own modules must not stand in for those that the action runs.
-    shadows = dict.fromkeys(("venv.py", "pip.py", "nax_app.py"), "raise SystemExit('imported from the workspace')")
+    modules = ("json.py", "ssl.py", "runpy.py", "sitecustomize.py", "nax_app/__init__.py")
+    shadows = dict.fromkeys(modules, "raise SystemExit('imported from the workspace')")
     world.repo.push({".github/workflows/nax.yml": NAX_WORKFLOW, **shadows})
     return await world.waiting()
 
 
-# One story, as each test that gets as far as the server pays for an install.
 async def test_a_plan_a_choice_and_a_pull_request_with_no_work_for_a_manual_dispatch(world, act):
     issue = await started(world)
     started_at, dispatched = world.repo.head("main"), world.dispatches[0]
@@ -61,7 +60,7 @@ async def test_a_plan_a_choice_and_a_pull_request_with_no_work_for_a_manual_disp
     assert (by_hand.status, "This job cannot have the ticket" in by_hand.log) == (1, True), by_hand.log
     assert ("[scripted-planner]" in by_hand.log, await issue.status()) == (False, "running")
 
-    planned = await act.run(world, dispatched)
+    planned = await act.run(world, dispatched, env={"PYTHONPATH": "."})
     assert planned.status == 0, planned.log
     assert planned.summary.startswith("## Waiting for human")
     assert f"/issues/{issue.number})" in planned.summary
@@ -79,9 +78,9 @@ async def test_a_plan_a_choice_and_a_pull_request_with_no_work_for_a_manual_disp
     assert files == world.repo.files(started_at)
     for part in ("1. Fix the README", "option: p0-only", "Note: Skip CONTRIBUTING"):
         assert part in prompt
-    assert (act.runner_temp / "found").read_text() == ""
+    assert {path.name: path.read_text() for path in act.runner_temp.iterdir()} == {"found": ""}
     path, api_key, tokens = issue.record()["steps/03-implement/scripted-coder.md"].decode().splitlines()
-    assert (path, api_key, tokens) == (os.environ["PATH"], "a-made-up-key", "")
+    assert (path, api_key, tokens) == (act.path, "a-made-up-key", "")
 
 
 async def test_a_repository_without_the_server_variable_is_told_to_set_it(world, act):
@@ -101,5 +100,4 @@ async def test_a_runner_with_no_recent_python_is_told_what_to_add(world, act, tm
 
     job = await act.run(world, env={"PATH": programs})
 
-    assert (job.status, "needs Python 3.11 or newer" in job.log) == (1, True), job.log
-    assert list(act.runner_temp.iterdir()) == []
+    assert (job.status, "needs Python 3.9 or newer" in job.log) == (1, True), job.log

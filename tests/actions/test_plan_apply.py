@@ -27,7 +27,7 @@ def assert_refused(job, why):
 
 
 async def test_only_the_newest_plan_is_applied_as_it_was_approved_and_once(world, tmp_path_factory):
-    act = Act(tmp_path_factory.mktemp("act"), reuse_install=True)
+    act = Act(tmp_path_factory.mktemp("act"))
     world.repo.push(FILES)
     _, older = await plan(world, act)
     planned_at = world.repo.push({"main.tf": "newer"})
