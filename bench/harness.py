@@ -12,7 +12,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 import aiohttp
-import asyncpg
+import psycopg
 from yarl import URL
 
 from nax_app.cli.demo.setup import app_settings
@@ -33,7 +33,7 @@ class ServerDied(Exception):
 async def scratch_database(server_url: str) -> AsyncIterator[str]:
     """The address of a new database on that PostgreSQL server. It is dropped afterwards."""
     name = f"nax_bench_{uuid.uuid4().hex}"
-    admin = await asyncpg.connect(server_url)
+    admin = await psycopg.AsyncConnection.connect(server_url, autocommit=True)
     try:
         await admin.execute(f"CREATE DATABASE {name}")
         yield str(URL(server_url).with_path(name, keep_query=True))

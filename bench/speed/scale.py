@@ -16,7 +16,7 @@ from bench.speed.decisions import median_decision
 from bench.speed.results import Result, at_most
 from bench.speed.scene import Scene, scene
 
-_SERVER_STACK = {"aiohttp", "alembic", "asyncpg", "gidgethub", "jinja2", "slack_sdk", "sqlalchemy"}
+_SERVER_STACK = {"aiohttp", "alembic", "gidgethub", "jinja2", "psycopg", "slack_sdk", "sqlalchemy"}
 _DECISIONS = 15
 
 

@@ -29,6 +29,7 @@ from nax_app.engine.records.restore import restore_repo
 from nax_app.engine.requests import operator
 from nax_app.engine.saving import UnknownRun
 from nax_app.github.errors import GitHubError
+from nax_app.store.database import CannotConnect
 from nax_app.store.migrations import NewerDatabase
 from nax_app.store.repos import Repo
 from nax_app.store.set_aside import UnreadableRun
@@ -47,7 +48,7 @@ def host_errors() -> Iterator[None]:
     """Turn a failure of the settings, the database, the network or GitHub into a `CliError`."""
     try:
         yield
-    except (SettingsError, NewerDatabase, UnreadableRun, GitHubError) as error:
+    except (SettingsError, CannotConnect, NewerDatabase, UnreadableRun, GitHubError) as error:
         raise CliError(str(error)) from None
     except SQLAlchemyError as error:
         cause = getattr(error, "orig", error)

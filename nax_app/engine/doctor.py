@@ -20,6 +20,7 @@ from nax_app.github.registration import Installed, Registration
 from nax_app.github.repo import RepoClient
 from nax_app.store import runs as stored_runs
 from nax_app.store import set_aside
+from nax_app.store.database import CannotConnect
 from nax_app.store.migrations import Standing, standing
 from nax_app.store.opening import open_database
 
@@ -45,6 +46,8 @@ async def check_database(address: str) -> Finding:
             return _FINDINGS[await db.read(standing)]
         finally:
             await db.close()
+    except CannotConnect as error:
+        return Finding("problem", "Database", f"It cannot be opened: {error.cause}.", f"{error.advice}.")
     except Exception as error:  # while connecting, each driver raises errors of its own
         cause = str(getattr(error, "orig", error)) or type(error).__name__
         return Finding(

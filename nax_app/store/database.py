@@ -25,6 +25,12 @@ _deadline: ContextVar[float | None] = ContextVar("deadline", default=None)
 _for_display = ContextVar("for_display", default=False)
 
 
+class CannotConnect(ConnectionError):
+    def __init__(self, cause: str, advice: str) -> None:
+        super().__init__(f"PostgreSQL cannot be reached: {cause}. {advice}.")
+        self.cause, self.advice = cause, advice
+
+
 @contextmanager
 def access(deadline_seconds: float | None = None, *, for_display: bool = False) -> Iterator[None]:
     """Set how the code inside, and any task that it starts, uses the database.

@@ -1,5 +1,6 @@
 """Picks the database that an address names."""
 
+import re
 from pathlib import Path
 
 from sqlalchemy import URL, make_url
@@ -8,8 +9,14 @@ from sqlalchemy.exc import ArgumentError
 from nax_app.store.database import Database
 from nax_app.store.sqlite import SQLite
 
+# The password ends at its first @. The rest of it would be taken for the host, and be quoted in errors.
+_AT_IN_PASSWORD = re.compile(r"postgres[^:]*://[^:/]*:[^@]*@([^?]*|[^=]*)@")
+
 
 def checked_url(address: str) -> URL:
+    address = address.strip()
+    if _AT_IN_PASSWORD.match(address):
+        raise ValueError("an @ in the password or in the database's name must be written as %40")
     try:
         url = make_url(address)
     except (ArgumentError, ValueError):

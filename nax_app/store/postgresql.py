@@ -1,20 +1,25 @@
 """PostgreSQL, for several replicas."""
 
 import asyncio
+from functools import partial
 from typing import Any
 
-import asyncpg
 from sqlalchemy import URL, event
 from sqlalchemy.engine import ExceptionContext
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import DataError, DBAPIError
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from nax_app.store.database import Database, T, Work
+from nax_app.store.postgresql_connection import connect
 
 _DEADLOCK, _READ_ONLY = "40P01", "25006"
 _UNAVAILABLE = (_READ_ONLY, "53", "57")  # the classes are "out of disk or memory" and "shutting down"
+_TOO_LARGE = "54"
 _TRIES = 3
 _CLOSE_SECONDS = 1
+# A replica that stalls inside a transaction must not keep its locks from the one that takes over. Each transaction
+# sets this for itself, as PgBouncer refuses it at the start of a connection and shares sessions between clients.
+_LIMIT_STALLS = "SET LOCAL idle_in_transaction_session_timeout = '10s'"
 
 
 class PostgreSQL(Database):
@@ -60,9 +65,12 @@ class PostgreSQL(Database):
         committing = False
         try:
             async with engine.begin() as conn:
+                await conn.exec_driver_sql(_LIMIT_STALLS)
                 result = await conn.run_sync(work)
                 committing = True
         except DBAPIError as error:
+            if _sqlstate(error.orig).startswith(_TOO_LARGE):  # the driver counts it as an outage, but it never passes
+                raise DataError(error.statement, None, error.orig or error) from None
             # Until the commit was sent, nothing can have been kept.
             passing = error.connection_invalidated or _sqlstate(error.orig) == _DEADLOCK
             if committing or not passing or tries == 1:
@@ -70,25 +78,18 @@ class PostgreSQL(Database):
                     raise ConnectionError(f"PostgreSQL cannot take the work: {error.orig}") from None
                 raise
             return await self._run(engine, work, tries - 1)
-        except (asyncpg.PostgresError, asyncpg.InterfaceError) as error:  # SQLAlchemy wraps none from connecting
-            raise ConnectionError(f"PostgreSQL cannot be reached: {error}") from None
         return result
 
 
 def _engine(url: URL, connections: int) -> AsyncEngine:
-    query = {"ssl" if name == "sslmode" else name: value for name, value in url.query.items()}
     engine = create_async_engine(
-        url.set(drivername="postgresql+asyncpg", query=query),
+        "postgresql+psycopg://",
+        async_creator=partial(connect, url),
+        use_native_hstore=False,
         pool_size=connections,
         max_overflow=0,
         pool_timeout=8,
         hide_parameters=True,
-        connect_args={
-            "timeout": 5,
-            "command_timeout": 60,
-            # A replica that stalls inside a transaction must not keep its locks from the one that takes over.
-            "server_settings": {"idle_in_transaction_session_timeout": "10s", "application_name": "nax-app"},
-        },
     )
     event.listen(engine.sync_engine, "handle_error", _reconnect_if_read_only)
     return engine

@@ -17,7 +17,7 @@ async def test_a_locked_lease_holds_up_no_other_issue(world, database_url, doing
     held, other = await world.waiting(), await world.waiting()
     now = world.github.clock.now()
     taking = ([("lane", thread_key(world.repo.id, held.number))], "stalled", now, now)
-    replica = create_async_engine(make_url(database_url).set(drivername="postgresql+asyncpg"))
+    replica = create_async_engine(make_url(database_url).set(drivername="postgresql+psycopg"))
 
     try:
         async with replica.connect() as stalled:
