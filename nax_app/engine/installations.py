@@ -54,6 +54,8 @@ async def _repos_now(engine: Engine, installation_id: int) -> list[Repo]:
 
 async def sync(engine: Engine, hook: Webhook) -> None:
     assert hook.installation
+    if hook.action == "new_permissions_accepted":
+        engine.installation(hook.installation.id).forget_tokens()
     await sync_installation(engine, hook.installation.id)
 
 

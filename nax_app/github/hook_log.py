@@ -42,12 +42,14 @@ class _Delivery(BaseModel):
 class HookLog:
     app: AppClient
 
-    async def page(self, cursor: str | None, since: datetime | None) -> tuple[list[Attempt], str | None]:
+    async def page(
+        self, cursor: str | None, since: datetime | None, turn_until: datetime | None
+    ) -> tuple[list[Attempt], str | None]:
         """Return a page, newest first, and the next cursor. The `status` filter is unused, as it omits time-outs."""
         reply = await self._get(self.app.transport.url("/app/hook/deliveries?per_page=100{&cursor}", cursor=cursor))
         listed = [Attempt.model_validate(attempt) for attempt in reply.json()]
         recent = [attempt for attempt in listed if since is None or attempt.delivered_at >= since]
-        goes_on = listed and (since is None or listed[-1].delivered_at >= since)
+        goes_on = listed and (turn_until is None or listed[-1].delivered_at >= turn_until)
         return recent, URL(reply.next_page).query["cursor"] if goes_on and reply.next_page else None
 
     async def payload(self, attempt_id: int) -> Webhook:

@@ -16,6 +16,7 @@ from nax_app.github.slots import Slots
 from nax_app.github.transport import JSON, RateLimited, Reply
 
 _RENEW_BEFORE = timedelta(minutes=5)
+_PERMISSIONS_HOLD_FOR = timedelta(minutes=1)
 # GitHub allows 100 requests at once. Cosmetic requests get few of ours, and stop when the quota is nearly spent.
 _AT_ONCE, _COSMETICS_AT_ONCE = 80, 10
 _QUOTA_KEPT_FOR_DECISIONS = 100
@@ -27,6 +28,7 @@ class Token:
     expires_at: datetime
     repo_name: str | None  # what the repository was called when the token was made
     permissions: dict[str, str]
+    made_at: datetime
 
 
 class InstallationClient:
@@ -44,14 +46,23 @@ class InstallationClient:
     async def token(self, repo_id: int | None) -> Token:
         """Return a token for only this repository or, given None, a token that can only list repositories."""
         async with self._minting.setdefault(repo_id, asyncio.Lock()):
-            token = self._tokens.get(repo_id)
+            tokens = self._tokens  # a token that is being made when all are forgotten is forgotten with them
+            token = tokens.get(repo_id)
             if token is None or token.expires_at - _RENEW_BEFORE <= self.transport.now():
-                token = self._tokens[repo_id] = await self._mint(repo_id)
+                token = tokens[repo_id] = await self._mint(repo_id)
             return token
 
     def forget_token(self, repo_id: int | None, stale: Token | None = None) -> None:
         if stale is None or self._tokens.get(repo_id) is stale:
             self._tokens.pop(repo_id, None)
+
+    def forget_tokens(self) -> None:
+        self._tokens = LRUCache(self._tokens.maxsize)
+
+    def may_be_outdated(self, token: Token, error: Rejected) -> bool:
+        """A token keeps the permissions that it was made with, and only one replica hears that there are new ones."""
+        lacks_permission = error.status == 403 and "not accessible by integration" in str(error)
+        return lacks_permission and self.transport.now() - token.made_at >= _PERMISSIONS_HOLD_FOR
 
     def end_pauses(self) -> None:
         self._paused_until = self._cosmetics_paused_until = None
@@ -119,8 +130,11 @@ class InstallationClient:
         except Ambiguous as error:  # whatever the token was for has certainly not been sent
             raise Unavailable(str(error)) from None
         except Rejected as error:
-            kind = Uninstalled if error.status in (404, 422) else Unavailable
+            # A 422 also means too many requests, or a missing permission. Nothing may be dropped for those.
+            is_removed = error.status == 422 and "does not exist or is not accessible" in str(error)
+            kind = Uninstalled if error.status == 404 or is_removed else Unavailable
             raise kind(f"GitHub gave no token: {error}") from None
         made = reply.json()
         name = made["repositories"][0]["full_name"] if repo_id else None
-        return Token(made["token"], datetime.fromisoformat(made["expires_at"]), name, made.get("permissions", {}))
+        expires_at = datetime.fromisoformat(made["expires_at"])
+        return Token(made["token"], expires_at, name, made.get("permissions", {}), self.transport.now())

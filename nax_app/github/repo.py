@@ -104,7 +104,7 @@ class RepoClient:
         send_by: datetime | None,
         most_bytes: int | None,
     ) -> Reply:
-        """Tries once more with a new token if this one has expired, or the repository has a new name."""
+        """Try once more with a new token if this one has expired, lacks a permission or has the repository's old name."""
         for last_try in (False, True):
             token = await self.installation.token(self.id)
             url, data = build(token.repo_name or "")
@@ -120,7 +120,7 @@ class RepoClient:
                     most_bytes=most_bytes,
                 )
             except Rejected as error:
-                if error.status not in (301, 307, 401):
+                if error.status not in (301, 307, 401) and not self.installation.may_be_outdated(token, error):
                     raise
                 if not last_try:
                     self.installation.forget_token(self.id, token)

@@ -139,7 +139,9 @@ async def _body(response: aiohttp.ClientResponse, most_bytes: int | None) -> byt
 def _message(reply: Reply) -> str:
     try:
         content = json.loads(reply.body)
-        details = (error.get("message") if isinstance(error, dict) else error for error in content.get("errors", ()))
-        return " ".join(filter(None, (content["message"], *details)))
+        errors = content.get("errors")
+        listed = errors if isinstance(errors, list) else [errors]  # some routes give one sentence
+        details = (error.get("message") if isinstance(error, dict) else error for error in listed)
+        return " ".join(filter(None, (content.get("message"), *details))) or f"HTTP {reply.status}"
     except (ValueError, KeyError, TypeError, AttributeError):
         return f"HTTP {reply.status}"

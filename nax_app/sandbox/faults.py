@@ -24,6 +24,8 @@ class Fault(Enum):
     PRIMARY_LIMIT_429 = auto()
     SECONDARY_LIMIT = auto()
     SECONDARY_LIMIT_429 = auto()
+    SPAMMED = auto()
+    """A 422 for a valid request, whose `errors` is a sentence and not a list."""
 
     @property
     def takes_effect(self) -> bool:

@@ -10,7 +10,7 @@ import time
 import uuid
 from collections.abc import Coroutine
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 import aiohttp
@@ -39,6 +39,7 @@ class Delivery:
     status: str = "pending"
     delivered_at: datetime | None = None
     duration: float = 0.0
+    listed_after: timedelta = timedelta()
 
     @property
     def action(self) -> str | None:
@@ -78,6 +79,10 @@ class Webhooks:
         self.log: list[Delivery] = []
         """The attempts that have ended, in order of ending: what the API lists."""
         self.dropping = False
+        self.log_lag = 0.0
+        """How many seconds pass before the API lists an attempt that ends now."""
+        self.stale_heads = False
+        """Whether the webhook of a push shows the pull request with the head that it had before."""
         self.timeout = 10.0
         self._clock = clock
         self._held: list[Delivery] | None = None
@@ -191,4 +196,5 @@ class Webhooks:
         delivery.id = FIRST_DELIVERY_ID + len(self.log)
         delivery.status_code, delivery.status = status_code, status
         delivery.delivered_at = self._clock.stamp()
+        delivery.listed_after = timedelta(seconds=self.log_lag)
         self.log.append(delivery)

@@ -67,4 +67,4 @@ def any_to_fetch(conn: Connection, installation_id: int, before: datetime) -> bo
 
 def settle(conn: Connection, guids: list[str]) -> None:
     if guids:
-        conn.execute(update(missed).where(missed.c.guid.in_(guids)).values(wanted=None))
+        conn.execute(update(missed).where(missed.c.guid.in_(guids), missed.c.wanted.is_not(None)).values(wanted=None))

@@ -22,6 +22,8 @@ log = structlog.get_logger()
 
 NAME = "sweep"
 _MOMENT = timedelta(seconds=1)
+_LOGGED_LATE_BY = timedelta(minutes=15)
+_LOOK_BACK_EVERY = timedelta(minutes=5)
 _AT_ONCE = 5  # of one installation
 _PER_SWEEP = 100  # of one installation, before the log is read again for what the others have missed meanwhile
 
@@ -96,10 +98,22 @@ async def _catch_up(engine: Engine, installation_id: int, limit: float = math.in
     return False
 
 
+def _reach(progress: Progress, overlap: timedelta) -> tuple[datetime | None, datetime | None]:
+    """Return how far back a sweep takes attempts from the pages that it reads, and how far back it turns pages.
+
+    GitHub can log an attempt minutes late, below newer ones. A busy App has many pages of those minutes, so only the
+    first sweep of each period turns them all. The others cover what was under way during the last sweep.
+    """
+    last = progress.swept_until
+    if last is None or progress.began_at is None:
+        return None, None
+    period_began = last - timedelta(seconds=last.timestamp() % _LOOK_BACK_EVERY.total_seconds())
+    oldest = min(period_began - _LOGGED_LATE_BY, last - overlap)
+    return oldest, oldest if progress.began_at >= period_began + _LOOK_BACK_EVERY else last - overlap
+
+
 async def _read_page(engine: Engine, hooks: HookLog, progress: Progress) -> Progress:
-    # The overlap is for attempts that were under way, or not yet listed, during the last sweep.
-    since = progress.swept_until - engine.options.settle if progress.swept_until else None
-    attempts, cursor = await hooks.page(progress.cursor, since)
+    attempts, cursor = await hooks.page(progress.cursor, *_reach(progress, engine.options.settle))
     attempts = [attempt for attempt in attempts if route_of(attempt.event, attempt.action or "")]
     failed = [attempt for attempt in attempts if not attempt.arrived]
     failed_guids = {attempt.guid for attempt in failed}

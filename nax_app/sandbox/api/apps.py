@@ -101,11 +101,12 @@ def get_hook_config(call: Call) -> web.Response:
 
 
 def _deliveries(call: Call) -> list[Delivery]:
-    oldest = call.github.clock.now() - DELIVERY_RETENTION
+    now = call.github.clock.now()
     return [
         delivery
         for delivery in reversed(call.github.webhooks.log)
-        if delivery.app is call.app and delivery.delivered_at and delivery.delivered_at >= oldest
+        if delivery.app is call.app and delivery.delivered_at and delivery.delivered_at >= now - DELIVERY_RETENTION
+        if not delivery.listed_after or delivery.delivered_at + delivery.listed_after <= now
     ]
 
 

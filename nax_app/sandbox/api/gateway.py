@@ -207,5 +207,7 @@ class Gateway:
             headers = {**self._quota_headers(window, request), "retry-after": str(github.limit_seconds)}
             message = "You have exceeded a secondary rate limit. Please wait a few minutes before you try again."
             return Refusal(status, message, headers).response()
+        if fault is Fault.SPAMMED:
+            return Refusal(422, "Validation Failed", errors="The endpoint has been spammed.").response()
         # A 502 comes from GitHub's edge, so it is not JSON.
         return web.Response(status=502, text="<html><h1>502 Bad Gateway</h1></html>", content_type="text/html")

@@ -104,6 +104,11 @@ class Installation:
         self.suspended_at = self.suspended_by = None
         self.announce("unsuspend", by)
 
+    def accept_permissions(self, by: str | User = SOMEONE) -> None:
+        """Grant what the App now asks for. Earlier tokens do not gain it."""
+        self.permissions = dict(self.app.permissions)
+        self.announce("new_permissions_accepted", by)
+
     def uninstall(self, by: str | User = SOMEONE) -> None:
         del self.github.installations[self.id]
         self.announce("deleted", by)

@@ -254,8 +254,11 @@ class Pull(Issue):
         if after is None:
             self.close(by)
         elif after != before:
-            self._move_head(after)
+            if not self.repo.github.webhooks.stale_heads:
+                self._move_head(after)
             self.announce("synchronize", by, before=before, after=after)
+            if self.head != after:
+                self._move_head(after)
 
     def _move_head(self, sha: str) -> None:
         self.head = sha
