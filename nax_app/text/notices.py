@@ -49,7 +49,7 @@ def for_entry(run: Run, entry: Entry, texts: Mapping[str, Excerpt], links: Links
             return paragraphs("The end of the run is not on the state branch.", quote(entry.detail or "", 2000))
         case "failed", _:
             github = announcements.settings_for(run, entry).on_failure.github
-            people = mentions([run.origin.starter.login, *(github.mention if github else ())])
+            people = mentions([*run.origin.starters_to_tell, *(github.mention if github else ())])
             return " ".join([*people, outcomes.where_it_stands(run, links)])
         case "completed", _:
             return outcomes.where_it_stands(run, links)

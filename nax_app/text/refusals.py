@@ -15,6 +15,12 @@ _ABOUT_THE_START = (
     *(Reason.ALREADY_RUNNING, Reason.ISSUE_TAKEN, Reason.ACTOR_HAS_NO_ACCESS),
 )
 
+_ADVICE_FOR_A_BOT = {
+    "unlisted": "To allow it, add it to `allowActors` in the flow or in `.github/nax.yml`, on the default branch.",
+    "not in flow": "To allow it, add it to the flow's own `allowActors`, which replaces the one in the settings.",
+    "on a fork": "`allowActors` does not apply to a pull request from a fork. A person with write access must start it.",
+}
+
 
 def explain(refusal: Refusal, spell: Spelling = ON_GITHUB) -> str:
     details = refusal.details
@@ -166,6 +172,8 @@ def _about_the_flow(refusal: Refusal, spell: Spelling) -> str:
 def _about_the_start(refusal: Refusal, spell: Spelling) -> str:
     details = refusal.details
     match refusal.reason:
+        case Reason.ACTOR_HAS_NO_ACCESS if "bot" in details:
+            return f"This job's actor is the bot {code(details['login'])}. {_ADVICE_FOR_A_BOT[details['bot']]}"
         case Reason.NOT_STARTED_BY:
             workflows = listed([code(workflow) for workflow in details["workflows"]], "or")
             advice = "Run that workflow, or change the flow's `startedBy`."

@@ -148,6 +148,8 @@ def _syntax_problem(path: str, text: str, error: Exception) -> Problem:
         case yaml.MarkedYAMLError(problem_mark=mark, problem=problem) if mark:
             line = min(mark.line, text.count("\n"))  # libyaml puts the end of the file on a line of its own
             advice = "Indent with spaces, and put quotes around text that holds `:`, `@`, `#` or `${`."
+            if "[bot]" in text.split("\n")[line]:
+                advice = 'Put quotes around the login of a bot, as in `["dependabot[bot]"]`.'
             return Problem(path, line + 1, f"This is not valid YAML: {problem}. {advice}")
         case yaml.reader.ReaderError(position=position):
             line = text.encode().count(b"\n", 0, position) + 1

@@ -8,9 +8,9 @@ from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from nax_app.core import limits
 from nax_app.core.flows.approval import Approval, OneLine
-from nax_app.core.flows.names import Duration, Id, Ref, RepoPath, Starter, WorkflowFile, as_a_list
+from nax_app.core.flows.names import BotLogin, Duration, Id, Ref, RepoPath, Starter, WorkflowFile, as_a_list
 from nax_app.core.flows.notify import Notify
-from nax_app.core.model import Spec, Value
+from nax_app.core.model import Spec, Value, added
 
 
 class Agent(Value):
@@ -131,12 +131,16 @@ class Defaults(Spec):
     notify: Notify = Notify()
 
 
+Bots = Annotated[list[BotLogin], Field(max_length=100), BeforeValidator(as_a_list)]
+
+
 class Flow(Spec):
     id: Id
     title: OneLine | None = None
     description: str | None = None
     disabled: bool = False
     started_by: Annotated[list[Starter], Field(min_length=1), BeforeValidator(as_a_list)] | None = None
+    allow_actors: Bots | None = added()
     defaults: Defaults = Defaults()
     notify: Notify = Notify()
     steps: Annotated[list[Step], Field(min_length=1, max_length=limits.FLOW_STEPS)]
@@ -186,5 +190,6 @@ class RepoSettings(Spec):
     workflow: WorkflowFile = "nax.yml"
     agents: dict[Id, Annotated[str, Field(min_length=1)]] = {}
     allow_forks: bool = False
+    allow_actors: Bots | None = added()
     approval: Approval = Approval()
     notify: Notify = Notify()

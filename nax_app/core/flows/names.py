@@ -35,6 +35,15 @@ LoginOrTeam = Annotated[
     AfterValidator(_without_at),
     _shaped(rf"{LOGIN_PATTERN}(/\w[\w.-]*)?", "is not a GitHub login or a team written as `org/team`."),
 ]
+BotLogin = Annotated[
+    str,
+    AfterValidator(_without_at),
+    _shaped(
+        r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}\[bot\]",
+        'is not the login of a bot. Write it in full and in quotes, such as `"dependabot[bot]"`. '
+        "A person needs write access instead.",
+    ),
+]
 Label = Annotated[str, _shaped(r"(?!\.+$)[^\n]{1,50}", "is not a label of 1 to 50 characters.")]
 RepoPath = Annotated[
     str,

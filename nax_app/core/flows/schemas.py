@@ -13,6 +13,7 @@ HINTS = {
     "Flow.id": "By default, the name of the flow's folder.",
     "disabled": "A disabled flow cannot be started.",
     "startedBy": "The workflows that alone may start this flow, such as `plan.yml@main` or `plan.yml@refs/tags/v*`.",
+    "Flow.allowActors": "The bots whose jobs may start this flow. It replaces the list in the settings.",
     "defaults": "For the steps that do not set these themselves.",
     "steps": "They run in order, unless a route says otherwise.",
     "id": "Names the step in routes and references.",
@@ -58,6 +59,7 @@ HINTS = {
     "RepoSettings.workflow": "The file in .github/workflows that runs agent steps.",
     "RepoSettings.agents": "Each agent's command line, by name. It reads the prompt on standard input.",
     "allowForks": "Whether runs may start on pull requests from forks.",
+    "RepoSettings.allowActors": "The bots whose jobs may start flows, such as `dependabot[bot]`. They never answer.",
     "RepoSettings.approval": "Defaults for every human step.",
 }
 
@@ -93,6 +95,7 @@ def flow_schema() -> Schema:
     for model in (schema, models["AgentStep"], models["HumanStep"], models["WorkflowStep"]):
         model["required"].remove("id")
     _widen(schema, "startedBy", {"type": "string"})
+    _widen(schema, "allowActors", {"type": "string"})
     for name in ("AgentStep", "Defaults"):
         _widen(models[name], "agents", {"type": "string"})
     models["Lineup"] = {"anyOf": [_TEXT, models["Lineup"]]}
@@ -104,6 +107,7 @@ def flow_schema() -> Schema:
 def settings_schema() -> Schema:
     schema = _generated(RepoSettings, "nax-app settings")
     schema["type"] = ["object", "null"]  # a file of nothing but comments
+    _widen(schema, "allowActors", {"type": "string"})
     approval = schema["$defs"]["Approval"]
     approval["properties"] = {key: approval["properties"][key] for key in DEFAULTABLE}
     del schema["$defs"]["Option"], schema["$defs"]["FormField"]

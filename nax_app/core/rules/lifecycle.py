@@ -27,6 +27,8 @@ def start(id_: str, origin: Origin, source: FlowSnapshot, sha: str, pull: Pull |
     if not _may_start(source.flow.started_by, origin):
         raise Refusal(Reason.NOT_STARTED_BY, workflows=source.flow.started_by, origin=origin)
     from_fork = origin.source_is_fork or (pull is not None and pull.from_fork)
+    if origin.via == "job" and origin.starter.is_bot:
+        policy.require_allowed_bot(origin.starter, source, from_fork=from_fork)
     if from_fork and source.flow.passes_on_the_commit and not source.settings.allow_forks:
         raise Refusal(Reason.FORK)
     _require_inputs(source.flow, origin)

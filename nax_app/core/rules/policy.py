@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.rules.events import Facts, Sender
 from nax_app.core.state.run import Run, Status
-from nax_app.core.state.values import Access, Person, Role
+from nax_app.core.state.values import Access, FlowSnapshot, Person, Role
 from nax_app.core.state.visits import ApproverLookup, Ask, Response
 
 
@@ -20,9 +20,19 @@ def require_write(sender: Sender, facts: Facts) -> None:
 
 
 def why_job_may_not_start(sender: Sender, facts: Facts) -> Refusal | None:
-    if facts.of(sender.person).role >= Role.WRITE:
+    """A bot has no role to check. `require_allowed_bot` judges it once the flow has been read."""
+    if sender.person.is_bot or facts.of(sender.person).role >= Role.WRITE:
         return None
     return Refusal(Reason.ACTOR_HAS_NO_ACCESS, login=sender.person.login)
+
+
+def require_allowed_bot(bot: Person, source: FlowSnapshot, *, from_fork: bool) -> None:
+    own = source.flow.allow_actors
+    allowed = own if own is not None else source.settings.allow_actors or []
+    if bot.login.lower() not in map(str.lower, allowed):
+        raise Refusal(Reason.ACTOR_HAS_NO_ACCESS, login=bot.login, bot="not in flow" if own is not None else "unlisted")
+    if from_fork:  # anyone can have a bot push to their own fork, which makes it the actor
+        raise Refusal(Reason.ACTOR_HAS_NO_ACCESS, login=bot.login, bot="on a fork")
 
 
 def may_stop(run: Run, sender: Sender, facts: Facts) -> bool:

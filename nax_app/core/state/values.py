@@ -15,6 +15,11 @@ class Person(Value):
     id: int  # what identifies a person; logins change
     login: str
 
+    @property
+    def is_bot(self) -> bool:
+        """GitHub allows no brackets in a person's login."""
+        return self.login.endswith("[bot]")
+
 
 class Role(IntEnum):
     NONE = 0
@@ -88,6 +93,11 @@ class Origin(Value):
     key: str | None = None
     source_author: Person | None = None  # of the pull request that the job ran on
     opened_issue: bool = False
+
+    @property
+    def starters_to_tell(self) -> list[str]:
+        """A bot reads no mention and cannot be assigned."""
+        return [] if self.starter.is_bot else [self.starter.login]
 
     @property
     def authors(self) -> list[Person]:

@@ -1,6 +1,7 @@
 """Starts a run, for a command on an issue or for an Actions job."""
 
 import asyncio
+import re
 import secrets
 from datetime import timedelta
 from functools import partial
@@ -15,14 +16,14 @@ from nax_app.core.rules.events import Facts, JobIdentity, Sender, Superseded
 from nax_app.core.rules.machine import Decision
 from nax_app.core.state import record
 from nax_app.core.state.run import Run, Status
-from nax_app.core.state.values import FlowSnapshot, Origin, Pull, Text, digest_of
+from nax_app.core.state.values import FlowSnapshot, Origin, Person, Pull, Text, digest_of
 from nax_app.engine import flow_loading, installations
 from nax_app.engine.context import Engine, RetryInOrder
 from nax_app.engine.requests import submit
 from nax_app.engine.requests.messages import Message
 from nax_app.engine.sync import comments
 from nax_app.github import actions, contents, issues
-from nax_app.github.errors import Ambiguous, GitHubError, Rejected, Unavailable
+from nax_app.github.errors import Ambiguous, GitHubError, Rejected, Unavailable, unless_gone
 from nax_app.github.payloads import Issue, PullRequest, Repository
 from nax_app.github.repo import RepoClient
 from nax_app.store import repos, retention, runs, threads
@@ -116,7 +117,7 @@ async def from_job(engine: Engine, job: JobIdentity, repository: Repository, req
         source_reusable=job.reusable,
         source_url=job.run.url,
         source_is_fork=jobs_pull is not None and jobs_pull.is_from_fork_of(repo.id),
-        source_author=jobs_pull.user.person if jobs_pull and jobs_pull.user else None,
+        source_author=await _author_behind(api, job, jobs_pull),
         key=request.key,
         opened_issue=request.issue is None,
     )
@@ -166,6 +167,13 @@ async def _pull_of(api: RepoClient, job: JobIdentity, request: StartRequest) -> 
     if len(candidates) != 1:
         raise Refusal(Reason.PULL_NOT_NAMED)
     return await issues.pull(api, candidates[0].number)  # the list does not say whether it was merged
+
+
+async def _author_behind(api: RepoClient, job: JobIdentity, pull: PullRequest | None) -> Person | None:
+    """A merge queue's job may have a bot as its actor, and names its pull request only in its branch."""
+    if queued := re.fullmatch(r"refs/heads/gh-readonly-queue/.+/pr-([0-9]+)-[0-9a-f]+", job.ref):
+        pull = await unless_gone(issues.pull(api, int(queued[1])))
+    return pull.user.person if pull and pull.user else None
 
 
 async def _is_for_the_close(api: RepoClient, job: JobIdentity, pull: PullRequest) -> bool:

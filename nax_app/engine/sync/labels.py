@@ -85,7 +85,7 @@ def _wanted(run: Run | None) -> tuple[list[str], list[str]]:
         failed = next(entry for entry in reversed(run.log) if entry.what == "failed")
         told = announcements.settings_for(run, failed).on_failure.github or GitHubChannel()
         # On an issue that takes no comments, being assigned is the only way for the starter to be notified.
-        starter = [run.origin.starter.login] if run.failure and run.failure.card_refused else []
+        starter = run.origin.starters_to_tell if run.failure and run.failure.card_refused else []
         return [labels.FAILED, *told.labels], [login.lower() for login in [*starter, *told.assign][:_MOST_ASSIGNEES]]
     ask = run.open_ask if run else None
     if run is None or ask is None:
