@@ -104,7 +104,7 @@ class RepoClient:
         send_by: datetime | None,
         most_bytes: int | None,
     ) -> Reply:
-        """Try once more with a new token if this one has expired, lacks a permission or has the repository's old name."""
+        """Try once more with a new token if this one has expired, lacks a permission or has an old name."""
         for last_try in (False, True):
             token = await self.installation.token(self.id)
             url, data = build(token.repo_name or "")

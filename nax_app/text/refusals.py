@@ -18,7 +18,7 @@ _ABOUT_THE_START = (
 _ADVICE_FOR_A_BOT = {
     "unlisted": "To allow it, add it to `allowActors` in the flow or in `.github/nax.yml`, on the default branch.",
     "not in flow": "To allow it, add it to the flow's own `allowActors`, which replaces the one in the settings.",
-    "on a fork": "`allowActors` does not apply to a pull request from a fork. A person with write access must start it.",
+    "on a fork": "`allowActors` does not apply to a pull request from a fork. A writer must start the run.",
 }
 
 
