@@ -1,0 +1,146 @@
+"""The job's side: what it may import, how it reads its arguments, and the networks and machines that it meets."""
+
+import ast
+import asyncio
+import json
+import os
+import ssl
+import subprocess
+import sys
+from contextlib import closing, suppress
+from pathlib import Path
+
+import pytest
+from aiohttp import web
+from jobs import add_agent_flow, run_in_job, work
+from pydantic import ValidationError
+
+from nax_app import runner
+from nax_app.core import job_protocol, limits
+from nax_app.runner import ask_file, commands, protocol, start
+
+
+def test_it_imports_only_the_standard_library_and_agrees_with_the_server():
+    for path in Path(runner.__file__).parent.glob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 9))):
+            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+            for name in [node.module] if isinstance(node, ast.ImportFrom) else names:
+                assert name.startswith("nax_app.runner") or name.split(".")[0] in sys.stdlib_module_names, path
+
+    for name in ("Turn", "Work", "Claimed", "AskFile", "TurnOutcome", "JobReport", "Receipt", "Started"):
+        keys = {field.alias for field in getattr(job_protocol, name).model_fields.values()}
+        assert getattr(protocol, name).__annotations__.keys() <= keys
+    assert (protocol.RESULT_BYTES, protocol.QUESTION_CHARACTERS) == (limits.RESULT_BYTES, limits.NOTE_CHARACTERS)
+
+
+def test_it_takes_the_same_ask_files_as_the_server(tmp_path):
+    texts = [None, 1, "", " ", " a ", "a\0", *("é" * (size + more) for size in (200, 1000, 20_000) for more in (0, 1))]
+    changes = [{key: text} for key in ("question", "options", "session", "other") for text in texts]
+    changes += [{"options": options} for options in ([], {}, ["a"] * 20, ["a"] * 21, *([text] for text in texts))]
+    for asked in [[], {}, *({"question": "Why?"} | change for change in changes)]:
+        (path := tmp_path / "ask.json").write_text(json.dumps(asked))
+        try:
+            expected = job_protocol.AskFile.model_validate(asked).model_dump()
+        except ValidationError:
+            with pytest.raises(ask_file.InvalidAskFile):
+                ask_file.read(path)
+        else:
+            assert ask_file.read(path) == expected
+
+
+def test_a_value_is_never_read_as_an_option_and_wrong_usage_exits_with_2(monkeypatch):
+    given = {}
+    monkeypatch.setattr(start, "run", lambda server, **options: given.update(options))
+    monkeypatch.setenv("NAX_SERVER", "http://127.0.0.1")
+
+    assert commands.main(["start", "--key=--", "--attach", "-a", "--attach=-b c", "--issue=", "--", "--help"]) == 0
+    assert given == {"flow": "--help", "issue": "", "inputs": [], "attach": ["-a", "-b c"], "key": "--"}
+    for wrong in ([], ["begin"], ["start"], ["start", "a", "--key"], ["verify", "--tick=a"]):
+        with pytest.raises(SystemExit, match="2"):
+            commands.main(wrong)
+
+
+async def test_a_bad_setting_gets_one_line_that_names_it(world, tmp_path, monkeypatch, capsys):
+    pull = {"head": {"repo": {"full_name": "eve/shop"}}, "base": {"repo": {"full_name": "acme/shop"}}}
+    (event := tmp_path / "event.json").write_text(json.dumps({"pull_request": pull}))
+    no_token = {"ACTIONS_ID_TOKEN_REQUEST_URL": "", "GITHUB_EVENT_PATH": str(event)}
+    addresses = ["127.0.0.1", "http://", "http://127.0.0.1:port", "http://[::1", f"{world.url}/a b", f"{world.url}?a"]
+    cases = [
+        *(({"NAX_SERVER": address}, "`server`") for address in addresses),
+        ({"NAX_SERVER": world.url.replace("//", "//me:secret@")}, "`server`"),
+        ({"NAX_SERVER": world.url.replace("http:", "https:")}, "`server`"),
+        ({"SSL_CERT_FILE": str(tmp_path / "gone")}, "SSL_CERT_FILE"),
+        ({"SSL_CERT_FILE": str(event)}, "no PEM certificate"),
+        ({"https_proxy": "socks5://me:secret@127.0.0.1"}, "HTTPS_PROXY"),
+        ({"NAX_PATIENCE_SECONDS": "long"}, "NAX_PATIENCE_SECONDS"),
+        (no_token | {"GITHUB_EVENT_NAME": "pull_request"}, "from a fork"),
+        (no_token | {"GITHUB_EVENT_NAME": "pull_request_target"}, "`id-token: write`"),
+    ]
+    usual = world.repo.run_workflow("deploy.yml", by="mia").job_env() | {"NAX_PATIENCE_SECONDS": "0"}
+    for env, says in cases:
+        with monkeypatch.context() as patch:
+            for name, value in (usual | {"NAX_SERVER": world.url} | env).items():
+                patch.setenv(name, value)
+            assert await asyncio.to_thread(commands.main, ["start", "deploy"]) == 1
+        [line] = [line for line in capsys.readouterr().out.splitlines() if line.startswith("::error")]
+        assert (says in line, "secret" in line) == (True, False), line
+
+
+@pytest.fixture
+def certificate(tmp_path):
+    path, key = tmp_path / "ca.pem", tmp_path / "key.pem"
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=nax"
+    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-out", path, "-keyout", key]
+    subprocess.run(["openssl", *request.split(), *names], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(path, key)
+    return str(path), context
+
+
+async def test_it_reaches_a_server_with_a_private_ca_through_a_proxy(world, aiohttp_raw_server, certificate):
+    path, context = certificate
+    tunnels = []
+
+    async def answer(request):
+        return web.json_response({"runId": "r", "issue": 1, "url": "u", "summary": "Hi ✓", "stepFailed": False})
+
+    async def copy(reader, writer):
+        with closing(writer), suppress(ConnectionError):
+            while data := await reader.read(65536):
+                writer.write(data)
+
+    async def tunnel(reader, writer):
+        tunnels.append((await reader.readuntil(b"\r\n\r\n")).split()[:2])
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", server.port)
+        writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+        await asyncio.gather(copy(reader, far_writer), copy(far_reader, writer))
+
+    server = await aiohttp_raw_server(answer, ssl=context)
+    job = world.repo.run_workflow("deploy.yml", by="mia")
+    async with await asyncio.start_server(tunnel, "127.0.0.1") as proxy:
+        env = {"NAX_SERVER": f"https://127.0.0.1:{server.port}", "no_proxy": ""}
+        env["https_proxy"] = f"127.0.0.1:{proxy.sockets[0].getsockname()[1]}"
+        direct = await run_in_job(world, job, "start", "a", env=env | {"no_proxy": "127.0.0.1"})
+        trusted = await run_in_job(
+            world, job, "start", "--", "a", env=env | {"SSL_CERT_FILE": path}, program=("-m", "nax_app")
+        )
+
+    assert (direct.status, direct.log.count("\n"), "set SSL_CERT_FILE" in direct.log) == (1, 1, True), direct.log
+    assert (trusted.status, trusted.summary) == (0, "Hi ✓\n"), trusted.log
+    assert tunnels == [[b"CONNECT", f"127.0.0.1:{server.port}".encode()]]
+
+
+async def test_git_works_in_another_users_folder_and_a_refused_workflow_file_gets_the_right_advice(world):
+    flow = "steps: [{id: edit, prompt: task.md, agents: [coder], publish: pull-request}]"
+    add_agent_flow(world, flow, {"coder": "git status && echo >> .github/workflows/nax.yml"})
+    issue = await world.waiting()
+    refusal = "refusing to allow a GitHub App to create or update workflow `nax.yml` without `workflows` permission"
+    hook = Path(world.repo.git.path) / "hooks" / "pre-receive"
+    hook.parent.mkdir(exist_ok=True)
+    hook.write_text(f"#!/bin/sh\necho '{refusal}'\nexit 1\n")
+    hook.chmod(0o755)
+
+    await work(world, env={"GIT_TEST_ASSUME_DIFFERENT_OWNER": "1", "GIT_CONFIG_GLOBAL": os.devnull})
+
+    cause = (await issue.run()).failure.cause
+    assert ("may write workflows" in cause, "contents: write" in cause) == (True, False), cause
