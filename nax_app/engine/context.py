@@ -96,6 +96,7 @@ class Engine:
         self.new_work = asyncio.Event()
         self.intake_load = IntakeLoad()
         self.gap_since: dict[int, datetime] = {}  # by installation: since when missed deliveries have been left out
+        self.github_names_runs = True  # until it refuses a dispatch that asks for the new run's id
         self.missed_slots = Slots(6)  # for fetching missed deliveries, each of which may be 25 MB
         self.installations: dict[int, InstallationClient] = {}
         # By repository and user id: whether they had access when last asked. It rations lookups and grants nothing.

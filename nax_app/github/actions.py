@@ -8,10 +8,22 @@ from nax_app.github.payloads import WorkflowRun
 from nax_app.github.repo import RepoClient
 
 
-async def dispatch(api: RepoClient, job: Job, send_by: datetime) -> ActionsRun | None:
-    """Return the new run, or None if GitHub accepted the dispatch without naming it, as older Enterprise Servers do."""
-    data = {"ref": job.ref, "inputs": job.inputs, "return_run_details": True}
-    reply = await api.request("POST", "/actions/workflows/{file}/dispatches", data, file=job.workflow, send_by=send_by)
+class RunDetailsRefused(Exception):
+    """Enterprise Server up to 3.20 refuses a dispatch that asks for the new run's id. Nothing was started."""
+
+
+async def dispatch(api: RepoClient, job: Job, send_by: datetime, *, ask_for_run: bool) -> ActionsRun | None:
+    """Return the new run, or None if GitHub accepted the dispatch without naming it."""
+    data = {"ref": job.ref, "inputs": job.inputs, **({"return_run_details": True} if ask_for_run else {})}
+    path = "/actions/workflows/{file}/dispatches"
+    try:
+        reply = await api.request("POST", path, data, file=job.workflow, send_by=send_by)
+    except Rejected as error:
+        # A refusal of an input's value quotes that value, which a user can choose.
+        is_about_the_key = "return_run_details" in str(error) and not str(error).startswith("Provided value")
+        if ask_for_run and error.status == 422 and is_about_the_key:
+            raise RunDetailsRefused from None
+        raise
     if reply.status == 204:
         return None
     started = reply.json()

@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
+from urllib.parse import urlsplit
 
 import jwt
 
@@ -80,14 +81,25 @@ class JobTokens:
                 raise Unavailable("The token's key is not known yet")
             self._fetched_at = self._transport.now()
             try:
-                reply = await self._transport.send("GET", f"{self._issuer}/.well-known/jwks", None)
-                self._keys = {key.key_id: key for key in jwt.PyJWKSet.from_dict(reply.json()).keys}
+                self._keys = await self._fetch_keys()
             except GitHubError as error:
                 if key_id not in self._keys:  # a key that we have outlasts an outage
                     raise Unavailable(f"The keys for OIDC tokens cannot be fetched: {error}") from None
             if key_id not in self._keys:
                 raise InvalidToken(f"The token is signed with a key that {self._issuer} does not list.")
             return self._keys[key_id]
+
+    async def _fetch_keys(self) -> dict[str | None, jwt.PyJWK]:
+        """An enterprise's issuer ends in its slug, and its keys are elsewhere. The discovery document says where."""
+        discovery = await self._transport.send("GET", f"{self._issuer}/.well-known/openid-configuration", None)
+        try:
+            address = discovery.json()["jwks_uri"]
+            if urlsplit(address).scheme not in ("https", urlsplit(self._issuer).scheme):
+                raise Unavailable(f"{self._issuer} lists its keys at an address without HTTPS")
+            reply = await self._transport.send("GET", address, None)
+            return {key.key_id: key for key in jwt.PyJWKSet.from_dict(reply.json()).keys}
+        except (jwt.PyJWTError, AttributeError, KeyError, TypeError, ValueError):
+            raise Unavailable(f"{self._issuer} does not answer as an OIDC issuer. Check NAX_OIDC_ISSUER") from None
 
 
 def _reusable_workflow(claims: dict[str, Any]) -> starters.ReusableWorkflow | None:

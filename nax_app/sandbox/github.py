@@ -56,6 +56,10 @@ class Sandbox:
         self.limit_seconds = 60
         self.token_lifetime = timedelta(hours=1)
         self.returns_run_details = True
+        self.enterprise_server = False
+        """Dispatch as Enterprise Server 3.20 does. The sandbox's addresses always have that server's layout."""
+        self.oidc_slug: str | None = None
+        """An enterprise's slug, which ends the issuer's address but is no part of the keys' address."""
         self.device_interval = 5
         self.on_dispatch: Callable[[WorkflowRun], object] | None = None
 
@@ -120,8 +124,12 @@ class Sandbox:
         return self.url + "/api/graphql"
 
     @property
-    def oidc_issuer(self) -> str:
+    def oidc_url(self) -> str:
         return self.url + "/_services/token"
+
+    @property
+    def oidc_issuer(self) -> str:
+        return f"{self.oidc_url}/{self.oidc_slug}" if self.oidc_slug else self.oidc_url
 
     def next_id(self) -> int:
         return next(self._ids)

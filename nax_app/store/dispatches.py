@@ -22,7 +22,9 @@ def index(conn: Connection, run: Run, before: Run | None) -> None:
     for job in run.jobs:
         if job.sends and (row := _row(job)) != known.get(job.number):
             insert = upsert(conn, dispatches).values(ticket=run.id_of(job), repo_id=run.origin.repo_id, **row)
-            conn.execute(insert.on_conflict_do_update(index_elements=["ticket"], set_=row))
+            # A job that is to be sent again still owns its last Actions run, which no other job's search may adopt.
+            changes = {name: value for name, value in row.items() if value or name != "actions_run_id"}
+            conn.execute(insert.on_conflict_do_update(index_elements=["ticket"], set_=changes))
 
 
 def owners(conn: Connection, actions_run_ids: list[int]) -> dict[int, str]:

@@ -130,6 +130,9 @@ def dispatch_refused(job: Job, reason: str) -> str:
     advice_by_words = {
         "allowed values": f"Make the workflow accept that value. {start_again} if the value is wrong.",
         "required input": f"Give that input a `default` in the workflow. {start_again} to give it a value.",
+        "properties are allowed": (
+            f"Enterprise Server up to 3.20 takes 10 inputs, and this step has {len(sizes)}. {start_again} with fewer."
+        ),
         "unexpected inputs": needs_the_trigger,
         "no ref found": f"Create the branch or tag `{job.ref}`, or correct the step's `ref` and start another run.",
         "too large": (

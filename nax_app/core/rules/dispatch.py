@@ -2,6 +2,7 @@
 
 A job that claims a ticket is sent until it is claimed, as the claim turns duplicates away. Any other
 job is sent once; when GitHub's answer is unclear, its Actions run is looked for, and a person decides.
+A server that never names the run it started has every job looked for, with a ticket or without.
 """
 
 from datetime import datetime, timedelta
@@ -86,16 +87,18 @@ def sending(run: Run, job: Job, event: Sending, now: datetime) -> None:
         return
     job.intent_at = event.at or now
     job.sends += 1
-    job.check_at = now + (
-        min(timedelta(seconds=5 * 2 ** min(job.sends, 8)), timedelta(minutes=5)) if job.claims else timedelta(seconds=1)
-    )
+    job.searched_for = not event.names_runs
+    until_resend = min(timedelta(seconds=5 * 2 ** min(job.sends, 8)), timedelta(minutes=5))
+    job.check_at = now + (timedelta(seconds=1) if job.unconfirmed else until_resend)
 
 
 def sent_unnamed(run: Run, job: Job, event: SentUnnamed, now: datetime) -> None:
-    """Record a dispatch that returned no run id. A claim will supply the id; any other job has to be searched for."""
+    """Record a dispatch that returned no run id. A search or a claim will supply it."""
     if job.claims and not job.claimed and job.outcome is None:
         job.unnamed_sends += 1
         job.check_at = now + _TIME_TO_CLAIM
+    if job.unconfirmed and job.check_at:
+        job.check_at = now
 
 
 def not_sent(run: Run, job: Job, event: NotSent, now: datetime) -> None:
@@ -127,6 +130,8 @@ def not_found(run: Run, job: Job, event: NotFound, now: datetime) -> None:
         job.check_at = now + min(max(waited / 2, timedelta(seconds=1)), event.settle - waited)
     elif job.outcome:
         job.check_at = None
+    elif job.claims:  # it may be sent again, but one that GitHub accepted gets its time to claim first
+        job.intent_at, job.check_at = None, now + _TIME_TO_CLAIM if job.unnamed_sends else now
     elif job.last_look:
         job.intent_at, job.last_look, job.check_at = None, False, now
     else:
@@ -193,7 +198,8 @@ def next_poll(job: Job, now: datetime) -> datetime:
 
 def earliest_safe_check(job: Job, now: datetime) -> datetime:
     """Return when to look at a job whose `check_at` is wrong. Only the wait for a claim must not be cut short."""
-    return now + _TIME_TO_CLAIM if job.unnamed_sends and not job.actions_run and not job.outcome else now
+    awaits_claim = job.unnamed_sends and not (job.actions_run or job.outcome or job.unconfirmed)
+    return now + _TIME_TO_CLAIM if awaits_claim else now
 
 
 def _ended_unclaimed(run: Run, job: Job, conclusion: str, now: datetime) -> None:

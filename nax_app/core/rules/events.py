@@ -180,6 +180,7 @@ class Sending(JobEvent):
 
     with_same_key: Sequence[Run] = ()
     at: datetime | None = None  # by GitHub's clock, which dates the Actions run
+    names_runs: bool = True  # whether GitHub will say which run it started
 
 
 @dataclass(frozen=True)

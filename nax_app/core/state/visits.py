@@ -145,6 +145,7 @@ class Job(Visit):
     sends: int = 0
     unnamed_sends: int = 0  # those that GitHub took without saying which run it started
     intent_at: datetime | None = None  # set from just before a send until its fate is known, by GitHub's clock
+    searched_for: bool = added(False)  # it was sent to a server that names no runs, so even a claim is not waited for
     last_look: bool = False
     actions_run: ActionsRun | None = None
     claimed: bool = False
@@ -164,4 +165,4 @@ class Job(Visit):
     @property
     def unconfirmed(self) -> bool:
         """Return whether the job may have started, which only a search of the Actions runs can settle."""
-        return self.intent_at is not None and not self.claims
+        return self.intent_at is not None and (self.searched_for or not self.claims)

@@ -2,8 +2,11 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
+from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import partial
 
 import structlog
 from sqlalchemy import Connection
@@ -42,15 +45,16 @@ class JobDispatcher:
         move, ticket = dispatch.next_move(run, job), run.id_of(job)
         if move is None:
             return
-        moves = {
-            Move.SEND: self._send,
+        names_runs = self._engine.github_names_runs
+        moves: dict[Move, Callable[[Run, Job, str], Awaitable[list[events.Event]]]] = {
+            Move.SEND: partial(self._send, names_runs=names_runs),
             Move.LOOK: self._look,
             Move.POLL: self._poll,
             Move.PUBLISH: self._publish,
             Move.CANCEL: self._cancel,
         }
-        # Without a claim, a workflow's runs can be told apart only if one at a time is in doubt.
-        one_at_a_time = not job.claims and move in (Move.SEND, Move.LOOK)
+        # A search can tell a workflow's runs apart only if one at a time is in doubt.
+        one_at_a_time = move == Move.LOOK or (move == Move.SEND and _may_need_a_search(job, names_runs))
         async with self._workflows[job.workflow] if one_at_a_time else nullcontext():
             try:
                 news = await moves[move](run, job, ticket)
@@ -66,7 +70,7 @@ class JobDispatcher:
             if news:
                 await self._engine.apply(run.id, *news)
 
-    async def _send(self, run: Run, job: Job, ticket: str) -> list[events.Event]:
+    async def _send(self, run: Run, job: Job, ticket: str, names_runs: bool) -> list[events.Event]:
         engine = self._engine
         await self._api.name()  # get a token first, so that failing to get one leaves no dispatch in doubt
         if run.pull and run.origin.source_run_id and len(run.jobs) > 1:
@@ -74,11 +78,17 @@ class JobDispatcher:
             pull = await issues.pull(self._api, run.pull.number)
             await engine.apply(run.id, events.PullChanged(pull.number, pull.head.sha, pull.closed_unmerged_at))
         intent_at, send_by = await self._github_time(), engine.now() + engine.options.settle / 4
-        if not await engine.db.write(self._record_intent, run, job, ticket, intent_at):
+        if not await engine.db.write(
+            self._record_intent, run, job, events.Sending(ticket, at=intent_at, names_runs=names_runs)
+        ):
             return []
         try:
             # A worker that stalls here must not send after another has given the dispatch up for lost.
-            started = await actions.dispatch(self._api, job, send_by=send_by)
+            started = await actions.dispatch(self._api, job, send_by=send_by, ask_for_run=names_runs)
+        except actions.RunDetailsRefused:
+            log.info("GitHub does not name the runs that it starts, so each will be searched for")
+            engine.github_names_runs = False
+            return [events.NotSent(ticket, engine.now())]
         except Ambiguous as error:
             log.warning("dispatch in doubt", ticket=ticket, cause=str(error))
             return []
@@ -99,10 +109,12 @@ class JobDispatcher:
             await self._api.find("")
         return transport.github_time() or self._engine.now()
 
-    def _record_intent(self, conn: Connection, run: Run, job: Job, ticket: str, at: datetime) -> bool:
+    def _record_intent(self, conn: Connection, run: Run, job: Job, intent: events.Sending) -> bool:
         leases.require(conn, self._lease)
-        saver, now = self._engine.saver, self._engine.now()
-        if not job.claims and any(other.looking for other in dispatches.in_doubt(conn, self._repo.id, job.workflow)):
+        saver, now, ticket = self._engine.saver, self._engine.now(), intent.ticket
+        if _may_need_a_search(job, intent.names_runs) and any(
+            other.looking for other in dispatches.in_doubt(conn, self._repo.id, job.workflow)
+        ):
             saver.apply(conn, run.id, events.CheckLater(ticket, now + _SOON), now)
             return False
         try:
@@ -112,7 +124,7 @@ class JobDispatcher:
                 raise
             saver.apply(conn, run.id, events.CheckLater(ticket, now + _WHILE_SET_ASIDE), now)
             return False
-        decision = saver.apply(conn, run.id, events.Sending(ticket, with_same_key, at), now)
+        decision = saver.apply(conn, run.id, replace(intent, with_same_key=with_same_key), now)
         sending = decision.run.open_job
         return not decision.refusal and sending is not None and sending.intent_at is not None
 
@@ -187,6 +199,10 @@ async def actions_run_ended(engine: Engine, repo: Repo, ended: WorkflowRun, rece
     elif any_in_doubt and engine.now() < received_at + _AFTER_A_FAULT:
         # A quick run can end before its id is saved. Past this, polling finds it.
         raise RetryOutOfOrder(engine.now() + _SOON)
+
+
+def _may_need_a_search(job: Job, names_runs: bool) -> bool:
+    return not (job.claims and names_runs)
 
 
 def _ending(ticket: str, found: WorkflowRun) -> list[events.Event]:

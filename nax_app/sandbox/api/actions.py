@@ -15,6 +15,7 @@ from nax_app.sandbox.api.routing import Routes
 from nax_app.sandbox.model.actions import Workflow, WorkflowRun
 
 MAX_INPUTS = 25
+MAX_INPUTS_ON_ENTERPRISE_SERVER = 10
 MAX_INPUT_CHARACTERS = 65_535
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 
@@ -54,9 +55,11 @@ def _check_input(name: str, value: object, rules: Mapping[str, Any]) -> None:
         raise Refusal(422, f"Provided value '{text}' for input '{name}' not in the list of allowed values")
 
 
-def _check_inputs(inputs: Mapping[str, object], declared: Mapping[str, Mapping[str, Any]]) -> None:
-    if len(inputs) > MAX_INPUTS:
-        raise Refusal(422, f"Invalid request.\n\nNo more than {MAX_INPUTS} properties are allowed.")
+def _check_inputs(inputs: Mapping[str, object], declared: Mapping[str, Mapping[str, Any]], most: int) -> None:
+    if len(inputs) > most:
+        raise Refusal(
+            422, f"Invalid request.\n\nNo more than {most} properties are allowed; {len(inputs)} were supplied."
+        )
     if len(json.dumps(inputs, ensure_ascii=False, separators=(",", ":"))) > MAX_INPUT_CHARACTERS:
         raise Refusal(422, "inputs are too large.")
     if unexpected := [name for name in inputs if name not in declared]:
@@ -70,12 +73,14 @@ def dispatch(call: Call) -> web.Response:
     repo, file = call.repo, _workflow(call).file
     ref, inputs = required(call.body, "ref", str), optional(call.body, "inputs", dict) or {}
     wants_details = optional(call.body, "return_run_details", bool)
+    if call.github.enterprise_server and "return_run_details" in call.body:
+        raise Refusal(422, 'Invalid request.\n\n"return_run_details" is not a permitted key.')
     if not repo.head(ref.removeprefix("refs/heads/")):
         raise Refusal(422, f"No ref found for: {ref}")
     declared = repo.workflow(file, ref).dispatch_inputs
     if declared is None:
         raise Refusal(422, "Workflow does not have 'workflow_dispatch' trigger")
-    _check_inputs(inputs, declared)
+    _check_inputs(inputs, declared, MAX_INPUTS_ON_ENTERPRISE_SERVER if call.github.enterprise_server else MAX_INPUTS)
     run = repo.run_workflow(file, inputs, call.token.actor, ref=ref)
     if wants_details and call.github.returns_run_details:
         return reply({"workflow_run_id": run.id, "run_url": run.api_url, "html_url": run.html_url})

@@ -59,11 +59,15 @@ def installation_page(call: Call) -> web.Response:
 
 
 @routes.on("GET", "/_services/token/.well-known/openid-configuration", caller="anyone")
+@routes.on("GET", "/_services/token/{slug}/.well-known/openid-configuration", caller="anyone")
 def oidc_configuration(call: Call) -> web.Response:
+    slug = call.args.get("slug")
+    if slug not in (None, call.github.oidc_slug):
+        raise Refusal(404, "Not Found")
     return reply(
         {
-            "issuer": call.github.oidc_issuer,
-            "jwks_uri": f"{call.github.oidc_issuer}/.well-known/jwks",
+            "issuer": call.github.oidc_issuer if slug else call.github.oidc_url,
+            "jwks_uri": f"{call.github.oidc_url}/.well-known/jwks",
             "subject_types_supported": ["public", "pairwise"],
             "response_types_supported": ["id_token"],
             "id_token_signing_alg_values_supported": ["RS256"],

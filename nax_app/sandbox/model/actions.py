@@ -193,7 +193,7 @@ class WorkflowRun:
             "GITHUB_TRIGGERING_ACTOR": self.triggering_actor.login,
             "GITHUB_TOKEN": self._issue_token(JOB_PERMISSIONS),
             # It has a query already, because clients append `&audience=`.
-            "ACTIONS_ID_TOKEN_REQUEST_URL": f"{github.oidc_issuer}/request?api-version=2.0",
+            "ACTIONS_ID_TOKEN_REQUEST_URL": f"{github.oidc_url}/request?api-version=2.0",
             "ACTIONS_ID_TOKEN_REQUEST_TOKEN": self._issue_token({"id_token": "write"}),
         }
 
