@@ -87,6 +87,11 @@ class Options:
         return min(self.settle, timedelta(seconds=30))
 
 
+def listed_as(owner: Account) -> str:
+    """A number in NAX_ALLOWED_OWNERS is never a login, because anyone could register another account's id as theirs."""
+    return f"id:{owner.id}" if owner.login.isdigit() else owner.login
+
+
 class Engine:
     def __init__(
         self, db: Database, app: AppClient, channels: ChannelFactory, options: Options, now: Callable[[], datetime]
@@ -130,7 +135,7 @@ class Engine:
     def serves(self, owner: Account) -> bool | None:
         """Return whether the App serves this account, or None until GitHub has said who owns the App."""
         if allowed := self.options.allowed_owners:
-            return not allowed.isdisjoint(("*", owner.login.lower(), str(owner.id), f"id:{owner.id}"))
+            return not allowed.isdisjoint(("*", listed_as(owner).lower(), str(owner.id), f"id:{owner.id}"))
         identity = self.app.known_identity
         return owner.id == identity.owner.id if identity else None
 

@@ -8,7 +8,7 @@ from nax_app.core import health
 from nax_app.core.flows.notify import Project, Target
 from nax_app.core.flows.repo_check import check_repo
 from nax_app.core.health import Finding, Grants
-from nax_app.engine.context import Engine
+from nax_app.engine.context import Engine, listed_as
 from nax_app.engine.flow_loading import CommitFiles
 from nax_app.engine.records import read
 from nax_app.engine.records.read import StateBranchReader
@@ -120,7 +120,8 @@ async def _installations(
     for installed in found:
         owner = installed.account.login
         if installed not in served:  # beside one that works, it may be a stranger's
-            fix = f"To serve it, add {owner} to NAX_ALLOWED_OWNERS. If that is unset, add {app.owner.login} too."
+            theirs, ours = listed_as(installed.account), listed_as(app.owner)
+            fix = f"To serve it, add {theirs} to NAX_ALLOWED_OWNERS. If that is unset, add {ours} too."
             yield Finding(
                 "warning" if served else "problem", "Installation", f"The server ignores the owner {owner}.", fix
             )

@@ -179,3 +179,16 @@ async def test_only_allowed_owners_are_served(world):
     assert not set(foreign.labels) & LABELS
     await world.restart(allowed_owners="acme, Rival")
     assert "Command" in await issue.say("/nax help")
+
+
+async def test_an_allowed_id_does_not_let_in_a_stranger_who_takes_it_as_a_login(world):
+    number = str(world.repo.owner.id)
+    foreign = world.new_repo(f"{number}/shop")
+    await world.restart(allowed_owners=number)
+    world.github.install(owner=number, repos=[foreign])
+    theirs, ours = (Thread(world, repo, repo.open_issue("Hello", by="mia")) for repo in (foreign, world.repo))
+
+    assert await theirs.say("/nax help") is None
+    assert "Command" in await ours.say("/nax help")
+    await world.restart(allowed_owners=f"id:{foreign.owner.id}")
+    assert "Command" in await theirs.say("/nax help")
