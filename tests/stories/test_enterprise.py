@@ -104,6 +104,18 @@ async def test_an_agent_job_that_dies_unclaimed_is_sent_again_and_nobody_adopts_
     assert await first.status() == "completed"
 
 
+async def test_the_refused_request_is_not_one_of_an_agent_jobs_three_starts(world):
+    add_agent_flow(world, AGENT, {"echo": ECHO})
+    issue = await world.waiting()
+
+    for _ in range(3):
+        assert await issue.status() == "running"
+        await world.finish("failure")
+        await world.wait(40, steps=2)
+
+    assert (await issue.status(), len(world.dispatches)) == ("failed", 3)
+
+
 async def test_eleven_inputs_fail_the_run_and_name_the_limit(world):
     names = "abcdefghijk"
     workflow = {"on": {"workflow_dispatch": {"inputs": {name: {} for name in names}}}, "jobs": {}}

@@ -102,6 +102,7 @@ def sent_unnamed(run: Run, job: Job, event: SentUnnamed, now: datetime) -> None:
 
 
 def not_sent(run: Run, job: Job, event: NotSent, now: datetime) -> None:
+    job.refused_sends += 1
     if job.actions_run is None:
         job.intent_at = None
         job.check_at = None if job.outcome else event.retry_at
@@ -204,8 +205,8 @@ def earliest_safe_check(job: Job, now: datetime) -> datetime:
 
 def _ended_unclaimed(run: Run, job: Job, conclusion: str, now: datetime) -> None:
     # An agent job does nothing until it claims. A user's workflow may already have acted, so it is never resent.
-    if isinstance(run.step_of(job), AgentStep) and job.sends < _UNCLAIMED_SENDS:
-        job.actions_run, job.check_at = None, now + timedelta(seconds=15 * job.sends)
+    if isinstance(run.step_of(job), AgentStep) and job.possible_starts < _UNCLAIMED_SENDS:
+        job.actions_run, job.check_at = None, now + timedelta(seconds=15 * job.possible_starts)
     else:
         fail_job(run, job, f"`{job.workflow}` ended ({conclusion}) without claiming its ticket. {_TO_CLAIM}", now)
 

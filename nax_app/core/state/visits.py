@@ -143,6 +143,7 @@ class Job(Visit):
 
     check_at: datetime | None = None  # when the reconciler next looks at it
     sends: int = 0
+    refused_sends: int = added(0)  # those that certainly started nothing
     unnamed_sends: int = 0  # those that GitHub took without saying which run it started
     intent_at: datetime | None = None  # set from just before a send until its fate is known, by GitHub's clock
     searched_for: bool = added(False)  # it was sent to a server that names no runs, so even a claim is not waited for
@@ -161,6 +162,10 @@ class Job(Visit):
     @property
     def may_have_started(self) -> bool:
         return self.actions_run is not None or self.intent_at is not None
+
+    @property
+    def possible_starts(self) -> int:
+        return self.sends - self.refused_sends
 
     @property
     def unconfirmed(self) -> bool:

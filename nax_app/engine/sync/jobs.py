@@ -98,7 +98,7 @@ class JobDispatcher:
             return [events.JobFailed(ticket, refusals.dispatch_refused(job, str(error)))]
         log.info("dispatched", ticket=ticket, workflow=job.workflow, actions_run=started and started.id)
         gate = run.visits[job.number - 2] if job.number > 1 else None
-        if isinstance(gate, Ask) and gate.artifact and gate.artifact.approved_at and job.sends == 0:
+        if isinstance(gate, Ask) and gate.artifact and gate.artifact.approved_at and job.possible_starts == 0:
             engine.answer_to_dispatch.observe(max((engine.now() - gate.artifact.approved_at).total_seconds(), 0))
         return [events.Dispatched(ticket, started) if started else events.SentUnnamed(ticket)]
 
