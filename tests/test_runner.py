@@ -15,9 +15,10 @@ from aiohttp import web
 from jobs import add_agent_flow, run_in_job, work
 from pydantic import ValidationError
 
-from nax_app import runner
+from nax_app import __version__, runner
 from nax_app.core import job_protocol, limits
 from nax_app.runner import ask_file, commands, protocol, start
+from nax_app.runner.network import Network
 
 
 def test_it_imports_only_the_standard_library_and_agrees_with_the_server():
@@ -25,7 +26,8 @@ def test_it_imports_only_the_standard_library_and_agrees_with_the_server():
         for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 9))):
             names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
             for name in [node.module] if isinstance(node, ast.ImportFrom) else names:
-                assert name.startswith("nax_app.runner") or name.split(".")[0] in sys.stdlib_module_names, path
+                is_own = name.startswith("nax_app.runner") or ast.unparse(node) == "from nax_app import __version__"
+                assert is_own or name.split(".")[0] in sys.stdlib_module_names, path
 
     for name in ("Turn", "Work", "Claimed", "AskFile", "TurnOutcome", "JobReport", "Receipt", "Started"):
         keys = {field.alias for field in getattr(job_protocol, name).model_fields.values()}
@@ -71,7 +73,8 @@ async def test_a_bad_setting_gets_one_line_that_names_it(world, tmp_path, monkey
         ({"NAX_SERVER": world.url.replace("http:", "https:")}, "`server`"),
         ({"SSL_CERT_FILE": str(tmp_path / "gone")}, "SSL_CERT_FILE"),
         ({"SSL_CERT_FILE": str(event)}, "no PEM certificate"),
-        ({"https_proxy": "socks5://me:secret@127.0.0.1"}, "HTTPS_PROXY"),
+        ({"http_proxy": "socks5://me:secret@127.0.0.1", "no_proxy": ""}, "HTTP_PROXY"),
+        ({"http_proxy": "", "all_proxy": "https://me:secret@127.0.0.1", "no_proxy": ""}, "ALL_PROXY"),
         ({"NAX_PATIENCE_SECONDS": "long"}, "NAX_PATIENCE_SECONDS"),
         (no_token | {"GITHUB_EVENT_NAME": "pull_request"}, "from a fork"),
         (no_token | {"GITHUB_EVENT_NAME": "pull_request_target"}, "`id-token: write`"),
@@ -84,6 +87,23 @@ async def test_a_bad_setting_gets_one_line_that_names_it(world, tmp_path, monkey
             assert await asyncio.to_thread(commands.main, ["start", "deploy"]) == 1
         [line] = [line for line in capsys.readouterr().out.splitlines() if line.startswith("::error")]
         assert (says in line, "secret" in line) == (True, False), line
+
+
+async def test_all_proxy_is_the_fallback_and_a_redirect_is_not_followed(aiohttp_raw_server, monkeypatch):
+    seen = []
+
+    async def answer(request):
+        seen.append((request.raw_path, request.headers["User-Agent"]))
+        return web.Response(status=307, headers={"Location": f"{address}/elsewhere"})
+
+    address = f"http://127.0.0.1:{(await aiohttp_raw_server(answer)).port}"
+    usual = {"all_proxy": address, "http_proxy": "", "https_proxy": "socks5://127.0.0.1", "no_proxy": ""}
+    exempt = {"all_proxy": address.replace("http:", "https:"), "no_proxy": "127.0.0.1"}
+    for env, url in [(usual, "http://пример.test/a"), (exempt, f"{address}/b")]:
+        for name, value in env.items():
+            monkeypatch.setenv(name, value)
+        assert await asyncio.to_thread(Network().send, "GET", url, "token") == (307, b"")
+    assert seen == [(path, f"nax-app/{__version__}") for path in ("http://xn--e1afmkfd.test/a", "/b")]
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from nax_app import __version__
 USER_AGENT = f"nax-app/{__version__}"
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 CERTIFICATE_ADVICE = "If a private CA signed its certificate, set SSL_CERT_FILE to that CA's PEM file"
-PROXY_ADVICE = "Check the address and password in HTTPS_PROXY or HTTP_PROXY, or add the host to NO_PROXY"
+PROXY_ADVICE = "Check the address and password in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY, or add the host to NO_PROXY"
 
 
 class NetworkSettingError(OSError):
@@ -45,11 +45,14 @@ class Network:
 def read_network() -> Network:
     """Raises `NetworkSettingError`."""
     given = {name: value.strip() for name, value in getproxies_environment().items()}
-    proxies = {scheme: _proxy(scheme, given[scheme]) for scheme in ("https", "http") if given.get(scheme)}
+    if given.get("all", "").lower().startswith("socks"):  # it is set for other programs, and must not stop this one
+        del given["all"]
+    sources = {scheme: scheme if given.get(scheme) else "all" for scheme in ("https", "http")}
+    proxies = {scheme: _proxy(source, given[source]) for scheme, source in sources.items() if given.get(source)}
     return Network(proxies, frozenset(re.findall(r"[^\s,]+", given.get("no", "").lower())), _tls())
 
 
-def _proxy(scheme: str, typed: str) -> Proxy:
+def _proxy(source: str, typed: str) -> Proxy:
     try:
         url = urlsplit(typed if "://" in typed else f"http://{typed}")
         address = url.netloc.rpartition("@")[2]
@@ -62,7 +65,7 @@ def _proxy(scheme: str, typed: str) -> Proxy:
     except ValueError:
         is_usable = False
     if not is_usable:
-        name = f"{scheme}_proxy" if f"{scheme}_proxy" in os.environ else f"{scheme.upper()}_PROXY"
+        name = f"{source}_proxy" if f"{source}_proxy" in os.environ else f"{source.upper()}_PROXY"
         raise NetworkSettingError(
             f"{name}: it is not the address of an HTTP proxy. Write it as http://host:port or "
             "http://user:password@host:port, with any / ? or # in the password percent-encoded."

@@ -9,6 +9,7 @@ import ssl
 import urllib.request
 from urllib.parse import urlsplit
 
+from nax_app import __version__
 from nax_app.runner.errors import JobError
 
 _TIMEOUT_SECONDS = 60
@@ -33,20 +34,24 @@ def is_address(url: str, schemes: tuple[str, ...] = ("http", "https")) -> bool:
 
 class Network:
     def __init__(self) -> None:
-        # urllib's usual opener follows redirects, which would hand the token to another address.
-        self._opener = urllib.request.OpenerDirector()
-        self._opener.addheaders = [("User-Agent", "nax-app")]
-        self._opener.add_handler(urllib.request.ProxyHandler(urllib.request.getproxies() | _proxies()))
-        self._opener.add_handler(urllib.request.HTTPHandler())
-        self._opener.add_handler(urllib.request.HTTPSHandler(context=_certificates()))
+        self._certificates = _certificates()
 
     def send(self, method: str, url: str, token: str, body: bytes | None = None) -> tuple[int, bytes]:
         """Return the answer's status and body, or raise `Unavailable`."""
+        parts = urlsplit(url)
+        name, colon, port = parts.netloc.partition(":")
+        host = name.encode("idna").decode() + colon + port  # urllib would put the name into a header as it was typed
         headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-        request = urllib.request.Request(url, body, headers, method=method)
-        host = request.host
+        request = urllib.request.Request(parts._replace(netloc=host).geturl(), body, headers, method=method)
+        variable, proxy = _proxy_for(parts.scheme, host)
+        # urllib's usual opener follows redirects, which would hand the token to another address.
+        opener = urllib.request.OpenerDirector()
+        opener.addheaders = [("User-Agent", f"nax-app/{__version__}")]
+        opener.add_handler(urllib.request.ProxyHandler({parts.scheme: proxy} if proxy else {}))
+        opener.add_handler(urllib.request.HTTPHandler())
+        opener.add_handler(urllib.request.HTTPSHandler(context=self._certificates))
         try:
-            with self._opener.open(request, timeout=_TIMEOUT_SECONDS) as response:
+            with opener.open(request, timeout=_TIMEOUT_SECONDS) as response:
                 return response.status, response.read()
         except (OSError, http.client.HTTPException) as error:
             cause = error.reason if isinstance(error, urllib.error.URLError) else error
@@ -57,22 +62,23 @@ class Network:
             )
         if isinstance(cause, ssl.SSLError) and getattr(cause, "reason", "") == "WRONG_VERSION_NUMBER":
             raise Untrusted(f"{host} does not speak HTTPS. Set `server` to the App's NAX_PUBLIC_URL.")
-        # urllib points the request at the proxy if it uses one.
-        route = f", through the proxy in {request.type.upper()}_PROXY" if request.host != host else ""
+        route = f", through the proxy in {variable}" if proxy else ""
         raise Unavailable(f"{str(cause) or type(cause).__name__}{route}")
 
 
-def _proxies() -> dict[str, str]:
-    """Return the proxy for each scheme. urllib itself knows of NO_PROXY, but not of ALL_PROXY."""
-    given, proxies = urllib.request.getproxies(), {}
-    for scheme in ("http", "https"):
-        name = scheme if scheme in given else "all"
-        if proxy := given.get(name, "").strip():
-            proxies[scheme] = proxy if "://" in proxy else f"http://{proxy}"
-            if not is_address(proxies[scheme], ("http",)):
-                # The value is not shown, because it may hold a password.
-                raise JobError(f"{name.upper()}_PROXY is not an HTTP proxy's address. Write it as http://host:port.")
-    return proxies
+def _proxy_for(scheme: str, host: str) -> tuple[str, str]:
+    """Return the variable that applies and its proxy, or "". A proxy that the call does not use cannot fail it."""
+    given = {name: value.strip() for name, value in urllib.request.getproxies().items()}
+    source = scheme if given.get(scheme) else "all"
+    variable, proxy = f"{source.upper()}_PROXY", given.get(source, "")
+    if not proxy or urllib.request.proxy_bypass(host):
+        return variable, ""
+    proxy = proxy if "://" in proxy else f"http://{proxy}"
+    if not is_address(proxy, ("http",)):
+        # The value is not shown, because it may hold a password.
+        advice = f"Write it as http://host:port, or add {host} to NO_PROXY."
+        raise JobError(f"{variable} is not the address of a plain HTTP proxy, the only kind a job can use. {advice}")
+    return variable, proxy
 
 
 def _certificates() -> ssl.SSLContext:

@@ -59,7 +59,7 @@ async def test_the_command_line_goes_through_the_proxy_and_explains_a_refusal(ne
     server = await network.https_for(world.url)
     env = {"NAX_SERVER": server, "NAX_TOKEN": world.github.user_token("mia"), "HOME": str(world.folder)}
 
-    status, said = await nax_app(world, "inbox", env=env)
+    status, said = await nax_app(world, "inbox", env=env | {"HTTPS_PROXY": "", "ALL_PROXY": network.proxy})
     assert (status, "Ship it?" in said, network.tunnels) == (0, True, [server])
 
     status, said = await nax_app(world, "inbox", env=env | {"HTTPS_PROXY": network.proxy.replace(PASSWORD, "hunter3")})
@@ -89,6 +89,7 @@ async def test_a_write_that_never_got_through_is_safe_to_repeat_and_names_the_se
         ("HTTPS_PROXY", "http://nax:1#hunter2@proxy.test"),
         ("https_proxy", "http://nax:hunter2@proxy.test:99999"),
         ("HTTP_PROXY", "http://nax:hunter2@"),
+        ("ALL_PROXY", "http://nax:hunter2@"),
         ("SSL_CERT_FILE", "missing.pem"),
         ("SSL_CERT_FILE", __file__),
     ],
@@ -109,3 +110,11 @@ def test_no_proxy_covers_whole_names_and_their_subdomains(monkeypatch):
     assert [host for host in direct + proxied if network.proxy_for("https", host, None)] == proxied
     assert network.proxy_for("http", "notcorp.test", 80).url == "http://proxy.test:3128"
     assert network.proxy_for("http", "localhost", 3000) is None
+
+
+def test_all_proxy_fills_in_for_a_missing_variable_unless_it_is_socks(monkeypatch):
+    monkeypatch.setenv("HTTP_PROXY", "http://own.test")
+    for value, added in [("all.test:1", {"https": "http://all.test:1"}), ("socks5://all.test", {})]:
+        monkeypatch.setenv("ALL_PROXY", value)
+        found = {scheme: proxy.url for scheme, proxy in read_network().proxies.items()}
+        assert found == {"http": "http://own.test"} | added
