@@ -3,13 +3,14 @@
 from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field, field_validator
+from pydantic_core import to_json
 
 from nax_app.core import limits
 from nax_app.core.excerpts import Excerpt
 from nax_app.core.flows.names import FileName, Id
 from nax_app.core.model import Model
 from nax_app.core.rules.events import JobIdentity, Report
-from nax_app.core.state.values import Text
+from nax_app.core.state.values import Text, digest_of
 from nax_app.core.state.visits import Artifact, Question
 
 
@@ -89,8 +90,9 @@ class Receipt(Model):
     summary: str
 
 
-class StartRequest(Model):
-    flow: Annotated[str, Field(max_length=200)]
+class SentByJob(Model):
+    """What a job can send along when it starts a flow or reaches a gate."""
+
     issue: Annotated[int, Field(ge=1, lt=2**31)] | None = None
     inputs: Annotated[dict[Id, Annotated[str, Field(max_length=2000)]], Field(max_length=limits.WORKFLOW_INPUTS)] = {}
     attachments: Annotated[dict[FileName, str], Field(max_length=limits.ATTACHMENTS)] = {}
@@ -105,6 +107,37 @@ class StartRequest(Model):
             if len(text.encode()) > limits.RESULT_BYTES:
                 raise ValueError(f"{name} is over the limit of {limits.RESULT_BYTES >> 20} MB. Attach a summary of it.")
         return attachments
+
+
+class StartRequest(SentByJob):
+    flow: Annotated[str, Field(max_length=200)]
+
+    @property
+    def digest(self) -> str:
+        """A run's id comes from this, so the fields keep the order that format 1 gave them."""
+        sent = self.model_dump(mode="json")
+        return digest_of(to_json({"flow": sent.pop("flow"), **sent}))
+
+
+class GateRequest(SentByJob):
+    name: Annotated[str, Field(min_length=1, max_length=200)]
+    approvers: Annotated[list[str], Field(max_length=100)] = []
+    count: Annotated[str, Field(max_length=20)] | int | None = None
+    flow: Annotated[str, Field(max_length=200)] | None = None
+    instructions: Annotated[str, Field(max_length=10_000)] | None = None
+    fail: bool = True
+    runner_name: Annotated[str, Field(max_length=200)] | None = None  # finds the job if its token does not name it
+
+
+class GateAnswer(Model):
+    """`passed` is set only if the job may go on. Otherwise `message` says in one line what it waits for."""
+
+    run_id: str
+    url: str
+    message: str
+    summary: str
+    passed: Claimed | None = None
+    ask_again_in: float | None = None  # seconds; the approval is about to be recorded
 
 
 class Started(Receipt):

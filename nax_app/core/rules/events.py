@@ -243,6 +243,7 @@ class JobIdentity:
     sha: str
     reusable: ReusableWorkflow | None = None
     head_ref: str | None = None  # the branch of the job's pull request
+    job_id: int | None = None  # the claim `check_run_id`, which older servers lack
 
 
 @dataclass(frozen=True)

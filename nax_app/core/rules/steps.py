@@ -12,7 +12,7 @@ from nax_app.core.rules.events import Sender
 from nax_app.core.state import results
 from nax_app.core.state.run import Ending, Failure, Run
 from nax_app.core.state.values import digest_of
-from nax_app.core.state.visits import Artifact, Ask, AskStatus, Job, Question, Subject, Visit
+from nax_app.core.state.visits import Artifact, Ask, AskStatus, Job, Question, Rerun, Subject, Visit
 
 ISSUE_GONE = "The issue was deleted or transferred."
 PUSHED = "The pull request has a new commit."
@@ -28,6 +28,9 @@ def leave(
     option: Option | None = None,
 ) -> None:
     target = next_step(run.flow, run.step_of(visit), outcome, option)
+    gated = run.gated_step
+    if gated and visit.step_id != gated.id and target in (END, gated.id):
+        target = gated.id if results.passes_its_gate(run) else STOP
     if target == END:
         finish(run, "completed", now)
     elif target == STOP:
@@ -57,6 +60,8 @@ def open_visit(run: Run, step_id: str, round_: int, now: datetime) -> None:
     try:
         if isinstance(step, HumanStep):
             _open_gate(run, step, place)
+        elif step is run.gated_step:
+            _queue_rerun(run, place)
         elif isinstance(step, WorkflowStep):
             _queue_workflow(run, step, place)
         else:
@@ -194,6 +199,17 @@ def _queue_workflow(run: Run, step: WorkflowStep, place: dict[str, Any]) -> None
     inputs = {key: value for key, value in filled.items() if value or key not in optional}
     ref = step.ref or run.source.default_branch
     _add_job(run, Job(**place, workflow=step.workflow, ref=ref, sha=run.sha, inputs=inputs, claims=step.uses("ticket")))
+
+
+def _queue_rerun(run: Run, place: dict[str, Any]) -> None:
+    origin = run.origin
+    assert origin.gate
+    assert origin.source_workflow
+    assert origin.source_ref
+    passed = [job.rerun.passed_in for job in run.jobs if job.rerun and job.rerun.passed_in]
+    rerun = Rerun(after_attempt=max([origin.gate.attempt, *passed]))
+    workflow, ref = origin.source_workflow, origin.source_ref
+    _add_job(run, Job(**place, workflow=workflow, ref=ref, sha=run.sha, inputs={}, claims=True, rerun=rerun))
 
 
 def _queue_agents(run: Run, step: AgentStep, place: dict[str, Any]) -> None:

@@ -68,6 +68,13 @@ def is_approved(run: Run, job: Job) -> bool:
     return bool(gate and gate.artifact and gate.artifact.status == "approved" and gate.subject.sha == job.sha)
 
 
+def passes_its_gate(run: Run) -> bool:
+    """Return whether someone approved, and no human step's latest visit was rejected or timed out."""
+    latest = (latest_decision(run, step.id) for step in run.flow.steps if isinstance(step, HumanStep))
+    statuses = {ask.artifact.status for ask in latest if ask and ask.artifact}
+    return "approved" in statuses and not statuses & {"rejected", "timed-out"}
+
+
 def last_approved_sha(run: Run, before: Ask) -> str | None:
     for ask in reversed(run.asks):
         if ask.number < before.number and not ask.question and ask.artifact and ask.artifact.approved_by:

@@ -70,6 +70,8 @@ class Run(Model):
     failure: Failure | None = None
     record_failure: Failure | None = None
     superseded_by: str | None = added()  # the newer run for which this one ends after its current step
+    handle: str | None = added()  # names the run in commands, and is unique among the issue's unfinished runs
+    needs_handle: bool = added(False)  # it has overlapped with another run on its issue
     log: list[Entry] = []
     recorded: int = 0  # how many log entries are on the state branch
     commits: dict[int, str] = {}  # by how many log entries each brought the state branch to
@@ -171,6 +173,11 @@ class Run(Model):
     def branch(self) -> str:
         """Return the branch that a publishing step pushes to."""
         return f"nax/runs/{self.id}"
+
+    @property
+    def gated_step(self) -> Step | None:
+        """Return the step that stands for a gated job. The App adds it to the end of the run's copy of the flow."""
+        return self.flow.steps[-1] if self.origin.gate else None
 
     def step_of(self, visit: Visit) -> Step:
         return self.flow.step(visit.step_id)

@@ -68,6 +68,20 @@ class Shown(Value):
 Via = Literal["comment", "label", "api", "inbox", "slack", "operator", "local", "job", "github", "app"]
 
 
+class Gate(Value):
+    """The step in an Actions job that opened a run, and what an approval of that run is good for."""
+
+    name: str
+    job_name: str  # a job's id changes with each attempt, and its name does not
+    attempt: int  # of the Actions run, when the step asked
+    sha: str  # the commit in the job's token, which on a pull request is GitHub's test merge
+    sent: dict[str, str]  # a digest for each part of what the step sent, so that a change can be named
+    earlier_jobs: dict[str, datetime] = {}  # by name, when each job that ran before it started
+    expires_at: datetime  # GitHub re-runs no job after this
+    fails: bool = True  # the job fails while the gate waits
+    changed: list[str] = []  # what differs from the time before, if the gate asks again
+
+
 class Origin(Value):
     """Where a run came from. A local run has no repository id and no issue."""
 
@@ -93,6 +107,7 @@ class Origin(Value):
     key: str | None = None
     source_author: Person | None = None  # of the pull request that the job ran on
     opened_issue: bool = False
+    gate: Gate | None = added()
 
     @property
     def starters_to_tell(self) -> list[str]:

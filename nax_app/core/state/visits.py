@@ -130,6 +130,14 @@ class ActionsRun(Value):
     url: str
 
 
+class Rerun(Model):
+    """What is known of the re-run of a gated job."""
+
+    after_attempt: int  # the latest attempt of that job before the App's re-run
+    passed_in: int | None = None  # the one attempt that the approval let through
+    job_id: int | None = None  # the job's id in that attempt
+
+
 class Job(Visit):
     """One attempt at an agent step or a workflow step."""
 
@@ -156,6 +164,7 @@ class Job(Visit):
     questions: list[Question] = []
     pushed: str | None = None
     outcome: Literal["succeeded", "failed", "needs_human", "cancelled"] | None = None
+    rerun: Rerun | None = added()  # set if this is a gated job, which is re-run and not dispatched
     cancel_sent: bool = added(False)
     conclusion: str | None = added()  # how GitHub says that a job ended after its run had been stopped or cancelled
 

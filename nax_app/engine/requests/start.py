@@ -16,7 +16,7 @@ from nax_app.core.rules.events import Facts, JobIdentity, Sender, Superseded
 from nax_app.core.rules.machine import Decision
 from nax_app.core.state import record
 from nax_app.core.state.run import Run, Status
-from nax_app.core.state.values import FlowSnapshot, Origin, Person, Pull, Text, digest_of
+from nax_app.core.state.values import FlowSnapshot, Origin, Person, Pull, Text
 from nax_app.engine import flow_loading, installations
 from nax_app.engine.context import Engine, RetryInOrder
 from nax_app.engine.requests import submit
@@ -93,7 +93,7 @@ async def from_job(engine: Engine, job: JobIdentity, repository: Repository, req
     if refusal := policy.why_job_may_not_start(sender, await submit.facts_about_people(api, None, sender)):
         raise refusal
     source, _ = await flow_loading.load(api, request.flow, request.inputs)
-    event = f"job:{job.run.id}:{job.attempt}:{digest_of(request.model_dump_json().encode())}"
+    event = f"job:{job.run.id}:{job.attempt}:{request.digest}"
     run_id = lifecycle.run_id(source.flow.id, repo.id, event)
     if saved := await engine.db.read(runs.find, run_id):
         return _receipt(engine, repo, saved.run)
