@@ -4,7 +4,7 @@ from datetime import datetime
 
 from nax_app.core.state.visits import ActionsRun, Job
 from nax_app.github.errors import Rejected
-from nax_app.github.payloads import WorkflowRun
+from nax_app.github.payloads import WorkflowJob, WorkflowRun
 from nax_app.github.repo import RepoClient
 
 
@@ -33,6 +33,13 @@ async def dispatch(api: RepoClient, job: Job, send_by: datetime, *, ask_for_run:
 async def find(api: RepoClient, run_id: int) -> WorkflowRun | None:
     reply = await api.find("/actions/runs/{id}", id=run_id)
     return WorkflowRun.model_validate(reply.json()) if reply else None
+
+
+async def jobs_of(api: RepoClient, run_id: int, attempt: int | None = None) -> list[WorkflowJob]:
+    """List the jobs of one attempt, by default the latest. Those that it did not run again are listed too."""
+    path = "/actions/runs/{id}/attempts/{attempt}/jobs" if attempt else "/actions/runs/{id}/jobs"
+    pages = api.pages(f"{path}?per_page=100", id=run_id, attempt=attempt)
+    return [WorkflowJob.model_validate(job) async for page in pages for job in page["jobs"]]
 
 
 async def runs_since(api: RepoClient, workflow: str, since: datetime) -> list[WorkflowRun]:

@@ -69,6 +69,7 @@ class JobTokens:
             sha=claims["sha"],
             reusable=_reusable_workflow(claims),
             head_ref=claims.get("head_ref"),
+            job_id=int(claims["check_run_id"]) if claims.get("check_run_id") else None,
         )
 
     async def _key(self, key_id: str | None) -> jwt.PyJWK:

@@ -128,6 +128,18 @@ class WorkflowRun(BaseModel):
         return self.path.partition("@")[0].removeprefix(".github/workflows/")
 
 
+class WorkflowJob(BaseModel):
+    id: int
+    name: str
+    run_attempt: int = 1
+    status: str
+    conclusion: str | None = None
+    started_at: AwareDatetime | None = None
+    completed_at: AwareDatetime | None = None
+    runner_name: str | None = None
+    html_url: str | None = None
+
+
 class CommentText(BaseModel):
     body: str = ""
 
