@@ -3,10 +3,11 @@
 from nax_app.sandbox.faults import Fault
 from nax_app.sandbox.github import Sandbox
 from nax_app.sandbox.model.accounts import Team, User
-from nax_app.sandbox.model.actions import WorkflowRun
+from nax_app.sandbox.model.actions import RerunRefused, WorkflowRun
 from nax_app.sandbox.model.apps import App, Installation
 from nax_app.sandbox.model.git import Commit
 from nax_app.sandbox.model.issues import Comment, Issue, Pull
+from nax_app.sandbox.model.jobs import Job
 from nax_app.sandbox.model.repos import Repo
 from nax_app.sandbox.traffic import Request
 from nax_app.sandbox.webhooks import Delivery
@@ -19,9 +20,11 @@ __all__ = [
     "Fault",
     "Installation",
     "Issue",
+    "Job",
     "Pull",
     "Repo",
     "Request",
+    "RerunRefused",
     "Sandbox",
     "Team",
     "User",

@@ -61,6 +61,7 @@ class Sandbox:
         self.oidc_slug: str | None = None
         """An enterprise's slug, which ends the issuer's address but is no part of the keys' address."""
         self.device_interval = 5
+        self.on_rerun: Callable[[WorkflowRun], object] | None = None
         self.on_dispatch: Callable[[WorkflowRun], object] | None = None
 
         self.requests: list[Request] = []

@@ -1,18 +1,20 @@
-"""Workflows, dispatches and runs."""
+"""Workflows, dispatches, runs, their jobs and re-runs."""
 
 import json
 import operator
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
 from aiohttp import web
 
 from nax_app.sandbox import shapes
-from nax_app.sandbox.api.call import Call, Refusal, found, optional, parse_time, reply, required
+from nax_app.sandbox.api.call import Call, Refusal, found, not_found, optional, parse_time, reply, required
 from nax_app.sandbox.api.routing import Routes
-from nax_app.sandbox.model.actions import Workflow, WorkflowRun
+from nax_app.sandbox.model.actions import RerunRefused, Workflow, WorkflowRun
+from nax_app.sandbox.model.jobs import Job
 
 MAX_INPUTS = 25
 MAX_INPUTS_ON_ENTERPRISE_SERVER = 10
@@ -75,6 +77,8 @@ def dispatch(call: Call) -> web.Response:
     wants_details = optional(call.body, "return_run_details", bool)
     if call.github.enterprise_server and "return_run_details" in call.body:
         raise Refusal(422, 'Invalid request.\n\n"return_run_details" is not a permitted key.')
+    if file in repo.disabled_workflows:
+        raise Refusal(422, "Cannot trigger a 'workflow_dispatch' on a disabled workflow")
     if not repo.head(ref.removeprefix("refs/heads/")):
         raise Refusal(422, f"No ref found for: {ref}")
     declared = repo.workflow(file, ref).dispatch_inputs
@@ -130,3 +134,61 @@ def cancel_run(call: Call) -> web.Response:
         raise Refusal(409, "Cannot cancel a workflow run that is completed.")
     run.finish("cancelled")
     return reply({}, 202)
+
+
+def _job(call: Call) -> Job:
+    wanted = int(call.args["id"])
+    jobs = (job for run in reversed(call.repo.workflow_runs) for job in run.all_jobs)
+    return found(next((job for job in jobs if job.id == wanted), None))
+
+
+@routes.on("GET", "{repo}/actions/runs/{id#}/jobs", "actions")
+def list_jobs(call: Call) -> web.Response:
+    run = _run(call)
+    jobs = run.all_jobs if call.query.get("filter") == "all" else run.jobs
+    return call.page([job for job in jobs if job.is_listed], shapes.job, "jobs")
+
+
+@routes.on("GET", "{repo}/actions/runs/{id#}/attempts/{attempt#}/jobs", "actions")
+def list_jobs_of_attempt(call: Call) -> web.Response:
+    run, attempt = _run(call), int(call.args["attempt"])
+    if not 1 <= attempt <= run.attempt:
+        raise not_found()
+    return call.page([job for job in run.all_jobs if job.attempt == attempt and job.is_listed], shapes.job, "jobs")
+
+
+@routes.on("GET", "{repo}/actions/jobs/{id#}", "actions")
+def get_job(call: Call) -> web.Response:
+    return reply(shapes.job(_job(call)))
+
+
+@contextmanager
+def _refusing_reruns() -> Iterator[None]:
+    try:
+        yield
+    except RerunRefused as refusal:
+        raise Refusal(403, str(refusal)) from None
+
+
+@routes.on("POST", "{repo}/actions/jobs/{id#}/rerun", "actions")
+def rerun_job(call: Call) -> web.Response:
+    job = _job(call)
+    with _refusing_reruns():
+        job.run.rerun(job, call.token.actor)
+    return reply({}, 201)
+
+
+@routes.on("POST", "{repo}/actions/runs/{id#}/rerun-failed-jobs", "actions")
+def rerun_failed_jobs(call: Call) -> web.Response:
+    with _refusing_reruns():
+        _run(call).rerun_failed(call.token.actor)
+    return reply({}, 201)
+
+
+@routes.on("POST", "{repo}/actions/runs/{id#}/rerun", "actions")
+def rerun_run(call: Call) -> web.Response:
+    run = _run(call)
+    with _refusing_reruns():
+        run.check_rerun()
+        run.rerun(by=call.token.actor)
+    return reply({}, 201)

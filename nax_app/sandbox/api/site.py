@@ -86,4 +86,4 @@ def oidc_token(call: Call) -> web.Response:
     token = live_token(call.github, call.http)
     if token.run is None or not token.may("id_token", "write"):
         raise not_accessible()
-    return reply({"value": token.run.oidc_token(call.query.get("audience"))})
+    return reply({"value": (token.job or token.run).oidc_token(call.query.get("audience"))})

@@ -17,6 +17,7 @@ from nax_app.sandbox.model.accounts import SOMEONE, User
 if TYPE_CHECKING:
     from nax_app.sandbox.github import Sandbox
     from nax_app.sandbox.model.actions import WorkflowRun
+    from nax_app.sandbox.model.jobs import Job
     from nax_app.sandbox.model.repos import Repo
 
 PERMISSION_FOR_EVENT = {
@@ -164,6 +165,7 @@ class Token:
     """None if it is not narrowed."""
     installation: Installation | None = None
     run: WorkflowRun | None = None
+    job: Job | None = None
 
     def is_live(self, now: datetime) -> bool:
         return now < self.expires_at and (self.installation is None or self.installation.is_installed)

@@ -249,6 +249,14 @@ class Pull(Issue):
     def push(self, files: Changes, by: str | User | None = None, message: str = "Update files") -> str:
         return self.source.push(files, self.branch, by or self.user, message)
 
+    def merge_ref(self) -> str:
+        """Make the trial merge that a workflow runs on. It has both parents, and the files of the head."""
+        git, ref = self.repo.git, f"refs/pull/{self.number}/merge"
+        parents = [self.repo.head(self.base) or self.base_sha, self.head]
+        message = f"Merge {self.head} into {parents[0]}"
+        git.set_ref(ref, git.write_commit(git.tree_of(self.head), parents, message, self.user, self.created_at))
+        return ref
+
     def follow_branch(self, by: str | User) -> None:
         before, after = self.head, self.source.head(self.branch)
         if after is None:

@@ -62,6 +62,7 @@ class Repo:
         """Where each transferred issue went; None for a deleted one."""
         self.comments: dict[int, Comment] = {}
         self.workflow_runs: list[WorkflowRun] = []
+        self.disabled_workflows: set[str] = set()
         self.git: Git = Git(github.folder / f"{self.id}.git", self.default_branch, parent.git if parent else None)
         self.open_pulls: list[Pull] = []
         """Those whose head is a branch here, which for a fork are its parent's."""
@@ -280,8 +281,10 @@ class Repo:
         by: str | User = SOMEONE,
         event: str = "workflow_dispatch",
         ref: str = "main",
+        pull: Pull | None = None,
     ) -> WorkflowRun:
-        run = WorkflowRun(self.workflow(workflow, ref), ref, dict(inputs or {}), self.github.user(by), event)
+        ref = pull.merge_ref() if pull else ref
+        run = WorkflowRun(self.workflow(workflow, ref), ref, dict(inputs or {}), self.github.user(by), event, pull)
         self.workflow_runs.append(run)
         run.announce("requested")
         if event == "workflow_dispatch" and self.github.on_dispatch:

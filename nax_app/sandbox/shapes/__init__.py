@@ -1,7 +1,7 @@
 """The JSON in which GitHub describes things, in API version 2022-11-28."""
 
 from nax_app.sandbox.shapes.accounts import app, authorization, installation, organization, profile, team, user
-from nax_app.sandbox.shapes.actions import workflow, workflow_run
+from nax_app.sandbox.shapes.actions import job, workflow, workflow_run
 from nax_app.sandbox.shapes.basics import Json, node_id, timestamp
 from nax_app.sandbox.shapes.issues import comment, history_entry, issue, label, pull
 from nax_app.sandbox.shapes.repos import git_commit, git_ref, repo, repo_summary
@@ -16,6 +16,7 @@ __all__ = [
     "history_entry",
     "installation",
     "issue",
+    "job",
     "label",
     "node_id",
     "organization",
