@@ -1,20 +1,37 @@
 name: nax-app
-description: Start a nax-app flow, verify that a job has passed its gate, or run an agent step.
+description: Hold a job until a person approves it, start a nax-app flow, verify a job's ticket, or run an agent step.
 
 inputs:
   server:
     description: The App's NAX_PUBLIC_URL.
     required: true
+  gate:
+    description: >-
+      The gate's name. The job stops here, and the App re-runs it after the approval.
+      Give one of gate, start, verify and ticket.
+  approvers:
+    description: With gate, the logins and org/team names that may approve, with commas between.
+    # This default lets the action refuse a list that is given but empty, as it is when a variable is not set.
+    default: (any writer)
+  count:
+    description: With gate, how many must approve, as a number or all. By default, 1.
+  flow:
+    description: With gate, the flow on the default branch whose steps decide.
+  instructions:
+    description: With gate, text for the approvers.
+  fail:
+    description: With gate, false lets the step succeed while it waits. Every later step and job must then test the output approved.
+    default: "true"
   start:
-    description: The flow to start. The job goes on without waiting. Give one of start, verify and ticket.
+    description: The flow to start. The job goes on without waiting.
   issue:
-    description: With start, the issue or pull request to wait on. By default, the App opens an issue.
+    description: With gate or start, the issue or pull request to wait on. By default, the App opens an issue, or a gate uses its job's pull request.
   attach:
-    description: With start, text files to show and commit, a path a line.
+    description: With gate or start, text files to show and commit, a path a line.
   inputs:
-    description: With start, the run's inputs, key=value a line.
+    description: With gate or start, the run's inputs, key=value a line.
   key:
-    description: With start, cancels the older runs that have the same flow and key.
+    description: With gate or start, cancels the older runs that have the same key and the same gate or flow.
   verify:
     description: The ticket of a workflow step. The job fails unless the App dispatched it with this ticket.
   require-approval:
@@ -28,31 +45,31 @@ inputs:
 
 outputs:
   run-id:
-    description: After start or verify, the run's id.
+    description: After gate, start or verify, the run's id.
     value: ${{ steps.nax.outputs.run-id }}
   issue:
     description: After start, the number of the run's issue.
     value: ${{ steps.nax.outputs.issue }}
   url:
-    description: After start, the address of the run's issue.
+    description: After gate or start, the address at which people answer.
     value: ${{ steps.nax.outputs.url }}
   sha:
-    description: After verify, the run's commit. Check this one out.
+    description: After verify or a gate that passed, the run's commit. Check this one out.
     value: ${{ steps.nax.outputs.sha }}
   source-run-id:
-    description: After verify, the id of the Actions run that started the flow, if one did.
+    description: After verify or a gate that passed, the id of the Actions run that started the flow, if one did.
     value: ${{ steps.nax.outputs.source-run-id }}
   inputs:
-    description: After verify, the run's inputs as JSON.
+    description: After verify or a gate that passed, the run's inputs as JSON.
     value: ${{ steps.nax.outputs.inputs }}
   answer:
-    description: After verify, the latest human.json, or null.
+    description: After verify or a gate that passed, the latest human.json, or null.
     value: ${{ steps.nax.outputs.answer }}
   approved:
-    description: After verify, true if the last gate approved the commit that the job gets, and otherwise empty.
+    description: After gate or verify, true if the job is approved, and otherwise empty.
     value: ${{ steps.nax.outputs.approved }}
   approved-by:
-    description: After verify, the login that completed the approval.
+    description: After verify or a gate that passed, the login that completed the approval.
     value: ${{ steps.nax.outputs.approved-by }}
 
 runs:
@@ -63,20 +80,29 @@ runs:
       shell: bash
       env:
         HAS_SERVER: ${{ inputs.server != '' }}
-        MODES: ${{ inputs.start != '' && 's' || '' }}${{ inputs.verify != '' && 'v' || '' }}${{ inputs.ticket != '' && 't' || '' }}
+        MODES: ${{ inputs.gate != '' && 'g' || '' }}${{ inputs.start != '' && 's' || '' }}${{ inputs.verify != '' && 'v' || '' }}${{ inputs.ticket != '' && 't' || '' }}
         HAS_START_OPTIONS: ${{ inputs.issue != '' || inputs.attach != '' || inputs.inputs != '' || inputs.key != '' }}
+        HAS_GATE_OPTIONS: ${{ inputs.approvers != '(any writer)' || inputs.count != '' || inputs.flow != '' || inputs.instructions != '' }}
         REQUIRE_APPROVAL: ${{ inputs.require-approval }}
+        FAIL: ${{ inputs.fail }}
       run: |
         fail() { echo "::error title=nax-app::$1"; exit 1; }
         if [ "$HAS_SERVER" != true ]; then
           fail "The input 'server' is empty. Set the Actions variable NAX_SERVER to the App's NAX_PUBLIC_URL."
         elif [ -z "$MODES" ]; then
-          fail "The inputs 'verify', 'ticket' and 'start' are all empty. A job that the App did not dispatch has no ticket: start it through its flow."
+          fail "The inputs 'gate', 'start', 'verify' and 'ticket' are all empty. A gate needs a name. A job that the App did not dispatch has no ticket: start it through its flow."
         elif [ "${#MODES}" -gt 1 ]; then
-          fail "Give only one of the inputs 'start', 'verify' and 'ticket'."
-        elif [ "$HAS_START_OPTIONS" = true ] && [ "$MODES" != s ]; then
-          fail "The inputs 'issue', 'attach', 'inputs' and 'key' go only with 'start'. Remove them."
+          fail "Give only one of the inputs 'gate', 'start', 'verify' and 'ticket'."
+        elif [ "$HAS_START_OPTIONS" = true ] && [ "$MODES" != s ] && [ "$MODES" != g ]; then
+          fail "The inputs 'issue', 'attach', 'inputs' and 'key' go only with 'start' or 'gate'. Remove them."
+        elif [ "$HAS_GATE_OPTIONS" = true ] && [ "$MODES" != g ]; then
+          fail "The inputs 'approvers', 'count', 'flow' and 'instructions' go only with 'gate'. Remove them."
         fi
+        case "$FAIL" in
+          true | True | TRUE) ;;
+          false | False | FALSE) [ "$MODES" = g ] || fail "The input 'fail' goes only with 'gate'. Remove it." ;;
+          *) fail "The input 'fail' must be true or false." ;;
+        esac
         case "$REQUIRE_APPROVAL" in
           false | False | FALSE) ;;
           true | True | TRUE) [ "$MODES" = v ] || fail "The input 'require-approval' goes only with 'verify'. Remove it." ;;
@@ -92,6 +118,12 @@ runs:
         NAX_WITH_TICKET: ${{ inputs.ticket }}
         NAX_WITH_VERIFY: ${{ inputs.verify }}
         NAX_WITH_REQUIRE_APPROVAL: ${{ inputs.require-approval }}
+        NAX_WITH_GATE: ${{ inputs.gate }}
+        NAX_WITH_APPROVERS: ${{ inputs.approvers }}
+        NAX_WITH_COUNT: ${{ inputs.count }}
+        NAX_WITH_FLOW: ${{ inputs.flow }}
+        NAX_WITH_INSTRUCTIONS: ${{ inputs.instructions }}
+        NAX_WITH_FAIL: ${{ inputs.fail }}
         NAX_WITH_START: ${{ inputs.start }}
         NAX_WITH_ISSUE: ${{ inputs.issue }}
         NAX_WITH_ATTACH: ${{ inputs.attach }}
@@ -124,10 +156,17 @@ runs:
           arguments=(verify "--ticket=$NAX_WITH_VERIFY")
           if [[ "$NAX_WITH_REQUIRE_APPROVAL" != [Ff]* ]]; then arguments+=(--require-approval); fi
         else
-          arguments=(start "--issue=$NAX_WITH_ISSUE" "--key=$NAX_WITH_KEY")
+          if [ -n "$NAX_WITH_GATE" ]; then
+            arguments=(gate "--count=$NAX_WITH_COUNT" "--flow=$NAX_WITH_FLOW" "--instructions=$NAX_WITH_INSTRUCTIONS")
+            if [ "$NAX_WITH_APPROVERS" != "(any writer)" ]; then arguments+=("--approvers=$NAX_WITH_APPROVERS"); fi
+            if [[ "$NAX_WITH_FAIL" == [Ff]* ]]; then arguments+=(--no-fail); fi
+          else
+            arguments=(start)
+          fi
+          arguments+=("--issue=$NAX_WITH_ISSUE" "--key=$NAX_WITH_KEY")
           add_each_line --attach "$NAX_WITH_ATTACH"
           add_each_line --input "$NAX_WITH_INPUTS"
-          arguments+=(-- "$NAX_WITH_START")
+          arguments+=(-- "${NAX_WITH_GATE:-$NAX_WITH_START}")
           export MSYS2_ARG_CONV_EXCL='*' # Git Bash would turn a value such as /api into a Windows path
         fi
         unset "${!NAX_WITH_@}"

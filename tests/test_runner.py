@@ -29,7 +29,7 @@ def test_it_imports_only_the_standard_library_and_agrees_with_the_server():
                 is_own = name.startswith("nax_app.runner") or ast.unparse(node) == "from nax_app import __version__"
                 assert is_own or name.split(".")[0] in sys.stdlib_module_names, path
 
-    for name in ("Turn", "Work", "Claimed", "AskFile", "TurnOutcome", "JobReport", "Receipt", "Started"):
+    for name in ("Turn", "Work", "Claimed", "AskFile", "TurnOutcome", "JobReport", "Receipt", "Started", "GateAnswer"):
         keys = {field.alias for field in getattr(job_protocol, name).model_fields.values()}
         assert getattr(protocol, name).__annotations__.keys() <= keys
     assert (protocol.RESULT_BYTES, protocol.QUESTION_CHARACTERS) == (limits.RESULT_BYTES, limits.NOTE_CHARACTERS)
@@ -87,6 +87,53 @@ async def test_a_bad_setting_gets_one_line_that_names_it(world, tmp_path, monkey
             assert await asyncio.to_thread(commands.main, ["start", "deploy"]) == 1
         [line] = [line for line in capsys.readouterr().out.splitlines() if line.startswith("::error")]
         assert (says in line, "secret" in line) == (True, False), line
+
+
+async def test_a_gate_passes_only_when_told_to_and_no_fail_spares_only_a_wait(
+    world, aiohttp_raw_server, monkeypatch, capsys
+):
+    waits = {
+        "runId": "r",
+        "url": "http://card",
+        "message": "1 of 2.\n::stop",
+        "summary": "",
+        "passed": None,
+        "askAgainIn": None,
+    }
+    passes = waits | {"passed": {"runId": "r", "sha": "a", "sourceRunId": 1, "inputs": {}, "answer": None}}
+    invalid = {"error": {"code": "INVALID_VALUE", "message": "", "fields": {"name": "Too long"}}}
+    cases = [
+        ([], [waits], 1, "", "::error title=Waiting for approval::1 of 2. ::stop http://card"),
+        (["--no-fail"], [waits], 0, "", "::notice title=Waiting for approval::"),
+        ([], [waits | {"askAgainIn": 0}, passes], 0, "true", "has let this job through"),
+        ([], [waits | {"askAgainIn": 3600}], 1, "", "Waiting for approval"),
+        (["--no-fail"], [invalid], 1, "", "::error title=nax-app::`gate`: Too long"),
+        (["--no-fail"], [{"passed": True}], 1, "", "does not answer as nax-app"),
+        (["--no-fail", "--approvers", " , "], [], 1, "", "`approvers` is empty"),
+    ]
+    sent = []
+
+    async def answer(request):
+        sent.append(job_protocol.GateRequest.model_validate(await request.json()))
+        return web.json_response(said := answers.pop(0), status=422 if "error" in said else 200)
+
+    outputs = world.folder / "outputs"
+    env = {"NAX_SERVER": f"http://127.0.0.1:{(await aiohttp_raw_server(answer)).port}", "GITHUB_OUTPUT": str(outputs)}
+    for name, value in (world.repo.run_workflow("deploy.yml", by="mia").job_env() | env).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.delenv("GITHUB_STEP_SUMMARY", raising=False)
+    for options, answers, status, approved, says in cases:
+        outputs.write_text("")
+        usual = [
+            "gate",
+            "production",
+            "--count= 2",
+            *([] if "--approvers" in options else ["--approvers=@mia,\n a/b,"]),
+        ]
+        assert await asyncio.to_thread(commands.main, [*usual, *options]) == status
+        assert (says in capsys.readouterr().out.splitlines()[-1], answers) == (True, []), says
+        assert ("true" in outputs.read_text().splitlines()) == bool(approved)
+    assert (sent[1].approvers, sent[1].count, sent[0].fail, sent[1].fail) == (["mia", "a/b"], 2, True, False)
 
 
 async def test_all_proxy_is_the_fallback_and_a_redirect_is_not_followed(aiohttp_raw_server, monkeypatch):

@@ -9,10 +9,10 @@ def log(line: str) -> None:
     print(line, flush=True)
 
 
-def annotate(level: str, message: str) -> None:
+def annotate(level: str, message: str, title: str = "nax-app") -> None:
     """Print one line, which Actions also shows on the run's page."""
     escaped = " ".join(message.split()).replace("%", "%25").replace("##[", "## [")
-    log(f"::{level} title=nax-app::{escaped}")
+    log(f"::{level} title={title}::{escaped}")
 
 
 def write_summary(markdown: str) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from nax_app.runner import actions
-from nax_app.runner.errors import JobError
+from nax_app.runner.errors import JobError, Waiting
 
 
 class _Parser(argparse.ArgumentParser):
@@ -53,9 +53,26 @@ def _ticket_options(parser: _Parser) -> None:
 def _start_options(parser: _Parser) -> None:
     parser.add_argument("flow", help="The flow's folder name.")
     parser.option("--issue", "The issue or pull request to wait on. By default, a new issue.")
+    _shown_options(parser)
+    parser.option("--key", "Cancel the older runs that have the same flow and key.")
+
+
+def _gate_options(parser: _Parser) -> None:
+    parser.add_argument("name", help="The gate's name, such as production.")
+    parser.option("--approvers", "Logins and org/team names, with commas between. By default, any writer.", default=[])
+    parser.option("--count", "How many must approve: a number, or all. By default, 1.")
+    parser.option("--flow", "Take the steps from this flow on the default branch.")
+    parser.option("--instructions", "Text for the approvers, shown on the card.")
+    parser.option("--issue", "The issue or pull request to wait on. By default, the job's pull request or a new issue.")
+    _shown_options(parser)
+    parser.option("--key", "Replace the older gates that have the same name and key.")
+    about = "Succeed while waiting. Every later step must then test the output `approved`."
+    parser.add_argument("--no-fail", dest="fail", action="store_false", help=about)
+
+
+def _shown_options(parser: _Parser) -> None:
     parser.option("--input", "Shown on the card. May be repeated.", dest="inputs", metavar="KEY=VALUE", default=[])
     parser.option("--attach", "A text file to show and commit. May be repeated.", metavar="FILE", default=[])
-    parser.option("--key", "Cancel the older runs that have the same flow and key.")
 
 
 def _verify_options(parser: _Parser) -> None:
@@ -71,6 +88,7 @@ class Command(NamedTuple):
 
 # The module with a command's name has a function `run`, which takes a `ServerClient` and then the options by name.
 COMMANDS = {
+    "gate": Command("Stop this job until it is approved. The App then re-runs it.", _gate_options),
     "work": Command("Claim a ticket, run its agents, and report what they did.", _ticket_options),
     "start": Command("Start a flow from this job, and end the job without waiting.", _start_options),
     "verify": Command("Fail unless the App dispatched this job, and output what was approved.", _verify_options),
@@ -94,6 +112,8 @@ def main(arguments: list[str]) -> int:
     options = parser.read(arguments[1:])
     try:
         import_module(f"nax_app.runner.{name}").run(ServerClient(options.pop("server")), **options)
+    except Waiting:
+        return 1
     except JobError as error:
         actions.annotate("error", str(error))
         return 1

@@ -1,4 +1,4 @@
-"""The error that fails a job."""
+"""What fails a job."""
 
 from __future__ import annotations
 
@@ -9,3 +9,7 @@ class JobError(Exception):
     def __init__(self, message: str, code: str = "", fields: dict[str, str] | None = None) -> None:
         super().__init__(message)
         self.code, self.fields = code, fields or {}
+
+
+class Waiting(Exception):
+    """The job stops at a gate that is not approved yet, and has already said so."""

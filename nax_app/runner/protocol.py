@@ -65,6 +65,15 @@ class Receipt(TypedDict):
     summary: str
 
 
+class GateAnswer(TypedDict):
+    runId: str
+    url: str
+    message: str
+    summary: str
+    passed: Claimed | None
+    askAgainIn: float | None
+
+
 class Started(Receipt):
     runId: str
     issue: int

@@ -1,5 +1,7 @@
 """`nax-app start`: starts a flow from a job, which then ends without waiting."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from nax_app.runner import actions
@@ -10,18 +12,26 @@ from nax_app.runner.protocol import RESULT_BYTES, Started
 
 def run(server: ServerClient, flow: str, issue: str, inputs: list[str], attach: list[str], key: str) -> None:
     request = {"flow": flow.strip(), **request_from(issue, inputs, attach, key)}
-    try:
+    with naming_the_input({}):
         started = server.post("/api/v1/runs", request, Started)
-    except JobError as error:
-        if error.code != "INVALID_VALUE" or not error.fields:
-            raise
-        field, problem = next(iter(error.fields.items()))
-        raise JobError(f"`{field.partition('.')[0]}`: {problem.removeprefix('Value error, ')}") from None
     actions.log(f"Run {started['runId']} is on {started['url']}")
     actions.set_outputs({"run-id": started["runId"], "issue": str(started["issue"]), "url": started["url"]})
     actions.write_summary(started["summary"])
     if started["stepFailed"]:
         raise JobError(f"The run failed at its first step. {started['url']} says why.")
+
+
+@contextmanager
+def naming_the_input(input_by_field: dict[str, str]) -> Iterator[None]:
+    """Turn the server's list of invalid fields into one line about the first."""
+    try:
+        yield
+    except JobError as error:
+        if error.code != "INVALID_VALUE" or not error.fields:
+            raise
+        path, problem = next(iter(error.fields.items()))
+        field = path.partition(".")[0]
+        raise JobError(f"`{input_by_field.get(field, field)}`: {problem.removeprefix('Value error, ')}") from None
 
 
 def request_from(issue: str, inputs: list[str], attach: list[str], key: str) -> dict[str, object]:

@@ -84,7 +84,36 @@ def test_require_approval_becomes_a_flag(tmp_path, written, passed):
     ],
 )
 def test_inputs_that_do_not_go_together_fail_in_one_line(modes, options, require, says):
-    env = {"HAS_SERVER": "true", "MODES": modes, "HAS_START_OPTIONS": options, "REQUIRE_APPROVAL": require}
+    env = {
+        "HAS_SERVER": "true",
+        "MODES": modes,
+        "HAS_START_OPTIONS": options,
+        "REQUIRE_APPROVAL": require,
+        "FAIL": "true",
+    }
+    ended = bash(CHECK, env)
+    assert (ended.returncode, ended.stdout.count(b"\n"), says in ended.stdout) == (1, 1, True)
+
+
+def test_a_gate_gets_its_inputs_and_an_empty_list_of_approvers_is_not_dropped(tmp_path):
+    given = {"gate": "-eu", "approvers": "", "count": "all", "instructions": "-a\n$b", "fail": "False", "inputs": "a=b"}
+    assert arguments(tmp_path / "a", given) == [
+        *("gate", "--count=all", "--flow=", "--instructions=-a\n$b", "--approvers=", "--no-fail"),
+        *("--issue=", "--key=", "--input=a=b", "--", "-eu", ""),
+    ]
+    assert not {"--approvers", "--no-fail"} & {word.split("=")[0] for word in arguments(tmp_path / "b", {"gate": "eu"})}
+
+
+@pytest.mark.parametrize(
+    ("modes", "options", "fail", "says"),
+    [
+        ("s", "true", "true", b"go only with 'gate'"),  # `start` would let the job go on with nobody asked
+        ("v", "false", "false", b"goes only with 'gate'"),
+        ("g", "true", "", b"must be true or false"),
+    ],
+)
+def test_the_inputs_of_a_gate_are_checked(modes, options, fail, says):
+    env = {"HAS_SERVER": "true", "MODES": modes, "HAS_GATE_OPTIONS": options, "REQUIRE_APPROVAL": "false", "FAIL": fail}
     ended = bash(CHECK, env)
     assert (ended.returncode, ended.stdout.count(b"\n"), says in ended.stdout) == (1, 1, True)
 
