@@ -15,6 +15,7 @@ Verb = Literal[
     "retry", "status", "help",
 ]  # fmt: skip
 VERBS: tuple[Verb, ...] = get_args(Verb)
+ALL = "all"  # in place of a handle, it stands for every unfinished run on the issue
 
 _INVISIBLE = "\ufeff\u200b\u200e\u200f\u2060"
 _COMMAND = re.compile(rf"[\s{_INVISIBLE}]*[/／]nax(?:[\s{_INVISIBLE}]+|$)(\S*)\s*(.*)", re.IGNORECASE)

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
 
-from nax_app.core.rules import announcements, dispatch, timers
+from nax_app.core.rules import announcements, dispatch, handles, timers
 from nax_app.core.rules.events import Event, Facts
 from nax_app.core.rules.machine import Decision, decide
 from nax_app.core.state.run import Run
@@ -58,6 +58,8 @@ class RunSaver:
         run, before = decision.run, decision.before
         if not decision.changed:
             return
+        if version is None:
+            self.join_issue(conn, run, now)
         runs.save(conn, run, version, dispatch.next_due(run, now), self.timer_due(run))
         if texts:
             kept = {text.digest for text in run.texts}
@@ -66,11 +68,35 @@ class RunSaver:
         asks.index(conn, run, before)
         self._queue_notices(conn, decision, now)
         self._queue_notifications(conn, decision, now)
-        if run.origin.opened_issue and before and before.blocks_its_issue and not run.blocks_its_issue:
+        has_ended = before and before.blocks_its_issue and not run.blocks_its_issue
+        if run.origin.opened_issue and has_ended and not runs.handles_in(conn, thread_key_of(run)):
             reason = "completed" if run.ending == "completed" else "not_planned"
             threads.add_writes(conn, thread_key_of(run), Post(f"close:{run.id}", "close", reason))
         if before is None or decision.entries or run.recorded != before.recorded:
             self.schedule_issue_update(conn, run, now)
+
+    def join_issue(self, conn: Connection, run: Run, now: datetime) -> None:
+        """Give a run that is about to be saved its handle. If the issue has other runs, all need theirs from now on."""
+        if not run.blocks_its_issue:
+            return
+        key = thread_key_of(run)
+        repos.lock(conn, run.origin.repo_id)  # or two new runs could each miss the other
+        others = runs.lock_others_on_issue(conn, run)
+        taken = {run_id: handle for run_id, handle in runs.handles_in(conn, key).items() if run_id != run.id}
+        if taken.keys() - {saved.run.id for saved in others}:  # one is set aside
+            handles.overlap(run, run.origin.at)
+        for saved in others:
+            other = saved.run.model_copy()
+            if not other.handle:
+                handles.assign(other, taken.values())
+                taken[other.id] = handles.handle_of(other)
+            if not (other.finished or run.finished):
+                handles.overlap(other, run.origin.at)
+                handles.overlap(run, other.origin.at)
+            if other.origin.opened_issue:  # whichever run ends last closes the issue
+                run.origin = run.origin.model_copy(update={"opened_issue": True})
+            self.save(conn, Decision(saved.run, other), saved.version, now)
+        handles.assign(run, taken.values())
 
     def schedule_issue_update(self, conn: Connection, run: Run, now: datetime) -> None:
         at = now + _CARD_WAITS if dispatch.is_urgent(run) else now

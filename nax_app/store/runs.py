@@ -52,6 +52,7 @@ _STATE = cast(runs.c.state, Text().with_variant(LargeBinary, "sqlite"))
 _RUNS = select(
     _STATE.label("state"), runs.c.version, runs.c.id, runs.c.repo_id, runs.c.status, run_is_set_aside.label("noted")
 )
+_UNFINISHED = _RUNS.where(run_is_unfinished, ~run_is_set_aside).order_by(runs.c.seq)
 
 
 def thread_key_of(run: Run) -> str:
@@ -116,8 +117,29 @@ def with_repos(conn: Connection, run_ids: list[str]) -> dict[str, tuple[Run, Rep
 
 
 def latest_in(conn: Connection, key: str) -> Saved | None:
-    """Return the issue's unfinished run, or else the one that started last."""
+    """Return the issue's newest unfinished run, or else the one that started last."""
     return _first(conn, _RUNS.where(runs.c.lane == key).order_by(~run_is_unfinished, runs.c.seq.desc()))
+
+
+def unfinished_in(conn: Connection, key: str) -> list[Saved]:
+    """Return the issue's unfinished runs, oldest first, without those that are set aside."""
+    return _load(conn, _UNFINISHED.where(runs.c.lane == key))
+
+
+def lock_others_on_issue(conn: Connection, run: Run) -> list[Saved]:
+    return _load(conn, _UNFINISHED.where(runs.c.lane == thread_key_of(run), runs.c.id != run.id).with_for_update())
+
+
+def handles_in(conn: Connection, key: str) -> dict[str, str]:
+    """Return the handles of the issue's unfinished runs by id. Those that are set aside are included, and come last."""
+    held = select(runs.c.id, runs.c.held_lane).where(runs.c.lane == key, run_is_unfinished)
+    rows = conn.execute(held.order_by(run_is_set_aside, runs.c.seq))
+    return {run_id: lane.partition(" ")[2] for run_id, lane in rows}
+
+
+def last_finished_in(conn: Connection, key: str) -> list[Run]:
+    query = _RUNS.where(runs.c.lane == key, ~run_is_unfinished, ~run_is_set_aside).order_by(runs.c.seq.desc())
+    return [saved.run for saved in _load(conn, query.limit(20))]
 
 
 def last_started_before(conn: Connection, repo_id: int, moment: datetime) -> Run | None:
@@ -173,7 +195,9 @@ def queues_with_timers(now: object) -> DueQuery:
 
 
 def with_timer(conn: Connection, key: str, now: datetime) -> Saved | None:
-    return _first(conn, _RUNS.where(runs.c.held_lane == key, runs.c.timer_due_at <= now, ~run_is_set_aside))
+    """Return the issue's run whose timer has been due the longest."""
+    due = _RUNS.where(runs.c.lane == key, run_is_unfinished, runs.c.timer_due_at <= now, ~run_is_set_aside)
+    return _first(conn, due.order_by(runs.c.timer_due_at, runs.c.seq))
 
 
 def postpone_timer(conn: Connection, saved: Saved, until: datetime) -> None:
@@ -190,7 +214,7 @@ def save(
     """Save the run. `version` is the version that was read, or None for a new run."""
     key = thread_key_of(run)
     values = {
-        "held_lane": key if run.blocks_its_issue else None,
+        "held_lane": f"{key} {run.handle or ''}".strip() if run.blocks_its_issue else None,
         "pull": run.pull.number if run.pull and not run.finished else None,
         "status": run.status.value,
         "version": (version or 0) + 1,

@@ -126,7 +126,7 @@ runs = Table(
     Column("id", Text, nullable=False, unique=True),
     Column("repo_id", BigInteger, nullable=False),
     Column("lane", Text, nullable=False, index=True),
-    Column("held_lane", Text, unique=True),  # being unique, it allows one unfinished run on each issue
+    Column("held_lane", Text, unique=True),  # an unfinished run's lane and handle, which no two may share
     Column("pull", Integer),
     Column("start_key", Text),
     Column("status", Text, nullable=False),

@@ -72,6 +72,7 @@ class Run(Model):
     superseded_by: str | None = added()  # the newer run for which this one ends after its current step
     handle: str | None = added()  # names the run in commands, and is unique among the issue's unfinished runs
     needs_handle: bool = added(False)  # it has overlapped with another run on its issue
+    alone_until: datetime | None = added()  # when that overlap began
     log: list[Entry] = []
     recorded: int = 0  # how many log entries are on the state branch
     commits: dict[int, str] = {}  # by how many log entries each brought the state branch to

@@ -8,7 +8,7 @@ import structlog
 from sqlalchemy import Connection
 
 from nax_app.core import labels
-from nax_app.core.rules import lifecycle
+from nax_app.core.rules import handles, lifecycle
 from nax_app.core.rules.events import CardShown, Facts
 from nax_app.core.rules.machine import Decision, decide
 from nax_app.core.state import record
@@ -227,6 +227,10 @@ def _save(
     origin = decision.run.origin
     if isinstance(saved, UnreadableRun):
         _replace_damaged(conn, decision.run, saved)
+    if saved is None and _is_repeated(conn, decision.run):
+        raise Conflict
+    if saved:  # the record may be from before another run came to the issue
+        engine.saver.join_issue(conn, decision.run, engine.now())
     engine.saver.save(conn, decision, saved.version if saved else None, engine.now(), texts)
     asks.forget(conn, saved.run if isinstance(saved, Saved) else decision.run)
     asks.index(conn, decision.run, None)
@@ -236,6 +240,14 @@ def _save(
     thread = threads.get(conn, thread_key(origin.repo_id, origin.issue))
     thread.marks.labels |= dict.fromkeys((labels.WAITING, labels.FAILED), "unsure")
     threads.save_marks(conn, thread.key, thread.marks)
+
+
+def _is_repeated(conn: Connection, run: Run) -> bool:
+    """Two runs of one flow with no key never overlap, so the record of one of them has been rewound."""
+    if run.finished or run.origin.key or run.origin.gate:
+        return False
+    others = (saved.run for saved in runs.unfinished_in(conn, runs.thread_key_of(run)))
+    return bool(handles.same_flow(run.flow.id, [one for one in others if not (one.finished or one.origin.key)]))
 
 
 def _replace_damaged(conn: Connection, run: Run, bad: UnreadableRun) -> None:

@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from nax_app.core.commands import Command
 from nax_app.core.job_protocol import Started, StartRequest
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.rules import lifecycle, policy, superseding
+from nax_app.core.rules import handles, lifecycle, policy, superseding
 from nax_app.core.rules.events import Facts, JobIdentity, Sender, Superseded
 from nax_app.core.rules.machine import Decision
 from nax_app.core.state import record
@@ -197,6 +197,15 @@ async def _once_its_card_was_tried(engine: Engine, run: Run) -> Run:
     return run
 
 
+def repeated_by(conn: Connection, run: Run) -> Run | None:
+    """Return the unfinished run of the same flow that keeps a run with no key off its issue."""
+    if run.origin.key or run.origin.gate:
+        return None
+    # This also reads a run that is set aside, and so fails: it may be of the same flow.
+    found = (runs.find(conn, run_id) for run_id in runs.handles_in(conn, thread_key_of(run)))
+    return handles.same_flow(run.flow.id, [saved.run for saved in found if saved and not saved.run.finished])
+
+
 def _superseded(conn: Connection, run: Run) -> list[Run]:
     # Read in this order, a run that is pruned meanwhile is found by one query or the other.
     return superseding.replaced_by(run, runs.with_same_key(conn, run), retention.newest_with_same_key(conn, run))
@@ -209,9 +218,8 @@ def _save(conn: Connection, engine: Engine, run: Run, texts: dict[str, str]) -> 
         return saved.run
     for older in _superseded(conn, run):
         engine.saver.apply(conn, older.id, Superseded(run.id), now)
-    latest = runs.latest_in(conn, thread_key_of(run))
-    if latest and not latest.run.finished:
-        raise Refusal(Reason.ISSUE_TAKEN, run=latest.run)
+    if other := repeated_by(conn, run):
+        raise Refusal(Reason.ISSUE_TAKEN, run=other)
     engine.saver.save(conn, Decision(None, run), None, now, texts)
     threads.remove_posts(conn, [_opening_name(run)])
     return run

@@ -1,4 +1,4 @@
-"""Processes one queue: first its deliveries in the order that they arrived, then the timers of its run."""
+"""Processes one queue: first its deliveries in the order that they arrived, then the timers of its runs."""
 
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -122,9 +122,9 @@ async def fire(engine: Engine, queue: str) -> None:
         until = held.until if isinstance(held, RetryOutOfOrder) else held.retry_at or now + _NEXT_TRY
         await engine.db.write(runs.postpone_timer, saved, until)
         return
-    ask_number = len(saved.run.visits)
+    caught_up = saved.run.id, len(saved.run.visits)
     saved = await engine.db.read(_due, engine, queue)
-    if saved and len(saved.run.visits) == ask_number:
+    if saved and (saved.run.id, len(saved.run.visits)) == caught_up:
         with suppress(Conflict):  # if the timer is still due, it is picked up again
             await engine.db.write(engine.saver.save, decide(saved.run, Tick(), found, now), saved.version, now)
 
