@@ -40,7 +40,7 @@ def card(run: Run, ask: Ask, texts: Mapping[str, Excerpt], links: Links, warning
             _checklist(ask),
             _warnings(run, ask, warnings),
             "**To answer, start a new comment with a command.**",
-            usage.how_to_answer(ask),
+            usage.how_to_answer(ask, usage.spelling_for(run)),
             " ".join(filter(None, (_who_may(run, ask), _votes(ask), _deadline(ask)))),
             footer + STILL_WAITING,
         )
@@ -147,7 +147,7 @@ def _checklist(ask: Ask) -> str:
 def _warnings(run: Run, ask: Ask, others: Sequence[str]) -> str | None:
     warnings = [*policy.obstacles(run, ask)[-10:], *others]
     if run.status == Status.FAILED:
-        warnings.append("The run is on hold, and takes no answer until `/nax retry`.")
+        warnings.append(f"The run is on hold, and takes no answer until {usage.spelling_for(run)('retry')}.")
     return "\n".join(["> [!WARNING]", *(f"> {warning}  " for warning in warnings)]) if warnings else None
 
 

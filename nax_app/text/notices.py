@@ -161,7 +161,7 @@ def summary(run: Run, links: Links) -> str:
         f"**{inline(outcomes.title_of(run, ask))}**, in run {code(run.id)}",
         quote(ask.question.text, 5000) if ask.question else None,
         how,
-        usage.how_to_answer(ask),
+        usage.how_to_answer(ask, usage.spelling_for(run)),
     )
 
 

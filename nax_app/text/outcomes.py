@@ -6,7 +6,7 @@ from nax_app.core.state.run import Run, Status
 from nax_app.core.state.visits import Ask, Job, Response
 from nax_app.text.links import Links
 from nax_app.text.markdown import code, inline, listed, paragraphs, quote
-from nax_app.text.usage import ON_GITHUB
+from nax_app.text.usage import spelling_for
 
 
 def title_of(run: Run, ask: Ask) -> str:
@@ -85,7 +85,7 @@ def where_it_stands(run: Run, links: Links) -> str:
         last = run.current_visit
         ran = getattr(last, "actions_run", None) if run.failure and not run.failure.entering else None
         see = f"See the [Actions run]({ran.url}). " if ran else ""
-        return paragraphs(f"{flow} failed{where}.", quote(failure.cause, 6000), see + ON_GITHUB.retry_or_stop)
+        return paragraphs(f"{flow} failed{where}.", quote(failure.cause, 6000), see + spelling_for(run).retry_or_stop)
     if ask := run.open_ask:
         votes = f" It has {progress(ask)} approvals." if ask.approval.votes_needed > 1 else ""
         title = f"[{inline(title_of(run, ask))}]({links.card(run, ask)})" if ask.card else inline(title_of(run, ask))

@@ -117,7 +117,8 @@ def _without_details(spell: Spelling) -> dict[Reason, str]:
 
 def explain_with_usage(refusal: Refusal, run: Run | None) -> str:
     ask = run.open_ask if run and refusal.reason in _SHOWS_USAGE else None
-    return paragraphs(explain(refusal), usage.how_to_answer(ask) if ask else None)
+    spell = usage.spelling_for(run)
+    return paragraphs(explain(refusal, spell), usage.how_to_answer(ask, spell) if ask else None)
 
 
 def dispatch_refused(job: Job, reason: str) -> str:

@@ -40,7 +40,7 @@ def for_decision(decision: Decision, links: Links) -> str | None:
         return f"Your approval is counted: {outcomes.progress(ask_now)}.{lapsed}"
     if ask_now and "checked" in happened:
         total = len(ask_now.approval.required or ())
-        then = " Now send `/nax approve`." if len(ask_now.checked) == total else ""
+        then = f" Now send {usage.spelling_for(run)('approve')}." if len(ask_now.checked) == total else ""
         return f"{len(ask_now.checked)} of {total} items are ticked.{then}"
     if delegated := happened.get("delegated"):
         return f"Your seat now belongs to @{delegated.detail}."
@@ -49,7 +49,7 @@ def for_decision(decision: Decision, links: Links) -> str | None:
 
 def status(run: Run, links: Links) -> str:
     ask = None if run.record_failure else run.open_ask
-    return paragraphs(outcomes.where_it_stands(run, links), usage.how_to_answer(ask) if ask else None)
+    return paragraphs(outcomes.where_it_stands(run, links), usage.how_to_answer(ask, usage.spelling_for(run)) if ask else None)
 
 
 def help_(flows: list[str] | None) -> str:

@@ -7,6 +7,7 @@ from nax_app.core.commands import Verb
 from nax_app.core.flows.approval import STOP, FormField, Option
 from nax_app.core.rules import answers
 from nax_app.core.state.results import as_text
+from nax_app.core.state.run import Run
 from nax_app.core.state.visits import Ask
 from nax_app.text.markdown import code, fenced, inline, listed, paragraphs
 
@@ -50,7 +51,14 @@ class Spelling:
 ON_GITHUB = Spelling({})
 
 
-def commands_for(ask: Ask) -> list[tuple[str, str]]:
+def spelling_for(run: Run | None) -> Spelling:
+    """Return how a comment writes the commands for this run: with its handle, if it has shared its issue."""
+    if run and run.needs_handle:
+        return Spelling(dict.fromkeys(("run", "help"), ON_GITHUB.prefix), f"{ON_GITHUB.prefix}{run.handle} ")
+    return ON_GITHUB
+
+
+def commands_for(ask: Ask, spell: Spelling = ON_GITHUB) -> list[tuple[str, str]]:
     """Return each command that would answer this ask, with what it does."""
     approval = ask.approval
     found: list[tuple[str, str]] = []
@@ -76,31 +84,31 @@ def commands_for(ask: Ask) -> list[tuple[str, str]]:
                 found.append(("/nax reject <reason>", f"reject, and {leads_to}"))
             case "stop":
                 found.append(("/nax stop", "end the run"))
-    return found
+    return [(spell.prefix + command.removeprefix(ON_GITHUB.prefix), meaning) for command, meaning in found]
 
 
-def how_to_answer(ask: Ask) -> str:
+def how_to_answer(ask: Ask, spell: Spelling = ON_GITHUB) -> str:
     fields = ask.approval.fields
     form = fields and paragraphs(
         "Copy this into a comment, and fill it in:",
-        fenced(blank_form(fields)),
+        fenced(blank_form(fields, spell)),
         "\n".join(f"- {code(field.key)}: {inline(describe_field(field), 400)}" for field in fields),
         "Or:",
     )
     commands = "\n".join(
-        f"- {code(command)}" + (f": {inline(meaning)}" if meaning else "") for command, meaning in commands_for(ask)
+        f"- {code(command)}" + (f": {inline(meaning)}" if meaning else "") for command, meaning in commands_for(ask, spell)
     )
     return paragraphs(form or None, commands, _about_choosing(ask))
 
 
-def blank_form(fields: list[FormField]) -> str:
+def blank_form(fields: list[FormField], spell: Spelling) -> str:
     # A blank takes the default, so one that would not fit on its line is left out, not cut.
     defaults = {field.key: as_text(field.default) for field in fields}
     lines = (
         f"{key}: {text}".rstrip() if len(text) <= 300 and "\n" not in text else f"{key}:"
         for key, text in defaults.items()
     )
-    return "\n".join(["/nax submit", *lines])
+    return "\n".join([f"{spell.prefix}submit", *lines])
 
 
 def describe_field(field: FormField) -> str:

@@ -8,6 +8,7 @@ from nax_app.core.state.run import run_id_in
 from nax_app.core.state.visits import Action
 from nax_app.text import api_models as api
 from nax_app.text.markdown import clip, moment
+from nax_app.text.usage import COMMANDS
 
 RUN_STATUSES: dict[api.RunStatus, str] = {
     "RUNNING": "running",
@@ -27,6 +28,8 @@ _GIVEN = {
     "request_changes": "requested changes",
     "stop": "stopped the run",
 }
+_VERB = f"(?:{'|'.join(COMMANDS)})[ `]"
+_HANDLE = re.compile(rf"(?<=`/nax )(?!{_VERB})[^ `]+ (?={_VERB})")
 
 
 def one_line(text: str, limit: int = 200) -> str:
@@ -71,6 +74,7 @@ def literal(reply: str) -> str:
 def reword_for_terminal(message: str, target: str) -> str:
     """Replace the comment commands in an API message with shell commands. The API sends only finished sentences."""
     run_id = run_id_in(target) or target
+    message = _HANDLE.sub("", message)  # here the id names the run
     respelled = {
         "Comment `/nax retry": "Run `/nax retry",
         "`/nax help` lists them": f"`nax-app show {target}` lists the replies",

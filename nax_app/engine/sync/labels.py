@@ -1,4 +1,4 @@
-"""Puts a run's labels and assignees on its issue, and creates the App's labels in each new repository."""
+"""Puts the labels and assignees of its runs on an issue, and creates the App's labels in each new repository."""
 
 from datetime import timedelta
 
@@ -31,13 +31,13 @@ _BETWEEN_REPOS = timedelta(minutes=2)
 
 
 async def update(
-    engine: Engine, api: RepoClient, lease: Lease, thread: Thread, run: Run | None, doubted: list[Post]
+    engine: Engine, api: RepoClient, lease: Lease, thread: Thread, unfinished: list[Run], doubted: list[Post]
 ) -> None:
     def save(conn: Connection, marks: LabelsAndAssignees) -> None:
         leases.require(conn, lease)
         threads.save_marks(conn, thread.key, marks)
 
-    wanted_labels, wanted_assignees = _wanted(run)
+    wanted_labels, wanted_assignees = _wanted(unfinished)
     marks = thread.marks.model_copy(deep=True)
     for post in doubted:
         (marks.labels if post.kind == "relabel" else marks.assignees)[post.content] = "unsure"
@@ -80,21 +80,28 @@ def _mark_unsure(
     threads.schedule_update(conn, thread.repo_id, thread.issue, engine.now())
 
 
-def _wanted(run: Run | None) -> tuple[list[str], list[str]]:
-    if run and run.status == Status.FAILED:
+def _wanted(unfinished: list[Run]) -> tuple[list[str], list[str]]:
+    """Return the labels and assignees that any of the runs needs."""
+    each = [_wanted_by(run) for run in unfinished]
+    wanted_labels = dict.fromkeys(label for names, _ in each for label in names)
+    people = dict.fromkeys(login.lower() for _, logins in each for login in logins)
+    return list(wanted_labels), list(people)[:_MOST_ASSIGNEES]
+
+
+def _wanted_by(run: Run) -> tuple[list[str], list[str]]:
+    if run.status == Status.FAILED:
         failed = next(entry for entry in reversed(run.log) if entry.what == "failed")
         told = announcements.settings_for(run, failed).on_failure.github or GitHubChannel()
         # On an issue that takes no comments, being assigned is the only way for the starter to be notified.
         starter = run.origin.starters_to_tell if run.failure and run.failure.card_refused else []
-        return [labels.FAILED, *told.labels], [login.lower() for login in [*starter, *told.assign][:_MOST_ASSIGNEES]]
-    ask = run.open_ask if run else None
-    if run is None or ask is None:
+        return [labels.FAILED, *told.labels], [*starter, *told.assign]
+    ask = run.open_ask
+    if ask is None or run.is_waiting_without_card:
         return [], []
     github = run.step_of(ask).notify.on_wait.github
     takers = [given.taker.login for given in ask.delegations]
     people = [*(github.assign if github else ()), *takers, *ask.approval.named_users]
-    wanted_labels = dict.fromkeys([labels.WAITING, *(github.labels if github else ())])
-    return list(wanted_labels), list(dict.fromkeys(map(str.lower, people)))[:_MOST_ASSIGNEES]
+    return [labels.WAITING, *(github.labels if github else ())], people
 
 
 async def _note_existing(
