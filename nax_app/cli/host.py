@@ -128,7 +128,7 @@ def _as_table(lines: list[Line]) -> None:
         cells = (
             line.at[:16].replace("T", " "),
             line.run,
-            line.step,
+            f"{line.gate}: {line.step}" if line.gate and line.step else line.gate or line.step,
             line.by,
             did,
             outcome,

@@ -26,6 +26,17 @@ class WorkRequest(Model):
     url: str
 
 
+class GatedJob(Model):
+    """The Actions job that is re-run once its gate is approved."""
+
+    name: str = Field(description="The gate's name.")
+    job: str
+    workflow: str
+    actions_run_url: str
+    expires_at: datetime = Field(description="GitHub cannot re-run the job after this, so the wait ends then.")
+    changed: list[str] = Field(description="If the gate asks again, what differs from the time before.")
+
+
 class RunSummary(Model):
     id: str
     status: RunStatus
@@ -33,6 +44,8 @@ class RunSummary(Model):
     title: str
     work_request_id: str
     work_request: WorkRequest
+    handle: str | None = Field(None, description="Set if the run has shared its issue, where commands must name it.")
+    gate: GatedJob | None = None
 
 
 class ShownText(Model):

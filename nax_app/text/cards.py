@@ -10,7 +10,7 @@ from nax_app.core.state import record, results
 from nax_app.core.state.run import Run, Status
 from nax_app.core.state.values import Shown
 from nax_app.core.state.visits import Ask, Job
-from nax_app.text import outcomes, usage
+from nax_app.text import gates, outcomes, usage
 from nax_app.text.links import Links
 from nax_app.text.markdown import code, inert, inline, listed, mentions, moment, paragraphs, quote, quote_excerpt
 from nax_app.text.signatures import STILL_WAITING
@@ -28,8 +28,9 @@ _SURFACES = {
 
 def card(run: Run, ask: Ask, texts: Mapping[str, Excerpt], links: Links, warnings: Sequence[str] = ()) -> str:
     """`texts` needs only `ROOM` characters from the ends of each shown text, by digest."""
-    title = inline(outcomes.title_of(run, ask))
-    footer = f"<sub>Flow {code(run.flow.id)} · run {code(run.id)} · step {code(ask.step_id)}</sub>"
+    title, gate = inline(outcomes.title_of(run, ask)), run.origin.gate
+    source = f"Gate {code(gate.name)}" if gate else f"Flow {code(run.flow.id)}"
+    footer = f"<sub>{source} · run {code(run.id)} · step {code(ask.step_id)}</sub>"
     if ask.artifact:
         top = paragraphs(f"### {outcomes.how_it_ended(ask)}: {title}", _outcome(run, ask, links))
         top = paragraphs(top, "<details><summary>What was asked</summary>")
@@ -37,6 +38,7 @@ def card(run: Run, ask: Ask, texts: Mapping[str, Excerpt], links: Links, warning
     else:
         top = f"### Waiting for human: {title}"
         bottom = paragraphs(
+            gates.what_follows(gate) if gate else None,
             _checklist(ask),
             _warnings(run, ask, warnings),
             "**To answer, start a new comment with a command.**",
@@ -54,6 +56,8 @@ def card(run: Run, ask: Ask, texts: Mapping[str, Excerpt], links: Links, warning
 def is_final(run: Run, ask: Ask) -> bool:
     """Return whether nothing that happens later can change the card. It links to the record and the next step's job."""
     if ask.artifact is None or ask is run.current_visit or not run.commit_with("decided", ask):
+        return False
+    if run.origin.gate and ask is run.asks[-1]:  # it says how the gated job ended
         return False
     following, current = run.visits[ask.number], run.visits[-1]
     if isinstance(following, Ask):
@@ -116,11 +120,14 @@ def _subject(run: Run, ask: Ask, links: Links, share: int) -> str:
     decisions = "\n\n".join(f"{results.visit_title(run, other)}\n{outcomes.in_full(other)}" for other in earlier)
     starting_job = f"{code(origin.source_workflow or '')} on {code(origin.source_ref or '')}"
     inputs = "\n".join(f"- {code(key)}: {code(value)}" for key, value in origin.inputs.items())
+    gate = origin.gate
     return paragraphs(
+        gates.which_job(run, gate) if gate else None,
+        gates.what_changed(gate) if gate else None,
         step.description and inert(step.description),
         instructions,
         origin.context and paragraphs(f"Context from {inline(origin.starter.login)}:", quoted(origin.context)),
-        origin.source_url and f"Started by [{starting_job}]({origin.source_url}).",
+        f"Started by [{starting_job}]({origin.source_url})." if origin.source_url and not gate else None,
         inputs and paragraphs("Inputs:", quoted(inputs)),
         decisions and paragraphs("Decided earlier:", quoted(decisions, is_markdown=False)),
         _commit(run, ask, links),
@@ -132,6 +139,8 @@ def _commit(run: Run, ask: Ask, links: Links) -> str:
     line = f"Commit: [`{sha[:7]}`]({links.commit(sha)})"
     if run.pull and run.pull.published and any(job.pushed and job.number < ask.number for job in run.jobs):
         line += f" in [pull request {run.pull.number}]({links.pull(run.pull.number)})"
+    if (gate := run.origin.gate) and gate.sha != sha:
+        line += f", which the job runs as [`{gate.sha[:7]}`]({links.commit(gate.sha)})"
     approved = results.last_approved_sha(run, ask)
     if approved and approved != sha:
         line += f". **An earlier gate approved `{approved[:7]}`**: [see what changed]({links.compare(approved, sha)})."
@@ -203,11 +212,12 @@ def _outcome(run: Run, ask: Ask, links: Links) -> str:
     else:
         facts.append("Not on the state branch yet")
     following = run.visits[ask.number] if ask.number < len(run.visits) else None
-    if isinstance(following, Job):
+    if isinstance(following, Job) and not following.rerun:
         attempts = [job for job in run.jobs if (job.step_id, job.round) == (following.step_id, following.round)]
         if started := [job.actions_run for job in attempts if job.actions_run and job.number > ask.number]:
             facts.append(f"[Actions run]({started[-1].url})")
     replaced = isinstance(following, Ask) and ask.cancelled_because
+    gate = run.origin.gate if ask is run.asks[-1] else None
     withheld = artifact.comment and results.passed_on_note(ask) is None
     return paragraphs(
         ask.cancelled_because
@@ -215,5 +225,6 @@ def _outcome(run: Run, ask: Ask, links: Links) -> str:
         quote(_values(ask), 6000) if artifact.values else None,
         artifact.comment and quote(artifact.comment, 6000),
         "The note is recorded, but not passed on." if withheld else None,
+        gates.about_the_job(run, gate) if gate else None,
         " · ".join(facts),
     )

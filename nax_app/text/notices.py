@@ -11,7 +11,7 @@ from nax_app.core.state import results
 from nax_app.core.state.run import Entry, Run, Status
 from nax_app.core.state.values import Shown
 from nax_app.core.state.visits import Ask, Job
-from nax_app.text import cards, outcomes, usage
+from nax_app.text import cards, gates, outcomes, usage
 from nax_app.text.links import Links
 from nax_app.text.markdown import clip, code, fenced, inline, mentions, paragraphs, printable, quote
 
@@ -117,11 +117,22 @@ def _about_the_wait(run: Run, entry: Entry, ask: Ask, links: Links) -> str | Non
 
 
 def issue_title(run: Run) -> str:
-    return clip(" ".join(printable(f"{results.flow_title(run)}: {run.origin.key or run.sha[:7]}").split()), 200)
+    origin = run.origin
+    if origin.gate:
+        title = f"Approve {origin.gate.name}: {origin.source_workflow} on {gates.ref_name(run)} at {run.sha[:7]}"
+    else:
+        title = f"{results.flow_title(run)}: {origin.key or run.sha[:7]}"
+    return clip(" ".join(printable(title).split()), 200)
 
 
 def issue_body(run: Run) -> str:
     origin = run.origin
+    if gate := origin.gate:
+        return (
+            f"[A run of {code(origin.source_workflow or '')}]({origin.source_url}) by @{origin.starter.login} "
+            f"needs approval at the gate {code(gate.name)}. The App's comment below says how to answer. "
+            "This issue is closed when the job has succeeded, or will not be re-run."
+        )
     return (
         f"[A run of {code(origin.source_workflow or '')}]({origin.source_url}) by @{origin.starter.login} "
         f"started the flow **{inline(results.flow_title(run))}**. This issue is closed when the flow ends."
@@ -146,8 +157,11 @@ def summary(run: Run, links: Links) -> str:
     if run.status == Status.FAILED:
         return paragraphs("## Failed", outcomes.where_it_stands(run, links), f"The run is on {issue}.")
     ask = run.open_ask or _gate_after_publishing(run)
+    gate = run.origin.gate
     if ask is None:
-        return paragraphs("## Done", outcomes.where_it_stands(run, links), f"Follow it on {issue}.")
+        passed = any(job.rerun and job.rerun.passed_in for job in run.jobs[-1:])
+        heading = "Done" if not gate else "Approved" if passed else "The gate has not been passed"
+        return paragraphs(f"## {heading}", outcomes.where_it_stands(run, links), f"Follow it on {issue}.")
     if run.source.settings.hitl.enabled:
         how = f"Answer on {issue}, by starting a comment with a command."
     else:
@@ -157,9 +171,11 @@ def summary(run: Run, links: Links) -> str:
             "with one of these commands:",
         )
     return paragraphs(
-        "## Waiting for human",
+        "## Waiting for approval" if gate else "## Waiting for human",
         f"**{inline(outcomes.title_of(run, ask))}**, in run {code(run.id)}",
         quote(ask.question.text, 5000) if ask.question else None,
+        gates.what_changed(gate) if gate else None,
+        gates.what_follows(gate) if gate else None,
         how,
         usage.how_to_answer(ask, usage.spelling_for(run)),
     )

@@ -6,11 +6,10 @@ from nax_app.core.excerpts import without_terminal_codes
 from nax_app.core.model import Model
 from nax_app.core.rules import answers
 from nax_app.core.rules.announcements import OCCASIONS, Occasion
-from nax_app.core.state import results
 from nax_app.core.state.run import Entry, Run, Status
 from nax_app.core.state.visits import Action, Artifact, Ask
 from nax_app.text import outcomes, views
-from nax_app.text.api_models import Choice, Kind
+from nax_app.text.api_models import Choice, GatedJob, Kind
 from nax_app.text.markdown import plain_text
 
 
@@ -20,6 +19,8 @@ class AboutRun(Model):
     title: str
     status: Status
     url: str | None  # its page in the inbox
+    handle: str | None = None  # set if commands on its issue have to name it
+    gate: GatedJob | None = None
 
 
 class AboutIssue(Model):
@@ -58,14 +59,14 @@ def notification_for(run: Run, position: int, issue: AboutIssue | None, run_url:
     entry = run.log[position]
     visit = run.visits[entry.visit - 1] if entry.visit else None
     ask = visit if isinstance(visit, Ask) and entry.what != "failed" else None
-    headline, detail = _about_ask(run, ask, entry) if ask else (f"Failed: {results.flow_title(run)}", entry.detail)
+    headline, detail = _about_ask(run, ask, entry) if ask else (f"Failed: {outcomes.run_title(run)}", entry.detail)
     return Notification(
         id=f"{run.id}-{position + 1}-{entry.at.timestamp():.0f}",
         type=OCCASIONS[entry.what],
         timestamp=entry.at,
         headline=plain_text(headline),
         detail=detail and without_terminal_codes(detail),
-        run=AboutRun(id=run.id, flow=run.flow.id, title=results.flow_title(run), status=run.status, url=run_url),
+        run=AboutRun(id=run.id, flow=run.flow.id, title=outcomes.run_title(run), status=run.status, url=run_url, handle=views.handle_of(run), gate=views.gated_job(run)),
         issue=issue,
         step=_step(run, ask) if ask else None,
     )

@@ -4,14 +4,25 @@ from nax_app.core.flows.flow import AgentStep
 from nax_app.core.state import results
 from nax_app.core.state.run import Run, Status
 from nax_app.core.state.visits import Ask, Job, Response
+from nax_app.text import gates
 from nax_app.text.links import Links
 from nax_app.text.markdown import code, inline, listed, paragraphs, quote
 from nax_app.text.usage import spelling_for
 
 
 def title_of(run: Run, ask: Ask) -> str:
-    name = results.visit_title(run, ask)
+    name = _with_gate(run, results.visit_title(run, ask))
     return f"{name}: a question from {ask.question.agent}" if ask.question else name
+
+
+def run_title(run: Run) -> str:
+    return _with_gate(run, results.flow_title(run))
+
+
+def _with_gate(run: Run, title: str) -> str:
+    """Several gates can use one flow, and then only their names tell them apart."""
+    gate = run.origin.gate
+    return f"{title} ({gate.name})" if gate and gate.name not in title else title
 
 
 def who(response: Response) -> str:
@@ -63,7 +74,9 @@ def who_stopped(run: Run) -> str:
     cancelling = (
         job and job.outcome == "cancelled" and job.may_have_started and f" {_job_name(job)} is being cancelled."
     )
-    said = f"**{inline(run.flow.name)}** was stopped by {by}.{cancelling or ''}"
+    if gate := run.origin.gate:
+        cancelling = f" {gates.about_the_job(run, gate)}"
+    said = f"**{inline(_with_gate(run, run.flow.name))}** was stopped by {by}.{cancelling or ''}"
     return paragraphs(said, quote(entry.detail, 2000) if entry.detail else None)
 
 
@@ -79,10 +92,15 @@ def _job_name(job: Job) -> str:
 
 
 def where_it_stands(run: Run, links: Links) -> str:
-    flow = f"**{inline(results.flow_title(run))}**"
+    flow, gate = f"**{inline(run_title(run))}**", run.origin.gate
     if failure := run.status == Status.FAILED and (run.record_failure or run.failure):
         where = f" at {code(failure.step_id)}" if failure.step_id else ""
         last = run.current_visit
+        if gate and isinstance(last, Job) and last.rerun and failure is run.failure and not failure.entering:
+            spell = spelling_for(run)
+            again = f"Comment {spell('retry')} to re-run it with the same approval, or {spell('stop')} to give up."
+            said = f"{flow} failed. {gates.about_the_job(run, gate)}"
+            return paragraphs(said, quote(failure.cause, 6000), again)
         ran = getattr(last, "actions_run", None) if run.failure and not run.failure.entering else None
         see = f"See the [Actions run]({ran.url}). " if ran else ""
         return paragraphs(f"{flow} failed{where}.", quote(failure.cause, 6000), see + spelling_for(run).retry_or_stop)
@@ -91,9 +109,12 @@ def where_it_stands(run: Run, links: Links) -> str:
         title = f"[{inline(title_of(run, ask))}]({links.card(run, ask)})" if ask.card else inline(title_of(run, ask))
         return f"{flow} is waiting for a person: {title}.{votes}"
     if job := run.open_job:
+        if gate and job.rerun:
+            return f"{flow}: {gates.about_the_job(run, gate)}"
         step = run.step_of(job)
         what = code(step.id if isinstance(step, AgentStep) else job.workflow)
         return (
             f"{flow} is running [{what}]({job.actions_run.url})." if job.actions_run else f"{flow} goes on with {what}."
         )
-    return f"{flow} {'is complete' if run.status == Status.COMPLETED else f'was {run.status}'}."
+    ended = f"{flow} {'is complete' if run.status == Status.COMPLETED else f'was {run.status}'}."
+    return f"{ended} {gates.about_the_job(run, gate)}" if gate else ended

@@ -35,6 +35,12 @@ def escaped(text: str, limit: int) -> str:
 def message(told: Notification) -> list[Block]:
     step, issue = told.step, told.issue
     places = [f"<{issue.url}|{escaped(f'{issue.repository}#{issue.number} {issue.title}', 200)}>"] if issue else []
+    if told.run and (gate := told.run.gate):
+        places.append(f"<{gate.actions_run_url}|job {escaped(gate.job, 200)}>")
+        if gate.changed:
+            places.append("asks again")
+    if told.run and told.run.handle:
+        places.append(f"run `{escaped(told.run.handle, 200)}`")
     if told.run and told.run.url:
         places.append(f"<{told.run.url}|Open in the inbox>")
     if step:

@@ -78,6 +78,24 @@ def status_of(ask: Ask) -> api.StepStatus:
     return _ENDINGS.get(ask.artifact.status, "RESOLVED") if ask.artifact else "PENDING"
 
 
+def handle_of(run: Run) -> str | None:
+    return run.handle if run.needs_handle else None
+
+
+def gated_job(run: Run) -> api.GatedJob | None:
+    origin = run.origin
+    if origin.gate is None:
+        return None
+    return api.GatedJob(
+        name=origin.gate.name,
+        job=origin.gate.job_name,
+        workflow=origin.source_workflow or "",
+        actions_run_url=origin.source_url or "",
+        expires_at=origin.gate.expires_at,
+        changed=origin.gate.changed,
+    )
+
+
 @dataclass(frozen=True)
 class RunView:
     run: Run
@@ -184,7 +202,9 @@ class RunView:
             "id": run.id,
             "status": run.status.upper(),
             "workflow_id": run.flow.id,
-            "title": results.flow_title(run),
+            "title": outcomes.run_title(run),
+            "handle": handle_of(run),
+            "gate": gated_job(run),
             "work_request_id": issue,
             "work_request": api.WorkRequest(
                 external_ticket_id=issue,
@@ -246,6 +266,8 @@ class RunView:
         approved = results.last_approved_sha(self.run, ask)
         if approved and approved != ask.subject.sha and not ask.question:
             warnings.append(f"This is commit `{ask.subject.sha[:7]}`, and an earlier gate approved `{approved[:7]}`.")
+        if (gate := self.run.origin.gate) and gate.changed:
+            warnings.append(f"This gate asks again. What changed: {'; '.join(gate.changed)}")
         return warnings
 
 

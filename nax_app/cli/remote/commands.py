@@ -124,6 +124,8 @@ def _show_step(step: api.HumanStep) -> None:
     say(f"Step {step.id} on {wording.place(step.run)}")
     say(f"Asked {moment(step.requested_at)}, about commit {step.subject.sha[:7]}")
     say(step.url)
+    if step.run.gate and step.status == "PENDING":
+        say(wording.gated_job(step.run.gate))
     say(step.description and f"\n{step.description.strip()}")
     show_origin(step.run_context, step.run_inputs)
     for shown in step.context or ():

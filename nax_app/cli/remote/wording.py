@@ -42,7 +42,15 @@ def sentence(words: str) -> str:
 
 
 def place(run: api.RunSummary) -> str:
-    return f"{run.work_request.external_ticket_id} {one_line(run.work_request.description, 80)}"
+    handle = f" ({one_line(run.handle)})" if run.handle else ""
+    return f"{run.work_request.external_ticket_id} {one_line(run.work_request.description, 80)}{handle}"
+
+
+def gated_job(gate: api.GatedJob) -> str:
+    return (
+        f"Approval re-runs the job {one_line(gate.job)} of {gate.actions_run_url}, "
+        f"which GitHub allows until {moment(gate.expires_at)}"
+    )
 
 
 def status_text(step: api.HumanStep) -> str:

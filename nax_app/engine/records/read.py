@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from nax_app.core import limits
@@ -102,6 +102,8 @@ class Line:
     comment: str = ""
     commit: str = ""
     problem: str = ""
+    gate: str = ""
+    actions_run: str = ""  # of the gated job
 
 
 async def audit(reader: StateBranchReader, only: str | None = None) -> list[Line]:
@@ -162,7 +164,29 @@ def _decisions(run: Run) -> list[Line]:
                     comment=entry.detail or "",
                 )
             )
+    if gate := run.origin.gate:
+        return [replace(line, gate=gate.name, actions_run=str(run.origin.source_run_id)) for line in lines + _passes(run)]
     return lines
+
+
+def _passes(run: Run) -> list[Line]:
+    """Return a line for each attempt of the gated job that an approval let through."""
+    passed_at = {entry.visit: entry.at for entry in run.log if entry.what == "claimed"}
+    return [
+        Line(
+            run.id,
+            str(run.origin.issue),
+            step=job.step_id,
+            status=job.conclusion or job.outcome or "running",
+            action="passed",
+            at=passed_at.get(job.number, job.opened_at).isoformat(timespec="seconds"),
+            via="job",
+            comment=f"attempt {job.rerun.passed_in}",
+            commit=job.sha,
+        )
+        for job in run.jobs
+        if job.rerun and job.rerun.passed_in
+    ]
 
 
 def _stopped_at_an_ask(run: Run) -> bool:

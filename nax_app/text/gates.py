@@ -1,0 +1,58 @@
+"""What cards, replies and summaries say about the job that waits at a gate."""
+
+from nax_app.core.state.run import Run
+from nax_app.core.state.values import Gate
+from nax_app.core.state.visits import Job
+from nax_app.text.markdown import code, inline, moment, paragraphs
+
+_MOST_CHANGES = 20
+
+
+def job_link(run: Run, gate: Gate, job: Job | None = None) -> str:
+    """Link to the job in the attempt that passed, or else to its Actions run."""
+    job_id = job.rerun.job_id if job and job.rerun else None
+    return f"[{code(gate.job_name)}]({run.origin.source_url}{f'/job/{job_id}' if job_id else ''})"
+
+
+def which_job(run: Run, gate: Gate) -> str:
+    origin = run.origin
+    return (
+        f"The job {job_link(run, gate)} of {code(origin.source_workflow or '')} on {code(ref_name(run))} "
+        f"reached the gate {code(gate.name)}. {inline(origin.starter.login)} started it."
+    )
+
+
+def ref_name(run: Run) -> str:
+    return (run.origin.source_ref or "").removeprefix("refs/heads/").removeprefix("refs/tags/")
+
+
+def what_changed(gate: Gate) -> str | None:
+    if not gate.changed:
+        return None
+    lines = [f"- {inline(change, 300)}" for change in gate.changed[:_MOST_CHANGES]]
+    if more := len(gate.changed[_MOST_CHANGES:]):
+        lines.append(f"- and {more} more")
+    return paragraphs("**This gate asks again, and earlier answers do not count.** What changed:", "\n".join(lines))
+
+
+def what_follows(gate: Gate) -> str:
+    meanwhile = "shows as failed" if gate.fails else "shows as successful, although it has not passed the gate"
+    return (
+        f"Once the gate is approved, the App re-runs that job, and the jobs that need it follow. Until then the job "
+        f"{meanwhile}. GitHub can re-run it only until {moment(gate.expires_at)}, so the wait ends then."
+    )
+
+
+def about_the_job(run: Run, gate: Gate) -> str | None:
+    """Say what has become of the job, or return None while the run has not come to it and still may."""
+    job = next((job for job in reversed(run.jobs) if job.rerun), None)
+    name = f"The job {job_link(run, gate, job)}"
+    if job and job.rerun and job.rerun.passed_in:
+        endings = {None: "is running", "succeeded": "succeeded", "cancelled": "was told to cancel"}
+        ending = f"ended with {code(job.conclusion)}" if job.conclusion else endings.get(job.outcome, "failed")
+        return f"{name} passed the gate in attempt {job.rerun.passed_in}, and {ending}."
+    if run.ending:
+        return f"{name} will not be re-run."
+    if job and job.outcome is None:
+        return f"{name} is re-run as soon as nothing else in its Actions run is in progress."
+    return f"{name} has not passed the gate." if job else None
