@@ -155,6 +155,12 @@ def with_stale_cards(conn: Connection, key: str) -> list[Saved]:
     )
 
 
+def holding_issue(conn: Connection, key: str) -> list[Run]:
+    """Return the issue's runs that have not ended or whose completion is not recorded yet, oldest first."""
+    holding = _RUNS.where(runs.c.lane == key, runs.c.held_lane.is_not(None))
+    return [saved.run for saved in _load(conn, holding.order_by(runs.c.seq))]
+
+
 def mark_cards_current(conn: Connection, saved: Saved) -> None:
     conn.execute(update(runs).where(runs.c.id == saved.run.id).values(drawn_version=saved.version))
 

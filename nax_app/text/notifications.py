@@ -66,7 +66,15 @@ def notification_for(run: Run, position: int, issue: AboutIssue | None, run_url:
         timestamp=entry.at,
         headline=plain_text(headline),
         detail=detail and without_terminal_codes(detail),
-        run=AboutRun(id=run.id, flow=run.flow.id, title=outcomes.run_title(run), status=run.status, url=run_url, handle=views.handle_of(run), gate=views.gated_job(run)),
+        run=AboutRun(
+            id=run.id,
+            flow=run.flow.id,
+            title=outcomes.run_title(run),
+            status=run.status,
+            url=run_url,
+            handle=views.handle_of(run),
+            gate=views.gated_job(run),
+        ),
         issue=issue,
         step=_step(run, ask) if ask else None,
     )

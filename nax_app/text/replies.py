@@ -49,7 +49,9 @@ def for_decision(decision: Decision, links: Links) -> str | None:
 
 def status(run: Run, links: Links) -> str:
     ask = None if run.record_failure else run.open_ask
-    return paragraphs(outcomes.where_it_stands(run, links), usage.how_to_answer(ask, usage.spelling_for(run)) if ask else None)
+    return paragraphs(
+        outcomes.where_it_stands(run, links), usage.how_to_answer(ask, usage.spelling_for(run)) if ask else None
+    )
 
 
 def help_(flows: list[str] | None) -> str:

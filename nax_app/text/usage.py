@@ -96,7 +96,8 @@ def how_to_answer(ask: Ask, spell: Spelling = ON_GITHUB) -> str:
         "Or:",
     )
     commands = "\n".join(
-        f"- {code(command)}" + (f": {inline(meaning)}" if meaning else "") for command, meaning in commands_for(ask, spell)
+        f"- {code(command)}" + (f": {inline(meaning)}" if meaning else "")
+        for command, meaning in commands_for(ask, spell)
     )
     return paragraphs(form or None, commands, _about_choosing(ask))
 

@@ -165,7 +165,9 @@ def _decisions(run: Run) -> list[Line]:
                 )
             )
     if gate := run.origin.gate:
-        return [replace(line, gate=gate.name, actions_run=str(run.origin.source_run_id)) for line in lines + _passes(run)]
+        return [
+            replace(line, gate=gate.name, actions_run=str(run.origin.source_run_id)) for line in lines + _passes(run)
+        ]
     return lines
 
 

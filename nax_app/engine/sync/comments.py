@@ -69,7 +69,8 @@ class _IssueUpdate:
     thread: Thread
     writes: list[Post]
     cards: dict[str, Post]
-    latest: Run | None
+    active: list[Run]
+    has_completed: bool  # the run that started last, once all have ended
     stale: list[Saved]
     is_set_aside: bool
 
@@ -81,23 +82,26 @@ class _IssueUpdate:
         key, thread = lease.key, threads.get(conn, lease.key)
         writes, posted = threads.pending_writes(conn, key), threads.cards_in(conn, key)
         try:
-            latest, is_set_aside = runs.latest_in(conn, key), False
+            active, is_set_aside = runs.holding_issue(conn, key), False
+            latest = None if active else runs.latest_in(conn, key)
         except UnreadableRun as bad:  # replies still go out, and all else waits for the run
             if not bad.is_noted:
                 raise
-            latest, is_set_aside = None, True
+            active, latest, is_set_aside = [], None, True
             writes = [post for post in writes if post.kind in ("comment", "unlabel")]
         repo, stale = repos.get(conn, thread.repo_id), runs.with_stale_cards(conn, key)
-        return cls(engine, lease, repo, thread, writes, posted, latest.run if latest else None, stale, is_set_aside)
+        stale = [saved for saved in stale if not saved.run.is_waiting_without_card]
+        has_completed = latest is not None and latest.run.ending == "completed"
+        return cls(engine, lease, repo, thread, writes, posted, active, has_completed, stale, is_set_aside)
 
     async def update(self) -> None:
         again_at = None
-        if not (self.latest and self.latest.is_waiting_without_card):
+        if not (self.active and all(run.is_waiting_without_card for run in self.active)):
             parts: list[Callable[[], Awaitable[None]]] = [
                 *(partial(self._send, post) for post in self.writes if post.kind in ("comment", "unlabel")),
                 *(partial(self._update_cards, saved) for saved in self.stale),
                 *([] if self.is_set_aside else [self._set_labels]),
-                *(partial(self._send, post) for post in self.writes if post.kind == "close"),
+                *(partial(self._send, post) for post in self.writes if post.kind == "close" and not self.active),
             ]
             again_at = await self._each(parts)
         await self.engine.db.write(threads.finish_update, self.thread, again_at)
@@ -125,15 +129,16 @@ class _IssueUpdate:
 
     async def _give_up(self) -> None:
         await self.engine.db.write(threads.remove_posts, [*(post.name for post in self.writes), *self.cards])
-        if self.latest and not self.latest.finished:
-            await self.engine.apply(self.latest.id, Cancel(ISSUE_GONE))
+        for run in self.active:
+            if not run.finished:
+                await self.engine.apply(run.id, Cancel(ISSUE_GONE))
 
     async def _send(self, post: Post) -> None:
         if post.kind == "unlabel":
             await issues.remove_label(self._api, self.thread.issue, post.content)
         elif post.kind == "close":
-            if self.latest and self.latest.finished:  # unless someone has started another run here
-                await issues.close(self._api, self.thread.issue, post.content)
+            # It may have been queued by a run that a later one replaced.
+            await issues.close(self._api, self.thread.issue, "completed" if self.has_completed else post.content)
         elif not await self._posted_earlier(post):
             await self._post(post, post.content)
         await self.engine.db.write(threads.remove_posts, [post.name])
@@ -229,7 +234,7 @@ class _IssueUpdate:
 
     async def _set_labels(self) -> None:
         doubted = [post for post in self.writes if post.kind in ("relabel", "reassign")]
-        await labels.update(self.engine, self._api, self.lease, self.thread, self.latest, doubted)
+        await labels.update(self.engine, self._api, self.lease, self.thread, self.active, doubted)
         if doubted:
             await self.engine.db.write(threads.remove_posts, [post.name for post in doubted])
 

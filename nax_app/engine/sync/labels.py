@@ -31,13 +31,13 @@ _BETWEEN_REPOS = timedelta(minutes=2)
 
 
 async def update(
-    engine: Engine, api: RepoClient, lease: Lease, thread: Thread, unfinished: list[Run], doubted: list[Post]
+    engine: Engine, api: RepoClient, lease: Lease, thread: Thread, active: list[Run], doubted: list[Post]
 ) -> None:
     def save(conn: Connection, marks: LabelsAndAssignees) -> None:
         leases.require(conn, lease)
         threads.save_marks(conn, thread.key, marks)
 
-    wanted_labels, wanted_assignees = _wanted(unfinished)
+    wanted_labels, wanted_assignees = _wanted(active)
     marks = thread.marks.model_copy(deep=True)
     for post in doubted:
         (marks.labels if post.kind == "relabel" else marks.assignees)[post.content] = "unsure"
@@ -80,9 +80,9 @@ def _mark_unsure(
     threads.schedule_update(conn, thread.repo_id, thread.issue, engine.now())
 
 
-def _wanted(unfinished: list[Run]) -> tuple[list[str], list[str]]:
+def _wanted(active: list[Run]) -> tuple[list[str], list[str]]:
     """Return the labels and assignees that any of the runs needs."""
-    each = [_wanted_by(run) for run in unfinished]
+    each = [_wanted_by(run) for run in active]
     wanted_labels = dict.fromkeys(label for names, _ in each for label in names)
     people = dict.fromkeys(login.lower() for _, logins in each for login in logins)
     return list(wanted_labels), list(people)[:_MOST_ASSIGNEES]
