@@ -14,6 +14,8 @@ from sqlalchemy import Connection
 
 from nax_app.core.rules.events import Event
 from nax_app.core.rules.machine import Decision
+from nax_app.core.state.run import Run
+from nax_app.core.state.visits import Ask, Job
 from nax_app.engine.saving import RunSaver
 from nax_app.github.app import AppClient
 from nax_app.github.installation import InstallationClient
@@ -114,6 +116,12 @@ class Engine:
             buckets=(0.5, 1, 2, 3, 5, 10, 30, 60, 300, 1800),
             registry=None,
         )
+
+    def observe_dispatch(self, run: Run, job: Job) -> None:
+        """Measure the time from an answer to the first start of the job that follows it."""
+        ask = run.visits[job.number - 2] if job.number > 1 else None
+        if isinstance(ask, Ask) and ask.artifact and ask.artifact.approved_at and job.possible_starts == 0:
+            self.answer_to_dispatch.observe(max((self.now() - ask.artifact.approved_at).total_seconds(), 0))
 
     def forget_times(self) -> None:
         """Drop what this process counted from a time that has turned out to be wrong."""

@@ -42,6 +42,16 @@ async def jobs_of(api: RepoClient, run_id: int, attempt: int | None = None) -> l
     return [WorkflowJob.model_validate(job) async for page in pages for job in page["jobs"]]
 
 
+async def rerun_job(api: RepoClient, job_id: int, send_by: datetime) -> None:
+    """Run the job again, and with it the jobs that need it."""
+    await api.request("POST", "/actions/jobs/{id}/rerun", id=job_id, send_by=send_by)
+
+
+def says_to_wait(refusal: Rejected) -> bool:
+    """Return whether a re-run was refused only because another attempt has begun."""
+    return any(words in str(refusal).lower() for words in ("already running", "in progress", "current attempt"))
+
+
 async def runs_since(api: RepoClient, workflow: str, since: datetime) -> list[WorkflowRun]:
     """List runs oldest first. GitHub's filters can be stale, so the list is read unfiltered, newest first."""
     found: list[WorkflowRun] = []

@@ -127,6 +127,10 @@ class WorkflowRun(BaseModel):
     def workflow(self) -> str:
         return self.path.partition("@")[0].removeprefix(".github/workflows/")
 
+    @property
+    def is_dispatched_by_a_bot(self) -> bool:
+        return self.event == "workflow_dispatch" and self.actor is not None and not self.actor.is_person
+
 
 class WorkflowJob(BaseModel):
     id: int

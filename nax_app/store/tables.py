@@ -187,7 +187,9 @@ dispatches = Table(
     Column("intent_at", Moment),  # null once its fate is known
     Column("claims", Boolean, nullable=False),
     Column("looking", Boolean, nullable=False),
+    Column("gated_run_id", BigInteger),  # the Actions run of a gated job, for as long as its end matters
 )
+_when_set(dispatches, "gated_run_id")
 _when_set(dispatches, "repo_id", "workflow", "intent_at")
 
 threads = Table(

@@ -121,6 +121,20 @@ def explain_with_usage(refusal: Refusal, run: Run | None) -> str:
     return paragraphs(explain(refusal, spell), usage.how_to_answer(ask, spell) if ask else None)
 
 
+def rerun_refused(run: Run, reason: str) -> str:
+    """Return GitHub's reason with advice that fits it. A reason that is not known here gets no guess."""
+    assert run.origin.gate
+    start_again = "A retry cannot help, so stop this run and start the workflow again."
+    advice_by_words = {
+        "disabled": "Enable the workflow on the repository's Actions page.",
+        "not accessible": "The App needs write access to Actions. `nax-app doctor` checks its permissions.",
+        "month": f"GitHub re-runs a job for only 30 days. {start_again}",
+        "50": f"GitHub allows 50 re-runs of one Actions run. {start_again}",
+    }
+    advice = next((advice for words, advice in advice_by_words.items() if words in reason.lower()), "")
+    return f"GitHub would not re-run the job `{run.origin.gate.job_name}`: {reason}\n{advice}".strip()
+
+
 def dispatch_refused(job: Job, reason: str) -> str:
     """Return GitHub's reason with advice that fits it. A reason that is not known here gets no guess."""
     sizes = {key: len(value) for key, value in job.inputs.items()}
@@ -248,6 +262,11 @@ def _no_longer_current(refusal: Refusal) -> str:
     if refusal.reason == Reason.SUBJECT_CHANGED:
         return f"That does not count, and the run was cancelled. {refusal.details['ended']}"
     newer = refusal.details["newer"]
+    if newer.origin.gate:
+        return (
+            f"A newer Actions run has already passed this gate, in {code(newer.id)}. "
+            "To go back to the older commit on purpose, start a new Actions run."
+        )
     state = "has started a step that this one would repeat" if newer.finished else "has not ended"
     return (
         f"A later job has already started {code(newer.id)} with the same key, and that run {state}. "

@@ -5,6 +5,7 @@ job is sent once; when GitHub's answer is unclear, its Actions run is looked for
 A server that never names the run it started has every job looked for, with a ticket or without.
 """
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from enum import Enum, auto
 
@@ -28,7 +29,7 @@ from nax_app.core.state.visits import Job
 _UNCLAIMED_SENDS = 3
 _TIME_TO_CLAIM = timedelta(minutes=30)
 _TIME_TO_CANCEL = timedelta(seconds=10)
-_WHILE_HELD = timedelta(seconds=10)
+WHILE_HELD = timedelta(seconds=10)
 _TO_CLAIM = "Its log says why; it needs `id-token: write`, the server's address and the nax-app action."
 
 
@@ -74,13 +75,7 @@ def is_urgent(run: Run) -> bool:
 def sending(run: Run, job: Job, event: Sending, now: datetime) -> None:
     if next_move(run, job) != Move.SEND:
         raise Refusal(Reason.TICKET_VOID)
-    if newer_id := superseding.overtaken_by(run, job, event.with_same_key):
-        steps.cancel_for_newer(run, newer_id, now)
-        return
-    if older_id := superseding.still_at_the_step(run, job, event.with_same_key):
-        if not any((entry.what, entry.visit) == ("held", job.number) for entry in run.log):
-            run.note("held", now, job, detail=older_id)
-        job.check_at = now + _WHILE_HELD
+    if gives_way(run, job, event.with_same_key, now):
         return
     if job.unnamed_sends >= (_UNCLAIMED_SENDS if isinstance(run.step_of(job), AgentStep) else 1):
         fail_job(run, job, f"`{job.workflow}` was started, but has not claimed its ticket. {_TO_CLAIM}", now)
@@ -90,6 +85,19 @@ def sending(run: Run, job: Job, event: Sending, now: datetime) -> None:
     job.searched_for = not event.names_runs
     until_resend = min(timedelta(seconds=5 * 2 ** min(job.sends, 8)), timedelta(minutes=5))
     job.check_at = now + (timedelta(seconds=1) if job.unconfirmed else until_resend)
+
+
+def gives_way(run: Run, job: Job, with_same_key: Sequence[Run], now: datetime) -> bool:
+    """Cancel the run for a newer one, or hold the job for one that is under way. Return whether it did either."""
+    if newer_id := superseding.overtaken_by(run, job, with_same_key):
+        steps.cancel_for_newer(run, newer_id, now)
+    elif older_id := superseding.still_at_the_step(run, job, with_same_key):
+        if not any((entry.what, entry.visit) == ("held", job.number) for entry in run.log):
+            run.note("held", now, job, detail=older_id)
+        job.check_at = now + WHILE_HELD
+    else:
+        return False
+    return True
 
 
 def sent_unnamed(run: Run, job: Job, event: SentUnnamed, now: datetime) -> None:
@@ -165,7 +173,7 @@ def ended(run: Run, job: Job, event: JobEnded, now: datetime) -> None:
     if job.actions_run is None or job.actions_run.id != event.actions_run_id:
         return
     if job.outcome == "cancelled" and job.conclusion is None:
-        _ended_after_its_run(run, job, event.conclusion, now)
+        ended_after_its_run(run, job, event.conclusion, now)
     elif job.outcome:
         job.check_at = None
     elif job.reported:
@@ -211,7 +219,7 @@ def _ended_unclaimed(run: Run, job: Job, conclusion: str, now: datetime) -> None
         fail_job(run, job, f"`{job.workflow}` ended ({conclusion}) without claiming its ticket. {_TO_CLAIM}", now)
 
 
-def _ended_after_its_run(run: Run, job: Job, conclusion: str, now: datetime) -> None:
+def ended_after_its_run(run: Run, job: Job, conclusion: str, now: datetime) -> None:
     """A cancel can come too late, and the record must then say that the deploy happened."""
     job.conclusion, job.check_at = conclusion, None
     # An agent's report, and a claim, are refused once the run has ended, so such a job has done nothing that counts.

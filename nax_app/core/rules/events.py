@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, Literal
 
 from nax_app.core.commands import Command, Verb
 from nax_app.core.flows.names import LOGIN_PATTERN
@@ -227,6 +227,40 @@ class CancelSent(JobEvent):
 class JobEnded(JobEvent):
     actions_run_id: int
     conclusion: str
+
+
+@dataclass(frozen=True)
+class SeenJob:
+    id: int
+    started_at: datetime | None
+    conclusion: str | None  # None until it has ended
+
+
+@dataclass(frozen=True)
+class SeenRun(JobEvent):
+    """What GitHub shows of a gate's Actions run: the attempt that passed, or until then the latest."""
+
+    wakes: int  # this and `passed_in` are as they were when the look began
+    passed_in: int | None
+    read_lag: timedelta
+    status: Literal["busy", "ended", "deleted"] = "ended"
+    job: SeenJob | None = None
+    with_same_key: Sequence[Run] = ()
+
+
+@dataclass(frozen=True)
+class RerunAnswered(JobEvent):
+    """GitHub took the re-run of a gated job, or certainly did not."""
+
+    wakes: int
+    accepted: bool = False
+    retry_at: datetime | None = None
+    failure: str | None = None  # set if GitHub would refuse it again
+
+
+@dataclass(frozen=True)
+class ActionsRunEnded(JobEvent):
+    """An attempt of a gate's Actions run has ended."""
 
 
 @dataclass(frozen=True)

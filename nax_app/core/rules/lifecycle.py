@@ -133,6 +133,11 @@ def restored(run: Run, now: datetime, *, still_waiting: bool) -> Run:
     )
     if job := run.open_job:
         job.outcome, job.check_at = "failed", None
+        if job.rerun:  # the approval may have been used, so a retry goes back to the last person's step
+            job.rerun.may_have_passed = True
+            asked_in = next(ask.step_id for ask in reversed(run.asks) if not ask.question)
+            steps.fail(run, f"{cause} A retry asks for a new approval.", now, asked_in, entering=True)
+            return run
     elif ask := run.open_ask:
         steps.cancel_ask(run, ask, "The run was restored from an earlier record.", now)
     for job in run.jobs:

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.rules import asks, dispatch, events, lifecycle, steps, superseding, tickets, timers
+from nax_app.core.rules import asks, dispatch, events, lifecycle, reruns, steps, superseding, tickets, timers
 from nax_app.core.rules.events import Event, Facts
 from nax_app.core.state.run import Entry, Run
 from nax_app.core.state.visits import Ask, Job
@@ -21,6 +21,9 @@ _JOB_RULES: dict[type[events.JobEvent], Callable[[Run, Job, Any, datetime], None
     events.JobFailed: dispatch.failed,
     events.CancelSent: dispatch.cancel_sent,
     events.JobEnded: dispatch.ended,
+    events.SeenRun: reruns.seen,
+    events.RerunAnswered: reruns.answered,
+    events.ActionsRunEnded: reruns.actions_run_ended,
     events.Claim: tickets.claim,
     events.Report: tickets.report,
     events.Published: tickets.published,

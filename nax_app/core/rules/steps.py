@@ -17,6 +17,7 @@ from nax_app.core.state.visits import Artifact, Ask, AskStatus, Job, Question, R
 ISSUE_GONE = "The issue was deleted or transferred."
 PUSHED = "The pull request has a new commit."
 OUTDATED_PLAN = f"{PUSHED} Run the workflow that started this again."
+GATE_EXPIRED = "GitHub re-runs a job for only 30 days, and that time is over. Start the workflow again."
 
 
 def leave(
@@ -134,6 +135,11 @@ def cancel_for_newer(run: Run, newer_id: str, now: datetime) -> None:
 def cancel_for_closed_pull(run: Run, now: datetime) -> None:
     assert run.pull
     cancel(run, f"Pull request {run.pull.number} was closed without being merged.", now)
+
+
+def has_expired(run: Run, now: datetime) -> bool:
+    """Return whether this is a gate whose job GitHub no longer re-runs."""
+    return run.origin.gate is not None and run.origin.gate.expires_at <= now
 
 
 def _ends_here(run: Run, now: datetime) -> bool:

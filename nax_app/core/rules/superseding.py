@@ -34,7 +34,11 @@ def supersede(run: Run, by: str, now: datetime) -> None:
 
 def overtaken_by(run: Run, job: Job, with_same_key: Sequence[Run]) -> str | None:
     """Return the id of a newer run because of which this job must not be sent."""
-    ahead = (newer.id for newer in _newer_than(run, with_same_key) if job.step_id in _steps_sent(newer))
+    ahead = (
+        newer.id
+        for newer in _newer_than(run, with_same_key)
+        if (has_passed(newer) if job.rerun else job.step_id in _steps_sent(newer))
+    )
     return run.superseded_by or next(ahead, None)
 
 
@@ -43,8 +47,10 @@ def still_at_the_step(run: Run, job: Job, with_same_key: Sequence[Run]) -> str |
     if job.may_have_started or isinstance(run.step_of(job), AgentStep):
         return None
     for other in with_same_key:
-        under_way = {theirs.step_id for theirs in other.jobs if theirs.check_at and theirs.may_have_started}
-        if other.id != run.id and job.step_id in under_way:
+        under_way = (theirs for theirs in other.jobs if theirs.check_at and theirs.may_have_started)
+        if other.id != run.id and any(
+            theirs.rerun if job.rerun else theirs.step_id == job.step_id for theirs in under_way
+        ):
             return other.id
     return None
 
@@ -58,8 +64,13 @@ def require_retry_is_safe(run: Run, with_same_key: Sequence[Run]) -> None:
         raise Refusal(Reason.SUPERSEDED)
     done = {step_id for step_id, job in {job.step_id: job for job in run.jobs}.items() if job.outcome == "succeeded"}
     for newer in _newer_than(run, with_same_key):
-        if not newer.finished or _steps_sent(newer) - done:
+        if has_passed(newer) if run.origin.gate else not newer.finished or _steps_sent(newer) - done:
             raise Refusal(Reason.SUPERSEDED, newer=newer)
+
+
+def has_passed(run: Run) -> bool:
+    """Return whether the run's gate has let a job through, or may have."""
+    return any(job.rerun and (job.claimed or job.rerun.may_have_passed) for job in run.jobs)
 
 
 def _newer_than(run: Run, with_same_key: Sequence[Run]) -> list[Run]:

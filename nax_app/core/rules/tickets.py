@@ -14,6 +14,7 @@ from nax_app.core.state.visits import Job
 
 def claim(run: Run, job: Job, event: Claim, now: datetime) -> None:
     identity = event.identity
+    _require_ticket(job)
     if wrong := _wrong_claim(run, job, event):
         raise Refusal(Reason.WRONG_JOB, why=wrong)
     if job.claimed and not _is_claimer(run, job, identity):
@@ -28,6 +29,7 @@ def claim(run: Run, job: Job, event: Claim, now: datetime) -> None:
 
 def report(run: Run, job: Job, event: Report, now: datetime) -> None:
     step = run.step_of(job)
+    _require_ticket(job)
     if not run.is_local and not (event.identity and job.claimed and _is_claimer(run, job, event.identity)):
         raise Refusal(Reason.WRONG_JOB, why="only the job that claimed the ticket may report")
     if job.reported:  # the answer to the first report was lost
@@ -61,6 +63,11 @@ def published(run: Run, job: Job, event: Published, now: datetime) -> None:
         run.note("published", now, job, detail=str(event.pull))
         _consume_answers(run, job)
         dispatch.succeed(run, job, now)
+
+
+def _require_ticket(job: Job) -> None:
+    if job.rerun:
+        raise Refusal(Reason.WRONG_JOB, why="a gated job has no ticket, and passes only through its `gate` step")
 
 
 def _wrong_claim(run: Run, job: Job, event: Claim) -> str | None:

@@ -15,13 +15,14 @@ def deadline(ask: Ask) -> datetime | None:
 
 def next_due(run: Run) -> datetime | None:
     ask = _ticking(run)
-    return (
-        min(filter(None, (_timeout_due(ask), _reminder_due(ask), _escalation_due(ask))), default=None) if ask else None
-    )
+    if ask is None:
+        return None
+    expiry = run.origin.gate.expires_at if run.origin.gate else None
+    return min(filter(None, (_timeout_due(ask), _reminder_due(ask), _escalation_due(ask), expiry)), default=None)
 
 
 def moves_on(run: Run, now: datetime) -> bool:
-    """Return whether a tick at this time would end the open ask."""
+    """Return whether a tick at this time would time the open ask out."""
     ask = _ticking(run)
     return ask is not None and _has_come(deadline(ask), now) and ask.approval.on_timeout != PAUSE
 
@@ -29,6 +30,9 @@ def moves_on(run: Run, now: datetime) -> bool:
 def tick(run: Run, now: datetime) -> None:
     ask = _ticking(run)
     if ask is None:
+        return
+    if steps.has_expired(run, now):
+        steps.cancel(run, steps.GATE_EXPIRED, now)
         return
     if moves_on(run, now):
         steps.close_ask(run, ask, "timed-out", now)

@@ -136,6 +136,13 @@ class Rerun(Model):
     after_attempt: int  # the latest attempt of that job before the App's re-run
     passed_in: int | None = None  # the one attempt that the approval let through
     job_id: int | None = None  # the job's id in that attempt
+    may_have_passed: bool = False  # the run was restored from a record that does not say
+
+    sent_at: datetime | None = None  # set from just before a re-run until its fate is known
+    sent_for: int | None = None  # the job's id just before that re-run
+    started_at: datetime | None = None  # and when the job had last started
+    accepted: bool = False  # GitHub has confirmed that re-run
+    wakes: int = 0  # how often a webhook has said that an attempt ended
 
 
 class Job(Visit):

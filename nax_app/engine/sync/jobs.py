@@ -14,8 +14,9 @@ from sqlalchemy import Connection
 from nax_app.core.rules import dispatch, events
 from nax_app.core.rules.dispatch import Move
 from nax_app.core.state.run import Run, run_id_in
-from nax_app.core.state.visits import ActionsRun, Ask, Job
+from nax_app.core.state.visits import ActionsRun, Job
 from nax_app.engine.context import CLOCK_SKEW, Engine, RetryOutOfOrder
+from nax_app.engine.sync import reruns
 from nax_app.github import actions, issues
 from nax_app.github.errors import Ambiguous, Rejected, Unavailable, unless_gone
 from nax_app.github.payloads import WorkflowRun
@@ -40,6 +41,7 @@ class JobDispatcher:
         self._engine, self._repo, self._lease = engine, repo, lease
         self._api = engine.api(repo)
         self._workflows: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self.gates = reruns.Rerunner(engine, repo, lease)
 
     async def advance(self, run: Run, job: Job) -> None:
         move, ticket = dispatch.next_move(run, job), run.id_of(job)
@@ -47,9 +49,9 @@ class JobDispatcher:
             return
         names_runs = self._engine.github_names_runs
         moves: dict[Move, Callable[[Run, Job, str], Awaitable[list[events.Event]]]] = {
-            Move.SEND: partial(self._send, names_runs=names_runs),
+            Move.SEND: self.gates.rerun if job.rerun else partial(self._send, names_runs=names_runs),
             Move.LOOK: self._look,
-            Move.POLL: self._poll,
+            Move.POLL: self.gates.follow if job.rerun else self._poll,
             Move.PUBLISH: self._publish,
             Move.CANCEL: self._cancel,
         }
@@ -97,9 +99,7 @@ class JobDispatcher:
         except Rejected as error:
             return [events.JobFailed(ticket, refusals.dispatch_refused(job, str(error)))]
         log.info("dispatched", ticket=ticket, workflow=job.workflow, actions_run=started and started.id)
-        gate = run.visits[job.number - 2] if job.number > 1 else None
-        if isinstance(gate, Ask) and gate.artifact and gate.artifact.approved_at and job.possible_starts == 0:
-            engine.answer_to_dispatch.observe(max((engine.now() - gate.artifact.approved_at).total_seconds(), 0))
+        engine.observe_dispatch(run, job)
         return [events.Dispatched(ticket, started) if started else events.SentUnnamed(ticket)]
 
     async def _github_time(self) -> datetime:
@@ -178,6 +178,8 @@ class JobDispatcher:
 
     async def _cancel(self, run: Run, job: Job, ticket: str) -> list[events.Event]:
         assert job.actions_run
+        if job.rerun and not await self.gates.is_still_running(run, job):
+            return []
         try:
             now = self._engine.now()
             if not await actions.cancel(self._api, job.actions_run.id) and now < run.log[-1].at + _KEEP_CANCELLING:
@@ -193,6 +195,9 @@ async def actions_run_ended(engine: Engine, repo: Repo, ended: WorkflowRun, rece
             dispatches.in_doubt(conn, repo.id, ended.workflow)
         )
 
+    await reruns.wake(engine, ended.id)
+    if not ended.is_dispatched_by_a_bot:
+        return
     ticket, any_in_doubt = await engine.db.read(find)
     if ticket and (news := _ending(ticket, ended)):
         await engine.apply(run_id_in(ticket), *news)
@@ -202,7 +207,7 @@ async def actions_run_ended(engine: Engine, repo: Repo, ended: WorkflowRun, rece
 
 
 def _may_need_a_search(job: Job, names_runs: bool) -> bool:
-    return not (job.claims and names_runs)
+    return not (job.rerun or (job.claims and names_runs))
 
 
 def _ending(ticket: str, found: WorkflowRun) -> list[events.Event]:

@@ -22,6 +22,8 @@ async def reconcile(engine: Engine, lease: Lease) -> None:
         await restore.ensure_current(engine, repo)
         return  # whatever is still due is picked up again in its current state
     current = {run.id: run for run in due}
+    dispatcher = jobs.JobDispatcher(engine, repo, lease)
+    looking = asyncio.create_task(dispatcher.gates.look_ahead(due))
     try:
         for branch in {run.source.settings.state_branch for run in due}:
             unrecorded = [
@@ -29,11 +31,14 @@ async def reconcile(engine: Engine, lease: Lease) -> None:
             ]
             recorded = await commit.commit_runs(engine, repo, lease, branch, heads.get(branch), unrecorded)
             current |= {run.id: run for run in recorded}
+        await looking
     except Exception:
         # Jobs that are already recorded need not wait for the other runs. The core lets no unrecorded job be sent.
-        await _advance_jobs(engine, repo, lease, list(current.values()))
+        await _advance_jobs(engine, dispatcher, list(current.values()))
         raise
-    await _advance_jobs(engine, repo, lease, list(current.values()))
+    finally:
+        looking.cancel()
+    await _advance_jobs(engine, dispatcher, list(current.values()))
 
 
 def _load(conn: Connection, engine: Engine, repo_id: int) -> tuple[Repo, dict[str, str], list[Run]]:
@@ -44,8 +49,8 @@ def _load(conn: Connection, engine: Engine, repo_id: int) -> tuple[Repo, dict[st
     )
 
 
-async def _advance_jobs(engine: Engine, repo: Repo, lease: Lease, due: list[Run]) -> None:
-    dispatcher, now = jobs.JobDispatcher(engine, repo, lease), engine.now()
+async def _advance_jobs(engine: Engine, dispatcher: jobs.JobDispatcher, due: list[Run]) -> None:
+    now = engine.now()
     turns = (dispatcher.advance(run, job) for run in due for job in run.jobs if job.check_at and job.check_at <= now)
     for outcome in await asyncio.gather(*turns, return_exceptions=True):
         if isinstance(outcome, BaseException):

@@ -41,6 +41,8 @@ class Intake:
         queue = route.queue_for(hook) if route and hook.installation else None
         if queue is None or (hook.repository and self._engine.serves(hook.repository.owner) is False):
             return False
+        if route and route.is_awaited and not await within_deadline(route.is_awaited(self._engine, hook)):
+            return False
         if hook.thread and not _may_start_a_run(hook):
             hook.thread.body = None  # often most of the payload, and only a start reads it
         payload = hook.model_dump_json(exclude_none=True)

@@ -10,6 +10,7 @@ from nax_app.engine.sync import jobs
 from nax_app.engine.webhooks import issue_events
 from nax_app.engine.webhooks.issue_events import IssueEvent
 from nax_app.github.payloads import Webhook
+from nax_app.store import dispatches
 from nax_app.store.deliveries import Delivery
 from nax_app.store.tables import thread_key
 
@@ -18,6 +19,7 @@ from nax_app.store.tables import thread_key
 class Route:
     queue_for: Callable[[Webhook], str | None]  # None if this delivery cannot matter
     handle: Callable[[Engine, Delivery, Webhook], Awaitable[None]]
+    is_awaited: Callable[[Engine, Webhook], Awaitable[bool]] | None = None  # for what only the database can rule out
 
 
 def _on_an_issue(
@@ -61,10 +63,13 @@ def _is_unmerged(hook: Webhook) -> bool:
 
 
 def _queue_of_actions_run(hook: Webhook) -> str | None:
+    return f"actions:{hook.workflow_run.id}" if hook.repository and hook.workflow_run else None
+
+
+async def _is_actions_run_awaited(engine: Engine, hook: Webhook) -> bool:
+    """Most Actions runs have nothing to do with the App. A gate that is approved later looks at its run by itself."""
     run = hook.workflow_run
-    if hook.repository and run and run.event == "workflow_dispatch" and run.actor and not run.actor.is_person:
-        return f"actions:{run.id}"
-    return None
+    return run is not None and (run.is_dispatched_by_a_bot or bool(await engine.db.read(dispatches.gates_in, run.id)))
 
 
 async def _actions_run_ended(engine: Engine, delivery: Delivery, hook: Webhook) -> None:
@@ -95,7 +100,7 @@ ROUTES: dict[str, dict[str, Route]] = {
     "issues": _OF_ISSUES_AND_PULLS | {"closed": _ISSUE_CLOSED, "deleted": _ISSUE_GONE, "transferred": _ISSUE_GONE},
     "pull_request": _OF_ISSUES_AND_PULLS
     | {"closed": _PULL_CLOSED, "synchronize": _on_an_issue(issue_events.pull_changed)},
-    "workflow_run": {"completed": Route(_queue_of_actions_run, _actions_run_ended)},
+    "workflow_run": {"completed": Route(_queue_of_actions_run, _actions_run_ended, _is_actions_run_awaited)},
     "installation": dict.fromkeys(
         ("created", "deleted", "suspend", "unsuspend", "new_permissions_accepted"), _INSTALLATION_CHANGED
     ),

@@ -29,6 +29,7 @@ def upgrade() -> None:
     )
     _retention()
     _record_keys()
+    _reruns()
 
 
 def _retention() -> None:
@@ -63,6 +64,11 @@ def _record_keys() -> None:
     op.execute(
         "INSERT INTO record_keys (fingerprint, rotated) SELECT '000000000000', false WHERE EXISTS (SELECT 1 FROM runs)"
     )
+
+
+def _reruns() -> None:
+    op.add_column("dispatches", sa.Column("gated_run_id", sa.BigInteger(), nullable=True))
+    op.create_index("ix_dispatches_gated_run_id", "dispatches", ["gated_run_id"], **_where_set("gated_run_id"))
 
 
 def _where_set(column: str) -> dict[str, Any]:
