@@ -55,6 +55,12 @@ async def verify(world):
     await world.finish("failure" if ended.status else "success")
 
 
+def test_the_gate_is_offered_first_and_is_one_file():
+    assert command("init").startswith("1. gate ")
+    assert list(set_up("gate")) == [".github/workflows/gate.yml"]
+    assert command("validate") == "Checked 1 gate: no errors, no warnings.\n"
+
+
 async def test_deploy_gate(world):
     world.repo.push(set_up("deploy-gate"))
     issue = await world.waiting()
@@ -211,10 +217,10 @@ async def test_the_demo_plays_a_folders_flows_and_fails_if_one_does(folder):
     assert ("has let this job through" in said, "status 3" in said, files()) == (True, True, before)
 
 
-def test_at_a_terminal_enter_picks_a_template_and_plays_it():
+def test_at_a_terminal_a_number_picks_a_template_and_plays_it():
     keyboard, terminal = pty.openpty()
     options = {"stdin": terminal, "capture_output": True, "text": True, "check": True, "timeout": 60}
-    os.write(keyboard, b"\n\n\n\x04")
+    os.write(keyboard, b"2\n\n\n\x04")
 
     subprocess.run([*DEMO[:3], "init"], **options)
     played = subprocess.run(DEMO, **options)

@@ -1,4 +1,4 @@
-"""`nax-app init`: a first flow, with its settings and workflows, from a template."""
+"""`nax-app init`: a first gate, or a first flow with its settings and workflows, from a template."""
 
 import json
 import posixpath
@@ -24,13 +24,14 @@ _FLOW_SCHEMA, _SETTINGS_SCHEMA = ".github/nax-schemas/flow.json", ".github/nax-s
 @dataclass(frozen=True)
 class Template:
     summary: str
-    flow: str
+    flow: str | None
     workflows: tuple[str, ...]
     agents: tuple[str, ...] = ()
     started_by_a_push: bool = False
 
 
 TEMPLATES = {
+    "gate": Template("One step makes a job wait for a person, with no flow file", None, ("gate.yml",)),
     "deploy-gate": Template("A person approves, then a workflow deploys", "deploy", ("deploy.yml",)),
     "plan-apply": Template(
         "A job saves a plan, a person approves it, a job applies that very file",
@@ -49,6 +50,7 @@ TEMPLATES = {
 
 _TAKES_A_TICKET = "a `workflow_dispatch` input `ticket`, the permission `id-token: write`, and the action with"
 _WORKFLOW_NEEDS = {
+    "gate.yml": "the permission `id-token: write`, and the action with `gate` as the first step of the job to hold",
     "nax.yml": f"{_TAKES_A_TICKET} `ticket`",
     "deploy.yml": f"{_TAKES_A_TICKET} `verify` and `require-approval: true` as its first step",
     "apply.yml": f"{_TAKES_A_TICKET} `verify` and `require-approval: true` as its first step; "
@@ -71,7 +73,7 @@ def init(
         str, typer.Option(metavar="OWNER/REPO@REF", help="Your copy of nax-app, for the workflows' `uses`.")
     ] = PLACEHOLDER,
 ) -> None:
-    """Write a working flow, its settings and its workflows here. Nothing is overwritten."""
+    """Write a workflow with a gate, or a flow with its settings and workflows. Nothing is overwritten."""
     from nax_app.cli import git
     from nax_app.core.spelling import suggest
 
@@ -141,6 +143,12 @@ def _files(template: Template, settings: "RepoSettings", action: str, branch: st
             text = f"# yaml-language-server: $schema={posixpath.relpath(schema, posixpath.dirname(path))}\n{text}"
         return _File(path, text.replace(PLACEHOLDER, action), advice and f"{advice}\nThe template is {source}")
 
+    workflows = []
+    for name in template.workflows:
+        path = f".github/workflows/{settings.workflow if name == 'nax.yml' else name}"
+        workflows.append(shipped(_SHIPPED / "workflows" / name, path, f"It needs {_WORKFLOW_NEEDS[name]}."))
+    if template.flow is None:
+        return workflows
     missing = " and ".join(f"`{agent}`" for agent in template.agents if agent not in settings.agents)
     advice = missing and f"Under `agents`, add a command line for {missing}."
     files = [shipped(_SHIPPED / "settings.yml", SETTINGS_PATH, advice, _SETTINGS_SCHEMA)]
@@ -148,9 +156,7 @@ def _files(template: Template, settings: "RepoSettings", action: str, branch: st
         path, is_flow = f"{settings.flows_dirs[0]}/{template.flow}/{source.name}", source.name == "flow.yml"
         advice = "To have both, rename its folder and run this again." if is_flow else ""
         files.append(shipped(source, path, advice, _FLOW_SCHEMA if is_flow else None))
-    for name in template.workflows:
-        path = f".github/workflows/{settings.workflow if name == 'nax.yml' else name}"
-        files.append(shipped(_SHIPPED / "workflows" / name, path, f"It needs {_WORKFLOW_NEEDS[name]}."))
+    files += workflows
     for path, schema in ((_FLOW_SCHEMA, flow_schema()), (_SETTINGS_SCHEMA, settings_schema())):
         files.append(
             _File(path, json.dumps(schema, indent=2) + "\n", "To bring it up to date, delete it and run this again.")
@@ -184,14 +190,21 @@ def _any_action(text: str) -> str:
 
 def _next_steps(template: Template, action: str, branch: str) -> str:
     steps = ["Check the files, and try them with no account: `nax-app validate`, then `nax-app demo --repo .`"]
-    if template.agents:
+    if template.flow is None:
+        steps = [
+            "Put your own commands in gate.yml, or copy its gate step and `id-token: write` into a job that you have.",
+            "Check the workflows with `nax-app validate`.",
+        ]
+    elif template.agents:
         steps.append("The template's agents are placeholders. Real command lines are in nax-app's docs/agents.md.")
     else:
         steps.append(f"Put your own commands in place of the placeholders in {' and '.join(template.workflows)}.")
     if action == PLACEHOLDER:
         steps.append(f"In .github/workflows, replace {PLACEHOLDER} with your copy of nax-app, pinned to a commit.")
     steps.append("Install your App on the repository, and set the Actions variable NAX_SERVER to its address.")
-    if template.started_by_a_push:
+    if template.flow is None:
+        steps.append(f"Push to {branch}, and run the workflow from the Actions tab. It opens an issue that asks you.")
+    elif template.started_by_a_push:
         steps.append(f"Push to {branch}. The plan job opens an issue that asks for approval.")
     else:
         steps.append(f"Push to the default branch, and comment `/nax run {template.flow}` on an issue.")

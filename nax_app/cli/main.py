@@ -124,7 +124,7 @@ def validate(
         Path, typer.Argument(help="The top folder of a repository.", exists=True, file_okay=False)
     ] = Path(),
 ) -> None:
-    """Check the settings and flows, and the workflows that they name. It needs no server."""
+    """Check the settings, the flows and the gates in workflows. It needs no server."""
     from nax_app.cli.local.sources import validate_folder
 
     validate_folder(folder)

@@ -96,7 +96,8 @@ def of_flows(found: RepoCheck, branch: str) -> Iterator[Finding]:
     yield from (Finding("problem", "Flows", str(error)) for error in sorted(found.errors))
     yield from (Finding("warning", "Flows", str(warning)) for warning in sorted(found.warnings))
     if not found.errors:
-        yield Finding("ok", "Flows", f"On `{branch}`: {', '.join(found.names)}.")
+        names = [*found.names, *(f"the gate {name}" for name in dict.fromkeys(found.gates))]
+        yield Finding("ok", "Flows", f"On `{branch}`: {', '.join(names)}.")
 
 
 def _bare(url: str) -> str:

@@ -23,10 +23,11 @@ def check_lines(found: RepoCheck, root: PurePath) -> list[str]:
 def check_summary(found: RepoCheck) -> str:
     if found.settings is None:
         return "The flows are checked once the settings can be read."
-    if not found.names:
+    if not (found.names or found.gates):
         return "Nothing was checked. Run this in the repository's top folder."
     errors, warnings = _counted(len(found.errors), "error"), _counted(len(found.warnings), "warning")
-    return f"Checked {_counted(len(found.names), 'flow')}: {errors}, {warnings}."
+    checked = (_counted(len(names), kind) for kind, names in (("flow", found.names), ("gate", found.gates)) if names)
+    return f"Checked {' and '.join(checked)}: {errors}, {warnings}."
 
 
 def finding_lines(finding: Finding) -> str:

@@ -50,6 +50,11 @@ async def test_a_sound_server_passes_and_nothing_is_written(world, doctor):
     assert world.writes_since(before) == []
 
 
+async def test_gates_in_workflows_are_checked(world, doctor):
+    world.repo.push({".github/workflows/ship.yml": "on: push\njobs:\n  ship: {steps: [{run: nax-app gate live}]}"})
+    assert "ship.yml:3: The gate `live` needs the permission" in problem(await doctor())
+
+
 async def test_settings_without_a_server(tmp_path):
     env = {"NAX_DATA_DIR": str(tmp_path), "NAX_PUBLIC_URL": "https://nax.example.com"}
     output = await run_doctor(env)

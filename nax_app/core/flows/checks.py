@@ -94,7 +94,7 @@ def _check_step(flow: Flow, step: Step, index: int) -> Mistakes:
         return
     for message in references.mistakes(step.instructions or "", flow, has_ticket=False):
         yield ("instructions",), message
-    for check in (_check_mode(step.approval), _check_count(step.approval), _check_timers(step.approval)):
+    for check in (_check_mode(step.approval), check_count(step.approval), _check_timers(step.approval)):
         yield from _within(("approval",), check)
     yield from _within(("approval",), _check_routes(flow, step.approval))
 
@@ -157,7 +157,7 @@ def _check_field(field: FormField) -> Mistakes:
     yield from _repeats(("options",), field.options or (), "option")
 
 
-def _check_count(approval: Approval) -> Mistakes:
+def check_count(approval: Approval) -> Mistakes:
     if approval.count == 1:
         return
     if approval.mode not in QUORUM_MODES:

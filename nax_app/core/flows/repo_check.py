@@ -1,4 +1,4 @@
-"""Checks all of a repository's flows, and the files that they name, for what would otherwise fail in mid-run."""
+"""Checks all of a repository's flows and gates, and the files that they name, for what would fail in mid-run."""
 
 import re
 from collections.abc import Iterator
@@ -9,10 +9,14 @@ from nax_app.core.flows import checks, loading, references, routes, starters
 from nax_app.core.flows.dispatch_inputs import Passed, misfits, passed_by, risks
 from nax_app.core.flows.documents import Document, InvalidFile, Location, Problem, read_document, read_workflow_document
 from nax_app.core.flows.flow import SETTINGS_PATH, AgentStep, Flow, RepoSettings, WorkflowStep
+from nax_app.core.flows.gate_check import GateCheck
+from nax_app.core.flows.gate_steps import gates_in
 from nax_app.core.flows.loading import Files, FlowLoader
 from nax_app.core.flows.notify import Target
 from nax_app.core.flows.workflows import WORKFLOWS_FOLDER, Workflow, read_workflow, work_after_a_start
 from nax_app.core.spelling import closest
+
+_MENTIONS_A_GATE = re.compile(rb"nax-app gate |^ +gate: +[^\s#]", re.MULTILINE)
 
 
 @dataclass
@@ -20,6 +24,7 @@ class RepoCheck:
     settings: RepoSettings | None = None  # None if they are broken, and then no flow can be read
     names: list[str] = field(default_factory=list)
     flows: list[Flow] = field(default_factory=list)  # those that load
+    gates: list[str] = field(default_factory=list)  # the names of those in workflows
     errors: set[Problem] = field(default_factory=set)
     warnings: set[Problem] = field(default_factory=set)
 
@@ -45,9 +50,11 @@ def check_repo(files: Files) -> RepoCheck:
     loader = FlowLoader(files, settings)
     folders = loader.folders()
     found.names = sorted(folders)
-    if not folders:
+    _check_workflows(files, settings, folders, found)
+    if not folders and not found.gates:
         home = settings.flows_dirs[0]
-        found.errors.add(Problem(home, 1, f"There is no flow. Add `{home}/<name>/flow.yml`, or run `nax-app init`."))
+        message = f"There is no flow, and no workflow has a gate. Add `{home}/<name>/flow.yml`, or run `nax-app init`."
+        found.errors.add(Problem(home, 1, message))
     for folder in folders.values():
         with found.collecting():
             path = loader.flow_path(folder)
@@ -56,21 +63,31 @@ def check_repo(files: Files) -> RepoCheck:
             found.flows.append(flow)
             if not flow.disabled:
                 _Needs(files, settings, folder, read_document(path, content), found).check(flow)
-    found.warnings.update(_work_without_approval(files))
     return found
 
 
-def _work_without_approval(files: Files) -> Iterator[Problem]:
-    message = (
+def _check_workflows(files: Files, settings: RepoSettings, folders: dict[str, str], found: RepoCheck) -> None:
+    does_not_wait = (
         "`start` does not wait for the approval, so what follows it here runs at once. "
-        "If it needs approval, move it to a workflow that the flow dispatches."
+        "If it needs approval, use `gate` in place of `start`, or move it to a workflow that the flow dispatches."
     )
+    workflows = [(document, gates_in(document)) for document in _read_workflows(files, found)]
+    gated_paths = {document.path for document, gates in workflows if gates}
+    for document, gates in workflows:
+        found.gates += [gate.name for gate in gates]
+        found.warnings.update(document.problem(at, does_not_wait) for at in work_after_a_start(document))
+        for at, message, for_sure in GateCheck(document, gates, settings, folders, gated_paths).mistakes():
+            (found.errors if for_sure else found.warnings).add(document.problem(at, message))
+
+
+def _read_workflows(files: Files, found: RepoCheck) -> Iterator[Document]:
     for name, is_folder in files.entries(WORKFLOWS_FOLDER).items():
         path = f"{WORKFLOWS_FOLDER}/{name}"
         if not is_folder and name.endswith((".yml", ".yaml")):
-            with suppress(InvalidFile):  # a broken workflow is reported only if a flow needs it
-                document = read_workflow_document(path, files.read(path) or b"")
-                yield from (document.problem(at, message) for at in work_after_a_start(document))
+            content = files.read(path) or b""
+            # A broken workflow is reported only if it appears to have a gate, or if a flow needs it.
+            with found.collecting() if _MENTIONS_A_GATE.search(content) else suppress(InvalidFile):
+                yield read_workflow_document(path, content)
 
 
 @dataclass(frozen=True)

@@ -48,16 +48,29 @@ class Workflow:
 
 def read_workflow(name: str, content: bytes) -> Workflow:
     """Parse a workflow, and raise `InvalidFile` for bad YAML. GitHub decides whether the rest is valid."""
-    data = _mapping(read_workflow_document(f"{WORKFLOWS_FOLDER}/{name}", content).data)
+    data = mapping(read_workflow_document(f"{WORKFLOWS_FOLDER}/{name}", content).data)
     parts = [data, *_jobs_and_steps(data)]
-    return Workflow(name, _inputs(data.get("on")), any(map(_verifies, parts)), any(map(_grants_a_token, parts)))
+    return Workflow(name, _inputs(data), any(map(_verifies, parts)), any(map(grants_a_token, parts)))
+
+
+def triggers_of(workflow: dict[str, Any]) -> list[Any]:
+    triggers = workflow.get("on")
+    return list(triggers) if isinstance(triggers, dict | list) else [triggers]
+
+
+def jobs_of(workflow: Document) -> dict[str, dict[str, Any]]:
+    return {name: mapping(job) for name, job in mapping(mapping(workflow.data).get("jobs")).items()}
+
+
+def steps_of(job: dict[str, Any]) -> list[dict[str, Any]]:
+    return [mapping(step) for step in _items(job.get("steps"))]
 
 
 def work_after_a_start(workflow: Document) -> Iterator[Location]:
     """Find the steps and jobs that appear to count on `start` to wait for the approval, which it does not."""
-    jobs = {name: _mapping(job) for name, job in _mapping(_mapping(workflow.data).get("jobs")).items()}
+    jobs = jobs_of(workflow)
     for name, job in jobs.items():
-        steps = [_mapping(step) for step in _items(job.get("steps"))]
+        steps = steps_of(job)
         first = next((index for index, step in enumerate(steps) if _starts(step)), None)
         if first is None:
             continue
@@ -70,25 +83,25 @@ def work_after_a_start(workflow: Document) -> Iterator[Location]:
                 break
         for other_name, other in jobs.items():
             needs_it = name == other.get("needs") or name in _items(other.get("needs"))
-            later_steps = [_mapping(step) for step in _items(other.get("steps"))]
+            later_steps = steps_of(other)
             works = "uses" in other or any(_is_work(step, start) for step in later_steps)
             if needs_it and works and _follows(other, start) and not any(map(_starts, later_steps)):
                 yield "jobs", other_name
 
 
 def _starts(step: dict[str, Any]) -> bool:
-    return {"start", "server"} <= _mapping(step.get("with")).keys() or bool(
+    return {"start", "server"} <= mapping(step.get("with")).keys() or bool(
         _STARTING_COMMAND.search(str(step.get("run")))
     )
 
 
 def _commands_after_the_start(step: dict[str, Any]) -> list[str]:
-    commands = _commands(step)
+    commands = commands_of(step)
     first = next((index for index, line in enumerate(commands) if _STARTING_COMMAND.search(line)), len(commands))
     return commands[first + 1 :]
 
 
-def _commands(step: dict[str, Any]) -> list[str]:
+def commands_of(step: dict[str, Any]) -> list[str]:
     return re.split(r"\n|&&", str(step.get("run") or "").replace("\\\n", " "))
 
 
@@ -108,14 +121,14 @@ def _is_work(step: dict[str, Any], start: dict[str, Any]) -> bool:
         return False
     if action := step.get("uses"):
         return not str(action).startswith(("actions/upload-artifact@", "actions/cache/save@"))
-    return _does_work(_commands(step))
+    return _does_work(commands_of(step))
 
 
-def _inputs(triggers: Any) -> dict[str, Input] | None:
-    if "workflow_dispatch" not in (triggers if isinstance(triggers, dict | list) else [triggers]):
+def _inputs(workflow: dict[str, Any]) -> dict[str, Input] | None:
+    if "workflow_dispatch" not in triggers_of(workflow):
         return None
-    declared = _mapping(_mapping(_mapping(triggers).get("workflow_dispatch")).get("inputs"))
-    return {key: _input(_mapping(value)) for key, value in declared.items()}
+    declared = mapping(mapping(mapping(workflow.get("on")).get("workflow_dispatch")).get("inputs"))
+    return {key: _input(mapping(value)) for key, value in declared.items()}
 
 
 def _input(declared: dict[str, Any]) -> Input:
@@ -126,23 +139,23 @@ def _input(declared: dict[str, Any]) -> Input:
 
 
 def _jobs_and_steps(workflow: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    for job in map(_mapping, _mapping(workflow.get("jobs")).values()):
+    for job in map(mapping, mapping(workflow.get("jobs")).values()):
         yield job
-        yield from map(_mapping, _items(job.get("steps")))
+        yield from steps_of(job)
 
 
 def _verifies(step: dict[str, Any]) -> bool:
     """Recognise the verify action by its inputs, because people run their own copy of it under any name."""
-    hands_it_on = not {"ticket", "verify"}.isdisjoint(_mapping(step.get("with")))
+    hands_it_on = not {"ticket", "verify"}.isdisjoint(mapping(step.get("with")))
     return hands_it_on or bool(_VERIFYING_COMMAND.search(str(step.get("run"))))
 
 
-def _grants_a_token(part: dict[str, Any]) -> bool:
+def grants_a_token(part: dict[str, Any]) -> bool:
     permissions = part.get("permissions")
-    return permissions == "write-all" or _mapping(permissions).get("id-token") == "write"
+    return permissions == "write-all" or mapping(permissions).get("id-token") == "write"
 
 
-def _mapping(value: Any) -> dict[str, Any]:
+def mapping(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
