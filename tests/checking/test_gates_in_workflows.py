@@ -78,6 +78,13 @@ jobs:
   d: {steps: [GATE(d, count: two)]} # error: is not a count
   e: {steps: [{run: nax-app gate --count all e}]} # error: needs `approvers`
   f: {steps: [GATE(f, flow: release)]} # error: There is no flow `release`
+  both:
+    steps:
+      - uses: acme/nax-app@v1
+        with:
+          gate: both
+          flow: release # error: There is no flow
+          count: 2 # error: Move `count` there
   g: {steps: [GATE(g, flow: '${{ inputs.flow }}')]}
 """,
     "failing": """TOP

@@ -11,7 +11,9 @@ Known = Mapping[str, Value]  # by lower-case name, such as `steps.a.outcome`, `s
 EXPRESSION = re.compile(r"\$\{\{((?:(?!\}\}|\$\{\{).)*)\}\}", re.DOTALL)
 
 _NAME = r"[a-z_][\w.*-]*"
-_TOKEN = re.compile(rf"(?P<text>'(?:[^']|'')*')|(?P<name>{_NAME}(?:\(\))?)(?P<call>\s*\()?|&&|\|\||[!=<>]=|-?\d[\w.]*|\S")
+_TOKEN = re.compile(
+    rf"(?P<text>'(?:[^']|'')*')|(?P<name>{_NAME}(?:\(\))?)(?P<call>\s*\()?|&&|\|\||[!=<>]=|-?\d[\w.]*|\S"
+)
 _PROPERTY_OF_A_RESULT = re.compile(r"(?<=[)\]])\.[\w.*-]+")
 _OPERATORS = {"&&": "and", "||": "or", "!": "~"}  # `~` binds as tightly as `!` does in Actions, unlike `not`
 _STATUS_FUNCTION = re.compile(r"\b(?:success|failure|always|cancelled)\(\)", re.IGNORECASE)

@@ -74,6 +74,8 @@ class GateCheck:
 
     def _check_flow(self, gate: GateStep) -> Iterator[Mistake]:
         if name := gate.written("flow"):
+            for key in filter(gate.written, ("approvers", "count")):
+                yield Mistake(gate.input_at(key), f"With `flow`, the flow says who approves. Move `{key}` there.")
             try:
                 folder_named(name, self.folders)
             except Refusal:
@@ -92,7 +94,9 @@ class GateCheck:
                 return
         if approvers is None or count is None:
             return
-        for _, message in checks.check_count(Approval.model_validate(data).over(self.settings.approval)):
+        written = Approval.model_validate(data)
+        yield from (Mistake(gate.input_at("approvers"), message) for _, message in checks.check_who(written))
+        for _, message in checks.check_count(written.over(self.settings.approval)):
             taken = next((key for key in given if key in self.settings.approval.model_fields_set - data.keys()), None)
             source = f" This gate takes `{taken}` from `{SETTINGS_PATH}`." if taken else ""
             yield Mistake(gate.input_at("count" if count else "approvers"), message + source)

@@ -172,6 +172,4 @@ class _Attempt:
 
 def _texts(job: dict[str, Any], key: str, known: Known) -> dict[str, Value]:
     """Evaluate the job's outputs or variables that depend on the gate."""
-    return {
-        name.lower(): text_of(value, known) for name, value in mapping(job.get(key)).items() if "${{" in str(value)
-    }
+    return {name.lower(): text_of(value, known) for name, value in mapping(job.get(key)).items() if "${{" in str(value)}
