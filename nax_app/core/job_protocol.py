@@ -120,7 +120,7 @@ class StartRequest(SentByJob):
 
 
 class GateRequest(SentByJob):
-    name: Annotated[str, Field(min_length=1, max_length=200)]
+    name: Annotated[str, Field(max_length=200, pattern=r"^[^\x00-\x1f]+$")]
     approvers: Annotated[list[str], Field(max_length=100)] = []
     count: Annotated[str, Field(max_length=20)] | int | None = None
     flow: Annotated[str, Field(max_length=200)] | None = None

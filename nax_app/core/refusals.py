@@ -62,6 +62,13 @@ class Reason(StrEnum):
     NOTE_TOO_LONG = auto()
     CHECKLIST_INCOMPLETE = auto()
 
+    # A gate in a job can neither ask nor pass.
+    INVALID_GATE = auto()
+    GATE_MISPLACED = auto()
+    GATE_JOB_NOT_FOUND = auto()
+    GATE_ENDED = auto()
+    NEWER_GATE = auto()
+
     # The wrong job.
     TICKET_VOID = auto()
     TICKET_TAKEN = auto()

@@ -118,6 +118,7 @@ class WorkflowRun(BaseModel):
     path: str
     event: str
     head_branch: str | None = None
+    head_sha: str | None = None
     actor: User | None = None
     status: str | None = None
     conclusion: str | None = None

@@ -181,8 +181,21 @@ def with_same_key(conn: Connection, run: Run) -> list[Run]:
     return [saved.run for saved in _load(conn, same.order_by(runs.c.seq.desc()).limit(20))] if run.origin.key else []
 
 
+def gates_in(conn: Connection, repo_id: int, actions_run_id: int) -> list[Run]:
+    """Return the runs of every gate in an Actions run."""
+    query = _RUNS.where(runs.c.repo_id == repo_id, runs.c.gate_in == actions_run_id)
+    return [saved.run for saved in _load(conn, query)]
+
+
+def rival_gates(conn: Connection, run: Run) -> list[Run]:
+    """Return the runs with this gate's key that are newer, or that are unfinished or may still have a job at work."""
+    matters = (runs.c.gate_in > run.origin.source_run_id) | run_is_unfinished | runs.c.work_due_at.is_not(None)
+    query = _RUNS.where(runs.c.repo_id == run.origin.repo_id, runs.c.start_key == start_key(run), matters)
+    return [saved.run for saved in _load(conn, query)] if run.origin.key else []
+
+
 def start_key(run: Run) -> str | None:
-    return f"{run.source.folder}:{run.origin.key}" if run.origin.key else None
+    return run.full_key if run.origin.key else None
 
 
 def repos_with_work(now: object) -> DueQuery:
@@ -222,6 +235,7 @@ def save(
     values = {
         "held_lane": f"{key} {run.handle or ''}".strip() if run.blocks_its_issue else None,
         "pull": run.pull.number if run.pull and not run.finished else None,
+        "gate_in": run.origin.source_run_id if run.origin.gate else None,
         "status": run.status.value,
         "version": (version or 0) + 1,
         "work_due_at": work_due_at,

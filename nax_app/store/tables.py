@@ -136,6 +136,7 @@ runs = Table(
     Column("timer_due_at", Moment),
     Column("state", Text, nullable=False),
     Column("kept_since", Moment),  # retention counts from here; null until the run has finished
+    Column("gate_in", BigInteger),  # the Actions run whose gate opened it
 )
 # A completed run counts as unfinished until its last decision is on the state branch.
 run_is_unfinished = runs.c.held_lane.is_not(None)
@@ -145,6 +146,7 @@ _when_set(runs, "repo_id", "work_due_at")
 _when_set(runs, "repo_id", "pull")
 _when_set(runs, "repo_id", "start_key")
 _when_set(runs, "kept_since")
+_when_set(runs, "gate_in")
 
 # What stays of a pruned run: enough to say where its record is, and to refuse a repeated or older start.
 pruned_runs = Table(

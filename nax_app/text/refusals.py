@@ -14,6 +14,25 @@ _ABOUT_THE_START = (
     *(Reason.NOT_STARTED_BY, Reason.MISSING_INPUT, Reason.NO_ISSUE),
     *(Reason.ALREADY_RUNNING, Reason.ISSUE_TAKEN, Reason.ACTOR_HAS_NO_ACCESS),
 )
+_ABOUT_A_GATE = (
+    *(Reason.INVALID_GATE, Reason.GATE_MISPLACED, Reason.GATE_JOB_NOT_FOUND),
+    *(Reason.GATE_ENDED, Reason.NEWER_GATE),
+)
+
+_MISPLACED_GATE = {
+    "two gates": "This job already has the gate {gate}, and a job can have only one. Move the other to its own job.",
+    "shared name": (
+        "The job {job} already has a gate named {gate} in this Actions run. "
+        "Give each gate its own name. In a matrix, put the matrix value in the name."
+    ),
+    "job name": "Several jobs are named {job}, so the App could not tell which to re-run. Give each its own `name`.",
+    "flow and approvers": "A flow sets its own approvers. Remove `approvers` and `count` from the step, or `flow`.",
+    "no human step": "The flow {flow} has no human step, so nobody could approve this job. Add one.",
+    "publishes": (
+        "The flow {flow} opens a pull request, so its approvals would be for another commit than this job runs. "
+        "Use a flow without `publish`."
+    ),
+}
 
 _ADVICE_FOR_A_BOT = {
     "unlisted": "To allow it, add it to `allowActors` in the flow or in `.github/nax.yml`, on the default branch.",
@@ -36,8 +55,8 @@ def explain(refusal: Refusal, spell: Spelling = ON_GITHUB) -> str:
             return _about_the_flow(refusal, spell)
         case Reason.NO_ACCESS | Reason.NOT_AN_APPROVER | Reason.SEAT_GIVEN_AWAY | Reason.CANNOT_DELEGATE:
             return _about_the_person(refusal, spell)
-        case reason if reason in _ABOUT_THE_START:
-            return _about_the_start(refusal, spell)
+        case reason if reason in (*_ABOUT_THE_START, *_ABOUT_A_GATE):
+            return (_about_a_gate if reason in _ABOUT_A_GATE else _about_the_start)(refusal, spell)
         case Reason.SUPERSEDED | Reason.SUBJECT_CHANGED if any(details.values()):
             return _no_longer_current(refusal)
         case Reason.ALREADY_RESOLVED:
@@ -207,6 +226,49 @@ def _about_the_start(refusal: Refusal, spell: Spelling) -> str:
         case Reason.ISSUE_TAKEN:
             return _issue_taken(details["run"], spell)
     return f"The job's actor, {code(details['login'])}, is not a person with write access. Have one start the workflow."
+
+
+def gate_message(run: Run, url: str) -> str:
+    """Say in one line of plain text where a gate stands, for its job's annotation."""
+    job = run.open_job
+    if job is None or job.rerun is None:
+        return f"Waiting for approval on {url}. This job is re-run once it is approved."
+    if job.claimed:
+        return f"Approved on {url}."
+    if run.unrecorded:
+        return f"Approved on {url}. This job is re-run once the approval is recorded."
+    return f"Approved on {url}. This job is re-run once this attempt and any older release have ended."
+
+
+def _about_a_gate(refusal: Refusal, spell: Spelling) -> str:
+    details = refusal.details
+    match refusal.reason:
+        case Reason.INVALID_GATE:
+            problems = " ".join(clip(" ".join(problem.split()), 300) for problem in details["problems"][:5])
+            return f"The gate cannot ask as it is written. {problems} Check its `approvers` and `count`."
+        case Reason.GATE_MISPLACED:
+            return _MISPLACED_GATE[details["mistake"]].format_map({key: code(name) for key, name in details.items()})
+        case Reason.GATE_JOB_NOT_FOUND if details["by_runner"]:
+            return (
+                "The token does not name its job, and the runner's name does not lead to just one job in progress. "
+                "Send `RUNNER_NAME` from the job itself, and give each runner its own name."
+            )
+        case Reason.GATE_JOB_NOT_FOUND:
+            return "This token is from a job that has ended. Call the gate from the job that is running."
+        case Reason.NEWER_GATE:
+            which = f" ({details['newer'].origin.source_url})" if details["newer"] else ""
+            return (
+                f"A newer Actions run{which} has reached this gate, so this older one may not go on. "
+                "To deploy an older release on purpose, start a new Actions run."
+            )
+    if (run := details["run"]) is None:
+        return "This attempt's gate has already ended. Re-run the job to ask again."
+    if run.status == Status.FAILED:
+        return (
+            f"The gate's run has failed, so this job may not go on. See why on {details['url']}. {spell.retry_or_stop}"
+        )
+    why = f" {inline(run.log[-1].detail)}" if run.log[-1].what == "cancelled" and run.log[-1].detail else ""
+    return f"The gate's run has ended ({run.status}), so this job may not go on.{why} See {details['url']}."
 
 
 def _which_job(origin: Origin) -> str:

@@ -101,6 +101,9 @@ def follow_pull(run: Run, facts: Facts, now: datetime) -> bool:
     abandoned = _was_abandoned(run, run.pull, facts.pull_closed_at)
     if run.ending:
         return False
+    if run.origin.gate and facts.head != run.sha and not _is_past_the_gate(run):
+        steps.cancel(run, f"{steps.PUSHED} A re-run would keep the old one.", now)
+        return True
     if run.is_running_after_approval and (not abandoned or _finishes_its_step(run, run.pull)):
         run.pull.closed |= abandoned
         return False
@@ -113,6 +116,12 @@ def follow_pull(run: Run, facts: Facts, now: datetime) -> bool:
     else:
         return False
     return True
+
+
+def _is_past_the_gate(run: Run) -> bool:
+    """Return whether an approved job is at work. A gated job that was re-run has done nothing until it passes."""
+    job = run.open_job
+    return run.is_running_after_approval and job is not None and (job.claimed if job.rerun else job.may_have_started)
 
 
 def _was_abandoned(run: Run, pull: Pull, closed_at: datetime | None) -> bool:

@@ -287,6 +287,15 @@ class Claim(JobEvent):
 
 
 @dataclass(frozen=True)
+class GateReached:
+    """A gate's step has called, and sent what the run asked about."""
+
+    identity: JobIdentity
+    job_id: int
+    rivals: Sequence[Run] = ()  # the runs with its key that are newer or unfinished
+
+
+@dataclass(frozen=True)
 class Report(JobEvent):
     """A job's outcome. Each of its agents appears in one of `results`, `questions` and `failures`."""
 
@@ -305,7 +314,7 @@ class Published(JobEvent):
 UserEvent = Respond | Delegate | Retry | IssueClosed
 Event = (
     UserEvent | Cancel | Superseded | PullChanged | CardEdited | ApproversLookedUp | CardShown | CardRefused | Tick
-    | Recorded | RecordRefused | ClockSetBack | JobEvent
+    | Recorded | RecordRefused | ClockSetBack | JobEvent | GateReached
 )  # fmt: skip
 
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.rules import asks, dispatch, events, lifecycle, reruns, steps, superseding, tickets, timers
+from nax_app.core.rules import asks, dispatch, events, gates, lifecycle, reruns, steps, superseding, tickets, timers
 from nax_app.core.rules.events import Event, Facts
 from nax_app.core.state.run import Entry, Run
 from nax_app.core.state.visits import Ask, Job
@@ -92,6 +92,8 @@ def _apply(run: Run, event: Event, facts: Facts, now: datetime) -> Refusal | Non
             return lifecycle.retry(run, event, facts, now)
         case events.IssueClosed():
             lifecycle.close(run, event, facts, now)
+        case events.GateReached():
+            gates.reach(run, event, facts, now)
         case events.JobEvent():
             if not isinstance(job := run.visit(event.ticket), Job):
                 raise Refusal(Reason.TICKET_VOID)

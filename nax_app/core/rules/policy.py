@@ -109,22 +109,27 @@ def obstacles(run: Run, ask: Ask) -> list[str]:
     approval, survey = ask.approval, ask.survey
     if survey is None:
         return []
-    found, seats = [], 0
-    for login in approval.named_users:
-        user_id = survey.user_ids.get(login.lower())
-        if user_id is None:
-            found.append(f"`{login}` is not a user who can read this repository.")
-        else:
-            seats += not _is_their_own(run, ask, Person(id=user_id, login=login))
-    for team in approval.named_teams:
-        size = survey.team_sizes.get(team.lower())
-        if size is None:
-            found.append(f"The team `{team}` does not exist, or the App cannot see it.")
-        else:
-            seats += min(size, 1) if approval.count == "all" else size
-    if seats < approval.votes_needed:
+    found = [
+        f"`{login}` is not a user who can read this repository."
+        for login in approval.named_users
+        if login.lower() not in survey.user_ids
+    ]
+    found += (
+        f"The team `{team}` does not exist, or the App cannot see it."
+        for team in approval.named_teams
+        if team.lower() not in survey.team_sizes
+    )
+    if (seats := seats_available(run, ask)) < approval.votes_needed:
         found.append(f"The quorum cannot be reached: it takes {approval.votes_needed}, and only {seats} can approve.")
     return found
+
+
+def seats_available(run: Run, ask: Ask) -> int:
+    """Count the votes that the named approvers could give, once they have been looked up."""
+    assert ask.survey
+    people = (Person(id=user_id, login=login) for login, user_id in ask.survey.user_ids.items())
+    teams = (min(size, 1) if ask.approval.count == "all" else size for size in ask.survey.team_sizes.values())
+    return sum(not _is_their_own(run, ask, person) for person in people) + sum(teams)
 
 
 def _holder_of_seat(ask: Ask, person: Person) -> Person:

@@ -38,7 +38,7 @@ def marker_of(run_id: str) -> str:
 
 def key_marker_of(run: Run) -> str:
     """The name holds the key's digest and the run's age, so that one listing shows the order of each key's runs."""
-    key = digest_of(f"{run.source.folder}:{run.origin.key}".encode())[-16:]
+    key = digest_of(run.full_key.encode())[-16:]
     return f"{KEYS_FOLDER}/{key}.{run.origin.source_run_id or 0}.{run.id}"
 
 

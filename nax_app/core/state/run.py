@@ -180,6 +180,11 @@ class Run(Model):
         """Return the step that stands for a gated job. The App adds it to the end of the run's copy of the flow."""
         return self.flow.steps[-1] if self.origin.gate else None
 
+    @property
+    def full_key(self) -> str:
+        """Return the key with what it is shared within: a flow, or all gates, whichever flows they take."""
+        return f"{'' if self.origin.gate else self.source.folder}:{self.origin.key}"
+
     def step_of(self, visit: Visit) -> Step:
         return self.flow.step(visit.step_id)
 

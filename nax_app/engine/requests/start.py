@@ -9,7 +9,7 @@ from functools import partial
 from sqlalchemy import Connection
 
 from nax_app.core.commands import Command
-from nax_app.core.job_protocol import Started, StartRequest
+from nax_app.core.job_protocol import SentByJob, Started, StartRequest
 from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.rules import handles, lifecycle, policy, superseding
 from nax_app.core.rules.events import Facts, JobIdentity, Sender, Superseded
@@ -45,7 +45,7 @@ async def from_issue(
     _require_free(engine, latest)
     source, commit = await flow_loading.load(api, name)
     run_id = lifecycle.run_id(source.flow.id, message.repo.id, message.name)
-    if await _is_on_record(engine, api, source, run_id):
+    if await is_on_record(engine, api, source, run_id):
         return None
     origin = Origin(starter=sender.person, at=sender.at, via=sender.via, repo_id=message.repo.id, context=context)
     return await _new_run_on(message.issue, engine, api, run_id, origin, source, commit)
@@ -58,7 +58,7 @@ def _require_free(engine: Engine, latest: Run | None) -> None:
         raise RetryInOrder(engine.now() + timedelta(seconds=1))
 
 
-async def _is_on_record(engine: Engine, api: RepoClient, source: FlowSnapshot, run_id: str) -> bool:
+async def is_on_record(engine: Engine, api: RepoClient, source: FlowSnapshot, run_id: str) -> bool:
     """Look for the run on the state branch, which still records its start if the database was lost."""
     if await engine.db.read(retention.find, run_id):
         return True
@@ -75,74 +75,94 @@ async def _new_run_on(
     sha: str,
     jobs_pull: PullRequest | None = None,
 ) -> Run:
+    origin, pull = await placed_on(issue, api, origin)
+    # What a job sends was built from its own pull request, wherever the run waits.
+    pull = jobs_pull or pull
+    bound_to = Pull(number=pull.number, head=pull.head.sha, from_fork=pull.is_from_fork_of(api.id)) if pull else None
+    return lifecycle.start(run_id, origin, source, sha, bound_to, engine.now())
+
+
+async def placed_on(issue: Issue, api: RepoClient, origin: Origin) -> tuple[Origin, PullRequest | None]:
+    """Return the origin with its issue filled in, and the pull request if that issue is one."""
     place: dict[str, object] = {"issue": issue.number, "title": issue.title, "body": issue.body or ""}
     pull = await issues.pull(api, issue.number) if issue.is_pull else None
     if pull:
         branch = None if pull.is_from_fork_of(api.id) else pull.head.ref
         place |= {"pull_author": pull.user and pull.user.person, "pull_branch": branch}
-    # What a job sends was built from its own pull request, wherever the run waits.
-    pull = jobs_pull or pull
-    bound_to = Pull(number=pull.number, head=pull.head.sha, from_fork=pull.is_from_fork_of(api.id)) if pull else None
-    return lifecycle.start(run_id, origin.model_copy(update=place), source, sha, bound_to, engine.now())
+    return origin.model_copy(update=place), pull
 
 
 async def from_job(engine: Engine, job: JobIdentity, repository: Repository, request: StartRequest) -> Started:
     """Start a run or raise a refusal. Repeating a request from the same job returns the same run."""
-    repo = await _installed(engine, repository)
-    api, sender = engine.api(repo), Sender(job.actor, "job", engine.now())
-    if refusal := policy.why_job_may_not_start(sender, await submit.facts_about_people(api, None, sender)):
-        raise refusal
+    repo = await installed(engine, repository)
+    api = engine.api(repo)
+    await require_actor(engine, api, job)
     source, _ = await flow_loading.load(api, request.flow, request.inputs)
     event = f"job:{job.run.id}:{job.attempt}:{request.digest}"
     run_id = lifecycle.run_id(source.flow.id, repo.id, event)
     if saved := await engine.db.read(runs.find, run_id):
         return _receipt(engine, repo, saved.run)
-    if await _is_on_record(engine, api, source, run_id):
+    if await is_on_record(engine, api, source, run_id):
         raise Refusal(Reason.RUN_FINISHED)
 
-    jobs_pull = await _pull_of(api, job, request)
+    jobs_pull = await pull_of(api, job, request)
+    origin = await origin_of(engine, api, job, request, jobs_pull)
+
+    # Run every check that can refuse the start now, before an issue is opened for the run.
+    trial = lifecycle.start(run_id, origin, source, job.sha, None, engine.now())
+    await engine.db.read(_superseded, trial)
+    if jobs_pull and job.ref.startswith("refs/pull/") and await merged_an_older_head(api, job, jobs_pull):
+        raise Refusal(Reason.PULL_MOVED)
+    issue = await issue_for(engine, api, trial, request.issue)
+    run = await _new_run_on(issue, engine, api, run_id, origin, source, job.sha, jobs_pull)
+    if job.ref == f"refs/heads/{run.origin.pull_branch}" and job.sha != run.sha:
+        raise Refusal(Reason.PULL_MOVED)
+    try:
+        run = await engine.db.write(_save, engine, run, request)
+    except Conflict:
+        raise Unavailable("Another run was starting at the same moment") from None
+    engine.new_work.set()
+    return _receipt(engine, repo, await once_its_card_was_tried(engine, run) if issue.locked else run)
+
+
+async def require_actor(engine: Engine, api: RepoClient, job: JobIdentity) -> None:
+    sender = Sender(job.actor, "job", engine.now())
+    if refusal := policy.why_job_may_not_start(sender, await submit.facts_about_people(api, None, sender)):
+        raise refusal
+
+
+async def origin_of(
+    engine: Engine, api: RepoClient, job: JobIdentity, request: SentByJob, jobs_pull: PullRequest | None
+) -> Origin:
     if jobs_pull and jobs_pull.closed_unmerged_at and not await _is_for_the_close(api, job, jobs_pull):
         raise Refusal(Reason.PULL_CLOSED)
-    attachments = {name: Text.of(text) for name, text in request.attachments.items()}
-    origin = Origin(
+    return Origin(
         starter=job.actor,
-        at=sender.at.replace(microsecond=0),  # it is compared with GitHub's timestamps
+        at=engine.now().replace(microsecond=0),  # it is compared with GitHub's timestamps
         via="job",
-        repo_id=repo.id,
+        repo_id=api.id,
         inputs=request.inputs,
-        attachments=attachments,
+        attachments={name: Text.of(text) for name, text in request.attachments.items()},
         source_run_id=job.run.id,
         source_workflow=job.workflow_path.removeprefix(".github/workflows/"),
         source_ref=job.ref,
         source_reusable=job.reusable,
         source_url=job.run.url,
-        source_is_fork=jobs_pull is not None and jobs_pull.is_from_fork_of(repo.id),
+        source_is_fork=jobs_pull is not None and jobs_pull.is_from_fork_of(api.id),
         source_author=await _author_behind(api, job, jobs_pull),
         key=request.key,
         opened_issue=request.issue is None,
     )
 
-    # Run every check that can refuse the start now, before an issue is opened for the run.
-    trial = lifecycle.start(run_id, origin, source, job.sha, None, engine.now())
-    await engine.db.read(_superseded, trial)
-    if jobs_pull and job.ref.startswith("refs/pull/") and await _merged_an_older_head(api, job, jobs_pull):
-        raise Refusal(Reason.PULL_MOVED)
-    issue = await issues.find(api, request.issue) if request.issue else await _open_issue(engine, api, trial)
+
+async def issue_for(engine: Engine, api: RepoClient, run: Run, number: int | None) -> Issue:
+    issue = await issues.find(api, number) if number else await _open_issue(engine, api, run)
     if issue is None:
-        raise Refusal(Reason.NO_ISSUE, why=f"There is no issue {request.issue} here")
-    run = await _new_run_on(issue, engine, api, run_id, origin, source, job.sha, jobs_pull)
-    if job.ref == f"refs/heads/{run.origin.pull_branch}" and job.sha != run.sha:
-        raise Refusal(Reason.PULL_MOVED)
-    texts = {attachments[name].digest: text for name, text in request.attachments.items()}
-    try:
-        run = await engine.db.write(_save, engine, run, texts)
-    except Conflict:
-        raise Unavailable("Another run was starting at the same moment") from None
-    engine.new_work.set()
-    return _receipt(engine, repo, await _once_its_card_was_tried(engine, run) if issue.locked else run)
+        raise Refusal(Reason.NO_ISSUE, why=f"There is no issue {number} here")
+    return issue
 
 
-async def _installed(engine: Engine, repository: Repository) -> Repo:
+async def installed(engine: Engine, repository: Repository) -> Repo:
     known = await engine.db.read(repos.find, repository.id)
     installation_id = (
         known.installation_id if known and known.active else await engine.app.installation_id_on(repository.full_name)
@@ -152,7 +172,7 @@ async def _installed(engine: Engine, repository: Repository) -> Repo:
     return await installations.confirmed(engine, Repo(repository.id, installation_id, repository.full_name))
 
 
-async def _pull_of(api: RepoClient, job: JobIdentity, request: StartRequest) -> PullRequest | None:
+async def pull_of(api: RepoClient, job: JobIdentity, request: SentByJob) -> PullRequest | None:
     if job.ref.startswith("refs/pull/"):
         return await issues.pull(api, int(job.ref.split("/")[2]))
     if job.event_name != "pull_request_target":
@@ -182,12 +202,12 @@ async def _is_for_the_close(api: RepoClient, job: JobIdentity, pull: PullRequest
     return found is not None and pull.closed_at is not None and found.created_at >= pull.closed_at
 
 
-async def _merged_an_older_head(api: RepoClient, job: JobIdentity, pull: PullRequest) -> bool:
+async def merged_an_older_head(api: RepoClient, job: JobIdentity, pull: PullRequest) -> bool:
     """A job on a pull request builds GitHub's test merge, which has the head of that moment as a parent."""
     return job.sha not in (pull.head.sha, pull.base.sha) and pull.head.sha not in await contents.parents(api, job.sha)
 
 
-async def _once_its_card_was_tried(engine: Engine, run: Run) -> Run:
+async def once_its_card_was_tried(engine: Engine, run: Run) -> Run:
     """Wait briefly to learn whether GitHub takes the card, so that the job can fail if it does not."""
     for _ in range(_LOOKS_FOR_A_CARD):
         if run.open_ask is None or run.open_ask.answerable_since:
@@ -211,7 +231,7 @@ def _superseded(conn: Connection, run: Run) -> list[Run]:
     return superseding.replaced_by(run, runs.with_same_key(conn, run), retention.newest_with_same_key(conn, run))
 
 
-def _save(conn: Connection, engine: Engine, run: Run, texts: dict[str, str]) -> Run:
+def _save(conn: Connection, engine: Engine, run: Run, request: StartRequest) -> Run:
     now = engine.now()
     repos.lock(conn, run.origin.repo_id)  # or two starts with one key could each miss the other
     if saved := runs.find(conn, run.id):
@@ -220,9 +240,14 @@ def _save(conn: Connection, engine: Engine, run: Run, texts: dict[str, str]) -> 
         engine.saver.apply(conn, older.id, Superseded(run.id), now)
     if other := repeated_by(conn, run):
         raise Refusal(Reason.ISSUE_TAKEN, run=other)
-    engine.saver.save(conn, Decision(None, run), None, now, texts)
-    threads.remove_posts(conn, [_opening_name(run)])
+    save_new(conn, engine, run, request)
     return run
+
+
+def save_new(conn: Connection, engine: Engine, run: Run, request: SentByJob) -> None:
+    texts = {run.origin.attachments[name].digest: text for name, text in request.attachments.items()}
+    engine.saver.save(conn, Decision(None, run), None, engine.now(), texts)
+    threads.remove_posts(conn, [_opening_name(run)])
 
 
 async def _open_issue(engine: Engine, api: RepoClient, run: Run) -> Issue:

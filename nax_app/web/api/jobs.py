@@ -3,8 +3,8 @@
 from aiohttp import web
 
 from nax_app.core import limits
-from nax_app.core.job_protocol import Claimed, JobReport, Receipt, Started, StartRequest
-from nax_app.engine.requests import claims, start
+from nax_app.core.job_protocol import Claimed, GateAnswer, GateRequest, JobReport, Receipt, Started, StartRequest
+from nax_app.engine.requests import claims, gates, start
 from nax_app.github.oidc import InvalidToken, VerifiedJob
 from nax_app.store import database
 from nax_app.web.api.errors import ApiError, bearer_token
@@ -49,3 +49,10 @@ async def start_run(request: web.Request, caller: VerifiedJob, body: StartReques
     """Start a flow from a job. The same request from the same job is the same run."""
     with database.access(_DATABASE_DEADLINE_SECONDS):
         return await start.from_job(services_of(request).engine, caller.identity, caller.repository, body)
+
+
+@api.on("POST", "/gates", body_bytes=2 * limits.ATTACHMENTS * limits.RESULT_BYTES)
+async def reach_gate(request: web.Request, caller: VerifiedJob, body: GateRequest) -> GateAnswer:
+    """Ask whether a job may pass its gate. An approval lets one attempt through, which may repeat the call."""
+    with database.access(_DATABASE_DEADLINE_SECONDS):
+        return await gates.reach(services_of(request).engine, caller.identity, caller.repository, body)

@@ -30,6 +30,7 @@ def upgrade() -> None:
     _retention()
     _record_keys()
     _reruns()
+    _gates()
 
 
 def _retention() -> None:
@@ -49,6 +50,11 @@ def _retention() -> None:
     op.create_index(
         "ix_pruned_runs_repo_id_start_key", "pruned_runs", ["repo_id", "start_key"], **_where_set("start_key")
     )
+
+
+def _gates() -> None:
+    op.add_column("runs", sa.Column("gate_in", sa.BigInteger(), nullable=True))
+    op.create_index("ix_runs_gate_in", "runs", ["gate_in"], **_where_set("gate_in"))
 
 
 def _record_keys() -> None:
