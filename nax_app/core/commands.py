@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import Literal, get_args
 
@@ -40,6 +40,7 @@ class Command:
     text: str = ""  # all that follows the verb, as typed
     # Lines below the text that look like a mail client's. A form takes back those that are its own fields.
     trailer: str = field(default="", compare=False)
+    handle: str | None = None  # the word before the verb, which names one of the issue's runs, or `ALL`
 
     def split(self) -> tuple[str, str]:
         """Return the first word, without the quotes or full stop around it, and the rest of the text."""
@@ -81,7 +82,9 @@ def parse(body: str) -> Command | Refusal | None:
         if _SECOND_COMMAND.match(match[2]) or any(fold(other).split() != words for other in further):
             return Refusal(Reason.TWO_COMMANDS)
         note = "\n".join([match[2], *(line.text for line in rest if not line.commands)])
-        return _command(match[1], note.strip().strip(_INVISIBLE).strip(), _maybe_typed(lines[end:]))
+        text, trailer = note.strip().strip(_INVISIBLE).strip(), _maybe_typed(lines[end:])
+        named = _with_handle(match[1], text, trailer) if match[2].strip() else None
+        return named or _command(match[1], text, trailer)
     if _DRESSED_UP.fullmatch(first.text):
         return Refusal(Reason.FORMATTED_COMMAND)
     if further:
@@ -96,13 +99,32 @@ def parse(body: str) -> Command | Refusal | None:
 def parse_reply(reply: str) -> Command | Refusal:
     """A command typed at a terminal, where `/nax` may be left out."""
     parsed = parse(reply if _COMMAND.match(reply) else f"/nax {reply.strip()}")
+    if isinstance(parsed, Command) and parsed.handle:  # such a reply is already for one run
+        return unknown(parsed.handle)
     return parsed or Command("help")
 
 
+def unknown(word: str) -> Refusal:
+    return Refusal(Reason.UNKNOWN_COMMAND, typed=word[:50], suggestion=closest(_bare(word), VERBS))
+
+
+def _bare(word: str) -> str:
+    return fold(word).rstrip(f".,:;!?{_INVISIBLE}")
+
+
+def _with_handle(handle: str, text: str, trailer: str) -> Command | Refusal | None:
+    """Read `<handle> <verb> [text]`, or return None if the command does not have that shape."""
+    word, rest = [*text.split(maxsplit=1), "", ""][:2]
+    if _bare(handle) in ("", *VERBS) or "?" in plain(handle) or _bare(word) not in VERBS or _bare(word) == "run":
+        return None
+    command = _command(word, rest, trailer)
+    return replace(command, handle=_bare(handle)) if isinstance(command, Command) else command
+
+
 def _command(word: str, text: str, trailer: str) -> Command | Refusal:
-    verb = fold(word).rstrip(f".,:;!?{_INVISIBLE}") or "help"
+    verb = _bare(word) or "help"
     if verb not in VERBS:
-        return Refusal(Reason.UNKNOWN_COMMAND, typed=word[:50], suggestion=closest(verb, VERBS))
+        return unknown(word)
     if verb not in ("help", "status") and "?" in plain(word + text[:1]):
         return Refusal(Reason.COMMAND_IS_QUESTION, verb=verb)
     return Command(verb, text, trailer)

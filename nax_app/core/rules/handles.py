@@ -45,6 +45,8 @@ def named(typed: str, runs: Sequence[Run]) -> Run | None:
     return next((run for run in runs if from_name(handle_of(run)) == from_name(typed)), None)
 
 
-def was_alone(run: Run, earliest: datetime, latest: datetime) -> bool:
-    """Return whether the run was the only one on its issue for all of this time."""
-    return run.alone_until is not None and run.origin.at <= earliest and latest < run.alone_until
+def alone_between(earliest: datetime, latest: datetime, runs: Sequence[Run]) -> Run | None:
+    """Return the run that had the issue to itself for all of this time."""
+    return next(
+        (run for run in runs if run.alone_until and run.origin.at <= earliest <= latest < run.alone_until), None
+    )

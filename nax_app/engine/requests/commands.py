@@ -4,20 +4,23 @@ from contextlib import suppress
 
 from sqlalchemy import Connection
 
-from nax_app.core.commands import Command
+from nax_app.core.commands import ALL, Command, unknown
 from nax_app.core.refusals import HINTS, Reason, Refusal
-from nax_app.core.rules import policy
+from nax_app.core.rules import handles, policy
 from nax_app.core.rules.events import Facts
 from nax_app.core.rules.machine import Decision
 from nax_app.core.state.run import Run
 from nax_app.core.state.values import Role
 from nax_app.engine import flow_loading
 from nax_app.engine.context import Engine
-from nax_app.engine.requests import start, submit
+from nax_app.engine.requests import addressing, start, submit
+from nax_app.engine.requests.addressing import Addressed
 from nax_app.engine.requests.lookup_limits import LookupLimiter
-from nax_app.engine.requests.messages import Message, Reply, is_ignored, state_of
+from nax_app.engine.requests.messages import Message, Reply, is_ignored
+from nax_app.store import repos
 from nax_app.store.runs import Conflict
-from nax_app.text import refusals, replies
+from nax_app.text import refusals, replies, several_runs
+from nax_app.text.links import Links
 
 
 async def handle_command(engine: Engine, message: Message) -> None:
@@ -28,21 +31,23 @@ async def handle_command(engine: Engine, message: Message) -> None:
 
 
 async def _try_command(engine: Engine, message: Message, limiter: LookupLimiter) -> None:
-    handled, run = await engine.db.read(state_of, engine, message)
-    if handled:
+    found = await engine.db.read(addressing.find, engine, message)
+    if found is None:
         return
-    reply = Reply(engine, message, run, limiter)
-    if is_ignored(message, run):
-        await engine.db.write(reply.save, None, None)
-    elif run and (event := message.event):
-        await submit.submit(engine, message.repo, run.id, event, limiter=limiter, reply=reply)
+    about = found.runs or found.unfinished
+    heard = [run for run in about if not is_ignored(message, run)]
+    if not heard and (about or is_ignored(message, None)):
+        await engine.db.write(Reply(engine, message, None, limiter).save, None, None)
+    elif found.runs and (event := message.event):
+        await submit.submit_message(engine, message, event, found, limiter)
     else:
-        await limiter.charge_lookup(run)
-        facts = await submit.facts_about_people(engine.api(message.repo), run, message.sender)
+        await limiter.charge_lookup(heard[0] if heard else None)
+        theirs, facts = await submit.run_open_to(engine.api(message.repo), heard, message.sender)
+        reply = Reply(engine, message, theirs, limiter)
         if isinstance(message.content, Command) and message.content.verb == "run":
             await _start(reply, message.content, facts)
         else:
-            await engine.db.write(reply.save, await _text_for(engine, message, run, facts), facts)
+            await engine.db.write(reply.save, await _text_for(engine, message, found, heard, facts), facts)
     engine.new_work.set()
 
 
@@ -50,27 +55,50 @@ async def _start(reply: Reply, command: Command, facts: Facts) -> None:
     engine = reply.engine
 
     def save(conn: Connection, decision: Decision) -> None:
-        if reply.save_for_decision(conn, decision, facts):
-            engine.saver.save(conn, decision, None, engine.now())
+        repos.lock(conn, reply.message.repo.id)  # a job may be starting the same flow
+        if other := start.repeated_by(conn, decision.run):
+            raise start.already_running(other)
+        engine.saver.save(conn, decision, None, engine.now())
+        if not reply.save_for_decision(conn, decision, facts):
+            raise Conflict
 
     try:
-        run = await start.from_issue(engine, reply.message, command, reply.run, facts)
+        run = await start.from_issue(engine, reply.message, command, facts)
         await (engine.db.write(save, Decision(None, run)) if run else engine.db.write(reply.save, None, facts))
     except Refusal as refusal:
         await engine.db.write(reply.save, refusals.explain(refusal), facts)
 
 
-async def _text_for(engine: Engine, message: Message, run: Run | None, facts: Facts) -> str | None:
+async def _text_for(engine: Engine, message: Message, found: Addressed, heard: list[Run], facts: Facts) -> str | None:
     """Return the reply to a comment that changes no run."""
+    run, links = found.run, engine.saver.links(message.repo)
     match message.content:
-        case Refusal(reason=reason) if reason in HINTS and not (run and _gets_hint(reason, run, message, facts)):
+        case Refusal(reason=reason) if reason in HINTS and not any(
+            _gets_hint(reason, one, message, facts) for one in heard
+        ):
             return None
-        case Refusal() as refusal:
-            return refusals.explain_with_usage(refusal, run)
         case Command("help"):
             can_start = facts.of(message.sender.person).role >= Role.WRITE
             return replies.help_(await flow_loading.flow_names(engine.api(message.repo)) if can_start else None)
-    return replies.status(run, engine.saver.links(message.repo)) if run else refusals.explain(Refusal(Reason.NO_RUN))
+        case _ if run is None and found.needs_handle:
+            return _text_for_several(message.content, heard, list(found.set_aside.values()), links)
+        case Refusal() as refusal:
+            return refusals.explain_with_usage(refusal, run)
+        case Command(handle=str(handle)) if run is None and handle != ALL:
+            return refusals.explain(unknown(handle))
+    return replies.status(run, links) if run else refusals.explain(Refusal(Reason.NO_RUN))
+
+
+def _text_for_several(content: Command | Refusal, heard: list[Run], set_aside: list[str], links: Links) -> str:
+    if isinstance(content, Command):
+        if content.verb == "status" and content.handle in (None, ALL):
+            return several_runs.status(heard, set_aside, links)
+        return several_runs.what_to_type(content.verb, content.handle, heard, set_aside, links)
+    if content.reason in HINTS and (verb := content.details.get("verb", "approve")) not in ("run", "help"):
+        return several_runs.what_to_type(verb, None, heard, set_aside, links)
+    if content.reason == Reason.UNKNOWN_COMMAND and (run := handles.named(content.details["typed"], heard)):
+        return f"A command has to follow the handle. {replies.status(run, links)}"
+    return refusals.explain(content)
 
 
 def _gets_hint(reason: Reason, run: Run, message: Message, found: Facts) -> bool:

@@ -1,7 +1,6 @@
 """A command as it reached an issue: in a comment or as a label, and the receipt and reply that it gets."""
 
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import Self
 
 import structlog
@@ -10,13 +9,13 @@ from sqlalchemy import Connection
 from nax_app.core import commands, labels
 from nax_app.core.commands import Command
 from nax_app.core.refusals import HINTS, Reason, Refusal
-from nax_app.core.rules.events import Delegate, Facts, Respond, Sender, UserEvent, event_for
+from nax_app.core.rules.events import Facts, Sender, UserEvent, event_for
 from nax_app.core.rules.machine import Decision
 from nax_app.core.state.run import Run
-from nax_app.engine.context import CLOCK_SKEW, Engine, RetryInOrder
+from nax_app.engine.context import Engine
 from nax_app.engine.requests.lookup_limits import LookupLimiter
 from nax_app.github.payloads import Comment, Issue, User
-from nax_app.store import deliveries, runs, threads
+from nax_app.store import deliveries, threads
 from nax_app.store.repos import Repo
 from nax_app.store.tables import thread_key
 from nax_app.store.threads import Post
@@ -43,6 +42,13 @@ class Message:
     @property
     def thread_key(self) -> str:
         return thread_key(self.repo.id, self.issue.number)
+
+    @property
+    def handle(self) -> str | None:
+        return self.content.handle if isinstance(self.content, Command) else None
+
+    def receipt_for(self, run: Run) -> str:
+        return f"{self.name}:{run.id}"
 
     @classmethod
     def from_comment(cls, repo: Repo, issue: Issue, comment: Comment) -> Self | None:
@@ -91,21 +97,24 @@ class Reply:
     def save_for_decision(self, conn: Connection, decision: Decision, facts: Facts) -> bool:
         text = replies.for_decision(decision, self.engine.saver.links(self.message.repo))
         if is_new := self.save(conn, text, facts, changed_a_run=decision.changed):
-            by, refused = self.message.sender.person.login, decision.refusal and decision.refusal.reason.value
-            log.info("command", name=self.message.name, by=by, run=decision.run.id, refused=refused)
+            self._log(decision)
         return is_new
 
+    def _log(self, decision: Decision) -> None:
+        by, refused = self.message.sender.person.login, decision.refusal and decision.refusal.reason.value
+        log.info("command", name=self.message.name, by=by, run=decision.run.id, refused=refused)
 
-def state_of(conn: Connection, engine: Engine, message: Message) -> tuple[bool, Run | None]:
-    """Return whether the command has been handled before, and the issue's latest run."""
-    saved = runs.latest_in(conn, message.thread_key)
-    ask = saved.run.open_ask if saved else None
-    if saved and ask and ask.card is None and isinstance(message.event, Respond | Delegate):
-        card = threads.cards_in(conn, message.thread_key).get(signatures.card_name(saved.run.id_of(ask)))
-        if card and card.tried_at and card.tried_at - CLOCK_SKEW <= message.sender.at:
-            # The card may be on the issue already; whether this answers it depends on when it appeared.
-            raise RetryInOrder(engine.now() + timedelta(seconds=1))
-    return bool(deliveries.with_receipts(conn, [message.name])), saved.run if saved else None
+
+@dataclass(frozen=True)
+class PartOfAll(Reply):
+    """Saves the receipt for one of the runs that `/nax all` is for. One reply follows for them all."""
+
+    def save_for_decision(self, conn: Connection, decision: Decision, facts: Facts) -> bool:
+        if not decision.changed or deliveries.with_receipts(conn, [self.message.name]):
+            return False
+        if is_new := deliveries.add_receipt(conn, self.message.receipt_for(decision.run)):
+            self._log(decision)
+        return is_new
 
 
 def is_ignored(message: Message, run: Run | None) -> bool:

@@ -35,15 +35,13 @@ from nax_app.text import notices, signatures
 _LOOKS_FOR_A_CARD = 80
 
 
-async def from_issue(
-    engine: Engine, message: Message, command: Command, latest: Run | None, facts: Facts
-) -> Run | None:
+async def from_issue(engine: Engine, message: Message, command: Command, facts: Facts) -> Run | None:
     """Return the new run for the caller to save, or None if this very command has started one before."""
     api, sender = engine.api(message.repo), message.sender
     name, context = command.split()
     policy.require_write(sender, facts)
-    _require_free(engine, latest)
     source, commit = await flow_loading.load(api, name)
+    await engine.db.read(_require_free, engine, message.thread_key, source.flow.id)
     run_id = lifecycle.run_id(source.flow.id, message.repo.id, message.name)
     if await is_on_record(engine, api, source, run_id):
         return None
@@ -51,11 +49,16 @@ async def from_issue(
     return await _new_run_on(message.issue, engine, api, run_id, origin, source, commit)
 
 
-def _require_free(engine: Engine, latest: Run | None) -> None:
-    if latest and not latest.finished:
-        raise Refusal(Reason.ALREADY_RUNNING, failed=latest.status == Status.FAILED)
-    if latest and latest.blocks_its_issue:  # complete, and about to be recorded
+def _require_free(conn: Connection, engine: Engine, key: str, flow_id: str) -> None:
+    held = [saved.run for saved in runs.unfinished_in(conn, key)]
+    if other := handles.same_flow(flow_id, [run for run in held if not run.finished]):
+        raise already_running(other)
+    if any(run.finished for run in held):  # complete, and about to be recorded
         raise RetryInOrder(engine.now() + timedelta(seconds=1))
+
+
+def already_running(other: Run) -> Refusal:
+    return Refusal(Reason.ALREADY_RUNNING, failed=other.status == Status.FAILED, run=other)
 
 
 async def is_on_record(engine: Engine, api: RepoClient, source: FlowSnapshot, run_id: str) -> bool:

@@ -1,13 +1,14 @@
 """The one path for what a person does to a run: build the event, ask GitHub for the facts, decide and save."""
 
 import asyncio
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 
 from sqlalchemy import Connection
 
-from nax_app.core.rules import policy
+from nax_app.core.rules import handles, policy
 from nax_app.core.rules.events import (
     Cancel,
     Delegate,
@@ -27,9 +28,11 @@ from nax_app.core.state.values import Access, Person
 from nax_app.engine import flow_loading
 from nax_app.engine.context import CLOCK_SKEW, Engine, RetryInOrder, RetryOutOfOrder
 from nax_app.engine.records import restore
+from nax_app.engine.requests import addressing
+from nax_app.engine.requests.addressing import Addressed
 from nax_app.engine.requests.catch_up import IssueNow, read_issue
 from nax_app.engine.requests.lookup_limits import LookupLimiter
-from nax_app.engine.requests.messages import Message, Reply, is_ignored, state_of
+from nax_app.engine.requests.messages import Message, PartOfAll, Reply, is_ignored
 from nax_app.engine.saving import UnknownRun
 from nax_app.github import access, issues
 from nax_app.github.errors import Unavailable
@@ -37,6 +40,8 @@ from nax_app.github.repo import RepoClient
 from nax_app.store import deliveries, runs
 from nax_app.store.repos import Repo
 from nax_app.store.runs import Conflict, thread_key_of
+from nax_app.store.set_aside import UnreadableRun
+from nax_app.text import outcomes, replies, several_runs
 
 _LOOKS_AT_THE_QUEUE = 20
 
@@ -117,18 +122,60 @@ async def apply_unhandled(
 
 
 async def _apply_message(seen: IssueNow, message: Message, limiter: LookupLimiter) -> bool:
-    engine = seen.engine
-    await limiter.charge_lookup(seen.run)
-    # Any writer can edit anyone's comment, and the list shows the new text under the old name.
-    if message.comment and not await issues.is_unedited(engine.api(seen.repo), message.comment):
-        return False
+    """Carry out the command if it is for this run. One for another run is left to its webhook, or to that run."""
+    engine, is_checked = seen.engine, False
     while True:
-        handled, run = await engine.db.read(state_of, engine, message)
-        if handled or run is None or message.event is None or is_ignored(message, run):
-            return handled
-        with suppress(Conflict):
-            await submit(engine, seen.repo, run.id, message.event, reply=Reply(engine, message, run, limiter))
+        try:
+            found = await engine.db.read(addressing.find, engine, message)
+        except UnreadableRun as bad:
+            if bad.run_id == seen.run.id:
+                raise
+            return False
+        if found is None:
             return True
+        run = next((run for run in found.runs if run.id == seen.run.id), None)
+        if run is None or message.event is None or is_ignored(message, run):
+            return False
+        if not is_checked:
+            await limiter.charge_lookup(run)
+            # Any writer can edit anyone's comment, and the list shows the new text under the old name.
+            if message.comment and not await issues.is_unedited(engine.api(seen.repo), message.comment):
+                return False
+            is_checked = True
+        with suppress(Conflict):
+            await submit_message(engine, message, message.event, found, limiter)
+            return True
+
+
+async def submit_message(
+    engine: Engine, message: Message, event: UserEvent, found: Addressed, limiter: LookupLimiter
+) -> None:
+    """Carry out a command from the issue, and save its reply. After a `Conflict`, find its runs again."""
+    if run := found.run:
+        await submit(engine, message.repo, run.id, event, limiter=limiter, reply=Reply(engine, message, run, limiter))
+        return
+    heard = [run for run in found.runs if not is_ignored(message, run)]
+    await limiter.charge_lookup(heard[0])
+    theirs, facts = await run_open_to(engine.api(message.repo), heard, message.sender)
+    # Someone with no access to any run is refused once, which costs one lookup and not one for each run.
+    texts = {
+        handles.handle_of(run): await _submit_part(PartOfAll(engine, message, run, limiter), run, event)
+        for run in (heard if theirs else heard[:1])
+    }
+    texts |= dict.fromkeys(filter(None, found.set_aside.values()), several_runs.SET_ASIDE)
+    await engine.db.write(Reply(engine, message, theirs, limiter).save, several_runs.outcome_of_all(texts), facts)
+    engine.new_work.set()
+
+
+async def _submit_part(part: PartOfAll, run: Run, event: UserEvent) -> str:
+    """Return what the reply says about this run."""
+    engine, repo = part.engine, part.message.repo
+    links = engine.saver.links(repo)
+    while not await engine.db.read(deliveries.with_receipts, [part.message.receipt_for(run)]):
+        with suppress(Conflict):
+            decision = await submit(engine, repo, run.id, event, reply=part)
+            return replies.for_decision(decision, links) or outcomes.where_it_stands(decision.run, links)
+    return f"It has counted. {outcomes.where_it_stands(run, links)}"
 
 
 async def _wait_for_queued_commands(engine: Engine, run: Run, event: UserEvent) -> bool:
@@ -193,6 +240,13 @@ async def facts_about_the_pull(api: RepoClient, run: Run) -> Facts:
 
 async def facts_about_people(api: RepoClient, run: Run | None, sender: Sender, *others: Person) -> Facts:
     return Facts(access=await _access(api, run, [] if sender.trusted else [sender.person, *others]))
+
+
+async def run_open_to(api: RepoClient, among: Sequence[Run], sender: Sender) -> tuple[Run | None, Facts]:
+    """Return a run for which the sender is a writer or an approver, and their access to all of these runs."""
+    teams = dict.fromkeys(team for run in among if run.open_ask for team in run.open_ask.approval.named_teams)
+    facts = Facts(access={sender.person.id: await access.access_of(api, sender.person, list(teams))})
+    return next((run for run in among if policy.is_writer_or_approver(run, sender.person, facts)), None), facts
 
 
 async def _access(api: RepoClient, run: Run | None, people: list[Person]) -> dict[int, Access]:

@@ -1,5 +1,6 @@
-"""Turns what happened on an issue or pull request into an event for its run."""
+"""Turns what happened on an issue or pull request into an event for its runs."""
 
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from sqlalchemy import Connection
@@ -42,12 +43,13 @@ async def labeled(engine: Engine, event: IssueEvent) -> None:
 
 
 async def comment_changed(engine: Engine, event: IssueEvent) -> None:
-    if event.hook.comment and (run := await _unfinished_run(engine, event)):
-        await engine.apply(run.id, CardEdited(event.hook.comment.id))
+    async for run in _unfinished_runs(engine, event):
+        if event.hook.comment and run.open_ask:
+            await engine.apply(run.id, CardEdited(event.hook.comment.id))
 
 
 async def gone(engine: Engine, event: IssueEvent) -> None:
-    if run := await _unfinished_run(engine, event):
+    async for run in _unfinished_runs(engine, event):
         await engine.apply(run.id, Cancel(f"The issue was {event.hook.action}."))
 
 
@@ -72,9 +74,12 @@ async def pull_closed(engine: Engine, event: IssueEvent) -> None:
 
 async def unlabeled(engine: Engine, event: IssueEvent) -> None:
     """Put the waiting label back, and tell the person who removed it how to answer."""
-    run, sender = await _unfinished_run(engine, event), event.sender
-    if run is None or run.status != Status.AWAITING_HUMAN or run.is_waiting_without_card:
+    held = await engine.db.read(runs.unfinished_in, thread_key(event.repo.id, event.issue.number))
+    waiting = (saved.run for saved in held if saved.run.status == Status.AWAITING_HUMAN)
+    run = next((run for run in waiting if not run.is_waiting_without_card), None)
+    if run is None:
         return
+    sender = event.sender
 
     def put_back(conn: Connection) -> None:
         key = thread_key_of(run)
@@ -89,9 +94,13 @@ async def unlabeled(engine: Engine, event: IssueEvent) -> None:
 
 
 async def closed(engine: Engine, event: IssueEvent) -> None:
-    run, repo, issue, closer = await _unfinished_run(engine, event), event.repo, event.issue, event.sender
-    if run is None or not (run.status == Status.AWAITING_HUMAN or (run.status == Status.RUNNING and issue.is_pull)):
-        return
+    async for run in _unfinished_runs(engine, event):
+        if run.status == Status.AWAITING_HUMAN or (run.status == Status.RUNNING and event.issue.is_pull):
+            await _close(engine, event, run)
+
+
+async def _close(engine: Engine, event: IssueEvent, run: Run) -> None:
+    repo, issue, closer = event.repo, event.issue, event.sender
     closed_at = issue.closed_at or issue.updated_at
     api, sender = engine.api(repo), Sender(closer.person, "github", closed_at)
     # Anyone can close an issue that they opened.
@@ -109,6 +118,14 @@ async def closed(engine: Engine, event: IssueEvent) -> None:
     await submit.submit(engine, repo, run.id, IssueClosed(sender))
 
 
-async def _unfinished_run(engine: Engine, event: IssueEvent) -> Run | None:
-    saved = await engine.db.read(runs.latest_in, thread_key(event.repo.id, event.issue.number))
-    return saved.run if saved and not saved.run.finished else None
+async def _unfinished_runs(engine: Engine, event: IssueEvent) -> AsyncIterator[Run]:
+    """Read each run when its turn comes. One that is set aside comes last, and keeps the delivery for later."""
+
+    def ids(conn: Connection) -> list[str]:
+        key = thread_key(event.repo.id, event.issue.number)
+        runs.unfinished_in(conn, key)  # this sets aside any that cannot be read
+        return list(runs.handles_in(conn, key))
+
+    for run_id in await engine.db.read(ids):
+        if (saved := await engine.db.read(runs.find, run_id)) and not saved.run.finished:
+            yield saved.run
