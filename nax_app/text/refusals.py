@@ -224,7 +224,7 @@ def _about_the_start(refusal: Refusal, spell: Spelling) -> str:
         case Reason.NO_ISSUE:
             return f"{details['why']}. Set `issue` to the number of an issue or pull request."
         case Reason.ISSUE_TAKEN:
-            return _issue_taken(details["run"], spell)
+            return _issue_taken(details["run"], usage.spelling_for(details["run"]))
     return f"The job's actor, {code(details['login'])}, is not a person with write access. Have one start the workflow."
 
 

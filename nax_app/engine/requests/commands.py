@@ -19,7 +19,7 @@ from nax_app.engine.requests.lookup_limits import LookupLimiter
 from nax_app.engine.requests.messages import Message, Reply, is_ignored
 from nax_app.store import repos
 from nax_app.store.runs import Conflict
-from nax_app.text import refusals, replies, several_runs
+from nax_app.text import refusals, replies, several_runs, usage
 from nax_app.text.links import Links
 
 
@@ -66,7 +66,8 @@ async def _start(reply: Reply, command: Command, facts: Facts) -> None:
         run = await start.from_issue(engine, reply.message, command, facts)
         await (engine.db.write(save, Decision(None, run)) if run else engine.db.write(reply.save, None, facts))
     except Refusal as refusal:
-        await engine.db.write(reply.save, refusals.explain(refusal), facts)
+        spell = usage.spelling_for(refusal.details.get("run"))
+        await engine.db.write(reply.save, refusals.explain(refusal, spell), facts)
 
 
 async def _text_for(engine: Engine, message: Message, found: Addressed, heard: list[Run], facts: Facts) -> str | None:
