@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+import yaml
 
 ROOT = Path(__file__).parents[2]
 WORKFLOWS = ROOT / "nax_app" / "templates" / "workflows"
@@ -67,21 +68,23 @@ class Act:
         shutil.copy(ROOT / "action.yml", self._action)
         self.artifacts = folder / "artifacts"
         self._local = {PLACEHOLDER: self._action}
-        shipped = "".join(path.read_text() for path in WORKFLOWS.glob("*.yml"))
+        shipped = "".join(path.read_text() for path in (*WORKFLOWS.glob("*.yml"), ROOT / "README.md"))
         for uses, name in set(re.findall(r"uses: (actions/([\w-]+)@\w+)", shipped)):
             self._local[uses] = _stand_in(folder / name, _STAND_INS[name])
 
-    async def run(self, world, run=None, *, variables=None, secrets=None, env=None):
-        """Carries out the Actions run `run`, by default the newest dispatch, and ends it in the sandbox."""
+    async def run(self, world, run=None, *, job=None, variables=None, secrets=None, env=None):
+        """Carries out the Actions run `run`, by default the newest dispatch, or one `job` of it, and ends that."""
         run = run or world.dispatches[-1]
         folder = Path(tempfile.mkdtemp(dir=world.folder))
         places = {"BASH_ENV": self._bash_env, "ARTIFACTS": self.artifacts, "CLONE": folder / "checkout"}
-        env = run.job_env() | places | {"PATH": self.path, "PIP_NO_INDEX": "1"} | (env or {})
+        env = (job or run).job_env() | places | {"PATH": self.path, "PIP_NO_INDEX": "1"} | (env or {})
         token = env.pop("GITHUB_TOKEN")  # on GitHub it is a secret, and in no step's environment
         await _clone(run, token, folder / "checkout")
         # act has no concurrency groups, and refuses this key, which is newer than its schema.
         workflow = folder / "checkout" / run.definition.path
         workflow.write_text(workflow.read_text().replace("  queue: max\n", ""))
+        if job:
+            workflow.write_text(_with_only(job, workflow.read_text(), folder / "outputs.json"))
         (folder / "event.json").write_text(json.dumps({"inputs": run.inputs_with_defaults}))
         status, output = await _execute(
             *(self._program, run.event, "--json", *_OFFLINE, "--workflows", run.definition.path),
@@ -93,7 +96,10 @@ class Act:
             *_pairs("--secret", {"GITHUB_TOKEN": token} | (secrets or {})),
             cwd=folder / "checkout",
         )
-        if run.status != "completed":
+        if job:
+            job.outputs = {} if status else json.loads((folder / "outputs.json").read_text())
+            job.finish("failure" if status else "success")
+        elif run.status != "completed":
             run.finish("failure" if status else "success")
         await world.settle()
         entries = [json.loads(line) if line.startswith("{") else {"msg": line} for line in output.splitlines()]
@@ -102,6 +108,20 @@ class Act:
             log="\n".join(entry["msg"].rstrip() for entry in entries),
             summary="".join(entry["content"] for entry in entries if entry.get("command") == "summary"),
         )
+
+
+def _with_only(job, source, outputs):
+    """act cannot re-run one job. So the jobs that it needs only repeat their outputs, and a last one saves its own."""
+    workflow = yaml.safe_load(source)
+    workflow["on"] = workflow.pop(True)  # YAML 1.1 reads the key `on` as true
+    nothing = {"runs-on": "ubuntu-latest", "steps": [{"run": "true"}]}
+    save = {"run": f'echo "$ALL" > "{outputs}"', "env": {"ALL": f"${{{{ toJSON(needs.{job.name}.outputs) }}}}"}}
+    workflow["jobs"] = {
+        **{name: nothing | {"outputs": job.run.job(name).outputs} for name in job.needs},
+        job.name: workflow["jobs"][job.name],
+        "save-outputs": nothing | {"needs": job.name, "steps": [save]},
+    }
+    return yaml.safe_dump(workflow)
 
 
 def _stand_in(folder, script):
