@@ -65,6 +65,8 @@ class ServerClient:
             raise JobError(said["error"]["message"], said["error"]["code"], said["error"].get("fields"))
         except (ValueError, KeyError, TypeError, AttributeError):
             advice = "Set `server` to the App's NAX_PUBLIC_URL."
+            if status == 404:
+                advice += " If it is right, upgrade the server, which is older than this action."
             raise JobError(f"{self._server} does not answer as nax-app (HTTP {status}). {advice}") from None
 
 
