@@ -49,8 +49,8 @@ class Pipeline:
         job.start()
         if job.name in self.gates:
             status, body = await self.ask(job.name)
-            while status < 300 and body.get("ask_again_in") and not body.get("passed"):
-                await self.world.wait(body["ask_again_in"])
+            while status < 300 and body.get("askAgainIn") and not body.get("passed"):
+                await self.world.wait(body["askAgainIn"])
                 if (self.world.github.clock.now() - job.started_at).total_seconds() > 60:
                     break
                 status, body = await self.ask(job.name)

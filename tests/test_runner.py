@@ -136,6 +136,16 @@ async def test_a_gate_passes_only_when_told_to_and_no_fail_spares_only_a_wait(
     assert (sent[1].approvers, sent[1].count, sent[0].fail, sent[1].fail) == (["mia", "a/b"], 2, True, False)
 
 
+async def test_a_gate_that_the_server_refuses_fails_in_one_line_even_with_no_fail(world):
+    job = world.repo.run_workflow("ci.yml", by="mia", event="push").add_job("deploy")
+    cases = [(["--approvers=noor", "--count=2"], "`count`"), (["--count=two"], "`count`"), (["--flow=gone"], "gone")]
+    for options, says in cases:
+        ended = await run_in_job(world, job, "gate", "production", "--no-fail", *options)
+        [line] = ended.log.splitlines()
+        assert (ended.status, line.startswith("::error"), says in line, ended.outputs) == (1, True, True, ""), line
+    assert not world.repo.issues
+
+
 async def test_all_proxy_is_the_fallback_and_a_redirect_is_not_followed(aiohttp_raw_server, monkeypatch):
     seen = []
 
