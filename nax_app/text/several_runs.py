@@ -34,7 +34,8 @@ def outcome_of_all(by_handle: Mapping[str, str]) -> str:
 
 
 def each(texts: Mapping[str, str]) -> str:
-    items, room = [], _ROOM
+    items: list[str] = []
+    room = _ROOM
     for name, text in texts.items():
         item = f"- {code(name)}: {text}".replace("\n", "\n  ")
         if (room := room - len(item)) < 0:

@@ -162,7 +162,7 @@ async def test_the_app_takes_off_only_what_it_put_on(world):
     assert (issue.labels, issue.assignees) == ({"needs-review"}, {"noor"})
 
 
-async def test_an_issue_has_one_run_at_a_time(world):
+async def test_an_issue_has_one_run_of_a_flow_at_a_time(world):
     issue = await world.waiting()
 
     assert "already a run here" in await issue.say("/nax run deploy")

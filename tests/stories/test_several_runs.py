@@ -1,8 +1,8 @@
 """Several runs wait on one issue, and a command names the one that it is for."""
 
 import pytest
-from sqlalchemy import update
 from pipelines import Pipeline
+from sqlalchemy import update
 from world import gated
 
 from nax_app.core.commands import Command, parse, parse_reply
