@@ -232,12 +232,12 @@ def gate_message(run: Run, url: str) -> str:
     """Say in one line of plain text where a gate stands, for its job's annotation."""
     job = run.open_job
     if job is None or job.rerun is None:
-        return f"Waiting for approval on {url}. This job is re-run once it is approved."
+        return f"Waiting for approval. This job is re-run once it is approved on {url}"
     if job.claimed:
-        return f"Approved on {url}."
+        return f"Approved on {url}"
     if run.unrecorded:
-        return f"Approved on {url}. This job is re-run once the approval is recorded."
-    return f"Approved on {url}. This job is re-run once this attempt and any older release have ended."
+        return f"Approved. This job is re-run once the approval is recorded. See {url}"
+    return f"Approved. This job is re-run once this attempt and any older release have ended. See {url}"
 
 
 def _about_a_gate(refusal: Refusal, spell: Spelling) -> str:

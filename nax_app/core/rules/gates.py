@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import to_json
@@ -210,7 +211,8 @@ def with_gated_job(source: FlowSnapshot, call: Call) -> FlowSnapshot:
     title = " ".join(call.job.name.split())[:200]
     job = WorkflowStep.model_construct(id=step_id, type="workflow", title=title, workflow=workflow, notify=flow.notify)
     # A copy would share the cached positions of the steps.
-    fields = {name: getattr(flow, name) for name in Flow.model_fields} | {"steps": [*flow.steps, job]}
+    fields: dict[str, Any] = {name: getattr(flow, name) for name in Flow.model_fields}
+    fields["steps"] = [*flow.steps, job]
     return source.model_copy(update={"flow": Flow.model_construct(**fields)})
 
 
