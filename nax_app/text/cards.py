@@ -121,12 +121,13 @@ def _subject(run: Run, ask: Ask, links: Links, share: int) -> str:
     starting_job = f"{code(origin.source_workflow or '')} on {code(origin.source_ref or '')}"
     inputs = "\n".join(f"- {code(key)}: {code(value)}" for key, value in origin.inputs.items())
     gate = origin.gate
+    context_from = "Instructions:" if gate else f"Context from {inline(origin.starter.login)}:"
     return paragraphs(
         gates.which_job(run, gate) if gate else None,
         gates.what_changed(gate) if gate else None,
         step.description and inert(step.description),
         instructions,
-        origin.context and paragraphs(f"Context from {inline(origin.starter.login)}:", quoted(origin.context)),
+        origin.context and paragraphs(context_from, quoted(origin.context)),
         f"Started by [{starting_job}]({origin.source_url})." if origin.source_url and not gate else None,
         inputs and paragraphs("Inputs:", quoted(inputs)),
         decisions and paragraphs("Decided earlier:", quoted(decisions, is_markdown=False)),

@@ -16,9 +16,10 @@ def job_link(run: Run, gate: Gate, job: Job | None = None) -> str:
 
 def which_job(run: Run, gate: Gate) -> str:
     origin = run.origin
+    attempt = f" in attempt {gate.attempt}" if gate.attempt > 1 else ""
     return (
         f"The job {job_link(run, gate)} of {code(origin.source_workflow or '')} on {code(ref_name(run))} "
-        f"reached the gate {code(gate.name)}. {inline(origin.starter.login)} started it."
+        f"reached the gate {code(gate.name)}{attempt}. The workflow was started by {inline(origin.starter.login)}."
     )
 
 
@@ -29,17 +30,32 @@ def ref_name(run: Run) -> str:
 def what_changed(gate: Gate) -> str | None:
     if not gate.changed:
         return None
-    lines = [f"- {inline(change, 300)}" for change in gate.changed[:_MOST_CHANGES]]
-    if more := len(gate.changed[_MOST_CHANGES:]):
-        lines.append(f"- and {more} more")
-    return paragraphs("**This gate asks again, and earlier answers do not count.** What changed:", "\n".join(lines))
+    lines = "\n".join(f"- {change}" for change in changes(gate))
+    return paragraphs("**This gate asks again, and earlier answers do not count.**", lines)
+
+
+def changes(gate: Gate) -> list[str]:
+    """Return a sentence for each part that differs from the last time that the gate asked."""
+    sentences = [_change(part) for part in gate.changed[:_MOST_CHANGES]]
+    more = len(gate.changed[_MOST_CHANGES:])
+    return [*sentences, f"There are {more} more changes."] if more else sentences
+
+
+def _change(part: str) -> str:
+    kind, _, name = part.partition(" ")
+    if kind == "job":
+        return f"The earlier job {code(name.removesuffix(' was run again'))} has run again."
+    if kind in ("input", "attachment"):
+        return f"The {kind} {code(name)} has changed."
+    return f"The {part} has changed." if part in ("commit", "job's name") else f"The step's {code(part)} has changed."
 
 
 def what_follows(gate: Gate) -> str:
     meanwhile = "shows as failed" if gate.fails else "shows as successful, although it has not passed the gate"
     return (
-        f"Once the gate is approved, the App re-runs that job, and the jobs that need it follow. Until then the job "
-        f"{meanwhile}. GitHub can re-run it only until {moment(gate.expires_at)}, so the wait ends then."
+        f"Once the gate is approved, the App re-runs {code(gate.job_name)}, and the jobs that need it follow. "
+        f"Until then the job {meanwhile}. After a rejection or a stop it is not re-run. "
+        f"This request expires on {moment(gate.expires_at)}, because GitHub cannot re-run the job after that."
     )
 
 
@@ -51,8 +67,8 @@ def about_the_job(run: Run, gate: Gate) -> str | None:
         endings = {None: "is running", "succeeded": "succeeded", "cancelled": "was told to cancel"}
         ending = f"ended with {code(job.conclusion)}" if job.conclusion else endings.get(job.outcome, "failed")
         return f"{name} passed the gate in attempt {job.rerun.passed_in}, and {ending}."
-    if run.ending:
+    if run.ending == "stopped":
         return f"{name} will not be re-run."
     if job and job.outcome is None:
         return f"{name} is re-run as soon as nothing else in its Actions run is in progress."
-    return f"{name} has not passed the gate." if job else None
+    return f"{name} has not passed the gate." if job or run.ending else None

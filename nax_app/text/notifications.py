@@ -94,10 +94,11 @@ def _about_ask(run: Run, ask: Ask, entry: Entry) -> tuple[str, str | None]:
     state = {"reminded": "Still waiting", "overdue": "Overdue", "escalated": "Escalated"}.get(
         entry.what, "Waiting for human"
     )
+    from_its_gate = run.origin.context if run.origin.gate else None
     asked = (
         ask.question.text
         if ask.question
-        else "\n\n".join(filter(None, (run.step_of(ask).description, ask.instructions)))
+        else "\n\n".join(filter(None, (run.step_of(ask).description, ask.instructions, from_its_gate)))
     )
     return f"{state}: {title}", asked or None
 

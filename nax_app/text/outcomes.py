@@ -99,7 +99,7 @@ def where_it_stands(run: Run, links: Links) -> str:
         if gate and isinstance(last, Job) and last.rerun and failure is run.failure and not failure.entering:
             spell = spelling_for(run)
             again = f"Comment {spell('retry')} to re-run it with the same approval, or {spell('stop')} to give up."
-            said = f"{flow} failed. {gates.about_the_job(run, gate)}"
+            said = f"{flow} failed at the job {gates.job_link(run, gate, last)}."
             return paragraphs(said, quote(failure.cause, 6000), again)
         ran = getattr(last, "actions_run", None) if run.failure and not run.failure.entering else None
         see = f"See the [Actions run]({ran.url}). " if ran else ""
@@ -110,7 +110,7 @@ def where_it_stands(run: Run, links: Links) -> str:
         return f"{flow} is waiting for a person: {title}.{votes}"
     if job := run.open_job:
         if gate and job.rerun:
-            return f"{flow}: {gates.about_the_job(run, gate)}"
+            return f"{flow} goes on. {gates.about_the_job(run, gate)}"
         step = run.step_of(job)
         what = code(step.id if isinstance(step, AgentStep) else job.workflow)
         return (

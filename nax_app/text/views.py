@@ -15,7 +15,7 @@ from nax_app.core.state.run import Run, Status
 from nax_app.core.state.values import Access, Role, Shown, Text
 from nax_app.core.state.visits import Ask, Job
 from nax_app.text import api_models as api
-from nax_app.text import outcomes
+from nax_app.text import gates, outcomes
 from nax_app.text.links import Links
 from nax_app.text.markdown import as_markdown, fits_as_markdown, plain_text
 
@@ -92,7 +92,7 @@ def gated_job(run: Run) -> api.GatedJob | None:
         workflow=origin.source_workflow or "",
         actions_run_url=origin.source_url or "",
         expires_at=origin.gate.expires_at,
-        changed=origin.gate.changed,
+        changed=[plain_text(change) for change in gates.changes(origin.gate)],
     )
 
 
@@ -267,7 +267,7 @@ class RunView:
         if approved and approved != ask.subject.sha and not ask.question:
             warnings.append(f"This is commit `{ask.subject.sha[:7]}`, and an earlier gate approved `{approved[:7]}`.")
         if (gate := self.run.origin.gate) and gate.changed:
-            warnings.append(f"This gate asks again. What changed: {'; '.join(gate.changed)}")
+            warnings.append(f"This gate asks again. {' '.join(gates.changes(gate))}")
         return warnings
 
 

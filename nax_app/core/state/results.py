@@ -120,6 +120,9 @@ def _title(template: str, run: Run) -> str:
         except Unresolved:
             return "…"
 
+    # The names of a gate and of its job come from a workflow, and are only text.
+    if run.origin.gate and template in (run.origin.gate.name, run.flow.steps[-1].name):
+        return template
     # A title may have a `${` that is no reference.
     if "${" not in template or any(mistakes(template, run.flow, has_ticket=False)):
         return template

@@ -22,7 +22,7 @@ from nax_app.store.deliveries import Delivery
 from nax_app.store.notifications import Outgoing
 from nax_app.store.repos import Repo
 from nax_app.store.runs import thread_key_of
-from nax_app.text import outcomes, refusals
+from nax_app.text import outcomes, refusals, usage
 from nax_app.text import slack as slack_text
 from nax_app.text.markdown import plain_text
 
@@ -59,7 +59,7 @@ async def why_not(engine: Engine, run: Run, repo: Repo, ask_id: str, person: Per
             if refusal := policy.why_cannot_answer(run, ask, person, found):
                 raise refusal
     except Refusal as refusal:
-        return plain_text(refusals.explain(refusal))
+        return plain_text(refusals.explain(refusal, usage.spelling_for(run)))
     return None
 
 
@@ -119,7 +119,7 @@ async def post_ephemeral(engine: Engine, channel: str, slack_user: str, text: st
 
 def _outcome(run: Run, click: Click, refusal: Refusal | None) -> Outcome:
     if refusal:
-        return Outcome(counted=False, text=plain_text(refusals.explain(refusal)))
+        return Outcome(counted=False, text=plain_text(refusals.explain(refusal, usage.spelling_for(run))))
     ask = next(ask for ask in run.asks if run.id_of(ask) == click.ask_id)
     if ask.artifact:
         return Outcome(counted=True, ended_the_step=True, text=f"{outcomes.verdict(ask)}.")
