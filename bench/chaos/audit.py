@@ -17,12 +17,13 @@ if TYPE_CHECKING:
     from bench.chaos.orderings import Ordering
 
 REFUSED_COMMIT = "GitHub refused the commit"
-_BRANCH, _RUNS, _ACTIVE = "nax/workflows", ".nax/workflows", ".nax/active"
+STATE_BRANCH, _RUNS, _ACTIVE = "nax/workflows", ".nax/workflows", ".nax/active"
 
 
 class Breach(StrEnum):
     LOST = "decisions lost"
     TWICE = "steps run twice"
+    PASSED_AGAIN = "attempts that passed a gate with no approval of their own"
     EARLY = "dispatches before their record"
     HANGING = "runs left hanging"
     LABELS = "wrong labels or assignees at the end"
@@ -63,7 +64,7 @@ def audit(
         for breach, detail in ordering.audit(records[ordering.repo]):
             found[breach].append(f"{place} ({type(ordering).__name__}): {detail}")
     for job in (job for repo in repos for job in repo.workflow_runs if job.event == "workflow_dispatch"):
-        then = _artifacts(job.repo, job.branch_heads.get(_BRANCH), job.inputs["run"], job.inputs["gate"])
+        then = _artifacts(job.repo, job.branch_heads.get(STATE_BRANCH), job.inputs["run"], job.inputs["gate"])
         if [artifact["status"] for artifact in then] != ["approved"]:
             found[Breach.EARLY].append(f"{job.repo.full_name}#{job.inputs['issue']}: after {job.inputs['gate']}")
     return found
@@ -75,7 +76,7 @@ def _of_decisions(conversation: Conversation, runs: list[dict[str, Any]], jobs: 
         recorded = [
             (artifact["status"], sorted(response["by"] for response in artifact["responses"]))
             for run in runs
-            for artifact in _artifacts(repo, repo.head(_BRANCH), run["id"], gate.id)
+            for artifact in _artifacts(repo, repo.head(STATE_BRANCH), run["id"], gate.id)
         ]
         voters = scenario.voters_at(gate)
         approvers = [job.inputs["by"] for job in jobs if job.inputs["gate"] == gate.id]
@@ -91,7 +92,7 @@ def _of_the_ending(conversation: Conversation, runs: list[dict[str, Any]]) -> Fi
     statuses = [run["status"] for run in runs]
     if statuses != ["completed" if conversation.scenario.gates[-1].passes else "stopped"]:
         yield Breach.HANGING, f"its runs are {statuses}"
-    elif conversation.issue.repo.read(f"{_ACTIVE}/{runs[0]['id']}", _BRANCH) is not None:
+    elif conversation.issue.repo.read(f"{_ACTIVE}/{runs[0]['id']}", STATE_BRANCH) is not None:
         yield Breach.HANGING, "it is still marked as active"
 
 
@@ -113,8 +114,8 @@ def _of_the_issue(conversation: Conversation) -> Findings:
 
 def _runs_by_issue(repo: Repo) -> dict[int, list[dict[str, Any]]]:
     by_issue = defaultdict(list)
-    for run_id in _names_in(repo, repo.head(_BRANCH), _RUNS):
-        run = json.loads(repo.read(f"{_RUNS}/{run_id}/run.json", _BRANCH))
+    for run_id in _names_in(repo, repo.head(STATE_BRANCH), _RUNS):
+        run = json.loads(repo.read(f"{_RUNS}/{run_id}/run.json", STATE_BRANCH))
         by_issue[run["origin"]["issue"]].append(run)
     return by_issue
 
@@ -123,6 +124,12 @@ def _artifacts(repo: Repo, commit: str | None, run_id: str, gate: str) -> list[d
     steps = f"{_RUNS}/{run_id}/steps"
     visits = (name for name in _names_in(repo, commit, steps) if name.partition("-")[2] == gate)
     return [json.loads(repo.read(f"{steps}/{visit}/human.json", commit)) for visit in visits]
+
+
+def is_approved_in(repo: Repo, commit: str | None, run_id: str) -> bool:
+    steps = f"{_RUNS}/{run_id}/steps"
+    artifacts = (repo.read(f"{steps}/{visit}/human.json", commit) for visit in _names_in(repo, commit, steps))
+    return any(json.loads(artifact)["status"] == "approved" for artifact in artifacts if artifact)
 
 
 def _names_in(repo: Repo, commit: str | None, path: str) -> list[str]:

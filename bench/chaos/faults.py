@@ -30,7 +30,7 @@ _FAULTS = Counter(
         **dict.fromkeys((Fault.SECONDARY_LIMIT, Fault.SECONDARY_LIMIT_429), 1),
     }
 )
-_WRITES = ("/dispatches$", "^/graphql$", "/comments$", "/labels$")
+_WRITES = ("/dispatches$", "/rerun$", "^/graphql$", "/comments$", "/labels$")
 
 
 class FaultInjector:

@@ -18,7 +18,7 @@ from nax_app.sandbox.model.issues import Comment, Issue, Pull
 from nax_app.sandbox.model.repos import Repo
 
 _DECISIONS_EACH = 7
-_STARTER, _APPROVER, _OBJECTOR = WRITERS
+STARTER, APPROVER, OBJECTOR = WRITERS
 _SECRET = "ghp_" + "a1" * 18
 
 Records = dict[int, list[dict[str, Any]]]  # a repository's `run.json` files, by issue
@@ -48,18 +48,18 @@ class Ordering(ABC):
     def _audit(self, records: Records) -> Findings: ...
 
     def _follow(self, issue: Issue) -> Thread:
-        self.threads.append(Thread(issue, _STARTER, self._patience, retries_after=UNCLEAR_DISPATCH))
+        self.threads.append(Thread(issue, STARTER, self._patience, retries_after=UNCLEAR_DISPATCH))
         return self.threads[-1]
 
     def _start_by_comment(self, *, locked: bool = False) -> Thread:
-        issue = self.repo.open_issue(type(self).__name__, by=_STARTER)
+        issue = self.repo.open_issue(type(self).__name__, by=STARTER)
         if locked:
-            issue.lock(by=_STARTER)
-        issue.comment("/nax run scripted", by=_STARTER)
+            issue.lock(by=STARTER)
+        issue.comment("/nax run scripted", by=STARTER)
         return self._follow(issue)
 
     async def _start_by_job(self, request: dict[str, Any], event: str = "push", ref: str = "main") -> Thread:
-        job = self.repo.run_workflow(SCRIPTED_WORKFLOW, by=_STARTER, event=event, ref=ref)
+        job = self.repo.run_workflow(SCRIPTED_WORKFLOW, by=STARTER, event=event, ref=ref)
         async with asyncio.timeout(self._patience):
             status, answer = await post_as_job(job, self._server_url, "/runs", request)
         assert status < 300, answer
@@ -78,7 +78,7 @@ class Ordering(ABC):
 
     async def _approve(self, thread: Thread, card: int = 0) -> Comment:
         await thread.read_card(card)
-        return thread.issue.comment("/nax approve", by=_APPROVER)
+        return thread.issue.comment("/nax approve", by=APPROVER)
 
     def _comment_without_webhook(self, thread: Thread, body: str, by: str) -> Comment:
         self._github.webhooks.dropping = True
@@ -107,9 +107,9 @@ class LostStop(Ordering):
     async def _play(self) -> None:
         thread = self._start_by_comment()
         await thread.read_card(0)
-        self._comment_without_webhook(thread, "/nax stop", _OBJECTOR)
+        self._comment_without_webhook(thread, "/nax stop", OBJECTOR)
         await self._let_reads_catch_up()
-        thread.issue.comment("/nax approve", by=_APPROVER)
+        thread.issue.comment("/nax approve", by=APPROVER)
 
     def _audit(self, records: Records) -> Findings:
         [thread] = self.threads
@@ -161,7 +161,7 @@ class PullMoves(Ordering):
 
     async def _play(self) -> None:
         repo, git = self.repo, self.repo.git
-        pull = repo.open_pull(type(self).__name__, by=_STARTER)
+        pull = repo.open_pull(type(self).__name__, by=STARTER)
         ref, now = f"refs/pull/{pull.number}/merge", self._github.clock.stamp()
         git.set_ref(ref, git.write_commit(git.tree_of(pull.head), [pull.base_sha, pull.head], "Merge", pull.user, now))
         request = {"flow": "scripted", "attachments": {"plan.txt": f"Made from {pull.head}."}}
@@ -169,7 +169,7 @@ class PullMoves(Ordering):
         await thread.read_card(0)
         self._change(pull)
         await self._let_reads_catch_up()
-        thread.issue.comment("/nax approve", by=_APPROVER)
+        thread.issue.comment("/nax approve", by=APPROVER)
 
     def _audit(self, records: Records) -> Findings:
         [thread] = self.threads
@@ -182,7 +182,7 @@ class PullCloses(PullMoves):
     """The same, but the pull request is closed."""
 
     def _change(self, pull: Pull) -> None:
-        pull.close(by=_STARTER)
+        pull.close(by=STARTER)
 
 
 class DoubledRetry(Ordering):
@@ -194,8 +194,8 @@ class DoubledRetry(Ordering):
         (await self._deploy(thread)).finish("failure")
         await thread.until(lambda: bool(_saying(thread, "ended with")))
         await thread.read(_saying(thread, "ended with")[0])
-        thread.issue.comment("/nax retry", by=_STARTER)
-        again = self._comment_without_webhook(thread, "/nax retry", _STARTER)
+        thread.issue.comment("/nax retry", by=STARTER)
+        again = self._comment_without_webhook(thread, "/nax retry", STARTER)
         (await self._deploy(thread, attempt=1)).finish("failure")
         await thread.until_answered(again)
 
@@ -214,7 +214,7 @@ class StopComesTooLate(Ordering):
         await self._approve(thread)
         job = await self._deploy(thread)
         self._github.before("POST", f"/runs/{job.id}/cancel$", job.finish)
-        thread.issue.comment("/nax stop", by=_OBJECTOR)
+        thread.issue.comment("/nax stop", by=OBJECTOR)
         await thread.until(lambda: job.status == "completed")
 
     def _audit(self, records: Records) -> Findings:
@@ -235,9 +235,9 @@ class RefusedRecord(Ordering):
         await asyncio.gather(*(thread.read_card(0) for thread in self.threads))
         # While the App waits to try a commit again, the other answers come in and join it.
         self._github.fail("POST", "^/graphql$", Fault.ERROR_BEFORE, times=2)
-        refused.issue.comment(f"/nax approve Use {_SECRET}", by=_APPROVER)
+        refused.issue.comment(f"/nax approve Use {_SECRET}", by=APPROVER)
         for thread in others:
-            thread.issue.comment("/nax approve", by=_APPROVER)
+            thread.issue.comment("/nax approve", by=APPROVER)
         await asyncio.gather(*map(self._finish, others))
 
     async def _finish(self, thread: Thread) -> None:

@@ -6,12 +6,13 @@ import signal
 import sys
 import time
 from collections import Counter, deque
+from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from bench import harness
-from bench.chaos import faults, orderings, scenarios
+from bench.chaos import faults, gates, orderings, scenarios
 from bench.chaos.audit import Breach, audit
 from bench.chaos.orderings import Ordering
 from bench.chaos.people import UNCLEAR_DISPATCH, Conversation
@@ -57,16 +58,19 @@ async def play(plan: Plan, folder: Path, postgresql_url: str | None) -> Result:
         await stage.enter_async_context(cluster)
         runners = Runners(cluster.url, random.Random(plan.seed))
         stage.push_async_callback(runners.close)
-        github.on_dispatch = runners.start
+        github.on_dispatch, github.on_rerun = runners.start, runners.restart
         repos = _install(github)
 
         started = time.monotonic()
         injector = faults.FaultInjector(github, cluster.servers, plan.seed)
         scripts = list(orderings.draw(plan.decisions, repos, random.Random(plan.seed), cluster.url, plan.patience))
+        gated = list(gates.draw(plan.decisions, repos, random.Random(plan.seed), cluster.url, plan.patience, runners))
         async with injector.raging():
-            conversations, _ = await asyncio.gather(_converse(plan, repos), _play_orderings(plan, scripts))
+            conversations, *_ = await asyncio.gather(
+                _converse(plan, repos), _play_orderings(plan, scripts), _play_orderings(plan, gated)
+            )
         spoiled = [request.fault is not None for request in github.requests if request.is_api]
-        await _let_settle(plan, conversations, scripts, runners)
+        await _let_settle(plan, conversations, [*scripts, *gated], runners)
         for server in cluster.servers:
             server.require_alive()
 
@@ -75,6 +79,8 @@ async def play(plan: Plan, folder: Path, postgresql_url: str | None) -> Result:
             "decisions": sum(len(conversation.scenario.gates) for conversation in conversations),
             "runs": len(conversations),
             "orderings": len(scripts),
+            "workflows with gates": len(gated),
+            "attempts that passed a gate": sum(workflow.passed.total() for workflow in gated),
             "runs held for /nax retry": sum(bool(conversation.retried) for conversation in conversations),
             "holds other than a doubtful dispatch": sum(UNCLEAR_DISPATCH not in notice.body for notice in holds),
             "steps run": len(runners.worked),
@@ -86,7 +92,7 @@ async def play(plan: Plan, folder: Path, postgresql_url: str | None) -> Result:
             **_webhook_figures(github),
             "seconds": round(time.monotonic() - started),
         }
-        return Result(audit(conversations, scripts, runners.worked), figures)
+        return Result(audit(conversations, [*scripts, *gated], runners.worked), figures)
 
 
 def _install(github: Sandbox) -> list[Repo]:
@@ -117,7 +123,7 @@ async def _converse(plan: Plan, repos: list[Repo]) -> list[Conversation]:
     return conversations + [Conversation(repo, scenario, plan.patience) for repo, scenario in to_play]
 
 
-async def _play_orderings(plan: Plan, scripts: list[Ordering]) -> None:
+async def _play_orderings(plan: Plan, scripts: Sequence[Ordering]) -> None:
     to_play = deque(scripts)
 
     async def one_after_another() -> None:

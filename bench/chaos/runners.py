@@ -2,13 +2,14 @@
 
 import asyncio
 import random
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
 import aiohttp
 
 from bench.chaos.scenarios import SCRIPTED_WORKFLOW
-from nax_app.sandbox.model.actions import WorkflowRun
+from nax_app.sandbox import Job, WorkflowRun
 
 _TIMEOUT = aiohttp.ClientTimeout(total=10)
 
@@ -17,6 +18,7 @@ class Runners:
     def __init__(self, server_url: str, dice: random.Random) -> None:
         self._server_url, self._dice = server_url, dice
         self._playing: set[asyncio.Task[None]] = set()
+        self._watchers: dict[WorkflowRun, Callable[[WorkflowRun], None]] = {}
         self.worked: list[WorkflowRun] = []
         self.refused: list[WorkflowRun] = []
 
@@ -25,7 +27,16 @@ class Runners:
             return
         # Now and then a job queues for longer than the App waits before it sends a ticket again.
         queued = 12 if "ticket" in job.inputs and self._dice.random() < 0.2 else self._dice.uniform(0, 1)
-        self._playing.add(asyncio.create_task(self._play(job, queued, self._dice.uniform(0, 3))))
+        self.play(self._play(job, queued, self._dice.uniform(0, 3)))
+
+    def play(self, job: Coroutine[None, None, None]) -> None:
+        self._playing.add(asyncio.create_task(job))
+
+    def watch(self, run: WorkflowRun, on_rerun: Callable[[WorkflowRun], None]) -> None:
+        self._watchers[run] = on_rerun
+
+    def restart(self, run: WorkflowRun) -> None:
+        self._watchers[run](run)
 
     @property
     def is_idle(self) -> bool:
@@ -54,7 +65,7 @@ class Runners:
         return status < 400
 
 
-async def post_as_job(job: WorkflowRun, server_url: str, path: str, body: object = None) -> tuple[int, Any]:
+async def post_as_job(job: WorkflowRun | Job, server_url: str, path: str, body: object = None) -> tuple[int, Any]:
     """Like the real job, it asks until it gets a definite answer."""
     url = f"{server_url}/api/v1{path}"
     while True:

@@ -10,12 +10,13 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from bench.speed import decisions, deliveries, isolation, job_start, memory, scale
+from bench.speed import decisions, deliveries, gates, isolation, job_start, memory, scale
 from bench.speed.results import Result
 
 _PARTS = {
     "latency": decisions.latency,
     "requests": decisions.requests,
+    "gate": gates.gate,
     "intake": deliveries.intake,
     "burst": decisions.burst,
     "scale": scale.many_runs,

@@ -18,6 +18,12 @@ _ROUTER = routing.Router()
 
 async def check_commit_dispatch(gh: GitHubAPI, repo: str, login: str, head: str | None, record: str) -> str:
     """The least that a decision takes: three round trips, or four without the branch's head in hand."""
+    head = await check_and_commit(gh, repo, login, head, record)
+    await gh.post(f"/repos/{repo}/actions/workflows/deploy.yml/dispatches", data={"ref": "main"})
+    return head
+
+
+async def check_and_commit(gh: GitHubAPI, repo: str, login: str, head: str | None, record: str) -> str:
     await gh.getitem(f"/repos/{repo}/collaborators/{login}/permission")
     head = head or (await gh.getitem(f"/repos/{repo}/git/ref/heads/{STATE_BRANCH}"))["object"]["sha"]
     change = {
@@ -27,7 +33,6 @@ async def check_commit_dispatch(gh: GitHubAPI, repo: str, login: str, head: str 
         "fileChanges": {"additions": [{"path": f"{record}.json", "contents": base64.b64encode(b"{}").decode()}]},
     }
     made = await gh.graphql(COMMIT, endpoint=f"{gh.base_url.removesuffix('/v3')}/graphql", input=change)
-    await gh.post(f"/repos/{repo}/actions/workflows/deploy.yml/dispatches", data={"ref": "main"})
     return str(made["createCommitOnBranch"]["commit"]["oid"])
 
 

@@ -87,37 +87,37 @@ async def requests() -> AsyncIterator[Result]:
 
         before = len(made)
         await asyncio.sleep(10)
-        while_waiting = len(_apart_from_sweeps(made[before:]))
+        while_waiting = len(apart_from_sweeps(made[before:]))
         sweeps = len(made[before:]) - while_waiting
 
         before = len(made)
         await stage.seconds_to_dispatch([issue])
         await until(lambda: not issue.assignees)
         await stage.quiet()
-        decision = _apart_from_sweeps(made[before:])
+        decision = apart_from_sweeps(made[before:])
 
         before = len(made)
         stage.repos[0].workflow_runs[-1].finish("success")
         await asyncio.sleep(1)
         await stage.quiet()
-        ending = _apart_from_sweeps(made[before:])
+        ending = apart_from_sweeps(made[before:])
 
         before = len(made)
         await stage.waiting(1)
-        start = _apart_from_sweeps(made[before:])
-    yield at_most("GitHub requests for a decision", len(decision), 9, beside=_writes_among(decision))
+        start = apart_from_sweeps(made[before:])
+    yield at_most("GitHub requests for a decision", len(decision), 9, beside=writes_among(decision))
     for name, counted in (("a start", start), ("the end of a run", ending)):
-        yield Result(f"… for {name}", str(len(counted)), beside=_writes_among(counted))
+        yield Result(f"… for {name}", str(len(counted)), beside=writes_among(counted))
     beside = f"through {sweeps} sweeps; manual-approval polls every 10 s, on a runner"
     yield at_most("… for waiting runs with a timeout, in 10 s", while_waiting, 0, beside=beside)
 
 
-def _writes_among(made: list[Request]) -> str:
+def writes_among(made: list[Request]) -> str:
     writes, content = (sum(getattr(request, kind) for request in made) for kind in ("is_write", "creates_content"))
     return f"{writes} write, of which {content} create content"
 
 
-def _apart_from_sweeps(made: list[Request]) -> list[Request]:
+def apart_from_sweeps(made: list[Request]) -> list[Request]:
     """The App's log is read once a sweep whatever waits, and from no installation's quota."""
     return [request for request in made if not request.path.startswith("/app/hook")]
 

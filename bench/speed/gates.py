@@ -1,0 +1,118 @@
+"""What a gate in a job costs in time and in GitHub's requests."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from statistics import median
+from typing import Any
+
+import aiohttp
+from gidgethub.aiohttp import GitHubAPI
+
+from bench.speed import baselines
+from bench.speed.decisions import ROUND_TRIP, apart_from_sweeps, writes_among
+from bench.speed.results import Result, at_most
+from bench.speed.scene import Scene, scene, until
+from nax_app.sandbox import Issue, Job, Request, WorkflowRun
+
+_SAMPLES = 9
+
+
+def _start_deploy(stage: Scene) -> Job:
+    run = stage.repos[0].run_workflow("deploy.yml", event="release")
+    build, deploy = run.add_job("build"), run.add_job("deploy", needs=["build"])
+    build.finish()
+    return deploy
+
+
+async def _call_gate(stage: Scene, job: Job) -> Any:
+    job.start()
+    url, request = stage.cluster.url, {"name": "production", "approvers": ["noor"]}
+    headers = {"Authorization": f"Bearer {job.oidc_token(url)}"}
+    async with aiohttp.request("POST", f"{url}/api/v1/gates", json=request, headers=headers) as response:
+        assert response.ok, await response.text()
+        return await response.json()
+
+
+async def _waiting(stage: Scene) -> tuple[WorkflowRun, Issue]:
+    job = _start_deploy(stage)
+    answer = await _call_gate(stage, job)
+    job.finish("failure")
+    issue = stage.repos[0].issues[int(answer["url"].rpartition("/")[2])]
+    await until(lambda: issue.comments)
+    return job.run, issue
+
+
+async def _seconds_to_rerun(stage: Scene, issue: Issue) -> float:
+    """From the comment to the moment that the re-run's answer is back."""
+    rerun_at: list[float] = []
+    stage.github.on_rerun = lambda _: rerun_at.append(time.monotonic())
+    started = time.monotonic()
+    issue.comment("/nax approve", by="noor")
+    await until(lambda: rerun_at)
+    return rerun_at[0] + stage.github.delay / 2 - started
+
+
+async def _floor(stage: Scene) -> float:
+    """The three round trips alone: the access check, the commit and the re-run. The job is looked up beside them."""
+    repo, times = stage.repos[0], []
+    head = repo.push({"README.md": "x"}, branch=baselines.STATE_BRANCH)
+    async with aiohttp.ClientSession() as session:
+        gh = GitHubAPI(
+            session, "floor", oauth_token=stage.installation.issue_token().value, base_url=stage.github.api_url
+        )
+        for number in range(_SAMPLES):
+            job = _start_deploy(stage)
+            job.finish("failure")
+            await stage.quiet()
+            started = time.monotonic()
+            head, listed = await asyncio.gather(
+                baselines.check_and_commit(gh, repo.full_name, "noor", head, f"floor-{number}"),
+                gh.getitem(f"{job.run.api_url}/jobs"),
+            )
+            await gh.post(f"{listed['jobs'][-1]['url']}/rerun", data={})
+            times.append(time.monotonic() - started)
+    return median(times)
+
+
+async def _requests(stage: Scene) -> dict[str, list[Request]]:
+    """The requests of each part of one gate's life."""
+    made, parts = stage.github.requests, {}
+    counted = len(made)
+
+    async def count(part: str) -> None:
+        nonlocal counted
+        await asyncio.sleep(1.1)
+        await stage.quiet()
+        parts[part], counted = apart_from_sweeps(made[counted:]), len(made)
+
+    run, issue = await _waiting(stage)
+    await count("asking, up to the card")
+    await _seconds_to_rerun(stage, issue)
+    await count("the approval and the re-run")
+    assert (await _call_gate(stage, run.job("deploy"))).get("passed")
+    await count("passing")
+    run.job("deploy").finish()
+    await until(lambda: issue.state == "closed")
+    await count("the end of the job")
+    return parts
+
+
+async def gate() -> AsyncIterator[Result]:
+    async with scene() as stage:
+        issues = [(await _waiting(stage))[1] for _ in range(_SAMPLES)]
+        await asyncio.sleep(1.1)
+        await stage.quiet()
+        parts = await _requests(stage)
+        stage.github.delay = ROUND_TRIP
+        floor, times = await _floor(stage), []
+        for issue in issues:
+            await stage.quiet()
+            times.append(await _seconds_to_rerun(stage, issue))
+    ours = median(times)
+    beside = f"{ours * 1000:.0f} ms; floor {floor * 1000:.0f} ms"
+    yield at_most("Comment to the re-run of a gated job", ours / floor, 1.15, "×", beside)
+    whole = [request for made in parts.values() for request in made]
+    yield Result("GitHub requests for a gate, from start to end", str(len(whole)), beside=writes_among(whole))
+    for part, made in parts.items():
+        yield Result(f"… for {part}", str(len(made)), beside=writes_among(made))
