@@ -1,7 +1,10 @@
 """Why something was not done. The words for each reason are in `nax_app.text`."""
 
 from enum import StrEnum, auto
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nax_app.core.state.run import Run
 
 
 class Reason(StrEnum):
@@ -86,3 +89,4 @@ class Refusal(Exception):
         super().__init__(reason, details)
         self.reason = reason
         self.details = details
+        self.run: Run | None = details.get("run")  # the run that its advice is about

@@ -119,7 +119,7 @@ class RunSaver:
                 body = notices.for_entry(run, entry, texts, links)
             except Exception as error:  # the decision must be saved all the same
                 set_aside.note_not_rendered(conn, run.id, "notice", error, now)
-                body = notices.NOT_RENDERED
+                body = notices.not_rendered(run)
             if body:
                 key = thread_key_of(run)
                 threads.add_writes(conn, key, Post(f"notice:{run.id}:{position}", "comment", body))

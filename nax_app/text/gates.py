@@ -1,7 +1,7 @@
 """What cards, replies and summaries say about the job that waits at a gate."""
 
 from nax_app.core.state.run import Run
-from nax_app.core.state.values import Gate
+from nax_app.core.state.values import Change, Gate
 from nax_app.core.state.visits import Job
 from nax_app.text.markdown import code, inline, moment, paragraphs
 
@@ -36,18 +36,20 @@ def what_changed(gate: Gate) -> str | None:
 
 def changes(gate: Gate) -> list[str]:
     """Return a sentence for each part that differs from the last time that the gate asked."""
-    sentences = [_change(part) for part in gate.changed[:_MOST_CHANGES]]
+    sentences = [_change(change) for change in gate.changed[:_MOST_CHANGES]]
     more = len(gate.changed[_MOST_CHANGES:])
     return [*sentences, f"There are {more} more changes."] if more else sentences
 
 
-def _change(part: str) -> str:
-    kind, _, name = part.partition(" ")
-    if kind == "job":
-        return f"The earlier job {code(name.removesuffix(' was run again'))} has run again."
-    if kind in ("input", "attachment"):
-        return f"The {kind} {code(name)} has changed."
-    return f"The {part} has changed." if part in ("commit", "job's name") else f"The step's {code(part)} has changed."
+def _change(change: Change) -> str:
+    match change.kind:
+        case "earlier job":
+            return f"The earlier job {code(change.name)} has run again."
+        case "input" | "attachment":
+            return f"The {change.kind} {code(change.name)} has changed."
+        case "setting":
+            return f"The step's {code(change.name)} has changed."
+    return f"The {change.kind} has changed."
 
 
 def what_follows(gate: Gate) -> str:

@@ -79,16 +79,22 @@ def _ended_at_an_ask(run: Run, entry: Entry) -> bool:
     return entry.by is None or (isinstance(last := run.current_visit, Ask) and last.closed_at == entry.at)
 
 
-RESTORED_AFTER_DAMAGE = (
-    "This run was damaged in the App's database, and has been restored from the state branch. "
-    "An answer that had not reached the branch is lost. `/nax status` shows where the run stands."
-)
 CARD_NOT_RENDERED = "The App could not write this step's card. Whoever runs the App will find the cause in its log."
 ENDED_CARD_NOT_RENDERED = f"### This step has ended\n\n{CARD_NOT_RENDERED}"
-NOT_RENDERED = (
-    "This run has news that the App could not put into words. `/nax status` shows where the run stands, "
-    "and whoever runs the App will find the cause in its log."
-)
+
+
+def restored_after_damage(run: Run) -> str:
+    return (
+        "This run was damaged in the App's database, and has been restored from the state branch. An answer that "
+        f"had not reached the branch is lost. {usage.spelling_for(run)('status')} shows where the run stands."
+    )
+
+
+def not_rendered(run: Run) -> str:
+    return (
+        f"This run has news that the App could not put into words. {usage.spelling_for(run)('status')} shows "
+        "where the run stands, and whoever runs the App will find the cause in its log."
+    )
 
 
 def card_refused(githubs_reason: str) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from nax_app.core.commands import Verb
 from nax_app.core.flows.approval import STOP, FormField, Option
-from nax_app.core.rules import answers
+from nax_app.core.rules import answers, handles
 from nax_app.core.state.results import as_text
 from nax_app.core.state.run import Run
 from nax_app.core.state.visits import Ask
@@ -54,8 +54,12 @@ ON_GITHUB = Spelling({})
 def spelling_for(run: Run | None) -> Spelling:
     """Return how a comment writes the commands for this run: with its handle, if it has shared its issue."""
     if run and run.needs_handle:
-        return Spelling(dict.fromkeys(("run", "help"), ON_GITHUB.prefix), f"{ON_GITHUB.prefix}{run.handle} ")
+        return Spelling(dict.fromkeys(("run", "help"), ON_GITHUB.prefix), prefix_with_handle(run))
     return ON_GITHUB
+
+
+def prefix_with_handle(run: Run) -> str:
+    return f"{ON_GITHUB.prefix}{handles.handle_of(run)} "
 
 
 def commands_for(ask: Ask, spell: Spelling = ON_GITHUB) -> list[tuple[str, str]]:

@@ -6,6 +6,7 @@ import pytest
 from pipelines import Pipeline
 from world import STATE_BRANCH
 
+from nax_app.core.state.values import Change
 from nax_app.store import runs
 
 JOBS = {"build": [], "deploy": ["build"]}
@@ -127,13 +128,13 @@ async def test_an_approval_is_void_once_the_build_or_what_was_sent_changes(world
     p.rerun()
     await approve(p)
     await p.play()
-    assert (await run_of(p)).origin.gate.changed == ["job build was run again"]
+    assert (await run_of(p)).origin.gate.changed == [Change(kind="earlier job", name="build")]
 
     await approve(p)
     p.gates["deploy"] |= {"attachments": {"plan.txt": "- bucket"}, "approvers": ["mia"]}
     await p.play()
     await world.wait(3)
-    assert (await run_of(p)).origin.gate.changed == ["attachment plan.txt", "approvers"]
+    assert "- The attachment `plan.txt` has changed.\n- The step's `approvers` has changed." in thread.card
     assert "plan.txt" in thread.card.partition("- bucket")[0]
     assert (p.did, len(thread.cards), thread.state) == (["build", "build"], 3, "open")
 

@@ -150,7 +150,7 @@ async def test_texts_that_cannot_be_rendered_lose_no_decision(world, monkeypatch
     await world.finish("failure")
 
     assert (await bad.status(), bad.headline) == ("failed", "This step has ended")
-    assert set(bad.notices) == {notices.NOT_RENDERED}
+    assert set(bad.notices) == {notices.not_rendered(await bad.run())}
     assert logged(world, "run cannot be rendered") == [run.id] * 3
     assert len(await doctor.check_runs(world.settings().database)) == 3
     await world.wait(86_401)

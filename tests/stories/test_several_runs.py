@@ -1,5 +1,7 @@
 """Several runs wait on one issue, and a command names the one that it is for."""
 
+from itertools import count
+
 import pytest
 from pipelines import Pipeline
 from sqlalchemy import update
@@ -7,9 +9,15 @@ from world import gated
 
 from nax_app.core.commands import Command, parse, parse_reply
 from nax_app.core.rules import handles
+from nax_app.core.rules.events import Facts, Sender, event_for
+from nax_app.core.rules.machine import decide
+from nax_app.core.state.values import Access, Role
+from nax_app.engine.requests import submit
+from nax_app.github.errors import Unavailable
 from nax_app.store import runs
 from nax_app.store.tables import runs as runs_table
 from nax_app.store.tables import thread_key
+from nax_app.web.api.errors import ApiError
 
 
 async def waiting(world, on=None, **approvals):
@@ -135,6 +143,49 @@ async def test_a_restore_keeps_the_handles_and_a_run_set_aside_holds_up_no_other
 
     assert shipped(world) == ["db", "net"]
     assert any("Your command is kept" in comment.body for comment in issue.comments)
+
+
+async def test_a_restore_remembers_an_overlap_with_a_run_that_has_ended(world):
+    issue = await waiting(world, db="{}", net="{}")
+    await world.wait(20)
+    await issue.say("/nax net reject not today")
+    await world.lose_database()
+    await world.restart()
+
+    assert "`/nax db approve`" in await issue.say("/nax approve")
+    assert shipped(world) == []
+
+
+async def test_all_counts_once_for_each_run_when_it_is_cut_off_midway(world, monkeypatch):
+    issue = await waiting(world, db="{}", net="{count: 2}", web="{}")
+    submit_part, parts = submit._submit_part, count(1)
+
+    async def fail_once(*arguments):
+        if next(parts) == 3:
+            raise Unavailable("GitHub is down")
+        return await submit_part(*arguments)
+
+    monkeypatch.setattr(submit, "_submit_part", fail_once)
+    comment = issue.type("/nax all approve", by="noor")
+    await world.settle()
+    await world.wait(120, steps=2)
+
+    assert issue.reply_to(comment).count("It has counted") == 2
+    assert shipped(world) == ["db", "web"]
+    assert len((await unfinished(world, issue))["net"].open_ask.responses) == 1
+
+
+async def test_an_api_error_writes_its_commands_with_the_handle(world):
+    issue = await waiting(world, db="{}", net="{}")
+    await issue.say("/nax db approve")
+    await world.finish("failure")
+    run = (await unfinished(world, issue))["db"]
+    sender = Sender(run.origin.starter, "api", run.origin.at)
+    facts = Facts(access={sender.person.id: Access(role=Role.WRITE)})
+
+    refusal = decide(run, event_for(Command("approve"), sender), facts, run.origin.at).refusal
+
+    assert "/nax db retry" in ApiError.of(refusal).detail.message
 
 
 async def test_three_stacks_on_a_pull_request_are_answered_in_any_order_and_asked_again_after_a_push(world):

@@ -20,7 +20,7 @@ from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.rules import asks, dispatch, lifecycle, policy, steps, superseding
 from nax_app.core.rules.events import Facts, GateReached, JobIdentity
 from nax_app.core.state.run import Run, Status
-from nax_app.core.state.values import FlowSnapshot, Gate, digest_of
+from nax_app.core.state.values import Change, FlowSnapshot, Gate, digest_of
 from nax_app.core.state.visits import ApproverLookup, Job
 
 _RERUNS_LAST = timedelta(days=30)
@@ -136,20 +136,26 @@ def asks_again(run: Run, call: Call) -> bool:
     return run.ending is not None or is_used_up or bool(changes(run, call))
 
 
-def changes(run: Run, call: Call) -> list[str]:
+def changes(run: Run, call: Call) -> list[Change]:
     """Name what differs between the call and what the run asked about."""
     gate, sent = gate_of(run), call.sent
     started = {job.name: job.started_at for job in call.jobs}
     return [
-        *(["commit"] if gate.sha != call.identity.sha else []),
-        *(["job's name"] if gate.job_name != call.job.name else []),
-        *(part for part in gate.sent | sent if gate.sent.get(part) != sent.get(part)),
-        *(f"job {name} was run again" for name, at in gate.earlier_jobs.items() if started.get(name) != at),
+        *([Change(kind="commit")] if gate.sha != call.identity.sha else []),
+        *([Change(kind="job's name")] if gate.job_name != call.job.name else []),
+        *(_change_in(part) for part in gate.sent | sent if gate.sent.get(part) != sent.get(part)),
+        *(Change(kind="earlier job", name=name) for name, at in gate.earlier_jobs.items() if started.get(name) != at),
     ]
 
 
+def _change_in(part: str) -> Change:
+    """`part` is a key of `Call.sent`."""
+    kind, _, name = part.partition(" ")
+    return Change.model_validate({"kind": kind, "name": name}) if name else Change(kind="setting", name=part)
+
+
 def why_replaced(by: Run) -> str:
-    changed = gate_of(by).changed
+    changed = [f"{change.kind} {change.name}".strip() for change in gate_of(by).changed]
     return "The job was run again, and its gate asks again." + (
         f" What changed: {', '.join(changed)}." if changed else ""
     )

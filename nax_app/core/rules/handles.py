@@ -37,8 +37,9 @@ def assign(run: Run, taken: Collection[str]) -> None:
 
 
 def overlap(run: Run, since: datetime) -> None:
-    if not run.needs_handle:
-        run.needs_handle, run.alone_until = True, max(since, run.origin.at)
+    """The earliest overlap counts, and a restore can come to a later one first."""
+    since = max(since, run.origin.at)
+    run.needs_handle, run.alone_until = True, min(since, run.alone_until or since)
 
 
 def named(typed: str, runs: Sequence[Run]) -> Run | None:

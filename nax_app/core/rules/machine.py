@@ -55,9 +55,12 @@ class Decision:
 def decide(run: Run, event: Event, facts: Facts, now: datetime) -> Decision:
     draft = _draft(run, event)
     try:
-        return Decision(run, draft, _apply(draft, event, facts, now))
+        decision = Decision(run, draft, _apply(draft, event, facts, now))
     except Refusal as refusal:
-        return Decision(run, run, refusal)
+        decision = Decision(run, run, refusal)
+    if decision.refusal:
+        decision.refusal.run = decision.run
+    return decision
 
 
 def _draft(run: Run, event: Event) -> Run:

@@ -68,6 +68,13 @@ class Shown(Value):
 Via = Literal["comment", "label", "api", "inbox", "slack", "operator", "local", "job", "github", "app"]
 
 
+class Change(Value):
+    """One thing that differs from the last time that a gate asked."""
+
+    kind: Literal["commit", "job's name", "setting", "input", "attachment", "earlier job"]
+    name: str = ""
+
+
 class Gate(Value):
     """The step in an Actions job that opened a run, and what an approval of that run is good for."""
 
@@ -79,7 +86,7 @@ class Gate(Value):
     earlier_jobs: dict[str, datetime] = {}  # by name, when each job that ran before it started
     expires_at: datetime  # GitHub re-runs no job after this
     fails: bool = True  # the job fails while the gate waits
-    changed: list[str] = []  # what differs from the time before, if the gate asks again
+    changed: list[Change] = []  # what differs from the time before, if the gate asks again
 
 
 class Origin(Value):

@@ -29,7 +29,7 @@ from nax_app.store.runs import Conflict, Saved
 from nax_app.store.set_aside import UnreadableRun
 from nax_app.store.tables import thread_key
 from nax_app.store.threads import Post
-from nax_app.text import notices, signatures
+from nax_app.text import notices, signatures, usage
 
 log = structlog.get_logger()
 
@@ -211,6 +211,10 @@ def _restored(engine: Engine, run: Run, own_comments: list[Comment], may_wait: b
     if ask and card:
         shown = CardShown(run.id_of(ask), Card(comment_id=card.id, created_at=card.created_at))
         run = decide(run, shown, Facts(), now).run
+        # An overlap makes no commit, so only the card shows one with a run that has ended since.
+        if not run.needs_handle and f"`{usage.prefix_with_handle(run)}" in card.body:
+            next_posts = (comment.created_at for comment in own_comments if comment.id > card.id)
+            handles.overlap(run, next(next_posts, run.origin.at))
     return lifecycle.restored(
         run, now, still_waiting=may_wait and (card is None or signatures.is_still_waiting(card.body))
     )
@@ -231,6 +235,10 @@ def _save(
         raise Conflict
     if saved:  # the record may be from before another run came to the issue
         engine.saver.join_issue(conn, decision.run, engine.now())
+    if isinstance(saved, UnreadableRun) and not decision.run.finished:
+        text = notices.restored_after_damage(decision.run)
+        notice = Post(f"notice:{decision.run.id}:damaged-{saved.version}", "comment", text)
+        threads.add_writes(conn, runs.thread_key_of(decision.run), notice)
     engine.saver.save(conn, decision, saved.version if saved else None, engine.now(), texts)
     asks.forget(conn, saved.run if isinstance(saved, Saved) else decision.run)
     asks.index(conn, decision.run, None)
@@ -257,6 +265,3 @@ def _replace_damaged(conn: Connection, run: Run, bad: UnreadableRun) -> None:
     for job in run.jobs:
         if run.id_of(job) in sent:  # the record may lack that, and an older run with this key must not follow it
             job.sends = max(job.sends, 1)
-    if not run.finished:
-        notice = Post(f"notice:{run.id}:damaged-{bad.version}", "comment", notices.RESTORED_AFTER_DAMAGE)
-        threads.add_writes(conn, runs.thread_key_of(run), notice)

@@ -66,7 +66,7 @@ async def _start(reply: Reply, command: Command, facts: Facts) -> None:
         run = await start.from_issue(engine, reply.message, command, facts)
         await (engine.db.write(save, Decision(None, run)) if run else engine.db.write(reply.save, None, facts))
     except Refusal as refusal:
-        spell = usage.spelling_for(refusal.details.get("run"))
+        spell = usage.spelling_for(refusal.run)
         await engine.db.write(reply.save, refusals.explain(refusal, spell), facts)
 
 

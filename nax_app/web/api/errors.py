@@ -15,7 +15,7 @@ from nax_app.github.errors import GitHubError
 from nax_app.github.users import SignInFailed
 from nax_app.store import database
 from nax_app.store.set_aside import UnreadableRun
-from nax_app.text import refusals
+from nax_app.text import refusals, usage
 from nax_app.text.api_models import ErrorBody, ErrorDetail
 from nax_app.text.markdown import plain_text
 from nax_app.web.connections import Connection, read_up_to
@@ -48,12 +48,13 @@ class ApiError(Exception):
     @classmethod
     def of(cls, refusal: Refusal) -> "ApiError":
         reason = refusal.reason
+        message = plain_text(refusals.explain(refusal, usage.spelling_for(refusal.run)))
         status = 403 if reason in _FORBIDDEN else 400 if reason in _INVALID else 409
         fields = refusal.details["problems"] if reason == Reason.INVALID_VALUE else None
         if reason in _FIELD_AT_FAULT:
-            fields = {_FIELD_AT_FAULT[reason]: plain_text(refusals.explain(refusal))}
+            fields = {_FIELD_AT_FAULT[reason]: message}
         code = "RUN_NOT_RUNNING" if reason in (Reason.RUN_FAILED, Reason.RUN_FINISHED) else reason.name
-        return cls(status, code, plain_text(refusals.explain(refusal)), fields)
+        return cls(status, code, message, fields)
 
     def response(self) -> web.Response:
         return json_response(ErrorBody(error=self.detail), self.status)
