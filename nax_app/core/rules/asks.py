@@ -101,7 +101,7 @@ def follow_pull(run: Run, facts: Facts, now: datetime) -> bool:
     abandoned = _was_abandoned(run, run.pull, facts.pull_closed_at)
     if run.ending:
         return False
-    if run.origin.gate and facts.head != run.sha and not _is_past_the_gate(run):
+    if run.origin.gate and facts.head != run.sha and not is_past_the_gate(run):
         steps.cancel(run, f"{steps.PUSHED} A re-run would keep the old one.", now)
         return True
     if run.is_running_after_approval and (not abandoned or _finishes_its_step(run, run.pull)):
@@ -118,7 +118,7 @@ def follow_pull(run: Run, facts: Facts, now: datetime) -> bool:
     return True
 
 
-def _is_past_the_gate(run: Run) -> bool:
+def is_past_the_gate(run: Run) -> bool:
     """Return whether an approved job is at work. A gated job that was re-run has done nothing until it passes."""
     job = run.open_job
     return run.is_running_after_approval and job is not None and (job.claimed if job.rerun else job.may_have_started)
@@ -138,6 +138,8 @@ def _was_abandoned(run: Run, pull: Pull, closed_at: datetime | None) -> bool:
 
 def _finishes_its_step(run: Run, pull: Pull) -> bool:
     """Half a deploy is worse than a whole one, and an approval that was sent with the close still counts."""
+    if run.origin.gate:  # its job may reach the gate long after the approval
+        return is_past_the_gate(run)
     just_approved = pull.number == run.origin.issue and isinstance(run.visits[-2], Ask)
     return just_approved or (run.open_job is not None and run.open_job.may_have_started)
 

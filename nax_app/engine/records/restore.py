@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
+from itertools import pairwise
 from typing import Literal
 
 import structlog
 from sqlalchemy import Connection
 
 from nax_app.core import labels
-from nax_app.core.rules import handles, lifecycle
+from nax_app.core.rules import handles, lifecycle, steps, superseding
 from nax_app.core.rules.events import CardShown, Facts
 from nax_app.core.rules.machine import Decision, decide
 from nax_app.core.state import record
@@ -80,8 +81,10 @@ async def restore_repo(engine: Engine, repo: Repo, *, thorough: bool = False) ->
         reader = await StateBranchReader.open(api, branch, engine.options.record_keys)
         known_head = None if thorough else remembered.get(branch)
         if reader and reader.head != known_head:
-            for run_id in await _changed_run_ids(engine, reader, known_head):
+            with_keys = await reader.keyed_ids()
+            for run_id in await _changed_run_ids(engine, reader, known_head, with_keys):
                 findings.append(await _restore_run(engine, api, reader, run_id))
+            findings += await _restore_earlier_gates(engine, reader, with_keys)
     if thorough:
         seen = {finding.run_id for finding in findings}
         findings += [
@@ -140,10 +143,12 @@ async def _stored(engine: Engine, run_id: str) -> Saved | UnreadableRun | None:
         return bad
 
 
-async def _changed_run_ids(engine: Engine, reader: StateBranchReader, known_head: str | None) -> list[str]:
+async def _changed_run_ids(
+    engine: Engine, reader: StateBranchReader, known_head: str | None, with_keys: list[tuple[str, str]]
+) -> list[str]:
     """List the database's own runs first, because one that has ended on the branch frees its issue for another."""
     unfinished = await engine.db.read(runs.unfinished_ids, reader.api.id)
-    active, with_keys = await reader.active_ids(), await reader.keyed_ids()
+    active = await reader.active_ids()
     pruned = await engine.db.read(retention.pruned_ids, reader.api.id, [*active, *(run_id for _, run_id in with_keys)])
     active = [run_id for run_id in active if run_id not in pruned]  # the branch may have been rewound
     keyed = _needed_for_order(with_keys, {*unfinished, *active}, pruned)
@@ -165,6 +170,27 @@ def _needed_for_order(keyed: list[tuple[str, str]], unfinished: set[str], pruned
         if key in open_keys or run_id in recent:
             needed.append(run_id)
     return needed
+
+
+async def _restore_earlier_gates(
+    engine: Engine, reader: StateBranchReader, keyed: list[tuple[str, str]]
+) -> list[Finding]:
+    """Only a gate that passed keeps older ones out for good, so go back through each key's gates until one has."""
+    newest_first: dict[str, list[str]] = {}
+    for key, run_id in reversed(keyed):
+        newest_first.setdefault(key, []).append(run_id)
+    findings = []
+    for run_ids in newest_first.values():
+        for newer_id, older_id in pairwise(run_ids):
+            newer = await _stored(engine, newer_id)
+            if not (isinstance(newer, Saved) and newer.run.origin.gate):
+                break
+            # Once a gate has expired, GitHub re-runs no older job either.
+            if superseding.has_passed(newer.run) or steps.has_expired(newer.run, engine.now()):
+                break
+            if await _stored(engine, older_id) is None and not await engine.db.read(retention.find, older_id):
+                findings.append(await _restore_run(engine, reader.api, reader, older_id))
+    return findings
 
 
 async def _restore_run(engine: Engine, api: RepoClient, reader: StateBranchReader, run_id: str) -> Finding:
