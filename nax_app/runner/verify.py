@@ -41,7 +41,7 @@ def _why_not_approved(claimed: Claimed) -> str:
     if claimed.get("approved") is None:
         return "The server is too old to say whether this job was approved, which `require-approval` needs. Upgrade it."
     if (answer := claimed["answer"]) is None:
-        why = "no human step came before it"
+        why = "no human step came before it, or the last one was skipped"
     elif answer["status"] == "approved":
         why = f"`{answer['stepId']}` approved {answer['subject']['sha'][:7]}, and this job gets {claimed['sha'][:7]}"
     else:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from datetime import timedelta
 
 from nax_app.core import forms
-from nax_app.core.flows import references
+from nax_app.core.flows import conditions, references
 from nax_app.core.flows.approval import CONTINUE, END, PAUSE, QUORUM_MODES, STOP, Approval, FormField
 from nax_app.core.flows.documents import Location
 from nax_app.core.flows.flow import AgentStep, Flow, HumanStep, Step, WorkflowStep
@@ -82,6 +82,8 @@ def _check_step(flow: Flow, step: Step, index: int) -> Mistakes:
     for position, name in enumerate(step.after):
         if name not in earlier:
             yield ("after", position), f"`{name}` is not an earlier step. {suggest(name, earlier)}"
+    for message in conditions.mistakes(flow, step):
+        yield ("if",), message
     yield from _check_route(flow, ("next",), step.next)
     if isinstance(step, WorkflowStep):
         for key, template in step.inputs.items():

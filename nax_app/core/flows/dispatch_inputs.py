@@ -152,6 +152,9 @@ def _of_gate(routes: RouteMap, gate: HumanStep, step: WorkflowStep, path: list[s
     elif is_turned_down:
         why = f"is empty if `{gate.id}` is turned down. Send that answer to another step"
         yield Passed(may_be_empty=why, can_be_avoided=True)
+    if gate.if_ and not step.if_ and leads_here("skipped"):
+        why = f"is empty if `{gate.id}` is skipped. Give this step an `if` too"
+        yield Passed(may_be_empty=why, can_be_avoided=True)
     if approval.on_timeout != PAUSE and leads_here("timed-out"):
         why = f"is empty if `{gate.id}` times out. Send the timeout to another step"
         yield Passed(may_be_empty=why, can_be_avoided=True)

@@ -62,10 +62,14 @@ class StepInput(Spec):
     results: Literal["all", "peers", "selected", "human"] = "all"
 
 
+Conditions = Annotated[list[OneLine], Field(min_length=1, max_length=20), BeforeValidator(as_a_list)]
+
+
 class BaseStep(Spec):
     id: Id
     title: OneLine | None = None
     description: Annotated[str, Field(max_length=2000)] | None = None
+    if_: Conditions | None = added(alias="if")
     after: list[str] = []
     next: str | None = None
     notify: Notify = Notify()

@@ -24,6 +24,7 @@ def needed_by(flow: Flow) -> list[str]:
     """Return the name of each reference that fails a run if it has no value. One in a title never does."""
     templates: list[str | None] = []
     for step in flow.steps:
+        templates += step.if_ or ()
         if isinstance(step, HumanStep):
             templates.append(step.instructions)
         elif isinstance(step, WorkflowStep):

@@ -9,7 +9,7 @@ from nax_app.core.flows.approval import CONTINUE, END, PAUSE, STOP, Option
 from nax_app.core.flows.flow import Flow, HumanStep, Step
 from nax_app.core.spelling import fold
 
-Outcome = Literal["passed", "rejected", "changes-requested", "timed-out"]
+Outcome = Literal["passed", "rejected", "changes-requested", "timed-out", "skipped"]
 
 
 @dataclass(frozen=True)
@@ -17,11 +17,14 @@ class Route:
     when: str
     target: str  # a step's id, `stop` or `end`
     is_detour: bool = False  # taken when the step was not passed
+    is_skip: bool = False  # taken when the step's `if` does not hold
 
 
 def next_step(flow: Flow, step: Step, outcome: Outcome = "passed", option: Option | None = None) -> str:
     """Return where a run goes from `step`: another step's id, `stop` or `end`."""
     onward = step.next or flow.after(step.id) or END
+    if outcome == "skipped":  # nobody has answered, so it never takes the route of an approval
+        return onward
     if not isinstance(step, HumanStep):
         return onward
     approval = step.approval
@@ -41,6 +44,11 @@ def next_step(flow: Flow, step: Step, outcome: Outcome = "passed", option: Optio
 
 
 def routes_from(flow: Flow, step: Step) -> list[Route]:
+    skipping = [Route("skipped", next_step(flow, step, "skipped"), is_skip=True)] if step.if_ else []
+    return _routes_after_a_visit(flow, step) + skipping
+
+
+def _routes_after_a_visit(flow: Flow, step: Step) -> list[Route]:
     if not isinstance(step, HumanStep):
         return [Route("", next_step(flow, step))]
     approval = step.approval
@@ -73,6 +81,8 @@ class RouteMap:
 
     def can_do_without(self, step: Step) -> bool:
         """Return whether a run can succeed and never reach the step, as with a rollback or one of two targets."""
+        if step.if_:
+            return True
         first = self.flow.steps[0].id
         return step.id not in _reached(self._onward, first, None) or END in _reached(self._onward, first, step.id)
 

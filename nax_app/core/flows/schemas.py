@@ -19,6 +19,7 @@ HINTS = {
     "id": "Names the step in routes and references.",
     "title": "Shown to people, in place of the id. It may hold references.",
     "HumanStep.description": "Shown on the card, under the title.",
+    "if": "Skip the step unless this holds: `${ref}`, `${ref} == text`, `${ref} != text`, or a list of those.",
     "after": "Earlier steps that this one depends on.",
     "next": "Where to go afterwards: a step's id, `stop` or `end`.",
     "input": "Other steps whose results this one is given.",
@@ -94,6 +95,9 @@ def flow_schema() -> Schema:
     models = schema["$defs"]
     for model in (schema, models["AgentStep"], models["HumanStep"], models["WorkflowStep"]):
         model["required"].remove("id")
+    for model in models.values():
+        if "if" in model.get("properties", ()):
+            _widen(model, "if", {"type": "string"})
     _widen(schema, "startedBy", {"type": "string"})
     _widen(schema, "allowActors", {"type": "string"})
     for name in ("AgentStep", "Defaults"):

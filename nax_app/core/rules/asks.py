@@ -140,7 +140,7 @@ def _finishes_its_step(run: Run, pull: Pull) -> bool:
     """Half a deploy is worse than a whole one, and an approval that was sent with the close still counts."""
     if run.origin.gate:  # its job may reach the gate long after the approval
         return is_past_the_gate(run)
-    just_approved = pull.number == run.origin.issue and isinstance(run.visits[-2], Ask)
+    just_approved = pull.number == run.origin.issue and any(isinstance(last, Ask) for last in run.visits[-2:-1])
     return just_approved or (run.open_job is not None and run.open_job.may_have_started)
 
 

@@ -8,11 +8,12 @@ from nax_app.core import limits
 from nax_app.core.flows.approval import END, STOP, Approval, Option
 from nax_app.core.flows.flow import AgentStep, HumanStep, WorkflowStep
 from nax_app.core.flows.routes import Outcome, next_step
+from nax_app.core.rules import skipping
 from nax_app.core.rules.events import Sender
 from nax_app.core.state import results
 from nax_app.core.state.run import Ending, Failure, Run
 from nax_app.core.state.values import digest_of
-from nax_app.core.state.visits import Artifact, Ask, AskStatus, Job, Question, Rerun, Subject, Visit
+from nax_app.core.state.visits import Artifact, Ask, AskStatus, Job, Question, Rerun, Skip, Subject, Visit
 
 ISSUE_GONE = "The issue was deleted or transferred."
 PUSHED = "The pull request has a new commit."
@@ -28,9 +29,12 @@ def leave(
     sender: Sender | None = None,
     option: Option | None = None,
 ) -> None:
-    target = next_step(run.flow, run.step_of(visit), outcome, option)
+    _go(run, visit.step_id, next_step(run.flow, run.step_of(visit), outcome, option), now, sender)
+
+
+def _go(run: Run, from_id: str, target: str, now: datetime, sender: Sender | None = None) -> None:
     gated = run.gated_step
-    if gated and visit.step_id != gated.id and target in (END, gated.id):
+    if gated and from_id != gated.id and target in (END, gated.id):
         target = gated.id if results.passes_its_gate(run) else STOP
     if target == END:
         finish(run, "completed", now)
@@ -42,11 +46,24 @@ def leave(
 
 def enter(run: Run, step_id: str, now: datetime) -> None:
     rounds = max((visit.round for visit in run.visits if visit.step_id == step_id), default=0)
-    if rounds >= limits.VISITS_PER_STEP:
+    if rounds + sum(skip.step_id == step_id for skip in run.skips) >= limits.VISITS_PER_STEP:
         cause = f"The flow came to `{step_id}` {limits.VISITS_PER_STEP} times, which is the limit."
         fail(run, cause, now, step_id, entering=True)
-    else:
+        return
+    step = run.flow.step(step_id)
+    try:
+        unmet = skipping.unmet_condition(run, step)
+    except results.Unresolved as error:
+        fail(run, str(error), now, step_id, entering=True)
+        return
+    if unmet is None:
         open_visit(run, step_id, rounds + 1, now)
+    elif skipping.goes_in_circles(run, step):
+        fail(run, f"The flow came back to `{step_id}` with every step of the loop skipped.", now, step_id, entering=True)
+    else:
+        run.skips += (Skip(step_id=step_id, after=len(run.visits), at=now, condition=unmet),)
+        run.note("skipped", now, detail=step_id)
+        _go(run, step_id, next_step(run.flow, step, "skipped"), now)
 
 
 def open_visit(run: Run, step_id: str, round_: int, now: datetime) -> None:

@@ -55,7 +55,8 @@ def passed_on_note(ask: Ask) -> str | None:
 
 def answer_for_a_job(run: Run) -> Artifact | None:
     """Return how the last gate ended, without any note that must not be passed on."""
-    ask = next((ask for ask in reversed(run.asks) if not ask.question), None)
+    # A gated job passes on all of the run's answers together, so it gets the last one that was given.
+    ask = _last_gate(run, len(run.visits) + 1, past_skips=run.origin.gate is not None)
     if ask is None or ask.artifact is None or passed_on_note(ask):
         return ask.artifact if ask else None
     silent = [response.model_copy(update={"comment": None}) for response in ask.responses]
@@ -64,15 +65,24 @@ def answer_for_a_job(run: Run) -> Artifact | None:
 
 def is_approved(run: Run, job: Job) -> bool:
     """Return whether the last gate before the job approved the commit that the job gets."""
-    gate = next((ask for ask in reversed(run.asks) if ask.number < job.number and not ask.question), None)
+    gate = _last_gate(run, job.number)
     return bool(gate and gate.artifact and gate.artifact.status == "approved" and gate.subject.sha == job.sha)
+
+
+def _last_gate(run: Run, before: int, *, past_skips: bool = False) -> Ask | None:
+    """Return None if that gate was skipped, so that an earlier one's approval cannot stand in for it."""
+    ask = next((ask for ask in reversed(run.asks) if ask.number < before and not ask.question), None)
+    is_hidden = ask and not past_skips and any(ask.number <= skip.after < before for skip in run.skipped_gates)
+    return None if is_hidden else ask
 
 
 def passes_its_gate(run: Run) -> bool:
     """Return whether someone approved, and no human step's latest visit was rejected or timed out."""
     latest = (latest_decision(run, step.id) for step in run.flow.steps if isinstance(step, HumanStep))
-    statuses = {ask.artifact.status for ask in latest if ask and ask.artifact}
-    return "approved" in statuses and not statuses & {"rejected", "timed-out"}
+    statuses = {ask.step_id: ask.artifact.status for ask in latest if ask and ask.artifact}
+    # Skipping a step in a later round voids its approval, but does not lift its rejection.
+    approved = any(status == "approved" and not run.was_skipped(step_id) for step_id, status in statuses.items())
+    return approved and not {"rejected", "timed-out"} & set(statuses.values())
 
 
 def last_approved_sha(run: Run, before: Ask) -> str | None:
@@ -150,6 +160,8 @@ def _value_of(name: str, run: Run) -> str:
             return str(run.origin.source_run_id)
         case ["run", "inputs", key] if key in run.origin.inputs:
             return run.origin.inputs[key]
+        case ["steps", step_id, *_] if run.was_skipped(step_id):
+            return ""
         case ["steps", step_id, *path]:
             return _from_decision(name, latest_decision(run, step_id), path)
     raise Unresolved(f"`${{{name}}}` has no value: it is set only by a job that starts the run with it.")

@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 from nax_app.core.flows.flow import Flow, HumanStep, Step
 from nax_app.core.model import Model, Value, added
 from nax_app.core.state.values import FlowSnapshot, Origin, Person, Pull, Text, Via
-from nax_app.core.state.visits import Ask, Job, Visit
+from nax_app.core.state.visits import Ask, Job, Skip, Visit
 
 # Raise this when a release stores something that an earlier one would misread, and add a step to `_UPGRADES`.
 RECORD_VERSION = 2
@@ -24,7 +24,7 @@ Ending = Literal["completed", "stopped", "cancelled"]
 EntryKind = Literal[
     "started", "asked", "voted", "vote-dropped", "checked", "delegated", "decided", "overdue", "reminded",
     "escalated", "queued", "dispatched", "claimed", "job-ended", "published", "failed", "retried", "restored",
-    "superseded", "held", "completed", "stopped", "cancelled",
+    "superseded", "held", "skipped", "completed", "stopped", "cancelled",
 ]  # fmt: skip
 # These entries wait for the next commit, because nothing depends on their being on the state branch.
 _MINOR: tuple[EntryKind, ...] = ("held", "dispatched", "claimed", "overdue", "reminded", "escalated")
@@ -66,6 +66,7 @@ class Run(Model):
     sha: str
     pull: Pull | None = None
     visits: list[Annotated[Ask | Job, Field(discriminator="kind")]] = []
+    skips: tuple[Skip, ...] = added(())
     ending: Ending | None = None
     failure: Failure | None = None
     record_failure: Failure | None = None
@@ -85,6 +86,8 @@ class Run(Model):
             is_question = visit.kind == "ask" and visit.question is not None
             if visit.number != number or kinds.get(visit.step_id) != ("job" if is_question else visit.kind):
                 raise ValueError(f"visit {number} does not fit the run's flow")
+        if any(skip.step_id not in kinds or not 0 <= skip.after <= len(self.visits) for skip in self.skips):
+            raise ValueError("a skipped step does not fit the run")
         if self.failure and self.failure.step_id and self.failure.step_id not in kinds:
             raise ValueError("the step that failed is not in the run's flow")
         if not 0 <= self.recorded <= len(self.log):
@@ -118,7 +121,10 @@ class Run(Model):
 
     @property
     def is_running_after_approval(self) -> bool:
-        """Return whether the run is carrying out a step that a gate has approved."""
+        """Return whether the run is carrying out a step that a gate has approved, and so should not be cut short."""
+        # Half a deploy is as bad after a skipped gate. Only a job that is already under way is spared there.
+        if self.skipped_gates and not self.origin.gate and self.open_job and self.open_job.may_have_started:
+            return self.status == Status.RUNNING
         return self.status == Status.RUNNING and any(ask.artifact and not ask.question for ask in self.asks)
 
     @property
@@ -152,12 +158,16 @@ class Run(Model):
         return [visit for visit in self.visits if visit.kind == "job"]
 
     @property
+    def skipped_gates(self) -> list[Skip]:
+        return [skip for skip in self.skips if isinstance(self.flow.step(skip.step_id), HumanStep)]
+
+    @property
     def texts(self) -> list[Text]:
         return [*self.origin.attachments.values(), *(text for job in self.jobs for text in job.results.values())]
 
     @property
     def current_visit(self) -> Ask | Job | None:
-        """It is None only if the first step could not be opened."""
+        """It is None only if no step has been opened."""
         return self.visits[-1] if self.visits else None
 
     @property
@@ -187,6 +197,11 @@ class Run(Model):
 
     def step_of(self, visit: Visit) -> Step:
         return self.flow.step(visit.step_id)
+
+    def was_skipped(self, step_id: str) -> bool:
+        """Return whether the step was skipped the last time that the run came to it."""
+        visited = max((visit.number for visit in self.visits if visit.step_id == step_id), default=0)
+        return any(skip.step_id == step_id and visited <= skip.after <= len(self.visits) for skip in self.skips)
 
     def id_of(self, visit: Visit) -> str:
         """Return an ask's id, or a job's ticket."""

@@ -84,6 +84,15 @@ class ApproverLookup(Value):
     team_sizes: dict[str, int] = {}  # only the teams that exist
 
 
+class Skip(Value):
+    """The run came to a step whose `if` did not hold. This is not a visit, so nothing can take it for an answer."""
+
+    step_id: str
+    after: int  # how many visits came before it
+    at: datetime
+    condition: str  # the first that did not hold, as it is written
+
+
 class Visit(Model):
     number: int
     step_id: str
