@@ -10,6 +10,7 @@ from pydantic_core import ErrorDetails
 
 from nax_app.core.flows.documents import MOST_PROBLEMS, Document, InvalidFile, Location, Problem
 from nax_app.core.flows.flow import AgentStep, HumanStep, WorkflowStep
+from nax_app.core.flows.foreign_keys import KEY_HINTS, TYPE_HINTS
 from nax_app.core.model import models_in
 from nax_app.core.spelling import suggest
 
@@ -76,7 +77,8 @@ def _problem(model: type[BaseModel], document: Document, error: ErrorDetails) ->
             message = f"`{key}` cannot be `{error['input']}`. {suggest(str(error['input']), choices)}"
         case "union_tag_invalid":
             location = (*location, "type")
-            message = f"`{context['tag']}` is not a type of step. {suggest(context['tag'], map(str, _STEP_KINDS))}"
+            hint = TYPE_HINTS.get(context["tag"]) or suggest(context["tag"], map(str, _STEP_KINDS))
+            message = f"`{context['tag']}` is not a type of step. {hint}"
         case "missing" if key == "prompt":
             message = "This step has no `prompt`. Add one, or set `type: human` or `type: workflow`."
         case kind if kind in _WORDING:
@@ -94,7 +96,7 @@ def _unknown_key(key: str, model: type[BaseModel]) -> str:
     if model is AgentStep and key in ("approval", "instructions", "workflow"):
         kind = "workflow" if key == "workflow" else "human"
         return f"`{key}` is not a key of an agent step. Set `type: {kind}`, or remove it."
-    return f"`{key}` is not a key here. {suggest(key, known)}"
+    return f"`{key}` is not a key here. {KEY_HINTS.get(key) or suggest(key, known)}"
 
 
 def _fields(model: type[BaseModel]) -> dict[str, Any]:
