@@ -1,7 +1,8 @@
 """Reads and checks the values of an `input` form. Every mistake is reported at once, by field."""
 
+import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from itertools import islice
 from typing import Any
@@ -35,7 +36,15 @@ class _TypedInt(int):
 
 
 def read(text: str, fields: list[FormField], trailer: str = "") -> dict[str, FieldValue]:
-    """Read `key: value` lines or `key=value` pairs. `trailer` is what was cut from the text as a mail client's."""
+    given, problems = parse(text, fields, trailer)
+    return check(given, fields, problems)
+
+
+def parse(text: str, fields: Sequence[FormField], trailer: str = "") -> tuple[dict[str, str], dict[str, str]]:
+    """Return the values of `key: value` lines or `key=value` pairs, and the problems with how they are written.
+
+    `trailer` is what was cut from the text as a mail client's.
+    """
     keys = {fold(field.key) for field in fields}
     given: dict[str, str] = {}
     problems: dict[str, str] = {}
@@ -54,7 +63,7 @@ def read(text: str, fields: list[FormField], trailer: str = "") -> dict[str, Fie
             swallowed := keys.intersection(_RUN_ON.findall(fold(value))) - given.keys()
         ):
             problems[key[:60]] = f"Put `{min(swallowed)}` on a line of its own, or quote the value if it is all one."
-    return check({key: _unquoted(value) for key, value in given.items()}, fields, problems)
+    return {key: _unquoted(value) for key, value in given.items()}, problems
 
 
 def _cut_by_mistake(trailer: str, text: str, keys: set[str]) -> Iterator[str]:
@@ -71,7 +80,7 @@ def _keys_in(text: str) -> set[str]:
 
 
 def check(
-    given: Mapping[str, Any], fields: list[FormField], earlier: Mapping[str, str] | None = None
+    given: Mapping[str, Any], fields: Sequence[FormField], earlier: Mapping[str, str] | None = None
 ) -> dict[str, FieldValue]:
     problems = dict(earlier or {})
     unclaimed = {fold(key): value for key, value in given.items()}
@@ -121,6 +130,14 @@ def _number(typed: str) -> int | float:
     sign, whole, fraction = match.groups("")
     digits = f"{sign}{whole or 0}{fraction}"  # `+5` and `.5` are not numbers to a workflow's `fromJSON`
     return TypedFloat(digits) if fraction else _TypedInt(digits)
+
+
+def as_text(value: FieldValue) -> str:
+    if isinstance(value, list):
+        return ",".join(value)
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return digits_of(value)
+    return value or "" if value is None or isinstance(value, str) else json.dumps(value)
 
 
 def digits_of(number: int | float) -> str:

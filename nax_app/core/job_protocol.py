@@ -13,6 +13,10 @@ from nax_app.core.rules.events import JobIdentity, Report
 from nax_app.core.state.values import Text, digest_of
 from nax_app.core.state.visits import Artifact, Question
 
+RunInputs = Annotated[
+    dict[Id, Annotated[str, Field(max_length=limits.INPUT_CHARACTERS)]], Field(max_length=limits.WORKFLOW_INPUTS)
+]
+
 
 class Turn(Model):
     """One agent's part in a step."""
@@ -94,7 +98,7 @@ class SentByJob(Model):
     """What a job can send along when it starts a flow or reaches a gate."""
 
     issue: Annotated[int, Field(ge=1, lt=2**31)] | None = None
-    inputs: Annotated[dict[Id, Annotated[str, Field(max_length=2000)]], Field(max_length=limits.WORKFLOW_INPUTS)] = {}
+    inputs: RunInputs = {}
     attachments: Annotated[dict[FileName, str], Field(max_length=limits.ATTACHMENTS)] = {}
     key: Annotated[str, Field(max_length=200, pattern=r"^[^\x00-\x1f]+$")] | None = None
 

@@ -25,6 +25,7 @@ class Reason(StrEnum):
     FORK = auto()
     NOT_STARTED_BY = auto()
     MISSING_INPUT = auto()
+    INVALID_INPUT = auto()
     NOT_INSTALLED = auto()
     NO_ISSUE = auto()
     ISSUE_TAKEN = auto()

@@ -4,12 +4,11 @@ Only a workflow is read from another ref, when its step runs it there.
 """
 
 import asyncio
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from nax_app.core import limits
-from nax_app.core.flows import loading
+from nax_app.core.flows import inputs, loading
 from nax_app.core.flows.documents import InvalidFile, require_small
 from nax_app.core.flows.flow import SETTINGS_PATH, Flow
 from nax_app.core.flows.start_check import Copy, StartCheck, copies_needed
@@ -68,7 +67,7 @@ class Checkout:
         await self.files.fetch_files(*(f"{folder}/{path}" for path in flow.prompt_paths))
         return self.loader.snapshot(folder, flow)
 
-    async def snapshot_to_start(self, folder: str, run_inputs: Mapping[str, str]) -> FlowSnapshot:
+    async def snapshot_to_start(self, folder: str, given: inputs.Given) -> FlowSnapshot:
         """Also read the flow's workflows, each once and beside the prompts, and refuse what they would refuse."""
         flow = await self.flow(folder)
         if flow.disabled:  # the start is refused for that
@@ -76,6 +75,8 @@ class Checkout:
         source, workflows = await asyncio.gather(self.snapshot(folder, flow), self._workflows(copies_needed(flow)))
         check = await asyncio.to_thread(StartCheck, source, workflows)
         path = self.loader.flow_path(folder)
+        # Inputs that do not fit the flow give no values here, and the start is refused for them.
+        run_inputs = inputs.read(flow.inputs, given)[0] if flow.inputs else given.values
         await asyncio.to_thread(check.require_fit, path, self.files.read(path) or b"", run_inputs)
         return check.snapshot()
 
@@ -96,13 +97,13 @@ async def check_out(api: RepoClient) -> Checkout | None:
     return Checkout(files, await asyncio.to_thread(loading.FlowLoader.open, files, branch))
 
 
-async def load(api: RepoClient, name: str, run_inputs: Mapping[str, str] | None = None) -> tuple[FlowSnapshot, str]:
+async def load(api: RepoClient, name: str, given: inputs.Given) -> tuple[FlowSnapshot, str]:
     """Return the flow with this name and the commit that it was read at, or raise a `Refusal`."""
     with loading.refusing_invalid_files():
         checkout = await check_out(api)
         folder = loading.folder_named(name, await checkout.folders() if checkout else {})
         assert checkout
-        return await checkout.snapshot_to_start(folder, run_inputs or {}), checkout.files.commit
+        return await checkout.snapshot_to_start(folder, given), checkout.files.commit
 
 
 async def flow_names(api: RepoClient) -> list[str] | None:

@@ -158,6 +158,8 @@ class RunDetail(RunSummary):
     unsent_notifications: list[UnsentNotification] = []
     started_by: str
     started_at: datetime
+    context: str = ""
+    inputs: dict[str, str] = {}
     sha: str
     failure: str | None
     failure_id: str | None = Field(None, description="Send it with a retry, so that only this failure is retried.")

@@ -119,7 +119,7 @@ def _subject(run: Run, ask: Ask, links: Links, share: int) -> str:
     earlier = results.decisions_shown_by(run, ask)
     decisions = "\n\n".join(f"{results.visit_title(run, other)}\n{outcomes.in_full(other)}" for other in earlier)
     starting_job = f"{code(origin.source_workflow or '')} on {code(origin.source_ref or '')}"
-    inputs = "\n".join(f"- {code(key)}: {code(value)}" for key, value in origin.inputs.items())
+    inputs = "\n".join(f"- {code(key)}: {code(value)}" for key, value in results.inputs_to_show(run).items())
     gate = origin.gate
     context_from = "Instructions:" if gate else f"Context from {inline(origin.starter.login)}:"
     return paragraphs(

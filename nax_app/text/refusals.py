@@ -5,13 +5,13 @@ from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.state.run import Run, Status
 from nax_app.core.state.values import Origin, Via
 from nax_app.core.state.visits import Ask, Job
-from nax_app.text import outcomes, usage
+from nax_app.text import inputs, outcomes, usage
 from nax_app.text.markdown import clip, code, inline, listed, moment, paragraphs
 from nax_app.text.usage import ON_GITHUB, Spelling
 
 _SHOWS_USAGE = (Reason.BARE_APPROVAL, Reason.INVALID_ACTION, Reason.INVALID_VALUE)
 _ABOUT_THE_START = (
-    *(Reason.NOT_STARTED_BY, Reason.MISSING_INPUT, Reason.NO_ISSUE),
+    *(Reason.NOT_STARTED_BY, Reason.MISSING_INPUT, Reason.INVALID_INPUT, Reason.NO_ISSUE),
     *(Reason.ALREADY_RUNNING, Reason.ISSUE_TAKEN, Reason.ACTOR_HAS_NO_ACCESS),
 )
 _ABOUT_A_GATE = (
@@ -217,6 +217,8 @@ def _about_the_start(refusal: Refusal, spell: Spelling) -> str:
             return f"Only {workflows} can start this flow.{_which_job(details['origin'])} {advice}"
         case Reason.MISSING_INPUT:
             return _missing_inputs(details["missing"], details["via"])
+        case Reason.INVALID_INPUT:
+            return inputs.refused(**details)
         case Reason.ALREADY_RUNNING if details.get("failed"):
             return f"There is already a run here, which has failed. {spell.retry_or_stop}"
         case Reason.ALREADY_RUNNING:
@@ -303,6 +305,8 @@ def _missing_inputs(missing: dict[str, str | None], via: Via) -> str:
         "job": "Add `key=value` to the action's `inputs`. The value may be empty.",
         "local": "Add `--input key=value`. The value may be empty.",
     }.get(via, "Only a job can give that, so start this flow from a workflow, with the action's `start`.")
+    if via not in ("job", "local") and "run.sourceRunId" not in missing:
+        advice += " To let people give it, declare it under the flow's `inputs`."
     return f"The flow reads {names}, which this start does not give, so nothing was started.{''.join(hints)} {advice}"
 
 

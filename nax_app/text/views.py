@@ -172,6 +172,8 @@ class RunView:
             **self._summary(),
             started_by=run.origin.starter.login,
             started_at=run.origin.at,
+            context=run.origin.context,
+            inputs=run.origin.inputs,
             sha=run.sha,
             failure=without_terminal_codes(failure.cause) if failure else None,
             failure_id=run.failure_id,

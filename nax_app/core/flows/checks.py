@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from datetime import timedelta
 
 from nax_app.core import forms
-from nax_app.core.flows import conditions, references
+from nax_app.core.flows import conditions, inputs, references
 from nax_app.core.flows.approval import CONTINUE, END, PAUSE, QUORUM_MODES, STOP, Approval, FormField
 from nax_app.core.flows.documents import Location
 from nax_app.core.flows.flow import AgentStep, Flow, HumanStep, Step, WorkflowStep
@@ -30,6 +30,9 @@ _MODES_OF_KEY = {
 def check_flow(flow: Flow) -> Mistakes:
     """Expects the defaults to have been filled in."""
     yield from _repeats(("steps",), (step.id for step in flow.steps), "step id")
+    yield from _repeats(("inputs",), (one.key for one in flow.inputs or ()), "input")
+    for index, one in enumerate(flow.inputs or ()):
+        yield from _within(("inputs", index), iter([*_check_field(one)] or [*inputs.mistakes(one)]))
     for index, step in enumerate(flow.steps):
         yield from _within(("steps", index), _check_step(flow, step, index))
 

@@ -8,9 +8,9 @@ from nax_app.core.flows import references
 from nax_app.core.flows.flow import Flow, Step
 
 _CONDITION = re.compile(r"\$\{([^${}]*)\}(?:\s*(==|!=)\s*(.*))?")
-_QUOTED = re.compile(r""""([^"]*)"|'([^']*)'|[“”]([^“”]*)[“”]|[‘’]([^‘’]*)[‘’]""")  # noqa: RUF001
+_QUOTED = re.compile(r""""([^"]*)"|'([^']*)'|[“”]([^“”]*)[“”]|[‘’]([^‘’]*)[‘’]""")
 # Without quotes, these are far more likely an attempt at an expression than a part of the text.
-_LIKE_AN_EXPRESSION = re.compile(r"""[=<>&|"“”]|^['‘’]|\s(and|or)\s""", re.IGNORECASE)  # noqa: RUF001
+_LIKE_AN_EXPRESSION = re.compile(r"""[=<>&|"“”]|^['‘’]|\s(and|or)\s""", re.IGNORECASE)
 _FORMS = "Write `${reference}`, `${reference} == text` or `${reference} != text`, or a list of those."
 
 

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from nax_app.core import limits
 from nax_app.core.flows.approval import Approval, OneLine
+from nax_app.core.flows.inputs import FlowInput
 from nax_app.core.flows.names import BotLogin, Duration, Id, Ref, RepoPath, Starter, WorkflowFile, as_a_list
 from nax_app.core.flows.notify import Notify
 from nax_app.core.model import Spec, Value, added
@@ -145,6 +146,7 @@ class Flow(Spec):
     disabled: bool = False
     started_by: Annotated[list[Starter], Field(min_length=1), BeforeValidator(as_a_list)] | None = None
     allow_actors: Bots | None = added()
+    inputs: Annotated[list[FlowInput], Field(min_length=1, max_length=limits.WORKFLOW_INPUTS)] | None = added()
     defaults: Defaults = Defaults()
     notify: Notify = Notify()
     steps: Annotated[list[Step], Field(min_length=1, max_length=limits.FLOW_STEPS)]

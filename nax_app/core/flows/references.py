@@ -47,7 +47,7 @@ def mistakes(template: str, flow: Flow, *, has_ticket: bool) -> Iterator[str]:
         elif name.startswith("{"):
             yield "`${{ … }}` works only in Actions. Use a reference, such as `${run.sha}`."
         elif name not in general and not _is_of_an_input_or_step(name, flow):
-            known = [*general, *_of_the_steps(flow.steps)]
+            known = [*general, *(f"run.inputs.{one.key}" for one in flow.inputs or ()), *_of_the_steps(flow.steps)]
             yield f"`${{{name}}}` refers to nothing. {suggest(name, known)}"
             return
 
@@ -56,6 +56,8 @@ def _is_of_an_input_or_step(name: str, flow: Flow) -> bool:
     match name.split("."):
         case ["steps", step_id, *_] if step_id in flow.positions:
             return name in _of_the_steps([flow.step(step_id)])
+        case ["run", "inputs", key] if flow.inputs:
+            return any(one.key == key for one in flow.inputs)
     return bool(re.fullmatch(rf"run\.inputs\.{ID_PATTERN}", name))
 
 

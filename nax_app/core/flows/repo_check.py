@@ -118,7 +118,8 @@ class _Needs:
                 self._report(("startedBy", index), message, for_sure=not branch)
                 continue
             text = (self.files.read(f"{WORKFLOWS_FOLDER}/{name}") or b"").decode(errors="replace")
-            for key in references.run_inputs(flow):
+            required = [one.key for one in flow.inputs or () if one.must_be_given]
+            for key in required if flow.inputs else references.run_inputs(flow):
                 if not re.search(rf"\b{key}\s*=", text):
                     message = f"The flow reads `${{run.inputs.{key}}}`, which `{name}` does not appear to pass."
                     self._report(("startedBy", index), message, for_sure=False)

@@ -4,7 +4,7 @@ import hashlib
 from datetime import datetime, timedelta
 
 from nax_app.core import limits
-from nax_app.core.flows import references, starters
+from nax_app.core.flows import inputs, references, starters
 from nax_app.core.flows.flow import Flow
 from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.rules import answers, asks, policy, steps, superseding
@@ -20,8 +20,13 @@ def run_id(flow_id: str, repo_id: int, starting_event: str) -> str:
     return f"{flow_id}-{hashlib.sha256(f'{repo_id}:{starting_event}'.encode()).hexdigest()[:12]}"
 
 
-def start(id_: str, origin: Origin, source: FlowSnapshot, sha: str, pull: Pull | None, now: datetime) -> Run:
-    """Return the new run, or raise a refusal. The caller has checked the starter's access before reading the flow."""
+def start(
+    id_: str, origin: Origin, source: FlowSnapshot, sha: str, pull: Pull | None, now: datetime, trailer: str = ""
+) -> Run:
+    """Return the new run, or raise a refusal. The caller has checked the starter's access before reading the flow.
+
+    `trailer` is what was cut from the origin's context as a mail client's.
+    """
     if source.flow.disabled:
         raise Refusal(Reason.FLOW_DISABLED, flow=source.flow.id)
     if not _may_start(source.flow.started_by, origin):
@@ -31,8 +36,9 @@ def start(id_: str, origin: Origin, source: FlowSnapshot, sha: str, pull: Pull |
         policy.require_allowed_bot(origin.starter, source, from_fork=from_fork)
     if from_fork and source.flow.passes_on_the_commit and not source.settings.allow_forks:
         raise Refusal(Reason.FORK)
-    _require_inputs(source.flow, origin)
     answers.check_length(origin.context)
+    origin = _with_checked_inputs(source, origin, trailer)
+    _require_inputs(source.flow, origin)
     run = Run(id=id_, origin=origin, source=source, sha=pull.head if pull else sha, pull=pull)
     run.note("started", now, by=origin.starter, via=origin.via)
     steps.enter(run, source.flow.steps[0].id, now)
@@ -158,6 +164,20 @@ def _may_start(started_by: list[str] | None, origin: Origin) -> bool:
     if workflow is None or ref is None:
         return False
     return any(starters.allows(entry, workflow, ref, origin.source_reusable) for entry in started_by)
+
+
+def _with_checked_inputs(source: FlowSnapshot, origin: Origin, trailer: str) -> Origin:
+    declared = source.flow.inputs or []
+    # A comment cannot give an input that is not declared, so the API must not let a person do it either.
+    if not declared and not (origin.via == "api" and origin.inputs):
+        return origin
+    # A job's context is its gate's instructions. What a person types after the flow's name is the form.
+    typed, context = ("", origin.context) if origin.via == "job" else (origin.context, "")
+    values, problems = inputs.read(declared, inputs.Given(origin.inputs, typed, trailer))
+    if problems:
+        name = source.folder.rpartition("/")[2]
+        raise Refusal(Reason.INVALID_INPUT, flow=name, declared=declared, problems=problems, via=origin.via)
+    return origin.model_copy(update={"inputs": values, "context": context})
 
 
 def _require_inputs(flow: Flow, origin: Origin) -> None:

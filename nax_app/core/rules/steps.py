@@ -59,7 +59,9 @@ def enter(run: Run, step_id: str, now: datetime) -> None:
     if unmet is None:
         open_visit(run, step_id, rounds + 1, now)
     elif skipping.goes_in_circles(run, step):
-        fail(run, f"The flow came back to `{step_id}` with every step of the loop skipped.", now, step_id, entering=True)
+        fail(
+            run, f"The flow came back to `{step_id}` with every step of the loop skipped.", now, step_id, entering=True
+        )
     else:
         run.skips += (Skip(step_id=step_id, after=len(run.visits), at=now, condition=unmet),)
         run.note("skipped", now, detail=step_id)

@@ -1,10 +1,8 @@
 """What earlier steps produced, as later steps read it."""
 
-import json
-
 from nax_app.core.flows.flow import HumanStep, Step
 from nax_app.core.flows.references import mistakes, substitute
-from nax_app.core.forms import FieldValue, digits_of
+from nax_app.core.forms import as_text as as_text
 from nax_app.core.state.run import Run
 from nax_app.core.state.values import Shown
 from nax_app.core.state.visits import Artifact, Ask, Job
@@ -140,12 +138,9 @@ def _title(template: str, run: Run) -> str:
     return title if len(title) <= _TITLE_CHARACTERS else f"{title[: _TITLE_CHARACTERS - 1]}…"
 
 
-def as_text(value: FieldValue) -> str:
-    if isinstance(value, list):
-        return ",".join(value)
-    if isinstance(value, int | float) and not isinstance(value, bool):
-        return digits_of(value)
-    return value or "" if value is None or isinstance(value, str) else json.dumps(value)
+def inputs_to_show(run: Run) -> dict[str, str]:
+    """Leave out the declared inputs that nobody gave."""
+    return {key: value for key, value in run.origin.inputs.items() if value or not run.flow.inputs}
 
 
 def _value_of(name: str, run: Run) -> str:

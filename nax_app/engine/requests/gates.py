@@ -3,6 +3,7 @@
 from sqlalchemy import Connection
 
 from nax_app.core.flows import loading
+from nax_app.core.flows.inputs import Given
 from nax_app.core.job_protocol import Claimed, GateAnswer, GateRequest
 from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.rules import gates, lifecycle
@@ -119,7 +120,7 @@ async def _ask(engine: Engine, api: RepoClient, call: Call, in_actions_run: list
 
 async def _flow_for(api: RepoClient, request: GateRequest) -> FlowSnapshot:
     if request.flow is not None:
-        return (await flow_loading.load(api, request.flow, request.inputs))[0]
+        return (await flow_loading.load(api, request.flow, Given(request.inputs)))[0]
     with loading.refusing_invalid_files():
         checkout = await flow_loading.check_out(api)
     if checkout is None:

@@ -9,6 +9,7 @@ from functools import partial
 from sqlalchemy import Connection
 
 from nax_app.core.commands import Command
+from nax_app.core.flows.inputs import Given
 from nax_app.core.job_protocol import SentByJob, Started, StartRequest
 from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.rules import handles, lifecycle, policy, superseding
@@ -40,13 +41,13 @@ async def from_issue(engine: Engine, message: Message, command: Command, facts: 
     api, sender = engine.api(message.repo), message.sender
     name, context = command.split()
     policy.require_write(sender, facts)
-    source, commit = await flow_loading.load(api, name)
+    source, commit = await flow_loading.load(api, name, Given(typed=context, trailer=command.trailer))
     await engine.db.read(_require_free, engine, message.thread_key, source.flow.id)
     run_id = lifecycle.run_id(source.flow.id, message.repo.id, message.name)
     if await is_on_record(engine, api, source, run_id):
         return None
     origin = Origin(starter=sender.person, at=sender.at, via=sender.via, repo_id=message.repo.id, context=context)
-    return await _new_run_on(message.issue, engine, api, run_id, origin, source, commit)
+    return await _new_run_on(message.issue, engine, api, run_id, origin, source, commit, trailer=command.trailer)
 
 
 def _require_free(conn: Connection, engine: Engine, key: str, flow_id: str) -> None:
@@ -77,12 +78,13 @@ async def _new_run_on(
     source: FlowSnapshot,
     sha: str,
     jobs_pull: PullRequest | None = None,
+    trailer: str = "",
 ) -> Run:
     origin, pull = await placed_on(issue, api, origin)
     # What a job sends was built from its own pull request, wherever the run waits.
     pull = jobs_pull or pull
     bound_to = Pull(number=pull.number, head=pull.head.sha, from_fork=pull.is_from_fork_of(api.id)) if pull else None
-    return lifecycle.start(run_id, origin, source, sha, bound_to, engine.now())
+    return lifecycle.start(run_id, origin, source, sha, bound_to, engine.now(), trailer)
 
 
 async def placed_on(issue: Issue, api: RepoClient, origin: Origin) -> tuple[Origin, PullRequest | None]:
@@ -100,7 +102,7 @@ async def from_job(engine: Engine, job: JobIdentity, repository: Repository, req
     repo = await installed(engine, repository)
     api = engine.api(repo)
     await require_actor(engine, api, job)
-    source, _ = await flow_loading.load(api, request.flow, request.inputs)
+    source, _ = await flow_loading.load(api, request.flow, Given(request.inputs))
     event = f"job:{job.run.id}:{job.attempt}:{request.digest}"
     run_id = lifecycle.run_id(source.flow.id, repo.id, event)
     if saved := await engine.db.read(runs.find, run_id):

@@ -33,7 +33,7 @@ _FORBIDDEN = (
 _INVALID = (
     *(Reason.INVALID_ACTION, Reason.INVALID_VALUE, Reason.REASON_REQUIRED, Reason.NOTE_TOO_LONG),
     *(Reason.CHECKLIST_INCOMPLETE, Reason.UNKNOWN_FLOW, Reason.INVALID_FLOW, Reason.FLOW_DISABLED, Reason.NO_ISSUE),
-    *(Reason.MISSING_INPUT, Reason.INVALID_GATE, Reason.GATE_MISPLACED),
+    *(Reason.MISSING_INPUT, Reason.INVALID_INPUT, Reason.INVALID_GATE, Reason.GATE_MISPLACED),
 )
 _FIELD_AT_FAULT = {Reason.INVALID_ACTION: "action", Reason.REASON_REQUIRED: "comment", Reason.NOTE_TOO_LONG: "comment"}
 
@@ -50,7 +50,7 @@ class ApiError(Exception):
         reason = refusal.reason
         message = plain_text(refusals.explain(refusal, usage.spelling_for(refusal.run)))
         status = 403 if reason in _FORBIDDEN else 400 if reason in _INVALID else 409
-        fields = refusal.details["problems"] if reason == Reason.INVALID_VALUE else None
+        fields = refusal.details["problems"] if reason in (Reason.INVALID_VALUE, Reason.INVALID_INPUT) else None
         if reason in _FIELD_AT_FAULT:
             fields = {_FIELD_AT_FAULT[reason]: message}
         code = "RUN_NOT_RUNNING" if reason in (Reason.RUN_FAILED, Reason.RUN_FINISHED) else reason.name
