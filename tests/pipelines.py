@@ -83,7 +83,7 @@ class Pipeline:
     def rerun(self, name=None, by="mia"):
         """A person re-runs one job, or with no name the whole run."""
         self.world.github.clock.advance(1)
-        self.run.rerun(name and self.run.job(name), by)
+        self.run.rerun(by, job=name and self.run.job(name))
 
     def thread(self, name):
         """The issue or pull request to which the job's gate last pointed."""

@@ -120,7 +120,7 @@ class RerunDuringApproval(GatedWorkflow):
 
         def rerun() -> None:
             with suppress(RerunRefused):
-                self._run.rerun(job, by=STARTER)
+                self._run.rerun(STARTER, job=job)
 
         self._github.before("POST", f"/jobs/{job.id}/rerun$", rerun)
         self._threads["deploy"].issue.comment("/nax approve", by=APPROVER)
@@ -156,7 +156,7 @@ class RerunBeforeAndAfter(GatedWorkflow):
             self._threads["deploy"].issue.comment("/nax stop", by=OBJECTOR)
 
     async def _rerun_by_hand(self) -> None:
-        self._run.rerun(self._run.job("deploy"), by=STARTER)
+        self._run.rerun(STARTER, job=self._run.job("deploy"))
         await self._until_the_attempt_ends()
 
 

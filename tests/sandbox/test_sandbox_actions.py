@@ -82,7 +82,7 @@ async def test_a_run_is_cancelled_once_and_can_run_again(api, repo, announced):
     run.finish("success")
     assert run.conclusion == "cancelled"
 
-    run.rerun(by="sam")
+    run.rerun("sam")
     read = (await api("GET", run.api_url)).parse("WorkflowRun")
     assert (read.run_attempt, read.actor.login, read.triggering_actor.login) == (2, "mia", "sam")
     assert announced() == ["workflow_run.requested", "workflow_run.completed", "workflow_run.in_progress"]

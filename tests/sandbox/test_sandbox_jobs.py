@@ -66,7 +66,7 @@ async def test_a_rerun_is_refused_for_each_of_githubs_reasons(github, api, insta
         return message
 
     old = run.job("deploy")
-    run.rerun(old)
+    run.rerun(job=old)
     assert "already running" in await refusal()
     run.job("deploy").finish("failure")
     assert "current attempt" in await refusal(old)

@@ -174,7 +174,7 @@ def _refusing_reruns() -> Iterator[None]:
 def rerun_job(call: Call) -> web.Response:
     job = _job(call)
     with _refusing_reruns():
-        job.run.rerun(job, call.token.actor)
+        job.run.rerun(call.token.actor, job=job)
     return reply({}, 201)
 
 

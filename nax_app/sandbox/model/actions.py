@@ -186,7 +186,7 @@ class WorkflowRun:
         if self.definition.is_disabled:
             raise RerunRefused("Unable to re-run a disabled workflow")
 
-    def rerun(self, job: Job | None = None, by: str | User = SOMEONE) -> None:
+    def rerun(self, by: str | User = SOMEONE, *, job: Job | None = None) -> None:
         """Re-run one job and those that need it, or else the whole run, which loses its artifacts."""
         if self.jobs:  # without jobs, nothing tells the sandbox whether the run is still at work
             self.check_rerun()
