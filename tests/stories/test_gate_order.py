@@ -80,3 +80,20 @@ async def test_a_gate_that_passed_keeps_older_ones_out_even_if_the_newest_were_r
 
     older.rerun("deploy")
     assert "newer Actions run" in refusal(await older.play())
+
+
+async def test_after_a_restore_a_newer_gate_waits_for_an_older_job_that_is_still_deploying(world):
+    older = await release(world).play()
+    await approve(older)
+    assert (await older.ask("deploy")).body["passed"]
+    await world.lose_database()
+    await world.restart()
+
+    newer = await release(world).play()
+    await approve(newer)
+    await world.wait(120, steps=4)
+    assert (await newer.play()).did == ["build"]
+
+    older.run.job("deploy").finish()
+    await world.wait(30, steps=2)
+    assert (await newer.play()).did == DEPLOYED

@@ -51,7 +51,7 @@ def next_move(run: Run, job: Job) -> Move | None:
         return Move.POLL if job.cancel_sent else Move.CANCEL
     if job.pushed:
         return Move.PUBLISH
-    if job.actions_run:
+    if job.actions_run or (job.rerun and job.rerun.may_have_passed):
         return Move.POLL
     return Move.SEND if run.status == Status.RUNNING and not run.unrecorded else None
 

@@ -277,7 +277,7 @@ def reach(run: Run, event: GateReached, facts: Facts, now: datetime) -> None:
 
 def _is_at_work(run: Run) -> bool:
     """An older job that has passed its gate could otherwise finish after this one."""
-    return any(job.rerun and job.claimed and job.check_at for job in run.jobs)
+    return any(job.rerun and job.may_have_started and job.check_at for job in run.jobs)
 
 
 def job_that_passed(run: Run, attempt: int) -> Job | None:

@@ -140,7 +140,8 @@ def restored(run: Run, now: datetime, *, still_waiting: bool) -> Run:
         "Look at the repository's Actions runs before you retry."
     )
     if job := run.open_job:
-        job.outcome, job.check_at = "failed", None
+        # The job may still be deploying, and a newer release has to wait for its end.
+        job.outcome, job.check_at = "failed", now if job.rerun or job.actions_run else None
         if job.rerun:  # the approval may have been used, so a retry goes back to the last person's step
             job.rerun.may_have_passed = True
             asked_in = next(ask.step_id for ask in reversed(run.asks) if not ask.question)

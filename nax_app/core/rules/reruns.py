@@ -23,7 +23,9 @@ def seen(run: Run, job: Job, event: SeenRun, now: datetime) -> None:
     move = dispatch.next_move(run, job)
     if move is None or job.rerun.passed_in != event.passed_in:  # it has stopped or passed since the look began
         return
-    if job.claimed:
+    if job.rerun.may_have_passed:
+        job.check_at = dispatch.next_poll(job, now) if event.job and not event.job.conclusion else None
+    elif job.claimed:
         _follow(run, job, event, now)
     elif event.status == "deleted":
         steps.cancel(run, _DELETED, now)

@@ -186,7 +186,8 @@ class Job(Visit):
 
     @property
     def may_have_started(self) -> bool:
-        return self.actions_run is not None or self.intent_at is not None
+        may_have_passed = self.rerun is not None and self.rerun.may_have_passed
+        return self.actions_run is not None or self.intent_at is not None or may_have_passed
 
     @property
     def possible_starts(self) -> int:

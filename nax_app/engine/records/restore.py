@@ -268,6 +268,7 @@ def _save(
     engine.saver.save(conn, decision, saved.version if saved else None, engine.now(), texts)
     asks.forget(conn, saved.run if isinstance(saved, Saved) else decision.run)
     asks.index(conn, decision.run, None)
+    dispatches.index(conn, decision.run, None)
     # A command that has a reply was already handled, and must not be handled again if it is redelivered.
     for answered in filter(None, (signatures.answered_by(comment.body) for comment in own_comments)):
         deliveries.add_receipt(conn, answered)
