@@ -223,6 +223,13 @@ class World:
         self.dispatches[-1].finish(conclusion)
         await self.wait(1)
 
+    async def fail(self, log, job="test"):
+        """The latest dispatch fails in a job that printed `log`."""
+        failing = self.dispatches[-1].add_job(job)
+        failing.log = f"{log}\n##[error]Process completed with exit code 1.\nPost job cleanup."
+        failing.finish("failure")
+        await self.wait(1)
+
     def writes_since(self, count):
         return [
             (made.method, made.path)

@@ -7,7 +7,7 @@ from nax_app.core import forms
 from nax_app.core.flows import conditions, inputs, references
 from nax_app.core.flows.approval import CONTINUE, END, PAUSE, QUORUM_MODES, STOP, Approval, FormField
 from nax_app.core.flows.documents import Location
-from nax_app.core.flows.flow import AgentStep, Flow, HumanStep, Step, WorkflowStep
+from nax_app.core.flows.flow import AgentStep, Flow, HumanStep, JobStep, Step, WorkflowStep
 from nax_app.core.flows.names import span
 from nax_app.core.flows.notify import Notify
 from nax_app.core.labels import FAILED, WAITING
@@ -88,6 +88,8 @@ def _check_step(flow: Flow, step: Step, index: int) -> Mistakes:
     for message in conditions.mistakes(flow, step):
         yield ("if",), message
     yield from _check_route(flow, ("next",), step.next)
+    if isinstance(step, JobStep):
+        yield from _check_on_failure(flow, step)
     if isinstance(step, WorkflowStep):
         for key, template in step.inputs.items():
             for message in references.mistakes(template, flow, has_ticket=True):
@@ -108,6 +110,14 @@ def _check_route(flow: Flow, location: Location, target: str | None, *also: str)
     if target is not None and target not in flow.positions and target not in (STOP, END, *also):
         targets = [*(step.id for step in flow.steps), STOP, END, *also]
         yield location, f"There is no step `{target}` to go to. {suggest(target, targets)}"
+
+
+def _check_on_failure(flow: Flow, step: JobStep) -> Mistakes:
+    for target in dict.fromkeys(step.on_failure or ()):
+        if target == END:
+            yield ("onFailure",), "`end` would count a failure as a success. Name a step, or `stop`."
+        else:
+            yield from _check_route(flow, ("onFailure",), target)
 
 
 def _check_inputs(flow: Flow, step: AgentStep | HumanStep) -> Mistakes:

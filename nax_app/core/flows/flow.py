@@ -89,17 +89,28 @@ class HumanStep(BaseStep):
     approval: Approval = Approval()
 
 
-class WorkflowStep(BaseStep):
+class JobStep(BaseStep):
+    """A step that runs as a job, and so can fail."""
+
+    attempts: Annotated[int, Field(ge=1, le=limits.ATTEMPTS)] = added(1)
+    # Where each failure in a row leads. After the last entry, the list starts again.
+    on_failure: (
+        Annotated[list[str], Field(min_length=1, max_length=limits.VISITS_PER_STEP), BeforeValidator(as_a_list)] | None
+    ) = added()
+
+
+class WorkflowStep(JobStep):
     type: Literal["workflow"]
     workflow: WorkflowFile
     ref: Ref | None = None
     inputs: Annotated[dict[Id, str], Field(max_length=limits.WORKFLOW_INPUTS)] = {}
+    timeout: Duration | None = added()
 
     def uses(self, reference: str) -> bool:
         return any(f"${{{reference}}}" in value for value in self.inputs.values())
 
 
-class AgentStep(BaseStep):
+class AgentStep(JobStep):
     type: Literal["agent"] = "agent"
     prompt: RepoPath
     agents: Lineups = []

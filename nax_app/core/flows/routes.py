@@ -1,4 +1,4 @@
-"""Where a run goes from a step. The rules, `graph` and `validate` all ask `next_step`."""
+"""Where a run goes from a step. The rules, `graph` and `validate` all ask here."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from nax_app.core.flows.approval import CONTINUE, END, PAUSE, STOP, Option
-from nax_app.core.flows.flow import Flow, HumanStep, Step
+from nax_app.core.flows.flow import Flow, HumanStep, JobStep, Step
 from nax_app.core.spelling import fold
 
 Outcome = Literal["passed", "rejected", "changes-requested", "timed-out", "skipped"]
@@ -43,6 +43,20 @@ def next_step(flow: Flow, step: Step, outcome: Outcome = "passed", option: Optio
             return onward if approval.on_timeout == CONTINUE else approval.on_timeout
 
 
+def after_failure(step: JobStep, earlier_in_a_row: int) -> str | None:
+    """Return where a run goes from a step that has used up its attempts, or None if it waits for a person."""
+    return step.on_failure[earlier_in_a_row % len(step.on_failure)] if step.on_failure else None
+
+
+def _failure_routes(step: Step) -> list[Route]:
+    targets = step.on_failure or [] if isinstance(step, JobStep) else []
+    numbers = {target: [str(n) for n, one in enumerate(targets, start=1) if one == target] for target in targets}
+    return [
+        Route("failure" if len(numbers) == 1 else f"failure {', '.join(which)}", target, is_detour=True)
+        for target, which in numbers.items()
+    ]
+
+
 def routes_from(flow: Flow, step: Step) -> list[Route]:
     skipping = [Route("skipped", next_step(flow, step, "skipped"), is_skip=True)] if step.if_ else []
     return _routes_after_a_visit(flow, step) + skipping
@@ -50,7 +64,7 @@ def routes_from(flow: Flow, step: Step) -> list[Route]:
 
 def _routes_after_a_visit(flow: Flow, step: Step) -> list[Route]:
     if not isinstance(step, HumanStep):
-        return [Route("", next_step(flow, step))]
+        return [Route("", next_step(flow, step)), *_failure_routes(step)]
     approval = step.approval
     passing = [
         Route(option.label or option.value, next_step(flow, step, "passed", option))

@@ -37,6 +37,12 @@ HINTS = {
     "workflow": "A file in .github/workflows that has `workflow_dispatch`.",
     "ref": "The branch or tag to run it on. By default, the default branch.",
     "inputs": "The workflow's inputs. Pass ${run.sha} or ${ticket}, so that it acts on what was approved.",
+    "WorkflowStep.timeout": "How long after its dispatch the Actions run is cancelled.",
+    "attempts": "How often the step is tried, if its job fails.",
+    **dict.fromkeys(
+        ("AgentStep.onFailure", "WorkflowStep.onFailure"),
+        "Where a failure leads: a step's id or `stop`, or a list with one for each failure in a row.",
+    ),
     "mode": "How the step is answered.",
     "Approval.options": "The choices of mode `choose`. The option `stop` stops the run.",
     "multiple": "Whether several options may be chosen.",
@@ -105,6 +111,8 @@ def flow_schema() -> Schema:
     _widen(schema, "allowActors", {"type": "string"})
     for name in ("AgentStep", "Defaults"):
         _widen(models[name], "agents", {"type": "string"})
+    for name in ("AgentStep", "WorkflowStep"):
+        _widen(models[name], "onFailure", {"type": "string"})
     models["Lineup"] = {"anyOf": [_TEXT, models["Lineup"]]}
     schema["properties"]["steps"]["items"] = _step_by_type()
     _accept_nax(schema)

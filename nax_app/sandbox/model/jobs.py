@@ -24,6 +24,8 @@ class Job:
         self.runner_id: int | None = None
         self.outputs: dict[str, str] = {}
         self.is_carried_over = False
+        self.log = ""
+        """What its steps printed. GitHub adds the timestamps."""
 
     def __repr__(self) -> str:
         return f"<Job {self.name} attempt {self.attempt} {self.conclusion or self.status}>"
