@@ -140,6 +140,14 @@ class Visit(Model):
     job: JobView | None = None
 
 
+class SkippedStep(Model):
+    node_id: str
+    title: str
+    after: int = Field(description="The number of the visit that came before it, or 0.")
+    skipped_at: datetime
+    condition: str = Field(description="The condition of its `if` that did not hold.")
+
+
 class UpcomingStep(Model):
     node_id: str
     title: str
@@ -166,6 +174,7 @@ class RunDetail(RunSummary):
     pull_request_url: str | None
     record_url: str
     timeline: list[Visit]
+    skipped: list[SkippedStep] = []
     upcoming: list[UpcomingStep] = Field(description="What follows in the flow file. An answer may lead elsewhere.")
     actions: list[Literal["stop", "retry"]] = Field(description="What the caller may do to the run.")
 

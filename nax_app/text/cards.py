@@ -131,6 +131,7 @@ def _subject(run: Run, ask: Ask, links: Links, share: int) -> str:
         f"Started by [{starting_job}]({origin.source_url})." if origin.source_url and not gate else None,
         inputs and paragraphs("Inputs:", quoted(inputs)),
         decisions and paragraphs("Decided earlier:", quoted(decisions, is_markdown=False)),
+        outcomes.skipped_before(run, ask),
         _commit(run, ask, links),
     )
 

@@ -44,6 +44,8 @@ def progress(run: Run, entry: Entry) -> str | None:
             return f"Started {results.flow_title(run)} as run {run.id}."
         case "decided", Ask():
             return f"{outcomes.title_of(run, visit)}: {plain_text(outcomes.how_it_ended(visit))}."
+        case "skipped", _:
+            return plain_text(outcomes.skipped(run.skip_of(entry)))
         case "checked", Ask():
             return f"{len(visit.checked)} of {len(visit.approval.required or ())} items are ticked."
         case "job-ended", Job(outcome="succeeded"):

@@ -29,6 +29,7 @@ WORTH_A_NOTICE = frozenset(
         "stopped",
         "superseded",
         "held",
+        "skipped",
     )
 )
 
@@ -52,7 +53,11 @@ def for_entry(run: Run, entry: Entry, texts: Mapping[str, Excerpt], links: Links
             people = mentions([*run.origin.starters_to_tell, *(github.mention if github else ())])
             return " ".join([*people, outcomes.where_it_stands(run, links)])
         case "completed", _:
-            return outcomes.where_it_stands(run, links)
+            return paragraphs(outcomes.where_it_stands(run, links), outcomes.skipped_in_the_end(run))
+        case "skipped", _ if (skip := run.skip_of(entry)) in run.skipped_gates:
+            return f"{outcomes.skipped(skip)} Nobody was asked, and this is not an approval."
+        case "stopped", _ if entry.by is None and run.skips and run.skips[-1].after == len(run.visits):
+            return paragraphs(outcomes.where_it_stands(run, links), outcomes.skipped_in_the_end(run))
         case "cancelled", _:
             return f"{outcomes.where_it_stands(run, links)} {inline(entry.detail or '')}"
         case "stopped", _ if entry.via not in ("comment", "label") and not _ended_at_an_ask(run, entry):

@@ -3,7 +3,7 @@
 from nax_app.core.flows.flow import AgentStep
 from nax_app.core.state import results
 from nax_app.core.state.run import Run, Status
-from nax_app.core.state.visits import Ask, Job, Response
+from nax_app.core.state.visits import Ask, Job, Response, Skip
 from nax_app.text import gates
 from nax_app.text.links import Links
 from nax_app.text.markdown import code, inline, listed, paragraphs, quote
@@ -64,6 +64,26 @@ def in_full(ask: Ask) -> str:
 
 def progress(ask: Ask) -> str:
     return f"{len(ask.votes)} of {ask.approval.votes_needed}"
+
+
+def skipped(skip: Skip) -> str:
+    return f"{code(skip.step_id)} was skipped, because {code(skip.condition)} did not hold."
+
+
+def skipped_before(run: Run, ask: Ask) -> str | None:
+    """Name the steps that were skipped since a person was last asked."""
+    since = max((other.number for other in run.asks if other.number < ask.number and other.responses), default=0)
+    return _skipped_steps([skip for skip in run.skips if since <= skip.after < ask.number])
+
+
+def skipped_in_the_end(run: Run) -> str | None:
+    return _skipped_steps([skip for skip in run.skips if run.was_skipped(skip.step_id)])
+
+
+def _skipped_steps(skips: list[Skip]) -> str | None:
+    names = [code(step_id) for step_id in dict.fromkeys(skip.step_id for skip in skips)]
+    names[20:] = [f"{len(names) - 20} more"] if names[20:] else []
+    return f"Skipped: {listed(names)}." if names else None
 
 
 def who_stopped(run: Run) -> str:

@@ -62,16 +62,17 @@ def mermaid(flow: Flow) -> str:
     lines.append("started --> s1")
     for step, route in routes:
         label = f"|{_label(route.when)}|" if route.when else ""
-        lines.append(f"{nodes[step.id]} {'-.->' if route.is_detour else '-->'}{label} {nodes[route.target]}")
+        lines.append(f"{nodes[step.id]} {'-.->' if route.is_detour or route.is_skip else '-->'}{label} {nodes[route.target]}")
     return "\n    ".join(["flowchart TD", *lines])
 
 
 def _shape(step: Step) -> str:
+    name = [step.name, *(f"if {written}" for written in step.if_ or ())]
     if isinstance(step, AgentStep):
-        return f"[{_label(step.name, ', '.join(agent.key for agent in step.roster))}]"
+        return f"[{_label(*name, ', '.join(agent.key for agent in step.roster))}]"
     if isinstance(step, WorkflowStep):
-        return f"[[{_label(step.name, step.workflow)}]]"
-    return "{{" + _label(step.name) + "}}"
+        return f"[[{_label(*name, step.workflow)}]]"
+    return "{{" + _label(*name) + "}}"
 
 
 def _label(*lines: str) -> str:

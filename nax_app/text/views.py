@@ -167,7 +167,9 @@ class RunView:
         run = self.run
         failure = (run.record_failure or run.failure) if run.status == Status.FAILED else None
         step_ids = [step.id for step in run.flow.steps]
-        reached = step_ids.index(run.current_visit.step_id) + 1 if run.current_visit else 0
+        last = run.skips[-1] if run.skips and run.skips[-1].after == len(run.visits) else run.current_visit
+        reached = step_ids.index(last.step_id) + 1 if last else 0
+        numbers = {visit.number for visit in visits} | ({0} if not visits or visits[0].number == 1 else set())
         return api.RunDetail(
             **self._summary(),
             started_by=run.origin.starter.login,
@@ -189,6 +191,17 @@ class RunView:
                     job=self._job(visit) if isinstance(visit, Job) else None,
                 )
                 for visit in visits
+            ],
+            skipped=[
+                api.SkippedStep(
+                    node_id=skip.step_id,
+                    title=results.step_title(run, run.flow.step(skip.step_id)),
+                    after=skip.after,
+                    skipped_at=skip.at,
+                    condition=skip.condition,
+                )
+                for skip in run.skips
+                if skip.after in numbers
             ],
             upcoming=[
                 api.UpcomingStep(node_id=step.id, title=results.step_title(run, step), type=step.type)

@@ -140,3 +140,10 @@ def test_a_save_that_was_cut_short_before_run_json_is_as_if_it_never_began(proje
     project.file("run.json").write_bytes(before)
     project.nax("resume", run_id, "--reply", "approve")
     assert (project.artifact["status"], project.state["status"]) == ("approved", "completed")
+
+
+def test_a_skipped_gate_is_said_and_listed(project):
+    project.flow({"id": "gate", "type": "human", "if": "${run.inputs.risky}"}, PLAN)
+    assert "gate was skipped" in project.nax("run", "docs", "--input", "risky=false").replace("`", "")
+    assert (project.state["status"], project.state["skipped"][0]["step"]) == ("completed", "gate")
+    assert "skipped" in project.nax("status", project.state["id"])

@@ -225,7 +225,9 @@ def _show_one(records: Records, run: Run, as_json: bool) -> None:
         typer.echo(json.dumps(_summary(records, run), indent=2))
         return
     console.say(f"Run {run.id}, started by {run.origin.starter.login} at {moment(run.origin.at)}")
-    console.rows((f"{visit.number:02}", visit.step_id, local.outcome_of(visit)) for visit in run.visits)
+    rows = [(visit.number, (f"{visit.number:02}", visit.step_id, local.outcome_of(visit))) for visit in run.visits]
+    rows += [(skip.after, ("--", skip.step_id, "skipped")) for skip in run.skips]
+    console.rows(row for _, row in sorted(rows, key=lambda placed: placed[0]))
     screen.show_status(run, in_use=records.is_in_use(run.id))
     console.say(local.deadline(run.open_ask) if run.open_ask else None)
 
@@ -256,6 +258,7 @@ def _summary(records: Records, run: Run) -> dict[str, Any]:
         "startedBy": run.origin.starter.login,
         "startedAt": run.origin.at.isoformat(),
         "visits": [_visit(visit) for visit in run.visits],
+        "skipped": [{"step": skip.step_id, "after": skip.after, "condition": skip.condition} for skip in run.skips],
     }
 
 

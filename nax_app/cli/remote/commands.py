@@ -89,8 +89,10 @@ def _show_run(run: api.RunDetail) -> None:
     show_status(run)
     say(f"Run {run.id} on {wording.place(run)}")
     say(f"Started by {run.started_by} at {moment(run.started_at)}, on commit {run.sha[:7]}\n")
+    _show_skipped(run, after=0)
     for visit in run.timeline:
         _show_visit(visit)
+        _show_skipped(run, after=visit.number)
     for upcoming in run.upcoming:
         say(f"--  {wording.one_line(upcoming.title)} · not reached", "dim")
     say(run.pull_request_url and f"\nPull request: {run.pull_request_url}")
@@ -102,6 +104,12 @@ def _show_run(run: api.RunDetail) -> None:
     elif run.actions:
         meanings = {"retry": "try the failed step again", "stop": "end the run"}
         _show_commands(run.failure_id or run.id, [(action, meanings[action]) for action in run.actions])
+
+
+def _show_skipped(run: api.RunDetail, after: int) -> None:
+    for skip in run.skipped:
+        if skip.after == after:
+            say(f"--  {wording.one_line(skip.title)} · skipped", "dim")
 
 
 def _show_visit(visit: api.Visit) -> None:

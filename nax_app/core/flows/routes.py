@@ -87,9 +87,14 @@ class RouteMap:
         self.flow = flow
         self._onward: dict[str, set[str]] = defaultdict(set)  # by step, where passing it leads
         self._sources: dict[str, set[str]] = defaultdict(set)  # by step, those with any route to it
+        self._targets: dict[str, set[str]] = defaultdict(set)  # by step, where any route leads
+        self._after_a_visit: dict[str, set[str]] = defaultdict(set)  # the same, unless the step is skipped
         for step in flow.steps:
             for route in routes_from(flow, step):
                 self._sources[route.target].add(step.id)
+                self._targets[step.id].add(route.target)
+                if not route.is_skip:
+                    self._after_a_visit[step.id].add(route.target)
                 if not route.is_detour:
                     self._onward[step.id].add(route.target)
 
@@ -99,6 +104,17 @@ class RouteMap:
             return True
         first = self.flow.steps[0].id
         return step.id not in _reached(self._onward, first, None) or END in _reached(self._onward, first, step.id)
+
+    def reachable(self) -> set[str]:
+        return _reached(self._targets, self.flow.steps[0].id, None)
+
+    def following(self, step: Step) -> set[str]:
+        """Return all that a run can come to from the step. The step itself is among them only in a loop."""
+        return set[str]().union(*(_reached(self._targets, target, None) for target in self._targets[step.id]))
+
+    def can_have_run_before(self, step: Step) -> set[str]:
+        leading_here = _reached(self._sources, step.id, None)
+        return {name for name in leading_here & self.reachable() if self._after_a_visit[name] & leading_here}
 
     def leading_to(self, step: Step, gate: Step) -> set[str]:
         """Return the step, and those from which a run can reach it before the gate is answered anew."""

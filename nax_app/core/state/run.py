@@ -198,6 +198,10 @@ class Run(Model):
     def step_of(self, visit: Visit) -> Step:
         return self.flow.step(visit.step_id)
 
+    def skip_of(self, entry: Entry) -> Skip:
+        entries = (one for one in self.log if one.what == "skipped")
+        return next(skip for skip, one in zip(self.skips, entries, strict=True) if one is entry)
+
     def was_skipped(self, step_id: str) -> bool:
         """Return whether the step was skipped the last time that the run came to it."""
         visited = max((visit.number for visit in self.visits if visit.step_id == step_id), default=0)
