@@ -68,7 +68,8 @@ class RunSaver:
         asks.index(conn, run, before)
         self._queue_notices(conn, decision, now)
         self._queue_notifications(conn, decision, now)
-        has_ended = before and before.blocks_its_issue and not run.blocks_its_issue
+        # A run whose steps are all skipped can end as it starts. One that is restored has been recorded.
+        has_ended = (before.blocks_its_issue if before else not run.recorded) and not run.blocks_its_issue
         if run.origin.opened_issue and has_ended and not runs.handles_in(conn, thread_key_of(run)):
             reason = "completed" if run.ending == "completed" else "not_planned"
             threads.add_writes(conn, thread_key_of(run), Post(f"close:{run.id}", "close", reason))

@@ -62,7 +62,9 @@ def mermaid(flow: Flow) -> str:
     lines.append("started --> s1")
     for step, route in routes:
         label = f"|{_label(route.when)}|" if route.when else ""
-        lines.append(f"{nodes[step.id]} {'-.->' if route.is_detour or route.is_skip else '-->'}{label} {nodes[route.target]}")
+        lines.append(
+            f"{nodes[step.id]} {'-.->' if route.is_detour or route.is_skip else '-->'}{label} {nodes[route.target]}"
+        )
     return "\n    ".join(["flowchart TD", *lines])
 
 

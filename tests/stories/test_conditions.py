@@ -33,7 +33,7 @@ async def test_a_skipped_gate_is_shown_and_recorded_and_borrows_no_approval(worl
     assert b'"what":"skipped","via":"app","detail":"gate"' in issue.record()["events.jsonl"]
 
     await world.finish()
-    assert "Skipped: `gate`." in issue.card.body
+    assert "Skipped: `gate`." in issue.card
     await world.lose_database()
     run_id = (await issue.run()).id
     [skipped] = (await Caller(world, "mia")("GET", f"/runs/{run_id}")).data["skipped"]

@@ -101,8 +101,8 @@ class _Needs:
     found: RepoCheck
 
     def check(self, flow: Flow) -> None:
-        for at, message in route_checks.mistakes(flow):
-            self._report(at, message)
+        for at, mistake in route_checks.mistakes(flow):
+            self._report(at, mistake)
         for at, warning in (*checks.check_titles(flow), *route_checks.warnings(flow)):
             self._report(at, warning, for_sure=False)
         for index, starter in enumerate(flow.started_by or ()):
