@@ -53,6 +53,14 @@ def test_only_a_route_makes_a_later_step_readable():
     assert "no errors" in validate(first, "id: second, type: human, approval: {onReject: first}")
 
 
+def test_a_failure_route_counts_as_a_route():
+    mend = "id: mend, prompt: p.md, agents: [claude], input: [{step: ask}], next: test"
+    steps = [f"id: test, {JOB}, next: end", "id: ask, type: human, instructions: '${steps.why.comment}'", mend]
+    why = "id: why, type: human, next: ask"
+    assert "cannot have run yet" in validate(f"{steps[0]}, onFailure: ask", *steps[1:], why)
+    assert "no errors, no warnings" in validate(f"{steps[0]}, onFailure: why", *steps[1:], why)
+
+
 def test_a_loop_with_no_way_out_is_reported_once():
     said = validate("id: gate, type: human", f"id: a, {JOB}", f"id: b, {JOB}, next: a")
     assert f"{FLOW}:3: No route leads out of the loop through `a`, `b`." in said

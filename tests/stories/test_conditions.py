@@ -35,6 +35,8 @@ async def test_a_skipped_gate_is_shown_and_recorded_and_borrows_no_approval(worl
     await world.finish()
     assert "Skipped: `gate`." in issue.card
     await world.lose_database()
+    await world.start()
+    await world.settle()
     run_id = (await issue.run()).id
     [skipped] = (await Caller(world, "mia")("GET", f"/runs/{run_id}")).data["skipped"]
     assert (skipped["nodeId"], skipped["after"]) == ("gate", 3)
