@@ -68,6 +68,7 @@ def shorten_waits(conn: Connection, now: datetime, lease_length: timedelta, sess
 def runs_to_correct(conn: Connection, now: datetime, timers_until: datetime) -> list[str]:
     """Return the runs that may hold a wrong time. Most of those that wait for a person need not be read."""
     waits = runs.c.work_due_at.is_not(None) | runs.c.timer_due_at.between(now, timers_until)
+    waits |= runs.c.timer_due_at.is_not(None) & (runs.c.status == Status.RUNNING.value)  # at a `wait` step
     has_failed = run_is_unfinished & (runs.c.status == Status.FAILED.value)
     found = conn.scalars(select(runs.c.id).where(waits | has_failed, ~set_aside.run_is_set_aside)).all()
     opened_ahead = select(asks.c.id).where(asks.c.opened_at > now, ~set_aside.is_of_a_run_set_aside(asks.c.id))

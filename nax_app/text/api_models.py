@@ -129,8 +129,14 @@ class JobView(Model):
     results: list[ShownText]
 
 
+class WaitView(Model):
+    id: str
+    status: Literal["waiting", "elapsed", "cancelled"]
+    until: datetime
+
+
 class Visit(Model):
-    """One stop on a run's timeline: either `human_step` or `job` is set."""
+    """One stop on a run's timeline: one of `human_step`, `job` and `wait` is set."""
 
     number: int
     node_id: str
@@ -138,6 +144,7 @@ class Visit(Model):
     started_at: datetime
     human_step: HumanStep | None = None
     job: JobView | None = None
+    wait: WaitView | None = None
 
 
 class SkippedStep(Model):
@@ -151,7 +158,7 @@ class SkippedStep(Model):
 class UpcomingStep(Model):
     node_id: str
     title: str
-    type: Literal["agent", "human", "workflow"]
+    type: Literal["agent", "human", "workflow", "wait"]
 
 
 class UnsentNotification(Model):

@@ -6,7 +6,7 @@ from nax_app.core.excerpts import Excerpt
 from nax_app.core.flows.approval import CONTINUE, PAUSE, STOP
 from nax_app.core.flows.flow import HumanStep
 from nax_app.core.rules import policy, timers
-from nax_app.core.state import record, results
+from nax_app.core.state import offers, record, results
 from nax_app.core.state.run import Run, Status
 from nax_app.core.state.values import Shown
 from nax_app.core.state.visits import Ask, Job
@@ -60,7 +60,7 @@ def is_final(run: Run, ask: Ask) -> bool:
     if run.origin.gate and ask is run.asks[-1]:  # it says how the gated job ended
         return False
     following, current = run.visits[ask.number], run.visits[-1]
-    if isinstance(following, Ask):
+    if not isinstance(following, Job):
         return True
     place = following.step_id, following.round
     is_followed = any(job.check_at for job in run.jobs if (job.step_id, job.round) == place)
@@ -203,6 +203,13 @@ def _values(ask: Ask) -> str:
     return "\n".join(f"- {key}: {results.as_text(value)}" for key, value in values.items())
 
 
+def _chosen_items(ask: Ask) -> str:
+    """The heading has only their numbers, and no flow file says what those stood for."""
+    chosen = offers.chosen(ask)
+    options = (option for option in ask.approval.options or () if option.value in chosen)
+    return "\n".join(f"- {code(option.value)}: {inline(option.label or '')}" for option in options)
+
+
 def _outcome(run: Run, ask: Ask, links: Links) -> str:
     artifact = ask.artifact
     assert artifact
@@ -224,6 +231,7 @@ def _outcome(run: Run, ask: Ask, links: Links) -> str:
     return paragraphs(
         ask.cancelled_because
         and inline(ask.cancelled_because) + (" A new card replaces this one." if replaced else ""),
+        _chosen_items(ask),
         quote(_values(ask), 6000) if artifact.values else None,
         artifact.comment and quote(artifact.comment, 6000),
         "The note is recorded, but not passed on." if withheld else None,

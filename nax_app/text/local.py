@@ -7,7 +7,7 @@ from nax_app.core.refusals import Refusal
 from nax_app.core.rules import timers
 from nax_app.core.state import record, results
 from nax_app.core.state.run import Entry, Run, Status
-from nax_app.core.state.visits import Ask, Job
+from nax_app.core.state.visits import Ask, Job, Wait
 from nax_app.text import outcomes, refusals, usage
 from nax_app.text.markdown import moment, plain_text, printable
 
@@ -46,6 +46,8 @@ def progress(run: Run, entry: Entry) -> str | None:
             return f"{outcomes.title_of(run, visit)}: {plain_text(outcomes.how_it_ended(visit))}."
         case "skipped", _:
             return plain_text(outcomes.skipped(run.skip_of(entry)))
+        case "waited", Wait():
+            return f"{results.visit_title(run, visit)}: the wait is over."
         case "checked", Ask():
             return f"{len(visit.checked)} of {len(visit.approval.required or ())} items are ticked."
         case "job-ended", Job(outcome="succeeded"):
@@ -62,12 +64,16 @@ def status_text(run: Run, *, in_use: bool = False) -> str:
         return f"failed at {run.failure.step_id}"
     if ask := run.open_ask:
         return f"waiting for you: {outcomes.title_of(run, ask)}"
+    if wait := run.open_wait:
+        return f"waiting at {wait.step_id} until {moment(wait.until)}"
     if job := run.open_job:
         return f"{'running' if in_use else 'paused before the end of'} {job.step_id}"
     return run.status.value
 
 
-def outcome_of(visit: Ask | Job) -> str:
+def outcome_of(visit: Ask | Job | Wait) -> str:
+    if isinstance(visit, Wait):
+        return visit.outcome or f"waiting until {moment(visit.until)}"
     if isinstance(visit, Job):
         return {None: "not finished", "needs_human": "asked a question"}.get(visit.outcome) or str(visit.outcome)
     return plain_text(outcomes.how_it_ended(visit)) if visit.artifact else "waiting"
@@ -85,6 +91,8 @@ def what_next(run: Run) -> str:
         return f"Once it is mended:  {resume} --reply retry\n{stop}" if retry_may_help(run) else stop
     if run.finished:
         return ""
+    if run.open_wait:
+        return f"To go on after that:  {resume}\nTo end the run:  {resume} --reply stop"
     return f"To {'answer' if run.status == Status.AWAITING_HUMAN else 'go on'}:  {resume}"
 
 

@@ -10,7 +10,7 @@ from nax_app.core.rules.machine import decide
 from nax_app.core.state import results
 from nax_app.core.state.run import Entry, Run, Status
 from nax_app.core.state.values import Shown
-from nax_app.core.state.visits import Ask, Job
+from nax_app.core.state.visits import Ask, Job, Wait
 from nax_app.text import cards, gates, outcomes, usage
 from nax_app.text.links import Links
 from nax_app.text.markdown import clip, code, fenced, inline, mentions, paragraphs, printable, quote
@@ -30,6 +30,8 @@ WORTH_A_NOTICE = frozenset(
         "superseded",
         "held",
         "skipped",
+        "waiting",
+        "waited",
     )
 )
 
@@ -62,6 +64,10 @@ def for_entry(run: Run, entry: Entry, texts: Mapping[str, Excerpt], links: Links
             return f"{outcomes.where_it_stands(run, links)} {inline(entry.detail or '')}"
         case "stopped", _ if entry.via not in ("comment", "label") and not _ended_at_an_ask(run, entry):
             return outcomes.who_stopped(run)  # a comment or label gets the same words as its reply
+        case "stopped", _ if isinstance(last := run.current_visit, Wait):  # a restore must be able to see this
+            return f"The wait at {code(last.step_id)} has ended, and the run goes no further."
+        case "waiting" | "waited", Wait():
+            return _about_a_wait_step(run, entry, visit, links)
         case "held", Job():
             older = code(entry.detail or "")
             return f"{code(visit.workflow)} starts once an older run with the same key, {older}, has ended that step."
@@ -77,6 +83,15 @@ def for_entry(run: Run, entry: Entry, texts: Mapping[str, Excerpt], links: Links
         case _, Ask():
             return _about_the_wait(run, entry, visit, links)
     return None
+
+
+def _about_a_wait_step(run: Run, entry: Entry, wait: Wait, links: Links) -> str | None:
+    stands = outcomes.where_it_stands(run, links)
+    if entry.what == "waited":
+        return f"The wait at {code(wait.step_id)} is over. {stands if run.open_job else ''}".strip()
+    # If a command on the issue led here, its reply says until when.
+    cause = next(other for other in reversed(run.log) if other.what not in ("waiting", "skipped"))
+    return None if cause.via in ("comment", "label") else stands
 
 
 def _ended_at_an_ask(run: Run, entry: Entry) -> bool:

@@ -1,12 +1,12 @@
 """One-line accounts of where an ask or a run stands, shared by cards, replies and notices."""
 
 from nax_app.core.flows.flow import AgentStep
-from nax_app.core.state import results
+from nax_app.core.state import offers, results
 from nax_app.core.state.run import Run, Status
 from nax_app.core.state.visits import Ask, Job, Response, Skip
 from nax_app.text import gates
 from nax_app.text.links import Links
-from nax_app.text.markdown import code, inline, listed, paragraphs, quote
+from nax_app.text.markdown import code, inline, listed, moment, paragraphs, quote
 from nax_app.text.usage import spelling_for
 
 
@@ -35,7 +35,7 @@ def verdict(ask: Ask) -> str:
     if artifact.status != "approved":
         return artifact.status.replace("-", " ").capitalize()
     if artifact.selected_option:
-        return f"{code(artifact.selected_option)} chosen"
+        return f"{code(','.join(offers.chosen(ask)) or artifact.selected_option)} chosen"
     return {"submit": "Submitted", "answer": "Answered"}.get(artifact.responses[-1].action, "Approved")
 
 
@@ -128,6 +128,9 @@ def where_it_stands(run: Run, links: Links) -> str:
         votes = f" It has {progress(ask)} approvals." if ask.approval.votes_needed > 1 else ""
         title = f"[{inline(title_of(run, ask))}]({links.card(run, ask)})" if ask.card else inline(title_of(run, ask))
         return f"{flow} is waiting for a person: {title}.{votes}"
+    if wait := run.open_wait:
+        stop = spelling_for(run)("stop")
+        return f"{flow} waits at {code(wait.step_id)} until {moment(wait.until)}. To end the run, send {stop}."
     if job := run.open_job:
         if gate and job.rerun:
             return f"{flow} goes on. {gates.about_the_job(run, gate)}"

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
-from nax_app.core.flows.flow import Agent, AgentStep, StepInput
+from nax_app.core.flows.flow import Agent, AgentStep, HumanStep, StepInput
 from nax_app.core.flows.names import span
 from nax_app.core.job_protocol import Turn, Work
-from nax_app.core.state import results
+from nax_app.core.state import offers, results
 from nax_app.core.state.run import Run
 from nax_app.core.state.visits import Ask, Job
 from nax_app.text import outcomes
@@ -61,7 +61,8 @@ def prompt(run: Run, job: Job, agent: Agent, texts: Mapping[str, str]) -> str:
         ("Context for this run", origin.context),
         ("Inputs of this run", "\n".join(f"{key}: {value}" for key, value in origin.inputs.items())),
         *((f"Attachment {name}", texts[text.digest]) for name, text in origin.attachments.items()),
-        *(section for wanted in step.input for section in _input(run, wanted, agent, texts)),
+        # A choice comes both with its own step and with the step that listed the items.
+        *dict.fromkeys(section for wanted in step.input for section in _input(run, wanted, agent, texts)),
         *_own_earlier_result(run, job, agent, texts),
         *_exchanges(run, job, agent),
     ]
@@ -77,14 +78,31 @@ def _step(run: Run, job: Job) -> AgentStep:
 
 
 def _input(run: Run, wanted: StepInput, agent: Agent, texts: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    if choosers := _choosers(run, wanted):  # the step's results would tell of the other items too
+        for choice in filter(None, (offers.choice_from(run, wanted.step, chooser) for chooser in choosers)):
+            yield from _decision(run, choice)
+        return
     if ask := results.latest_decision(run, wanted.step):
-        yield f"A person's decision: {results.visit_title(run, ask)}", outcomes.in_full(ask)
+        yield from _decision(run, ask)
     for author, shown in results.agent_results(run, wanted.step).items():
         if wanted.results != "peers" or author != agent.key:
             yield f"Result of {shown.title}", texts[shown.text.digest]
 
 
+def _choosers(run: Run, wanted: StepInput) -> list[HumanStep]:
+    """If nobody chooses from the step's outputs, `selected` means all of its results."""
+    return offers.steps_choosing_from(run, wanted.step) if wanted.results == "selected" else []
+
+
+def _decision(run: Run, ask: Ask) -> Iterator[tuple[str, str]]:
+    yield f"A person's decision: {results.visit_title(run, ask)}", outcomes.in_full(ask)
+    items = offers.numbered(ask, offers.chosen(ask))
+    yield "The items that were chosen", "\n".join(item.whole for item in items)
+
+
 def _own_earlier_result(run: Run, job: Job, agent: Agent, texts: Mapping[str, str]) -> list[tuple[str, str]]:
+    if any(wanted.step == job.step_id and _choosers(run, wanted) for wanted in _step(run, job).input):
+        return []
     earlier = [other for other in run.jobs if other.step_id == job.step_id and other.round < job.round]
     own = [other.results[agent.key] for other in earlier if agent.key in other.results]
     return [("Your earlier result for this step", texts[own[-1].digest])] if own else []

@@ -281,7 +281,9 @@ def _which_job(origin: Origin) -> str:
 
 
 def _issue_taken(other: Run, spell: Spelling) -> str:
-    if other.status == Status.RUNNING:  # stopping it could cut a deploy short
+    if other.open_wait and other.status == Status.RUNNING:
+        state, advice = f"waits until {moment(other.open_wait.until)}", f"Let it finish or end it with {spell('stop')}"
+    elif other.status == Status.RUNNING:  # stopping it could cut a deploy short
         state, advice = "is running a step", "Let it finish"
     elif other.status == Status.FAILED:
         state, advice = "has failed", f"Finish it with {spell('retry')} or end it with {spell('stop')}"

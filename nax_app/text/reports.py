@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import PurePath
 
 from nax_app.core.flows.approval import END, STOP
-from nax_app.core.flows.flow import AgentStep, Flow, Step, WorkflowStep
+from nax_app.core.flows.flow import AgentStep, Flow, Step, WaitStep, WorkflowStep
 from nax_app.core.flows.repo_check import RepoCheck
 from nax_app.core.flows.routes import routes_from
 from nax_app.core.health import Finding
@@ -74,6 +74,8 @@ def _shape(step: Step) -> str:
         return f"[{_label(*name, ', '.join(agent.key for agent in step.roster))}]"
     if isinstance(step, WorkflowStep):
         return f"[[{_label(*name, step.workflow)}]]"
+    if isinstance(step, WaitStep):
+        return f"({_label(*name, f'wait {step.length}')})"
     return "{{" + _label(*name) + "}}"
 
 

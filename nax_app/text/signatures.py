@@ -44,3 +44,9 @@ def _opening(name: str) -> str:
 
 def _mac(name: str, body: str, key: bytes) -> str:
     return hmac.new(key, f"comment\n{name}\n{body.strip()}".encode(), "sha256").hexdigest()[:32]
+
+
+def tells_of_later(body: str, run_id: str, entries: int) -> bool:
+    """Return whether this is a notice of something that came after the first `entries` of the run's history."""
+    named = re.match(rf"<!-- nax notice:{re.escape(run_id)}:([0-9]+) ", body)
+    return named is not None and int(named[1]) >= entries

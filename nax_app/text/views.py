@@ -13,7 +13,7 @@ from nax_app.core.rules.policy import Viewer, audience_of
 from nax_app.core.state import record, results
 from nax_app.core.state.run import Run, Status
 from nax_app.core.state.values import Access, Role, Shown, Text
-from nax_app.core.state.visits import Ask, Job
+from nax_app.core.state.visits import Ask, Job, Wait
 from nax_app.text import api_models as api
 from nax_app.text import gates, outcomes
 from nax_app.text.links import Links
@@ -35,7 +35,9 @@ _ROOM_IN_THE_API = 10_000_000  # of all the texts in one response
 Rooms = dict[int, int]  # by a visit's number, how many characters of each of its texts are shown
 
 
-def texts_of(visit: Ask | Job) -> list[Text]:
+def texts_of(visit: Ask | Job | Wait) -> list[Text]:
+    if isinstance(visit, Wait):
+        return []
     return [shown.text for shown in visit.shown] if isinstance(visit, Ask) else list(visit.results.values())
 
 
@@ -43,13 +45,13 @@ def room_in_a_list(ask: Ask) -> Rooms:
     return {ask.number: _share(texts_of(ask), _ROOM_IN_A_LIST, 10 * _ROOM_IN_A_LIST)}
 
 
-def rooms_in_the_api(visits: Sequence[Ask | Job]) -> Rooms:
+def rooms_in_the_api(visits: Sequence[Ask | Job | Wait]) -> Rooms:
     """A program gets every text, because nothing is formatted for it. Only memory sets a limit."""
     texts = [text for visit in visits for text in texts_of(visit)]
     return dict.fromkeys((visit.number for visit in visits), _share(texts, _ROOM_ALONE, _ROOM_IN_THE_API))
 
 
-def rooms_on_a_page(visits: Sequence[Ask | Job]) -> Rooms:
+def rooms_on_a_page(visits: Sequence[Ask | Job | Wait]) -> Rooms:
     """The last visit that has texts gets the most room. An earlier one gets room for all its texts, or none."""
     rooms: Rooms = {}
     left, is_last = _ROOM_FOR_EARLIER_VISITS, True
@@ -163,7 +165,7 @@ class RunView:
             run=api.RunSummary(**self._summary()),
         )
 
-    def detail(self, visits: Sequence[Ask | Job]) -> api.RunDetail:
+    def detail(self, visits: Sequence[Ask | Job | Wait]) -> api.RunDetail:
         run = self.run
         failure = (run.record_failure or run.failure) if run.status == Status.FAILED else None
         step_ids = [step.id for step in run.flow.steps]
@@ -189,6 +191,7 @@ class RunView:
                     started_at=visit.opened_at,
                     human_step=self.step(visit) if isinstance(visit, Ask) else None,
                     job=self._job(visit) if isinstance(visit, Job) else None,
+                    wait=self._wait(visit) if isinstance(visit, Wait) else None,
                 )
                 for visit in visits
             ],
@@ -240,6 +243,9 @@ class RunView:
         }
         return [action for action, may in allowed.items() if may]
 
+    def _wait(self, wait: Wait) -> api.WaitView:
+        return api.WaitView(id=self.run.id_of(wait), status=wait.outcome or "waiting", until=wait.until)
+
     def _job(self, job: Job) -> api.JobView:
         ended_in = self.run.commit_with("job-ended", job)
         shown = (
@@ -268,7 +274,7 @@ class RunView:
             *(self._shown(ask, shown, run.commit_with("asked", ask)) for shown in ask.shown),
         ]
 
-    def _shown(self, visit: Ask | Job, shown: Shown, commit: str | None) -> api.ShownText:
+    def _shown(self, visit: Ask | Job | Wait, shown: Shown, commit: str | None) -> api.ShownText:
         url, digest = self.links.recorded(self.run, shown.path, commit), shown.text.digest
         loaded = visit.number in self.rooms
         text = self.texts[digest] if loaded else Excerpt("", "", shown.text.size)

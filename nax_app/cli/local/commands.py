@@ -26,7 +26,7 @@ from nax_app.core.rules.machine import Decision
 from nax_app.core.state import record, results
 from nax_app.core.state.run import Run
 from nax_app.core.state.values import Origin
-from nax_app.core.state.visits import Ask, Job
+from nax_app.core.state.visits import Ask, Job, Wait
 from nax_app.text import local
 from nax_app.text.markdown import moment
 
@@ -244,7 +244,7 @@ def _load_all(records: Records, ids: list[str]) -> tuple[list[Run], dict[str, st
 
 
 def _summary(records: Records, run: Run) -> dict[str, Any]:
-    current, ask = run.failure or run.open_ask or run.open_job, run.open_ask
+    current, ask = run.failure or run.open_ask or run.open_job or run.open_wait, run.open_ask
     return {
         "id": run.id,
         "flow": run.flow.id,
@@ -262,7 +262,9 @@ def _summary(records: Records, run: Run) -> dict[str, Any]:
     }
 
 
-def _visit(visit: Ask | Job) -> dict[str, Any]:
+def _visit(visit: Ask | Job | Wait) -> dict[str, Any]:
+    if isinstance(visit, Wait):
+        return {"step": visit.step_id, "outcome": visit.outcome, "files": [], "until": visit.until.isoformat()}
     if isinstance(visit, Job):
         files = [results.result_path(visit, agent) for agent in visit.results]
         return {"step": visit.step_id, "outcome": visit.outcome, "files": files}

@@ -119,6 +119,9 @@ def _show_visit(visit: api.Visit) -> None:
         say(f"    {moment(visit.started_at)}  {step.id}")
         for given in step.responses:
             say(f"    {wording.one_line(wording.response(given))}")
+    elif wait := visit.wait:
+        say(f"{start} · {wait.status}", "bold")
+        say(f"    {moment(visit.started_at)}  until {moment(wait.until)}")
     elif job := visit.job:
         say(f"{start} · {'asked a question' if job.status == 'needs_human' else job.status}", "bold")
         say(f"    {moment(visit.started_at)}  {job.actions_run_url or job.workflow}")

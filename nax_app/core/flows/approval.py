@@ -4,8 +4,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from nax_app.core import limits
 from nax_app.core.flows.names import Duration, Id, LoginOrTeam, as_a_list
-from nax_app.core.model import Spec
+from nax_app.core.model import Spec, added
 
 Mode = Literal["approve", "approve-or-edit", "choose", "checklist", "input", "review"]
 QUORUM_MODES = ("approve", "approve-or-edit", "checklist")
@@ -50,7 +51,8 @@ def _checked_count(count: Any) -> Any:
 
 class Approval(Spec):
     mode: Mode = "approve-or-edit"
-    options: Annotated[list[Option], Field(min_length=2, max_length=20)] | None = None
+    options: Annotated[list[Option], Field(min_length=2, max_length=limits.OPTIONS)] | None = None
+    options_from: str | None = added()
     multiple: bool = False
     required: Annotated[list[OneLine], Field(min_length=1, max_length=50)] | None = None
     fields: Annotated[list[FormField], Field(min_length=1, max_length=20)] | None = None

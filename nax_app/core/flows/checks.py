@@ -7,7 +7,7 @@ from nax_app.core import forms
 from nax_app.core.flows import conditions, inputs, references
 from nax_app.core.flows.approval import CONTINUE, END, PAUSE, QUORUM_MODES, STOP, Approval, FormField
 from nax_app.core.flows.documents import Location
-from nax_app.core.flows.flow import AgentStep, Flow, HumanStep, JobStep, Step, WorkflowStep
+from nax_app.core.flows.flow import AgentStep, Flow, HumanStep, JobStep, Step, WaitStep, WorkflowStep
 from nax_app.core.flows.names import span
 from nax_app.core.flows.notify import Notify
 from nax_app.core.labels import FAILED, WAITING
@@ -19,6 +19,7 @@ _MOST_AGENTS = 20
 _NEEDED_BY_MODE = {"choose": "options", "checklist": "required", "input": "fields"}
 _MODES_OF_KEY = {
     "options": ("choose",),
+    "optionsFrom": ("choose",),
     "multiple": ("choose",),
     "required": ("checklist",),
     "fields": ("input",),
@@ -90,6 +91,8 @@ def _check_step(flow: Flow, step: Step, index: int) -> Mistakes:
     yield from _check_route(flow, ("next",), step.next)
     if isinstance(step, JobStep):
         yield from _check_on_failure(flow, step)
+    if isinstance(step, WaitStep):
+        return
     if isinstance(step, WorkflowStep):
         for key, template in step.inputs.items():
             for message in references.mistakes(template, flow, has_ticket=True):
@@ -104,6 +107,18 @@ def _check_step(flow: Flow, step: Step, index: int) -> Mistakes:
     for check in (_check_mode(step.approval), check_count(step.approval), _check_timers(step.approval)):
         yield from _within(("approval",), check)
     yield from _within(("approval",), _check_routes(flow, step.approval))
+    yield from _within(("approval", "optionsFrom"), _check_options_from(flow, step.approval))
+
+
+def _check_options_from(flow: Flow, approval: Approval) -> Mistakes:
+    if approval.options_from is None:
+        return
+    if approval.options:
+        yield (), "`options` and `optionsFrom` both say what can be chosen. Keep one of them."
+    elif not references.step_of_output(approval.options_from):
+        yield (), "`optionsFrom` takes one output and nothing else, such as `${steps.review.outputs.findings}`."
+    else:
+        yield from (((), message) for message in references.mistakes(approval.options_from, flow, has_ticket=False))
 
 
 def _check_route(flow: Flow, location: Location, target: str | None, *also: str) -> Mistakes:
@@ -146,7 +161,7 @@ def _check_mode(approval: Approval) -> Mistakes:
     for key, modes in _MODES_OF_KEY.items():
         if key in written and approval.mode not in modes:
             yield (key,), f"`{key}` does nothing in mode `{approval.mode}`. Remove it, or use `{modes[0]}`."
-    if (needed := _NEEDED_BY_MODE.get(approval.mode)) and needed not in written:
+    if (needed := _NEEDED_BY_MODE.get(approval.mode)) and needed not in written and not approval.options_from:
         yield ("mode",), f"Mode `{approval.mode}` needs `{needed}`. Add them."
     yield from _repeats(("options",), (option.value for option in approval.options or ()), "option")
     if approval.multiple and any("," in plain(option.value) for option in approval.options or ()):

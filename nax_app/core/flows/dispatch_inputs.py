@@ -163,6 +163,8 @@ def _of_gate(routes: RouteMap, gate: HumanStep, step: WorkflowStep, path: list[s
 def _of_answer(gate: HumanStep, options: list[str], path: list[str]) -> Iterator[Passed]:
     approval = gate.approval
     match path:
+        case ["selectedOption"] if approval.options_from:
+            yield _FREE_TEXT
         case ["selectedOption"]:
             yield from _of_options(options, several=bool(approval.multiple))
         case ["comment"] if approval.mode == "approve":

@@ -128,6 +128,11 @@ class AgentStep(JobStep):
         return [agent for lineup in self.agents for agent in lineup.expand()]
 
 
+class WaitStep(BaseStep):
+    type: Literal["wait"]
+    length: Duration = Field(alias="for")
+
+
 def _kind(step: Any) -> Any:
     if isinstance(step, dict):
         return str(step.get("type") or ("human" if step.get("action") == "human-review" else "agent"))
@@ -135,7 +140,10 @@ def _kind(step: Any) -> Any:
 
 
 Step = Annotated[
-    Annotated[AgentStep, Tag("agent")] | Annotated[HumanStep, Tag("human")] | Annotated[WorkflowStep, Tag("workflow")],
+    Annotated[AgentStep, Tag("agent")]
+    | Annotated[HumanStep, Tag("human")]
+    | Annotated[WorkflowStep, Tag("workflow")]
+    | Annotated[WaitStep, Tag("wait")],
     Discriminator(_kind),
 ]
 

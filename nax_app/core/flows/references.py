@@ -26,10 +26,16 @@ def needed_by(flow: Flow) -> list[str]:
     for step in flow.steps:
         templates += step.if_ or ()
         if isinstance(step, HumanStep):
-            templates.append(step.instructions)
+            templates += [step.instructions, step.approval.options_from]
         elif isinstance(step, WorkflowStep):
             templates += step.inputs.values()
     return list(dict.fromkeys(name for template in templates for name in names_in(template or "")))
+
+
+def step_of_output(template: str) -> str | None:
+    """Return the step's id, if the template is a reference to an output and nothing else."""
+    found = re.fullmatch(rf"\$\{{steps\.({ID_PATTERN})\.outputs\.{ID_PATTERN}\}}", template)
+    return found[1] if found else None
 
 
 def run_inputs(flow: Flow) -> list[str]:

@@ -56,6 +56,7 @@ def _templates(step: Step) -> Iterator[tuple[Location, str]]:
         yield ("if",), written
     if isinstance(step, HumanStep):
         yield ("instructions",), step.instructions or ""
+        yield ("approval", "optionsFrom"), step.approval.options_from or ""
     elif isinstance(step, WorkflowStep):
         yield ("ref",), step.ref or ""
         for key, template in step.inputs.items():

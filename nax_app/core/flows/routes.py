@@ -10,6 +10,7 @@ from nax_app.core.flows.flow import Flow, HumanStep, JobStep, Step
 from nax_app.core.spelling import fold
 
 Outcome = Literal["passed", "rejected", "changes-requested", "timed-out", "skipped"]
+_ANSWERS = {"input": "submit", "review": "submit", "choose": "choose"}
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def _routes_after_a_visit(flow: Flow, step: Step) -> list[Route]:
     passing = [
         Route(option.label or option.value, next_step(flow, step, "passed", option))
         for option in approval.options or ()
-    ] or [Route("submit" if approval.mode in ("input", "review") else "approve", next_step(flow, step))]
+    ] or [Route(_ANSWERS.get(approval.mode, "approve"), next_step(flow, step))]
     detours: list[tuple[str, Outcome, bool]] = [
         ("changes", "changes-requested", approval.on_request_changes is not None),
         ("reject", "rejected", True),

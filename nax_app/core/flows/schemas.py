@@ -43,8 +43,10 @@ HINTS = {
         ("AgentStep.onFailure", "WorkflowStep.onFailure"),
         "Where a failure leads: a step's id or `stop`, or a list with one for each failure in a row.",
     ),
+    "for": "How long the run waits before it goes on, such as `1h`.",
     "mode": "How the step is answered.",
     "Approval.options": "The choices of mode `choose`. The option `stop` stops the run.",
+    "optionsFrom": "An output that lists the choices, such as ${steps.review.outputs.findings}.",
     "multiple": "Whether several options may be chosen.",
     "Approval.required": "The items of mode `checklist`.",
     "fields": "The form of mode `input`.",
@@ -102,7 +104,7 @@ class _Generator(GenerateJsonSchema):
 def flow_schema() -> Schema:
     schema = _generated(Flow, "nax-app flow")
     models = schema["$defs"]
-    for model in (schema, models["AgentStep"], models["HumanStep"], models["WorkflowStep"]):
+    for model in (schema, models["AgentStep"], models["HumanStep"], models["WorkflowStep"], models["WaitStep"]):
         model["required"].remove("id")
     for model in models.values():
         if "if" in model.get("properties", ()):
@@ -158,16 +160,20 @@ def _step_by_type() -> Schema:
     def has(key: str, *values: str) -> Schema:
         return {"required": [key], "properties": {key: {"enum": list(values)}}}
 
-    kinds = {"enum": ["agent", "human", "workflow", "issue", "comment", "human-review"]}
+    kinds = {"enum": ["agent", "human", "workflow", "wait", "issue", "comment", "human-review"]}
     return {
         "type": "object",
-        "properties": {"type": kinds | {"description": "Who does the step: `agent` (default), `human` or `workflow`."}},
+        "properties": {"type": kinds | {"description": "`agent` (default), `human`, `workflow` or `wait`."}},
         "if": has("type", "workflow"),
         "then": {"$ref": "#/$defs/WorkflowStep"},
         "else": {
             "if": {"anyOf": [has("type", "human", "human-review"), has("action", "human-review")]},
             "then": {"$ref": "#/$defs/HumanStep"},
-            "else": {"$ref": "#/$defs/AgentStep"},
+            "else": {
+                "if": has("type", "wait"),
+                "then": {"$ref": "#/$defs/WaitStep"},
+                "else": {"$ref": "#/$defs/AgentStep"},
+            },
         },
     }
 

@@ -9,14 +9,19 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from nax_app.core.flows.documents import MOST_PROBLEMS, Document, InvalidFile, Location, Problem
-from nax_app.core.flows.flow import AgentStep, HumanStep, WorkflowStep
+from nax_app.core.flows.flow import AgentStep, HumanStep, WaitStep, WorkflowStep
 from nax_app.core.flows.foreign_keys import KEY_HINTS, TYPE_HINTS
 from nax_app.core.model import models_in
 from nax_app.core.spelling import suggest
 
 M = TypeVar("M", bound=BaseModel)
 
-_STEP_KINDS: dict[str | int, type[BaseModel]] = {"agent": AgentStep, "human": HumanStep, "workflow": WorkflowStep}
+_STEP_KINDS: dict[str | int, type[BaseModel]] = {
+    "agent": AgentStep,
+    "human": HumanStep,
+    "workflow": WorkflowStep,
+    "wait": WaitStep,
+}
 _WORDING = {
     "missing": "`{key}` is missing. Add it.",
     "bool_parsing": "`{key}` must be `true` or `false`.",
@@ -93,6 +98,8 @@ def _unknown_key(key: str, model: type[BaseModel]) -> str:
     for parent, annotation in known.items():
         if key in _fields(_model_in(annotation) or BaseModel):
             return f"`{key}` belongs under `{parent}`. Indent it there."
+    if model is AgentStep and key == "for":
+        return "`for` is not a key of an agent step. Set `type: wait`, or remove it."
     if model is AgentStep and key in ("approval", "instructions", "workflow"):
         kind = "workflow" if key == "workflow" else "human"
         return f"`{key}` is not a key of an agent step. Set `type: {kind}`, or remove it."

@@ -77,7 +77,7 @@ def _expect(value: Any, kind: type, described: str) -> Any:
 def _read(command: Command, ask: Ask) -> Answer:
     action = ACTION_OF_VERB[command.verb]
     if action == "select":
-        return _read_choice(command.text, ask.approval)
+        return _read_choice(_with_commas(command.text) if ask.offered else command.text, ask.approval)
     if action == "check":
         line, _, note = command.text.partition("\n")
         typed = fold(line).rstrip(" .!")
@@ -86,6 +86,14 @@ def _read(command: Command, ask: Ask) -> Answer:
     if action == "submit" and ask.approval.fields:
         return Answer(action, forms.read(command.text, ask.approval.fields, command.trailer))
     return Answer(action, note=command.text)
+
+
+def _with_commas(text: str) -> str:
+    """A first line with nothing but numbers is a list of them, whatever stands between them."""
+    line, newline, rest = text.partition("\n")
+    words = [word.removeprefix("#") for word in plain(line).rstrip(" .!\r").replace(",", " ").split()]
+    numbers = [word for word in words if word.lower() not in ("and", "&", "+")]
+    return ",".join(numbers) + newline + rest if numbers and all(map(str.isdecimal, numbers)) else text
 
 
 class _OptionReader:

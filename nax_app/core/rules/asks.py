@@ -8,6 +8,7 @@ from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.rules import answers, policy, steps, timers
 from nax_app.core.rules.events import Answer, Delegate, Facts, Respond, Sender
 from nax_app.core.spelling import fold
+from nax_app.core.state import offers
 from nax_app.core.state.run import Run, Status
 from nax_app.core.state.values import Pull
 from nax_app.core.state.visits import Ask, AskStatus, Delegation, Response
@@ -138,6 +139,8 @@ def _was_abandoned(run: Run, pull: Pull, closed_at: datetime | None) -> bool:
 
 def _finishes_its_step(run: Run, pull: Pull) -> bool:
     """Half a deploy is worse than a whole one, and an approval that was sent with the close still counts."""
+    if run.open_wait:
+        return False
     if run.origin.gate:  # its job may reach the gate long after the approval
         return is_past_the_gate(run)
     just_approved = pull.number == run.origin.issue and any(isinstance(last, Ask) for last in run.visits[-2:-1])
@@ -236,5 +239,6 @@ def _joined_notes(votes: list[Response]) -> str | None:
 def _choose(run: Run, ask: Ask, sender: Sender, answer: Answer, now: datetime) -> None:
     first = next(option for option in ask.approval.options or () if option.value in answer.value)
     status: AskStatus = "stopped" if fold(first.value) == STOP else "approved"
-    steps.close_ask(run, ask, status, now, sender, comment=answer.note, selected_option=",".join(answer.value))
+    values = [item.value for item in offers.numbered(ask, answer.value)] if ask.offered else answer.value
+    steps.close_ask(run, ask, status, now, sender, comment=answer.note, selected_option=",".join(values))
     steps.leave(run, ask, now, "passed", sender, first)

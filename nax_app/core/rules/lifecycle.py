@@ -12,7 +12,7 @@ from nax_app.core.rules.events import Answer, Facts, IssueClosed, RecordRefused,
 from nax_app.core.spelling import closest
 from nax_app.core.state.run import Failure, Run, Status
 from nax_app.core.state.values import FlowSnapshot, Origin, Pull
-from nax_app.core.state.visits import Ask
+from nax_app.core.state.visits import Ask, Wait
 
 
 def run_id(flow_id: str, repo_id: int, starting_event: str) -> str:
@@ -101,7 +101,7 @@ def close(run: Run, event: IssueClosed, facts: Facts, now: datetime) -> None:
         steps.cancel(run, "The issue was closed.", now, sender)
     elif run.status == Status.RUNNING and run.pull and run.pull.number == run.origin.issue:
         run.pull.closed = True
-        if run.origin.gate and not asks.is_past_the_gate(run):
+        if run.open_wait or (run.origin.gate and not asks.is_past_the_gate(run)):
             steps.cancel_for_closed_pull(run, now)
 
 
@@ -119,7 +119,7 @@ def clock_set_back(run: Run, now: datetime) -> None:
         failure and failure.model_copy(update={"at": min(failure.at, now)})
         for failure in (run.failure, run.record_failure)
     )
-    if visit := run.open_ask or run.open_job:
+    if visit := run.open_ask or run.open_job or run.open_wait:
         visit.opened_at = min(visit.opened_at, now)
     if ask := run.open_ask:
         ask.answerable_since = ask.answerable_since and min(ask.answerable_since, now)
@@ -133,7 +133,7 @@ def restored(run: Run, now: datetime, *, still_waiting: bool) -> Run:
     if run.finished:
         return run
     run.note("restored", now)
-    if run.status == Status.AWAITING_HUMAN and still_waiting:
+    if (run.open_ask or run.open_wait) and run.status != Status.FAILED and still_waiting:
         return run
     cause = (
         "This run was restored from the state branch, which may not show all that was started. "
@@ -217,6 +217,8 @@ def _try_step_again(run: Run, step_id: str, entering: bool, now: datetime) -> No
         steps.enter(run, step_id, now)
     elif isinstance(last, Ask):
         steps.reopen_ask(run, last, now)
+    elif isinstance(last, Wait):
+        return  # it was only on hold, and keeps its due time
     elif last.unconfirmed:
         last.outcome, last.last_look, last.check_at = None, True, now
     elif last.pushed:  # the agent's work is on its branch; only the pull request is missing

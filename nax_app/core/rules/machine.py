@@ -9,7 +9,7 @@ from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.rules import asks, dispatch, events, gates, lifecycle, reruns, steps, superseding, tickets, timers
 from nax_app.core.rules.events import Event, Facts
 from nax_app.core.state.run import Entry, Run
-from nax_app.core.state.visits import Ask, Job
+from nax_app.core.state.visits import Ask, Job, Wait
 
 _JOB_RULES: dict[type[events.JobEvent], Callable[[Run, Job, Any, datetime], None]] = {
     events.Sending: dispatch.sending,
@@ -68,10 +68,10 @@ def _draft(run: Run, event: Event) -> Run:
     last_job = run.jobs[-1] if run.jobs else None
     named = run.visit(event.ticket) if isinstance(event, events.JobEvent) else None
 
-    def can_change(visit: Ask | Job) -> bool:
+    def can_change(visit: Ask | Job | Wait) -> bool:
         if visit.kind == "ask":  # an ended ask can still get its card, and an agent can use up its answer
             return visit.artifact is None or visit.card is None or visit.question is not None
-        return visit is last_job or visit is named
+        return visit is last_job or visit is named or visit is run.open_wait
 
     return run.model_copy(
         update={

@@ -6,14 +6,14 @@ from typing import Any
 
 from nax_app.core import limits
 from nax_app.core.flows.approval import END, STOP, Approval, Option
-from nax_app.core.flows.flow import AgentStep, HumanStep, WorkflowStep
+from nax_app.core.flows.flow import AgentStep, HumanStep, WaitStep, WorkflowStep
 from nax_app.core.flows.routes import Outcome, next_step
 from nax_app.core.rules import skipping
 from nax_app.core.rules.events import Sender
-from nax_app.core.state import results
+from nax_app.core.state import offers, results
 from nax_app.core.state.run import Ending, Failure, Run
 from nax_app.core.state.values import digest_of
-from nax_app.core.state.visits import Artifact, Ask, AskStatus, Job, Question, Rerun, Skip, Subject, Visit
+from nax_app.core.state.visits import Artifact, Ask, AskStatus, Job, Question, Rerun, Skip, Subject, Visit, Wait
 
 ISSUE_GONE = "The issue was deleted or transferred."
 PUSHED = "The pull request has a new commit."
@@ -80,6 +80,9 @@ def open_visit(run: Run, step_id: str, round_: int, now: datetime) -> None:
     try:
         if isinstance(step, HumanStep):
             _open_gate(run, step, place)
+        elif isinstance(step, WaitStep):
+            run.visits.append(wait := Wait(**place, sha=run.sha, length=step.length))
+            run.note("waiting", now, wait, detail=step.length)
         elif step is run.gated_step:
             _queue_rerun(run, place)
         elif isinstance(step, WorkflowStep):
@@ -185,6 +188,8 @@ def finish(run: Run, ending: Ending, now: datetime, sender: Sender | None = None
         job.outcome = "cancelled"
         # A job that has started, or may have started, still has to be found and cancelled.
         job.check_at = now if job.actions_run or job.unconfirmed else None
+    if wait := run.open_wait:
+        wait.outcome = "cancelled"
     run.ending = ending
     run.failure = run.record_failure = None
     run.note(ending, now, by=sender.person if sender else None, via=sender.via if sender else "app", detail=why)
@@ -194,6 +199,11 @@ def _open_gate(run: Run, step: HumanStep, place: dict[str, Any]) -> None:
     if run.pull:
         run.sha = run.pull.head
     instructions = step.instructions and results.fill(step.instructions, run)
+    approval, offered = step.approval, []
+    if approval.options_from:
+        offered = offers.read(run, approval.options_from)
+        approval = approval.model_copy(update={"options": offers.options_for(offered)})
+        instructions = "\n\n".join(filter(None, (instructions, offers.details(offered)))) or None
     shown = results.shown_by(run, step)
     decisions = [results.latest_decision(run, wanted.step) for wanted in step.input]
     subject = _subject(
@@ -202,8 +212,11 @@ def _open_gate(run: Run, step: HumanStep, place: dict[str, Any]) -> None:
         step.approval.model_dump(mode="json", include={"mode", "options", "required", "fields"}),
         [[item.title, item.text.digest] for item in shown],
         [ask.artifact.model_dump(mode="json") for ask in decisions if ask and ask.artifact],
+        *(item.whole for item in offered),
     )
-    _add_ask(run, Ask(**place, approval=step.approval, subject=subject, instructions=instructions, shown=shown))
+    _add_ask(
+        run, Ask(**place, approval=approval, subject=subject, instructions=instructions, shown=shown, offered=offered)
+    )
 
 
 def _add_ask(run: Run, ask: Ask) -> None:

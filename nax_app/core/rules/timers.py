@@ -1,4 +1,4 @@
-"""An ask's timeout, reminders and escalation. Their due times are computed from the run, and are not queued."""
+"""An ask's timeout, reminders and escalation, and the end of a wait. Their due times are computed, not queued."""
 
 from datetime import datetime
 
@@ -6,7 +6,7 @@ from nax_app.core.flows.approval import PAUSE
 from nax_app.core.flows.names import span
 from nax_app.core.rules import steps
 from nax_app.core.state.run import Run, Status
-from nax_app.core.state.visits import Ask
+from nax_app.core.state.visits import Ask, Wait
 
 
 def deadline(ask: Ask) -> datetime | None:
@@ -14,20 +14,27 @@ def deadline(ask: Ask) -> datetime | None:
 
 
 def next_due(run: Run) -> datetime | None:
+    expiry = run.origin.gate.expires_at if run.origin.gate else None
+    if wait := _waiting(run):
+        return min(wait.until, expiry or wait.until)
     ask = _ticking(run)
     if ask is None:
         return None
-    expiry = run.origin.gate.expires_at if run.origin.gate else None
     return min(filter(None, (_timeout_due(ask), _reminder_due(ask), _escalation_due(ask), expiry)), default=None)
 
 
 def moves_on(run: Run, now: datetime) -> bool:
-    """Return whether a tick at this time would time the open ask out."""
+    """Return whether a tick at this time would time the open ask out, or end a wait."""
+    if wait := _waiting(run):
+        return wait.until <= now
     ask = _ticking(run)
     return ask is not None and _has_come(deadline(ask), now) and ask.approval.on_timeout != PAUSE
 
 
 def tick(run: Run, now: datetime) -> None:
+    if wait := _waiting(run):
+        _end_if_due(run, wait, now)
+        return
     ask = _ticking(run)
     if ask is None:
         return
@@ -47,6 +54,19 @@ def tick(run: Run, now: datetime) -> None:
     if _has_come(_reminder_due(ask), now):
         ask.reminded_at = now  # so an outage ends in one reminder, not one for each that it missed
         run.note("reminded", now, ask)
+
+
+def _end_if_due(run: Run, wait: Wait, now: datetime) -> None:
+    if steps.has_expired(run, now):
+        steps.cancel(run, steps.GATE_EXPIRED, now)
+    elif wait.until <= now:
+        wait.outcome = "elapsed"
+        run.note("waited", now, wait)
+        steps.leave(run, wait, now)
+
+
+def _waiting(run: Run) -> Wait | None:
+    return run.open_wait if run.status == Status.RUNNING else None
 
 
 def _ticking(run: Run) -> Ask | None:

@@ -5,7 +5,7 @@ from nax_app.core.flows.references import mistakes, substitute
 from nax_app.core.forms import as_text as as_text
 from nax_app.core.state.run import Run
 from nax_app.core.state.values import Shown
-from nax_app.core.state.visits import Artifact, Ask, Job
+from nax_app.core.state.visits import Artifact, Ask, Job, Wait
 
 _TITLE_CHARACTERS = 200
 
@@ -110,7 +110,7 @@ def step_title(run: Run, step: Step) -> str:
     return _title(step.name, run)
 
 
-def visit_title(run: Run, visit: Ask | Job) -> str:
+def visit_title(run: Run, visit: Ask | Job | Wait) -> str:
     """Return the step's title as it was when the visit opened, whatever has been answered or pushed since."""
     template = run.step_of(visit).name
     if "${" not in template:

@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 from nax_app.core.flows.flow import Flow, HumanStep, Step
 from nax_app.core.model import Model, Value, added
 from nax_app.core.state.values import FlowSnapshot, Origin, Person, Pull, Text, Via
-from nax_app.core.state.visits import Ask, Job, Skip, Visit
+from nax_app.core.state.visits import Ask, Job, Skip, Visit, Wait
 
 # Raise this when a release stores something that an earlier one would misread, and add a step to `_UPGRADES`.
 RECORD_VERSION = 2
@@ -24,7 +24,7 @@ Ending = Literal["completed", "stopped", "cancelled"]
 EntryKind = Literal[
     "started", "asked", "voted", "vote-dropped", "checked", "delegated", "decided", "overdue", "reminded",
     "escalated", "queued", "dispatched", "claimed", "job-ended", "published", "failed", "retried", "restored",
-    "superseded", "held", "skipped", "completed", "stopped", "cancelled",
+    "waiting", "waited", "superseded", "held", "skipped", "completed", "stopped", "cancelled",
 ]  # fmt: skip
 # These entries wait for the next commit, because nothing depends on their being on the state branch.
 _MINOR: tuple[EntryKind, ...] = ("held", "dispatched", "claimed", "overdue", "reminded", "escalated")
@@ -65,7 +65,7 @@ class Run(Model):
     source: FlowSnapshot
     sha: str
     pull: Pull | None = None
-    visits: list[Annotated[Ask | Job, Field(discriminator="kind")]] = []
+    visits: list[Annotated[Ask | Job | Wait, Field(discriminator="kind")]] = []
     skips: tuple[Skip, ...] = added(())
     ending: Ending | None = None
     failure: Failure | None = None
@@ -82,6 +82,7 @@ class Run(Model):
     def _is_consistent(self) -> Self:
         """The rules rely on all this, so a stored run that breaks it must count as unreadable."""
         kinds = {step.id: "ask" if isinstance(step, HumanStep) else "job" for step in self.flow.steps}
+        kinds |= {step.id: "wait" for step in self.flow.steps if step.type == "wait"}
         for number, visit in enumerate(self.visits, start=1):
             is_question = visit.kind == "ask" and visit.question is not None
             if visit.number != number or kinds.get(visit.step_id) != ("job" if is_question else visit.kind):
@@ -166,7 +167,7 @@ class Run(Model):
         return [*self.origin.attachments.values(), *(text for job in self.jobs for text in job.results.values())]
 
     @property
-    def current_visit(self) -> Ask | Job | None:
+    def current_visit(self) -> Ask | Job | Wait | None:
         """It is None only if no step has been opened."""
         return self.visits[-1] if self.visits else None
 
@@ -179,6 +180,11 @@ class Run(Model):
     def open_job(self) -> Job | None:
         last = self.current_visit
         return last if isinstance(last, Job) and last.outcome is None else None
+
+    @property
+    def open_wait(self) -> Wait | None:
+        last = self.current_visit
+        return last if isinstance(last, Wait) and last.outcome is None else None
 
     @property
     def branch(self) -> str:
@@ -211,7 +217,7 @@ class Run(Model):
         """Return an ask's id, or a job's ticket."""
         return f"{self.id}.{visit.number}"
 
-    def visit(self, visit_id: str) -> Ask | Job | None:
+    def visit(self, visit_id: str) -> Ask | Job | Wait | None:
         return next((visit for visit in reversed(self.visits) if self.id_of(visit) == visit_id), None)
 
     def commit_with(self, what: EntryKind, visit: Visit) -> str | None:

@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Annotated, Literal
 
 from nax_app.core.flows.approval import Approval
+from nax_app.core.flows.names import span
 from nax_app.core.forms import FieldValue
 from nax_app.core.model import Model, Value, added, as_stored
 from nax_app.core.state.values import Person, Shown, Text, Via
@@ -104,6 +105,13 @@ class Visit(Model):
         return f"steps/{self.number:02}-{self.step_id}"
 
 
+class Offered(Value):
+    """An item of the list that `optionsFrom` names."""
+
+    value: str  # what `selectedOption` holds for it
+    whole: str  # as JSON, which is what an agent gets
+
+
 class Ask(Visit):
     kind: Literal["ask"] = "ask"
     approval: Annotated[Approval, as_stored(Approval)]
@@ -111,6 +119,7 @@ class Ask(Visit):
     instructions: str | None = None
     shown: list[Shown] = []
     question: Question | None = None
+    offered: list[Offered] = added([])  # in the order of the options, which are then numbers
 
     survey: ApproverLookup | None = None
     card: Card | None = None
@@ -132,6 +141,19 @@ class Ask(Visit):
     @property
     def votes(self) -> list[Response]:
         return [response for response in self.responses if response.action == "approve"]
+
+
+class Wait(Visit):
+    """A visit to a step that only lets time pass."""
+
+    kind: Literal["wait"] = "wait"
+    sha: str
+    length: str
+    outcome: Literal["elapsed", "cancelled"] | None = None
+
+    @property
+    def until(self) -> datetime:
+        return self.opened_at + span(self.length)
 
 
 class ActionsRun(Value):

@@ -14,7 +14,7 @@ from nax_app.core.rules.events import CardShown, Facts
 from nax_app.core.rules.machine import Decision, decide
 from nax_app.core.state import record
 from nax_app.core.state.record import BadRecord
-from nax_app.core.state.run import Run, Status
+from nax_app.core.state.run import Run
 from nax_app.core.state.visits import Card
 from nax_app.engine.context import Engine, RetryInOrder
 from nax_app.engine.records.keys import check_after_upgrade
@@ -209,7 +209,7 @@ async def _restore_run(engine: Engine, api: RepoClient, reader: StateBranchReade
     recorded.commits = {len(recorded.log): reader.head}
     own_comments = await _own_comments(engine, api, recorded)
     # A damaged row's status still shows whether the wait has ended, say by a stop that the branch lacks.
-    may_wait = not isinstance(saved, UnreadableRun) or saved.status == Status.AWAITING_HUMAN
+    may_wait = not isinstance(saved, UnreadableRun) or saved.status == recorded.status
     # Treat the run as never recorded, so that it is saved and shown even when nothing else changes.
     decision = Decision(
         recorded.model_copy(update={"recorded": 0}), _restored(engine, recorded, own_comments, may_wait)
@@ -241,6 +241,10 @@ def _restored(engine: Engine, run: Run, own_comments: list[Comment], may_wait: b
         if not run.needs_handle and f"`{usage.prefix_with_handle(run)}" in card.body:
             next_posts = (comment.created_at for comment in own_comments if comment.id > card.id)
             handles.overlap(run, next(next_posts, run.origin.at))
+    if run.open_wait:  # it has no card, but every way for it to end posts a notice
+        may_wait = may_wait and not any(
+            signatures.tells_of_later(comment.body, run.id, len(run.log)) for comment in own_comments
+        )
     return lifecycle.restored(
         run, now, still_waiting=may_wait and (card is None or signatures.is_still_waiting(card.body))
     )

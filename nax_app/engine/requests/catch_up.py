@@ -10,7 +10,6 @@ from sqlalchemy import Connection
 from nax_app.core import labels
 from nax_app.core.rules.events import IssueClosed, Sender
 from nax_app.core.state.run import Run
-from nax_app.core.state.visits import Job
 from nax_app.engine.context import CLOCK_SKEW, Engine, RetryInOrder
 from nax_app.engine.records import keys as record_keys
 from nax_app.engine.requests.messages import Message
@@ -121,7 +120,8 @@ def _unseen_since(run: Run) -> datetime:
 
 def _waiting_since(run: Run) -> datetime:
     """A close cancels only a run that was waiting at the time."""
-    jobs_end = max((visit.number for visit in run.visits if isinstance(visit, Job)), default=0)
+    busy = (visit for visit in run.visits if visit.kind != "ask" and visit is not run.open_wait)
+    jobs_end = max((visit.number for visit in busy), default=0)
     return next(
         (ask.opened_at.replace(microsecond=0) for ask in run.visits[jobs_end:]), datetime.max.replace(tzinfo=UTC)
     )

@@ -15,7 +15,7 @@ from nax_app.core.rules.machine import Decision
 from nax_app.core.rules.policy import Viewer
 from nax_app.core.state.run import Run, run_id_in
 from nax_app.core.state.values import Role, Via
-from nax_app.core.state.visits import Ask, Job
+from nax_app.core.state.visits import Ask, Job, Wait
 from nax_app.engine.context import Engine, RetryOutOfOrder
 from nax_app.engine.requests import submit
 from nax_app.engine.requests.accounts import Account, Accounts
@@ -142,7 +142,7 @@ class Inbox:
         except RetryOutOfOrder as retry:
             raise Unavailable("Too many people without access have tried this hour", retry.until) from None
 
-    def _rooms(self, visits: Sequence[Ask | Job]) -> views.Rooms:
+    def _rooms(self, visits: Sequence[Ask | Job | Wait]) -> views.Rooms:
         return views.rooms_in_the_api(visits) if self.via == "api" else views.rooms_on_a_page(visits)
 
     def _sender(self) -> Sender:
