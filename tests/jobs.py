@@ -13,10 +13,11 @@ NAX_WORKFLOW = "on: {workflow_dispatch: {inputs: {ticket: {required: true}}}}\nj
 
 
 def python(code):
-    """An agent's command line. `prompt`, `ask(...)`, `os` and `sys` are ready for `code`."""
+    """An agent's command line. `prompt`, `ask(...)`, `output(...)`, `os` and `sys` are ready for `code`."""
     prelude = (
         "import json, os, sys; prompt = sys.stdin.read(); "
-        "ask = lambda **asked: open(os.environ['NAX_ASK_FILE'], 'w').write(json.dumps(asked))\n"
+        "ask = lambda **asked: open(os.environ['NAX_ASK_FILE'], 'w').write(json.dumps(asked)); "
+        "output = lambda **given: open(os.environ['NAX_OUTPUT_FILE'], 'w').write(json.dumps(given))\n"
     )
     return shlex.join([sys.executable, "-I", "-c", prelude + code])
 
@@ -100,3 +101,27 @@ def host_env(world):
         "NAX_GITHUB_API_URL": world.github.api_url,
         "NAX_PUBLIC_URL": world.url,
     }
+
+
+async def report(world, attach=None, run=None, **outputs):
+    """The newest dispatch verifies its ticket, and reports outputs and files (text by name). It does not end."""
+    run = run or world.dispatches[-1]
+    for verb, body in (("claim", None), ("outputs", {"outputs": outputs, "attachments": attach or {}})):
+        status, answer = await call(world, run, verb, body)
+        assert status == 200, answer
+
+
+async def agents_return(world, text="Done.", **outputs):
+    """Each agent of the newest dispatch returns this result and these outputs, and the job ends."""
+    run = world.dispatches[-1]
+    _, claimed = await call(world, run, "claim")
+    as_text = {key: value if isinstance(value, str) else json.dumps(value) for key, value in outputs.items()}
+    turns = [
+        {"agent": turn["agent"], "status": "succeeded", "result": text, "outputs": as_text}
+        for turn in claimed["work"]["turns"]
+    ]
+    status, answer = await call(world, run, "report", {"turns": turns})
+    assert status == 200, answer
+    run.finish("success")
+    await world.settle()
+    return claimed["work"]

@@ -10,6 +10,7 @@ import textwrap
 from contextlib import suppress
 
 import aiohttp
+import jobs
 import structlog
 from databases import migrated_sqlite
 
@@ -229,6 +230,14 @@ class World:
         failing.log = f"{log}\n##[error]Process completed with exit code 1.\nPost job cleanup."
         failing.finish("failure")
         await self.wait(1)
+
+    async def report(self, attach=None, **outputs):
+        """The newest dispatch, which needs the input `ticket`, reports outputs and files. `finish` then ends it."""
+        await jobs.report(self, attach, **outputs)
+
+    async def agents_return(self, text="Done.", **outputs):
+        """Plays the newest dispatch as an agent step, and returns the work that it was given, with the prompts."""
+        return await jobs.agents_return(self, text, **outputs)
 
     def writes_since(self, count):
         return [

@@ -2,20 +2,33 @@
 
 from typing import Annotated, Literal
 
-from pydantic import ConfigDict, Field, field_validator
+from pydantic import AfterValidator, ConfigDict, Field
 from pydantic_core import to_json
 
 from nax_app.core import limits
 from nax_app.core.excerpts import Excerpt
 from nax_app.core.flows.names import FileName, Id
 from nax_app.core.model import Model
-from nax_app.core.rules.events import JobIdentity, Report
+from nax_app.core.rules.events import JobIdentity, OutputsReported, Report
 from nax_app.core.state.values import Text, digest_of
 from nax_app.core.state.visits import Artifact, Question
 
 RunInputs = Annotated[
     dict[Id, Annotated[str, Field(max_length=limits.INPUT_CHARACTERS)]], Field(max_length=limits.WORKFLOW_INPUTS)
 ]
+
+
+def _are_text(attachments: dict[str, str]) -> dict[str, str]:
+    for name, text in attachments.items():
+        if "\x00" in text:
+            raise ValueError(f"{name} is binary. Attach a text form of it, and upload the file as an artifact.")
+        if len(text.encode()) > limits.RESULT_BYTES:
+            raise ValueError(f"{name} is over the limit of {limits.RESULT_BYTES >> 20} MB. Attach a summary of it.")
+    return attachments
+
+
+Attachments = Annotated[dict[FileName, str], Field(max_length=limits.ATTACHMENTS), AfterValidator(_are_text)]
+Outputs = dict[Id, Annotated[str, Field(pattern=r"^[^\x00]*$")]]
 
 
 class Turn(Model):
@@ -66,6 +79,7 @@ class TurnOutcome(Model):
     agent: str
     status: Literal["succeeded", "failed", "needs_human"]
     result: str = ""
+    outputs: Outputs = {}
     ask: AskFile | None = None
     error: str = ""
 
@@ -86,7 +100,28 @@ class JobReport(Model):
                 questions.append(Question(agent=turn.agent, text=ask.question, options=options, session=ask.session))
             else:
                 failures[turn.agent] = str(Excerpt(turn.error).cut(2000)) or "It failed without saying why."
-        return Report(ticket, identity, results, tuple(questions), failures, self.pushed), texts
+        outputs = {turn.agent: turn.outputs for turn in self.turns}
+        return Report(ticket, identity, results, tuple(questions), failures, self.pushed, outputs), texts
+
+
+class OutputsReport(Model):
+    """What a workflow adds to its step."""
+
+    outputs: Outputs = {}
+    attachments: Attachments = {}
+
+    def as_event(self, ticket: str, identity: JobIdentity) -> tuple[OutputsReported, dict[str, str]]:
+        """Return the event, and the attachments' texts by digest."""
+        attached = {name: Text.of(text) for name, text in self.attachments.items()}
+        texts = {attached[name].digest: text for name, text in self.attachments.items()}
+        return OutputsReported(ticket, identity, self.outputs, attached), texts
+
+
+class Reported(Model):
+    """The names of all that the step has reported so far."""
+
+    outputs: list[str]
+    attachments: list[str]
 
 
 class Receipt(Model):
@@ -99,18 +134,8 @@ class SentByJob(Model):
 
     issue: Annotated[int, Field(ge=1, lt=2**31)] | None = None
     inputs: RunInputs = {}
-    attachments: Annotated[dict[FileName, str], Field(max_length=limits.ATTACHMENTS)] = {}
+    attachments: Attachments = {}
     key: Annotated[str, Field(max_length=200, pattern=r"^[^\x00-\x1f]+$")] | None = None
-
-    @field_validator("attachments")
-    @classmethod
-    def _are_text(cls, attachments: dict[str, str]) -> dict[str, str]:
-        for name, text in attachments.items():
-            if "\x00" in text:
-                raise ValueError(f"{name} is binary. Attach a text form of it, and upload the file as an artifact.")
-            if len(text.encode()) > limits.RESULT_BYTES:
-                raise ValueError(f"{name} is over the limit of {limits.RESULT_BYTES >> 20} MB. Attach a summary of it.")
-        return attachments
 
 
 class StartRequest(SentByJob):

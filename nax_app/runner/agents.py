@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 
-from nax_app.runner import ask_file
+from nax_app.runner import ask_file, output_file
 from nax_app.runner.plain_text import one_line, shortened
 from nax_app.runner.protocol import RESULT_BYTES, Turn, TurnOutcome, Work
 
@@ -47,7 +47,7 @@ async def _run_turn(work: Work, turn: Turn, folder: Path, log: Log) -> TurnOutco
         try:
             await process.run(folder)
             outcome = process.outcome()
-        except (_Failed, ask_file.InvalidAskFile, OSError) as failure:
+        except (_Failed, ask_file.InvalidAskFile, output_file.InvalidOutputFile, OSError) as failure:
             outcome = TurnOutcome(agent=turn["agent"], status="failed", error=str(failure))
         cause = outcome.get("error", "").partition("\n")[0]
         process.say(f"{outcome['status']} after {process.seconds:.0f} s. {cause}".strip())
@@ -59,6 +59,7 @@ class _AgentProcess:
         self._work, self._turn, self._log = work, turn, log
         self._prompt, self._result = scratch / "prompt.md", scratch / "result.md"
         self._errors, self._ask = scratch / "errors.log", scratch / "ask.json"
+        self._outputs = scratch / "outputs.json"
         self._started = self._last_said = time.monotonic()
 
     @property
@@ -71,7 +72,8 @@ class _AgentProcess:
         self._log(f"[{self._turn['agent']}] {one_line(line).replace('##[', '## [')}")
 
     async def run(self, folder: Path) -> None:
-        self._prompt.write_text(f"{self._turn['prompt']}\nNAX_ASK_FILE is {self._ask}\n", "utf-8")
+        files = f"NAX_OUTPUT_FILE is {self._outputs}\nNAX_ASK_FILE is {self._ask}"
+        self._prompt.write_text(f"{self._turn['prompt']}\n{files}\n", "utf-8")
         with self._prompt.open("rb") as prompt, self._result.open("wb") as result, self._errors.open("wb") as errors:
             process = await asyncio.create_subprocess_shell(
                 self._turn["command"],
@@ -98,7 +100,7 @@ class _AgentProcess:
         agent = self._turn["agent"]
         if not os.path.lexists(self._ask):
             result = self._result.read_bytes().decode("utf-8-sig", errors="replace")
-            return TurnOutcome(agent=agent, status="succeeded", result=result)
+            return TurnOutcome(agent=agent, status="succeeded", result=result, outputs=output_file.read(self._outputs))
         return TurnOutcome(agent=agent, status="needs_human", ask=ask_file.read(self._ask))
 
     async def _watch(self, process: asyncio.subprocess.Process, progress: TextIO) -> None:
@@ -126,6 +128,7 @@ class _AgentProcess:
             "NAX_ISSUE": str(work["issue"] or ""),
             "NAX_SHA": work["sha"],
             "NAX_ASK_FILE": str(self._ask),
+            "NAX_OUTPUT_FILE": str(self._outputs),
             "NAX_AGENT": turn["agent"],
             "NAX_MODEL": turn["model"] or "",
             "NAX_EFFORT": turn["effort"] or "",

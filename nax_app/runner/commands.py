@@ -81,6 +81,12 @@ def _verify_options(parser: _Parser) -> None:
     parser.add_argument("--require-approval", action="store_true", help=about)
 
 
+def _report_options(parser: _Parser) -> None:
+    _ticket_options(parser)
+    parser.option("--output", "For later steps. May be repeated.", dest="outputs", metavar="KEY=VALUE", default=[])
+    parser.option("--attach", "A text file to show and commit. May be repeated.", metavar="FILE", default=[])
+
+
 class Command(NamedTuple):
     summary: str
     add_options: Callable[[_Parser], None]
@@ -92,6 +98,7 @@ COMMANDS = {
     "work": Command("Claim a ticket, run its agents, and report what they did.", _ticket_options),
     "start": Command("Start a flow from this job, and end the job without waiting.", _start_options),
     "verify": Command("Fail unless the App dispatched this job, and output what was approved.", _verify_options),
+    "report": Command("Give this job's step outputs and attachments, after `verify`.", _report_options),
 }
 
 

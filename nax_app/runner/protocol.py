@@ -6,6 +6,7 @@ from typing import Any, Literal, TypedDict
 
 RESULT_BYTES = 5 * 1024 * 1024
 QUESTION_CHARACTERS = 20_000
+OUTPUT_KEY = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
 
 
 class Turn(TypedDict):
@@ -51,6 +52,7 @@ class TurnOutcome(TypedDict, total=False):
     agent: str
     status: Literal["succeeded", "failed", "needs_human"]
     result: str
+    outputs: dict[str, str]
     ask: AskFile
     error: str
 
@@ -58,6 +60,11 @@ class TurnOutcome(TypedDict, total=False):
 class JobReport(TypedDict):
     turns: list[TurnOutcome]
     pushed: str | None
+
+
+class Reported(TypedDict):
+    outputs: list[str]
+    attachments: list[str]
 
 
 class Receipt(TypedDict):

@@ -38,24 +38,24 @@ def request_from(issue: str, inputs: list[str], attach: list[str], key: str) -> 
     """Read the options that describe a run. The server checks their values."""
     return {
         "issue": issue.strip().removeprefix("#") or None,
-        "inputs": _inputs(inputs),
-        "attachments": _attachments([Path(path) for path in attach]),
+        "inputs": read_pairs(inputs, "input"),
+        "attachments": read_attachments([Path(path) for path in attach]),
         "key": key.strip() or None,
     }
 
 
-def _inputs(pairs: list[str]) -> dict[str, str]:
-    inputs: dict[str, str] = {}
+def read_pairs(pairs: list[str], noun: str) -> dict[str, str]:
+    values: dict[str, str] = {}
     for pair in pairs:
         key, equals, value = (part.strip() for part in pair.partition("="))
         if not equals:
-            raise JobError(f"The input `{key[:60]}` has no `=`. Write each as key=value.")
-        if inputs.setdefault(key, value) != value:
-            raise JobError(f"The input `{key[:60]}` is given twice. Keep one.")
-    return inputs
+            raise JobError(f"The {noun} `{key[:60]}` has no `=`. Write each as key=value.")
+        if values.setdefault(key, value) != value:
+            raise JobError(f"The {noun} `{key[:60]}` is given twice. Keep one.")
+    return values
 
 
-def _attachments(paths: list[Path]) -> dict[str, str]:
+def read_attachments(paths: list[Path]) -> dict[str, str]:
     attachments: dict[str, str] = {}
     for path in paths:
         if path.name in attachments:

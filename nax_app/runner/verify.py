@@ -42,6 +42,8 @@ def _why_not_approved(claimed: Claimed) -> str:
         return "The server is too old to say whether this job was approved, which `require-approval` needs. Upgrade it."
     if (answer := claimed["answer"]) is None:
         why = "no human step came before it, or the last one was skipped"
+    elif answer["status"] == "approved" and answer["subject"]["sha"] == claimed["sha"]:
+        why = f"it runs on a `ref` that `{answer['stepId']}` did not show"
     elif answer["status"] == "approved":
         why = f"`{answer['stepId']}` approved {answer['subject']['sha'][:7]}, and this job gets {claimed['sha'][:7]}"
     else:

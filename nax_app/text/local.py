@@ -31,7 +31,7 @@ def recorded_as(login: str) -> str:
 
 def cannot_dispatch(step: WorkflowStep, job: Job) -> str:
     fields = (part for key, value in job.inputs.items() for part in ("--raw-field", f"{key}={value}"))
-    line = shlex.join(["gh", "workflow", "run", job.workflow, *(("--ref", step.ref) if step.ref else ()), *fields])
+    line = shlex.join(["gh", "workflow", "run", job.workflow, *(("--ref", job.ref) if step.ref else ()), *fields])
     ticket = " No server knows this run's ticket, so a job that verifies it will fail." if job.claims else ""
     return f"`{job.workflow}` was not started: only GitHub can run a workflow.{ticket} To start it yourself:\n{line}"
 

@@ -24,7 +24,8 @@ def digests_needed(run: Run, job: Job) -> set[str]:
     step = _step(run, job)
     sources = [step.id, *(wanted.step for wanted in step.input)]
     earlier = (text for other in run.jobs if other.step_id in sources for text in other.results.values())
-    return {text.digest for text in (*earlier, *run.origin.attachments.values())}
+    attached = (shown.text for wanted in step.input for shown in results.attachments_of(run, wanted.step))
+    return {text.digest for text in (*earlier, *attached, *run.origin.attachments.values())}
 
 
 def work_for(run: Run, job: Job, texts: Mapping[str, str]) -> Work:
@@ -84,6 +85,8 @@ def _input(run: Run, wanted: StepInput, agent: Agent, texts: Mapping[str, str]) 
         return
     if ask := results.latest_decision(run, wanted.step):
         yield from _decision(run, ask)
+    for shown in results.attachments_of(run, wanted.step):
+        yield f"Attachment of {shown.title}", texts[shown.text.digest]
     for author, shown in results.agent_results(run, wanted.step).items():
         if wanted.results != "peers" or author != agent.key:
             yield f"Result of {shown.title}", texts[shown.text.digest]

@@ -97,6 +97,8 @@ def _check_step(flow: Flow, step: Step, index: int) -> Mistakes:
         for key, template in step.inputs.items():
             for message in references.mistakes(template, flow, has_ticket=True):
                 yield ("inputs", key), message
+        for message in references.mistakes(step.ref or "", flow, has_ticket=False):
+            yield ("ref",), message
         return
     yield from _check_inputs(flow, step)
     if isinstance(step, AgentStep):
@@ -136,11 +138,11 @@ def _check_on_failure(flow: Flow, step: JobStep) -> Mistakes:
 
 
 def _check_inputs(flow: Flow, step: AgentStep | HumanStep) -> Mistakes:
-    sources = {other.id: other for other in flow.steps if not isinstance(other, WorkflowStep)}
+    sources = {other.id: other for other in flow.steps}
     for position, wanted in enumerate(step.input):
         if wanted.step not in sources:
             hint = suggest(wanted.step, sources)
-            yield ("input", position), f"`{wanted.step}` is not an agent step or a human step. {hint}"
+            yield ("input", position), f"`{wanted.step}` is not a step of this flow. {hint}"
         elif wanted.results == "human" and not isinstance(sources[wanted.step], HumanStep):
             yield ("input", position), f"`{wanted.step}` is not a human step. Use `results: all`."
 

@@ -9,7 +9,17 @@ from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 from nax_app.core import limits
 from nax_app.core.flows.approval import Approval, OneLine
 from nax_app.core.flows.inputs import FlowInput
-from nax_app.core.flows.names import BotLogin, Duration, Id, Ref, RepoPath, Starter, WorkflowFile, as_a_list
+from nax_app.core.flows.names import (
+    BotLogin,
+    Duration,
+    Id,
+    Ref,
+    RefWithReferences,
+    RepoPath,
+    Starter,
+    WorkflowFile,
+    as_a_list,
+)
 from nax_app.core.flows.notify import Notify
 from nax_app.core.model import Spec, Value, added
 
@@ -102,7 +112,7 @@ class JobStep(BaseStep):
 class WorkflowStep(JobStep):
     type: Literal["workflow"]
     workflow: WorkflowFile
-    ref: Ref | None = None
+    ref: RefWithReferences | None = None
     inputs: Annotated[dict[Id, str], Field(max_length=limits.WORKFLOW_INPUTS)] = {}
     timeout: Duration | None = added()
 

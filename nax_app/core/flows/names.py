@@ -26,7 +26,7 @@ LOGIN_PATTERN = r"[A-Za-z0-9-][A-Za-z0-9_-]{0,38}"  # an old account's may begin
 _SEGMENT = r"(?!\.\.(?:/|$))[^/\\\x00-\x1f]+"
 # The rules of `git check-ref-format --branch`.
 _REF_SEGMENT = r"(?!\.)[^/\x00-\x20\x7f~^:?*\[\\]+(?<!\.lock)"
-_REF = rf"(?!-|@\Z|.*\.\.|.*@\{{){_REF_SEGMENT}(/{_REF_SEGMENT})*(?<!\.)"
+REF_PATTERN = rf"(?!-|@\Z|.*\.\.|.*@\{{){_REF_SEGMENT}(/{_REF_SEGMENT})*(?<!\.)"
 
 Id = Annotated[str, _shaped(ID_PATTERN, "may hold only letters, digits, `-` and `_`, 64 at most.")]
 Login = Annotated[str, AfterValidator(_without_at), _shaped(LOGIN_PATTERN, "is not a GitHub login.")]
@@ -52,9 +52,14 @@ RepoPath = Annotated[
 ]
 Ref = Annotated[
     str,
-    _shaped(_REF, "is not a branch or tag name that git allows."),
+    _shaped(REF_PATTERN, "is not a branch or tag name that git allows."),
     # git would take `${run.sha}` as a name, and the mistake would show only at the dispatch.
     _shaped(r"(?!.*\$\{).*", "holds a reference, which is not replaced here. Name a branch or tag."),
+]
+RefWithReferences = Annotated[
+    str,
+    _shaped(REF_PATTERN, "is not a branch or tag name that git allows."),
+    _shaped(r"(?!\$\{run\.sha\}\Z).*", "is a commit, and GitHub runs a workflow only on a branch or tag. Name one."),
 ]
 WorkflowFile = Annotated[
     str,

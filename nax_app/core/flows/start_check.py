@@ -5,10 +5,12 @@ from contextlib import suppress
 from itertools import islice
 
 from nax_app.core import limits
+from nax_app.core.flows import refs
 from nax_app.core.flows.checks import Mistakes
 from nax_app.core.flows.dispatch_inputs import left_out_when_empty, misfits, passed_by, wrong_values
 from nax_app.core.flows.documents import MOST_PROBLEMS, InvalidFile, read_document
 from nax_app.core.flows.flow import Flow, HumanStep, WorkflowStep
+from nax_app.core.flows.references import names_in
 from nax_app.core.flows.routes import RouteMap
 from nax_app.core.flows.workflows import WORKFLOWS_FOLDER, Workflow, read_workflow
 from nax_app.core.refusals import Reason, Refusal
@@ -19,7 +21,12 @@ Copy = tuple[str, str | None]
 
 
 def copies_needed(flow: Flow) -> list[Copy]:
-    return list(dict.fromkeys((step.workflow, step.ref) for step in flow.steps if isinstance(step, WorkflowStep)))
+    return list(dict.fromkeys(_copy_for(step) for step in flow.steps if isinstance(step, WorkflowStep)))
+
+
+def _copy_for(step: WorkflowStep) -> Copy:
+    """The default branch's copy stands in for one on a `ref` that is not known yet."""
+    return step.workflow, None if names_in(step.ref or "") else step.ref
 
 
 class StartCheck:
@@ -46,7 +53,7 @@ class StartCheck:
             step.id: keys
             for step in self._source.flow.steps
             if isinstance(step, WorkflowStep)
-            and (workflow := self._workflows.get((step.workflow, step.ref)))
+            and (workflow := self._workflows.get(_copy_for(step)))
             and (keys := left_out_when_empty(workflow, step))
         }
         return self._source.model_copy(update={"left_out_when_empty": by_step})
@@ -63,6 +70,14 @@ class StartCheck:
         routes = RouteMap(flow)
         for index, step in enumerate(flow.steps):
             if not isinstance(step, WorkflowStep):
+                continue
+            if step.ref and (names := names_in(step.ref)):
+                known = {f"run.inputs.{key}": value for key, value in run_inputs.items()}
+                try:
+                    if known.keys() >= set(names) and not routes.can_do_without(step):
+                        refs.filled(step.ref, known.__getitem__)
+                except refs.InvalidRef as error:
+                    yield ("steps", index, "ref"), str(error)
                 continue
             # An earlier job may be what creates or moves the `ref`, so its copy of today proves nothing.
             if step.ref and not all(isinstance(earlier, HumanStep) for earlier in flow.steps[:index]):

@@ -304,6 +304,16 @@ class Report(JobEvent):
     questions: tuple[Question, ...] = ()
     failures: Mapping[str, str] = field(default_factory=dict)
     pushed: str | None = None
+    outputs: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # by agent
+
+
+@dataclass(frozen=True)
+class OutputsReported(JobEvent):
+    """What a workflow sends while its step goes on."""
+
+    identity: JobIdentity
+    outputs: Mapping[str, str]
+    attachments: Mapping[str, Text]
 
 
 @dataclass(frozen=True)

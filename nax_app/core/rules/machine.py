@@ -26,6 +26,7 @@ _JOB_RULES: dict[type[events.JobEvent], Callable[[Run, Job, Any, datetime], None
     events.ActionsRunEnded: reruns.actions_run_ended,
     events.Claim: tickets.claim,
     events.Report: tickets.report,
+    events.OutputsReported: tickets.report_outputs,
     events.Published: tickets.published,
 }
 

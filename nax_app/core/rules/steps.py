@@ -204,6 +204,9 @@ def _open_gate(run: Run, step: HumanStep, place: dict[str, Any]) -> None:
         offered = offers.read(run, approval.options_from)
         approval = approval.model_copy(update={"options": offers.options_for(offered)})
         instructions = "\n\n".join(filter(None, (instructions, offers.details(offered)))) or None
+    if refs := results.refs_from_outputs(run):
+        lines = (f"If the run comes to `{step_id}`, that step runs on `{ref}`." for step_id, ref in refs.items())
+        instructions = "\n\n".join(filter(None, (*lines, instructions)))
     shown = results.shown_by(run, step)
     decisions = [results.latest_decision(run, wanted.step) for wanted in step.input]
     subject = _subject(
@@ -235,7 +238,7 @@ def _queue_workflow(run: Run, step: WorkflowStep, place: dict[str, Any]) -> None
     filled = {key: results.fill(template, run, ticket) for key, template in step.inputs.items()}
     optional = run.source.left_out_when_empty.get(step.id, ())
     inputs = {key: value for key, value in filled.items() if value or key not in optional}
-    ref = step.ref or run.source.default_branch
+    ref = results.ref_of(run, step)
     _add_job(run, Job(**place, workflow=step.workflow, ref=ref, sha=run.sha, inputs=inputs, claims=step.uses("ticket")))
 
 

@@ -5,8 +5,8 @@ from datetime import datetime
 from nax_app.core import limits
 from nax_app.core.flows.flow import AgentStep
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.rules import dispatch, steps
-from nax_app.core.rules.events import Claim, JobIdentity, Published, Report
+from nax_app.core.rules import dispatch, outputs, steps
+from nax_app.core.rules.events import Claim, JobIdentity, OutputsReported, Published, Report
 from nax_app.core.state.run import Run, Status
 from nax_app.core.state.values import Pull
 from nax_app.core.state.visits import Job
@@ -37,6 +37,7 @@ def report(run: Run, job: Job, event: Report, now: datetime) -> None:
     if job is not run.open_job or not isinstance(step, AgentStep):
         raise Refusal(Reason.TICKET_VOID)
     job.reported = True
+    job.outputs = outputs.of_finished_agents(run, job)
     failures = _keep_results(job, event)
     if not failures and not job.questions and step.publish and not run.is_local and not event.pushed:
         failures = (
@@ -54,6 +55,18 @@ def report(run: Run, job: Job, event: Report, now: datetime) -> None:
         dispatch.succeed(run, job, now)
     if not step.publish or job.outcome == "succeeded":
         _consume_answers(run, job)
+
+
+def report_outputs(run: Run, job: Job, event: OutputsReported, now: datetime) -> None:
+    _require_ticket(job)
+    if not (job.claimed and _is_claimer(run, job, event.identity)):
+        raise Refusal(Reason.WRONG_JOB, why="only the Actions run that has verified the ticket may report")
+    if isinstance(run.step_of(job), AgentStep):
+        raise Refusal(Reason.WRONG_JOB, why="it is for an agent step, whose agents write outputs to NAX_OUTPUT_FILE")
+    if job is not run.open_job:
+        raise Refusal(Reason.TICKET_VOID)
+    if outputs.add_reported(run, job, event.outputs, event.attachments):
+        run.note("reported", now, job, via="job")
 
 
 def published(run: Run, job: Job, event: Published, now: datetime) -> None:
@@ -105,7 +118,11 @@ def _keep_results(job: Job, event: Report) -> list[str]:
         elif result.size > limits.RESULT_BYTES:
             failures.append(f"`{agent}`: Its result is over the limit of {limits.RESULT_BYTES >> 20} MB.")
         else:
-            job.results[agent] = result
+            try:
+                job.outputs = outputs.with_those_of_an_agent(job.outputs, event.outputs.get(agent, {}))
+                job.results[agent] = result
+            except outputs.UnfitOutputs as error:
+                failures.append(f"`{agent}`: {error}")
     return failures
 
 

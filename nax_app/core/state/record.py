@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import to_json
 
-from nax_app.core.state.results import result_path
+from nax_app.core.state.results import attached_by, result_path
 from nax_app.core.state.run import Entry, Run, load, why_unreadable
 from nax_app.core.state.values import Text, digest_of
 from nax_app.core.state.visits import Artifact, Ask
@@ -56,6 +56,8 @@ def long_texts(run: Run, since: int = 0) -> dict[str, Text]:
     """Return the results and attachments that came with `run.log[since:]`, by path in the run's folder."""
     ended = {entry.visit for entry in run.log[since:] if entry.what == "job-ended"}
     attached = {f"attachments/{name}": text for name, text in run.origin.attachments.items() if not since}
+    reported = {entry.visit for entry in run.log[since:] if entry.what == "reported"}
+    attached |= {shown.path: shown.text for job in run.jobs if job.number in reported for shown in attached_by(job)}
     return attached | {
         result_path(job, agent): text for job in run.jobs if job.number in ended for agent, text in job.results.items()
     }

@@ -1,7 +1,10 @@
 """What earlier steps produced, as later steps read it."""
 
-from nax_app.core.flows.flow import HumanStep, Step
-from nax_app.core.flows.references import mistakes, substitute
+from contextlib import suppress
+
+from nax_app.core.flows import refs
+from nax_app.core.flows.flow import HumanStep, Step, WorkflowStep
+from nax_app.core.flows.references import mistakes, outputs_in, substitute
 from nax_app.core.forms import as_text as as_text
 from nax_app.core.state.run import Run
 from nax_app.core.state.values import Shown
@@ -27,6 +30,63 @@ def agent_results(run: Run, step_id: str) -> dict[str, Shown]:
 
 def result_path(job: Job, agent: str) -> str:
     return f"{job.folder}/{agent}.md"
+
+
+def latest_job(run: Run, step_id: str) -> Job | None:
+    """Return the step's latest attempt. What an earlier one reported may no longer be true."""
+    visits = (visit for visit in reversed(run.visits) if visit.step_id == step_id and not isinstance(visit, Ask))
+    latest = next(visits, None)
+    return latest if isinstance(latest, Job) else None
+
+
+def output_of(run: Run, step_id: str, key: str) -> str | None:
+    job = latest_job(run, step_id)
+    return job.outputs.get(key) if job else None
+
+
+def attached_by(job: Job) -> list[Shown]:
+    return [
+        Shown(title=name, path=f"{job.folder}/attachments/{name}", text=text) for name, text in job.attachments.items()
+    ]
+
+
+def attachments_of(run: Run, step_id: str) -> list[Shown]:
+    if (job := latest_job(run, step_id)) is None:
+        return []
+    return [
+        shown.model_copy(update={"title": f"{visit_title(run, job)} ({shown.title})"}) for shown in attached_by(job)
+    ]
+
+
+def ref_of(run: Run, step: WorkflowStep) -> str:
+    try:
+        return refs.filled(step.ref, lambda name: _value_of(name, run)) if step.ref else run.source.default_branch
+    except refs.InvalidRef as error:
+        raise Unresolved(str(error)) from None
+
+
+def refs_from_outputs(run: Run) -> dict[str, str]:
+    """Return, by step, each `ref` that outputs have settled. A card shows these, as no person has chosen them."""
+
+    def value_of(name: str) -> str:
+        with suppress(Unresolved):
+            if refs.is_plain(value := _value_of(name, run)):
+                return value
+        return "…"
+
+    return {
+        step.id: substitute(step.ref, value_of)
+        for step in run.flow.steps
+        if isinstance(step, WorkflowStep) and step.ref and (read := outputs_in(step.ref))
+        if all(output_of(run, *output) is not None for output in read)
+    }
+
+
+def _was_shown_its_ref(run: Run, gate: Ask, job: Job) -> bool:
+    step = run.step_of(job)
+    read = outputs_in(step.ref or "") if isinstance(step, WorkflowStep) else []
+    at_gate, at_job = (run.model_copy(update={"visits": run.visits[: visit.number - 1]}) for visit in (gate, job))
+    return all(output_of(at_gate, *output) == output_of(at_job, *output) for output in read)
 
 
 def latest_decision(run: Run, step_id: str) -> Ask | None:
@@ -64,6 +124,8 @@ def answer_for_a_job(run: Run) -> Artifact | None:
 def is_approved(run: Run, job: Job) -> bool:
     """Return whether the last gate before the job approved the commit that the job gets."""
     gate = _last_gate(run, job.number)
+    if gate and not _was_shown_its_ref(run, gate, job):
+        return False
     return bool(gate and gate.artifact and gate.artifact.status == "approved" and gate.subject.sha == job.sha)
 
 
@@ -94,6 +156,7 @@ def shown_by(run: Run, step: HumanStep) -> list[Shown]:
     attached = [
         Shown(title=name, path=f"attachments/{name}", text=text) for name, text in run.origin.attachments.items()
     ]
+    attached += [shown for wanted in step.input for shown in attachments_of(run, wanted.step)]
     return [*attached, *(shown for wanted in step.input for shown in agent_results(run, wanted.step).values())]
 
 
@@ -157,6 +220,11 @@ def _value_of(name: str, run: Run) -> str:
             return run.origin.inputs[key]
         case ["steps", step_id, *_] if run.was_skipped(step_id):
             return ""
+        case ["steps", step_id, "outputs", key]:
+            if (output := output_of(run, step_id, key)) is None:
+                why = f"did not set the output `{key}`" if latest_job(run, step_id) else "has not run"
+                raise Unresolved(f"`${{{name}}}` has no value, because `{step_id}` {why}.")
+            return output
         case ["steps", step_id, *path]:
             return _from_decision(name, latest_decision(run, step_id), path)
     raise Unresolved(f"`${{{name}}}` has no value: it is set only by a job that starts the run with it.")

@@ -24,10 +24,10 @@ Ending = Literal["completed", "stopped", "cancelled"]
 EntryKind = Literal[
     "started", "asked", "voted", "vote-dropped", "checked", "delegated", "decided", "overdue", "reminded",
     "escalated", "queued", "dispatched", "claimed", "job-ended", "published", "failed", "retried", "restored",
-    "waiting", "waited", "superseded", "held", "skipped", "completed", "stopped", "cancelled",
+    "waiting", "waited", "reported", "superseded", "held", "skipped", "completed", "stopped", "cancelled",
 ]  # fmt: skip
 # These entries wait for the next commit, because nothing depends on their being on the state branch.
-_MINOR: tuple[EntryKind, ...] = ("held", "dispatched", "claimed", "overdue", "reminded", "escalated")
+_MINOR: tuple[EntryKind, ...] = ("held", "dispatched", "claimed", "reported", "overdue", "reminded", "escalated")
 
 
 class Status(StrEnum):
@@ -164,7 +164,8 @@ class Run(Model):
 
     @property
     def texts(self) -> list[Text]:
-        return [*self.origin.attachments.values(), *(text for job in self.jobs for text in job.results.values())]
+        of_jobs = (text for job in self.jobs for text in (*job.results.values(), *job.attachments.values()))
+        return [*self.origin.attachments.values(), *of_jobs]
 
     @property
     def current_visit(self) -> Ask | Job | Wait | None:

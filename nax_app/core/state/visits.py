@@ -199,6 +199,8 @@ class Job(Visit):
 
     reported: bool = False
     results: dict[str, Text] = {}
+    outputs: dict[str, str] = added({})  # with those of the agents that finished earlier in the round
+    attachments: dict[str, Text] = added({})
     questions: list[Question] = []
     pushed: str | None = None
     outcome: Literal["succeeded", "failed", "needs_human", "cancelled"] | None = None

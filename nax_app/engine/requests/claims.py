@@ -3,7 +3,7 @@
 from sqlalchemy import Connection
 
 from nax_app.core.flows.flow import AgentStep
-from nax_app.core.job_protocol import Claimed, JobReport, Receipt
+from nax_app.core.job_protocol import Claimed, JobReport, OutputsReport, Receipt, Reported
 from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.rules.events import Claim, Event, JobIdentity
 from nax_app.core.state import results
@@ -41,6 +41,12 @@ async def report(engine: Engine, ticket: str, identity: JobIdentity, reported: J
     """Raises `Refusal` if the job may not use this ticket."""
     run, job = await _apply(engine, ticket, *reported.as_event(ticket, identity))
     return Receipt(step_failed=job.outcome == "failed", summary=await engine.db.read(summary_of, engine, run))
+
+
+async def report_outputs(engine: Engine, ticket: str, identity: JobIdentity, reported: OutputsReport) -> Reported:
+    """Raises `Refusal` if the job may not use this ticket, or if the step would be over a limit."""
+    _, job = await _apply(engine, ticket, *reported.as_event(ticket, identity))
+    return Reported(outputs=list(job.outputs), attachments=list(job.attachments))
 
 
 def summary_of(conn: Connection, engine: Engine, run: Run) -> str:

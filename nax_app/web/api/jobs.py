@@ -3,7 +3,17 @@
 from aiohttp import web
 
 from nax_app.core import limits
-from nax_app.core.job_protocol import Claimed, GateAnswer, GateRequest, JobReport, Receipt, Started, StartRequest
+from nax_app.core.job_protocol import (
+    Claimed,
+    GateAnswer,
+    GateRequest,
+    JobReport,
+    OutputsReport,
+    Receipt,
+    Reported,
+    Started,
+    StartRequest,
+)
 from nax_app.engine.requests import claims, gates, start
 from nax_app.github.oidc import InvalidToken, VerifiedJob
 from nax_app.store import database
@@ -49,6 +59,14 @@ async def start_run(request: web.Request, caller: VerifiedJob, body: StartReques
     """Start a flow from a job. The same request from the same job is the same run."""
     with database.access(_DATABASE_DEADLINE_SECONDS):
         return await start.from_job(services_of(request).engine, caller.identity, caller.repository, body)
+
+
+@api.on("POST", "/tickets/{ticket}/outputs", body_bytes=2 * limits.ATTACHMENTS * limits.RESULT_BYTES)
+async def report_outputs(request: web.Request, caller: VerifiedJob, body: OutputsReport) -> Reported:
+    """Add outputs and attachments to a workflow step. Only the Actions run that claimed its ticket can."""
+    engine = services_of(request).engine
+    with database.access(_DATABASE_DEADLINE_SECONDS):
+        return await claims.report_outputs(engine, request.match_info["ticket"], caller.identity, body)
 
 
 @api.on("POST", "/gates", body_bytes=2 * limits.ATTACHMENTS * limits.RESULT_BYTES)
