@@ -1,5 +1,5 @@
 name: nax-app
-description: Hold a job until a person approves it, start a nax-app flow, verify a job's ticket, or run an agent step.
+description: Hold a job until a person approves it, start a nax-app flow, verify a job's ticket, report a step's outputs, or run an agent step.
 
 inputs:
   server:
@@ -8,7 +8,7 @@ inputs:
   gate:
     description: >-
       The gate's name. The job stops here, and the App re-runs it after the approval.
-      Give one of gate, start, verify and ticket.
+      Give one of gate, start, verify, report and ticket.
   approvers:
     description: With gate, the logins and org/team names that may approve, with commas between.
     # This default lets the action refuse a list that is given but empty, as it is when a variable is not set.
@@ -27,7 +27,7 @@ inputs:
   issue:
     description: With gate or start, the issue or pull request to wait on. By default, the App opens an issue, or a gate uses its job's pull request.
   attach:
-    description: With gate or start, text files to show and commit, a path a line.
+    description: With gate, start or report, text files to show and commit, a path a line.
   inputs:
     description: With gate or start, the run's inputs, key=value a line.
   key:
@@ -37,6 +37,10 @@ inputs:
   require-approval:
     description: With verify, true also fails the job unless the last gate approved the commit that the job gets.
     default: "false"
+  report:
+    description: The ticket of a workflow step, which this Actions run has verified. The action sends outputs and attach.
+  outputs:
+    description: With report, values for the flow's later steps, key=value a line.
   ticket:
     description: The ticket of an agent step. The action claims it, runs the agents and reports.
   github-token:
@@ -80,8 +84,10 @@ runs:
       shell: bash
       env:
         HAS_SERVER: ${{ inputs.server != '' }}
-        MODES: ${{ inputs.gate != '' && 'g' || '' }}${{ inputs.start != '' && 's' || '' }}${{ inputs.verify != '' && 'v' || '' }}${{ inputs.ticket != '' && 't' || '' }}
-        HAS_START_OPTIONS: ${{ inputs.issue != '' || inputs.attach != '' || inputs.inputs != '' || inputs.key != '' }}
+        MODES: ${{ inputs.gate != '' && 'g' || '' }}${{ inputs.start != '' && 's' || '' }}${{ inputs.verify != '' && 'v' || '' }}${{ inputs.report != '' && 'r' || '' }}${{ inputs.ticket != '' && 't' || '' }}
+        HAS_START_OPTIONS: ${{ inputs.issue != '' || inputs.inputs != '' || inputs.key != '' }}
+        HAS_ATTACH: ${{ inputs.attach != '' }}
+        HAS_OUTPUTS: ${{ inputs.outputs != '' }}
         HAS_GATE_OPTIONS: ${{ inputs.approvers != '(any writer)' || inputs.count != '' || inputs.flow != '' || inputs.instructions != '' }}
         REQUIRE_APPROVAL: ${{ inputs.require-approval }}
         FAIL: ${{ inputs.fail }}
@@ -90,11 +96,15 @@ runs:
         if [ "$HAS_SERVER" != true ]; then
           fail "The input 'server' is empty. Set the Actions variable NAX_SERVER to the App's NAX_PUBLIC_URL."
         elif [ -z "$MODES" ]; then
-          fail "The inputs 'gate', 'start', 'verify' and 'ticket' are all empty. A gate needs a name. A job that the App did not dispatch has no ticket: start it through its flow."
+          fail "The inputs 'gate', 'start', 'verify', 'report' and 'ticket' are all empty. A gate needs a name. A job that the App did not dispatch has no ticket: start it through its flow."
         elif [ "${#MODES}" -gt 1 ]; then
-          fail "Give only one of the inputs 'gate', 'start', 'verify' and 'ticket'."
+          fail "Give only one of the inputs 'gate', 'start', 'verify', 'report' and 'ticket'."
         elif [ "$HAS_START_OPTIONS" = true ] && [ "$MODES" != s ] && [ "$MODES" != g ]; then
-          fail "The inputs 'issue', 'attach', 'inputs' and 'key' go only with 'start' or 'gate'. Remove them."
+          fail "The inputs 'issue', 'inputs' and 'key' go only with 'start' or 'gate'. Remove them."
+        elif [ "$HAS_ATTACH" = true ] && [[ "$MODES" != [gsr] ]]; then
+          fail "The input 'attach' goes only with 'start', 'gate' or 'report'. Remove it."
+        elif [ "$HAS_OUTPUTS" = true ] && [ "$MODES" != r ]; then
+          fail "The input 'outputs' goes only with 'report'. Move it to a step of its own, after 'verify'."
         elif [ "$HAS_GATE_OPTIONS" = true ] && [ "$MODES" != g ]; then
           fail "The inputs 'approvers', 'count', 'flow' and 'instructions' go only with 'gate'. Remove them."
         fi
@@ -118,6 +128,8 @@ runs:
         NAX_WITH_TICKET: ${{ inputs.ticket }}
         NAX_WITH_VERIFY: ${{ inputs.verify }}
         NAX_WITH_REQUIRE_APPROVAL: ${{ inputs.require-approval }}
+        NAX_WITH_REPORT: ${{ inputs.report }}
+        NAX_WITH_OUTPUTS: ${{ inputs.outputs }}
         NAX_WITH_GATE: ${{ inputs.gate }}
         NAX_WITH_APPROVERS: ${{ inputs.approvers }}
         NAX_WITH_COUNT: ${{ inputs.count }}
@@ -155,6 +167,11 @@ runs:
         elif [ -n "$NAX_WITH_VERIFY" ]; then
           arguments=(verify "--ticket=$NAX_WITH_VERIFY")
           if [[ "$NAX_WITH_REQUIRE_APPROVAL" != [Ff]* ]]; then arguments+=(--require-approval); fi
+        elif [ -n "$NAX_WITH_REPORT" ]; then
+          arguments=(report "--ticket=$NAX_WITH_REPORT")
+          add_each_line --output "$NAX_WITH_OUTPUTS"
+          add_each_line --attach "$NAX_WITH_ATTACH"
+          export MSYS2_ARG_CONV_EXCL='*'
         else
           if [ -n "$NAX_WITH_GATE" ]; then
             arguments=(gate "--count=$NAX_WITH_COUNT" "--flow=$NAX_WITH_FLOW" "--instructions=$NAX_WITH_INSTRUCTIONS")

@@ -127,6 +127,8 @@ class JobView(Model):
     status: Literal["queued", "running", "succeeded", "failed", "needs_human", "cancelled"]
     actions_run_url: str | None
     results: list[ShownText]
+    outputs: dict[str, str] = {}
+    attachments: list[ShownText] = []
 
 
 class WaitView(Model):

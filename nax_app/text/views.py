@@ -38,7 +38,9 @@ Rooms = dict[int, int]  # by a visit's number, how many characters of each of it
 def texts_of(visit: Ask | Job | Wait) -> list[Text]:
     if isinstance(visit, Wait):
         return []
-    return [shown.text for shown in visit.shown] if isinstance(visit, Ask) else list(visit.results.values())
+    if isinstance(visit, Ask):
+        return [shown.text for shown in visit.shown]
+    return [*visit.results.values(), *visit.attachments.values()]
 
 
 def room_in_a_list(ask: Ask) -> Rooms:
@@ -258,6 +260,8 @@ class RunView:
             status=job.outcome or ("running" if job.actions_run else "queued"),
             actions_run_url=job.actions_run.url if job.actions_run else None,
             results=[self._shown(job, result, ended_in) for result in shown],
+            outputs=job.outputs,
+            attachments=[self._shown(job, attached, ended_in) for attached in results.attached_by(job)],
         )
 
     def _context(self, ask: Ask) -> list[api.ShownText]:

@@ -125,7 +125,9 @@ def _show_visit(visit: api.Visit) -> None:
     elif job := visit.job:
         say(f"{start} · {'asked a question' if job.status == 'needs_human' else job.status}", "bold")
         say(f"    {moment(visit.started_at)}  {job.actions_run_url or job.workflow}")
-        for result in job.results:
+        for key, value in job.outputs.items():
+            say(f"    {wording.one_line(f'{key} = {value}')}")
+        for result in (*job.results, *job.attachments):
             say(f"    {wording.one_line(result.title)}: {result.url}")
 
 

@@ -140,7 +140,7 @@ def _markdown_newest_first(found: RunDetail) -> Iterator[str]:
             yield from filter(None, (step.description, step.instructions))
             yield from (shown.text for shown in step.context or () if shown.is_markdown)
         elif visit.job:
-            yield from (shown.text for shown in visit.job.results if shown.is_markdown)
+            yield from (shown.text for shown in (*visit.job.results, *visit.job.attachments) if shown.is_markdown)
 
 
 async def _answer(inbox: Inbox, draft: Draft) -> None:
