@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable, Mapping
 
 import typer
@@ -11,6 +12,8 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
+from nax_app.cli.errors import USAGE, CliError
+from nax_app.core.flows.names import ID_PATTERN
 from nax_app.core.rules.answers import are_numbered
 from nax_app.text.markdown import FORMATTING_BUDGET, for_a_terminal, formatting_cost, plain_text, printable
 
@@ -100,3 +103,16 @@ def show_checklist(items: Iterable[tuple[int, bool, str]]) -> None:
 def print_json(body: BaseModel) -> None:
     # Unlike pydantic's encoder, this one escapes every terminal control character.
     typer.echo(json.dumps(body.model_dump(mode="json"), indent=2))
+
+
+def inputs_in(pairs: list[str]) -> dict[str, str]:
+    """Read the values of `--input`."""
+    inputs: dict[str, str] = {}
+    for pair in map(typed, pairs):
+        key, equals, value = pair.partition("=")
+        if not equals or not re.fullmatch(ID_PATTERN, key):
+            raise CliError(f"`--input {pair}` is not KEY=VALUE with a key of letters, digits, `-` and `_`.", USAGE)
+        if key in inputs:
+            raise CliError(f"The input `{key}` is given twice. Keep one.", USAGE)
+        inputs[key] = value
+    return inputs

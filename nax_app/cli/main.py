@@ -1,5 +1,6 @@
 """Declares every command. Each imports what it needs when it runs, so that `--help` and jobs start quickly."""
 
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -177,7 +178,9 @@ def send_samples(
 @_command(LOCAL)
 def run(
     flow: Annotated[str, typer.Argument(help="The flow's folder name. Leave it out to list the flows.")] = "",
-    context: Annotated[list[str] | None, typer.Argument(help="Text that every agent of the run gets.")] = None,
+    context: Annotated[
+        list[str] | None, typer.Argument(help="Text for every agent, or the inputs that the flow declares.")
+    ] = None,
     inputs: Annotated[
         list[str] | None, typer.Option("--input", metavar="KEY=VALUE", help="An input of the run. May be repeated.")
     ] = None,
@@ -284,5 +287,36 @@ class _JobCommand(TyperCommand):
         raise typer.Exit(job_commands.main([str(self.name), *args]))
 
 
+class _StartCommand(_JobCommand):
+    """In an Actions job, `start` speaks for the job unless it is given `--repo`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        in_a_job = os.environ.get("GITHUB_ACTIONS") or os.environ.get("ACTIONS_ID_TOKEN_REQUEST_URL")
+        if in_a_job and not any(arg.partition("=")[0] == "--repo" for arg in args):
+            return super().parse_args(ctx, args)
+        return TyperCommand.parse_args(self, ctx, args)
+
+
+@app.command(cls=_StartCommand, rich_help_panel=ANSWERING)
+@reporting_errors
+def start(
+    flow: Annotated[str, typer.Argument(help="The flow's folder name.")],
+    repo: Annotated[str, typer.Option(metavar="OWNER/NAME", help="The repository that has the flow.")],
+    issue: Annotated[int, typer.Option(min=1, help="The issue or pull request to start it on.")],
+    context: Annotated[list[str] | None, typer.Argument(help="As after the flow's name in /nax run.")] = None,
+    inputs: Annotated[
+        list[str] | None, typer.Option("--input", metavar="KEY=VALUE", help="An input of the run. May be repeated.")
+    ] = None,
+    request_id: Annotated[str | None, typer.Option(help="A start that is repeated with this id counts once.")] = None,
+    as_json: AsJson = False,
+    server: Server = None,
+) -> None:
+    """Start a flow as yourself. In an Actions job, leave out --repo to start it as the job."""
+    from nax_app.cli.remote import commands
+
+    commands.start(server, repo, issue, flow, " ".join(context or ()), inputs or [], request_id, as_json)
+
+
 for _name, _job_command in job_commands.COMMANDS.items():
-    app.command(_name, cls=_JobCommand, help=_job_command.summary, rich_help_panel=IN_JOB)(lambda: None)
+    if _name != "start":
+        app.command(_name, cls=_JobCommand, help=_job_command.summary, rich_help_panel=IN_JOB)(lambda: None)

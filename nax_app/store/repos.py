@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from sqlalchemy import Column, Connection, Text, cast, select, update
+from sqlalchemy import Column, Connection, Text, cast, func, select, update
 
 from nax_app.store.due import NO_ID, DueQuery, keys
 from nax_app.store.tables import branch_heads, repos, upsert
@@ -23,6 +23,13 @@ _REPOS = select(repos.c.id, repos.c.installation_id, repos.c.full_name, repos.c.
 
 def find(conn: Connection, repo_id: int) -> Repo | None:
     row = conn.execute(_REPOS.where(repos.c.id == repo_id)).first()
+    return Repo(*row) if row else None
+
+
+def named(conn: Connection, full_name: str) -> Repo | None:
+    """A deleted repository may have had the same name, so the active or else the newest one comes first."""
+    query = _REPOS.where(func.lower(repos.c.full_name) == full_name.lower())
+    row = conn.execute(query.order_by(repos.c.active.desc(), repos.c.id.desc())).first()
     return Repo(*row) if row else None
 
 

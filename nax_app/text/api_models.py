@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field, JsonValue, ValidationInfo, field_validat
 
 from nax_app.core.flows.approval import FormField, Mode
 from nax_app.core.forms import FieldValue
+from nax_app.core.job_protocol import RunInputs
 from nax_app.core.model import Model
 from nax_app.core.state.values import Via
 from nax_app.core.state.visits import Action, AskStatus, Subject
@@ -244,6 +245,19 @@ class StepResponse(Model):
         elif any(part is not None for part in (action, info.data.get("value"), info.data.get("comment"))):
             raise ValueError("a `reply` takes no action, value or comment")
         return action
+
+
+class PersonsStart(Model):
+    model_config = ConfigDict(extra="forbid")
+
+    repository: Annotated[str, Field(max_length=200, pattern=r"^[\w.-]+/[\w.-]+$", description="As `owner/name`.")]
+    issue: Annotated[int, Field(ge=1, lt=2**31, description="The issue or pull request to start the run on.")]
+    flow: Annotated[str, Field(max_length=200)]
+    inputs: RunInputs = {}
+    context: str = Field("", description="What would follow the flow's name in `/nax run`.")
+    request_id: Annotated[
+        str, Field(min_length=1, max_length=200, description="Your own id for this start. A repeat gets the same run.")
+    ]
 
 
 class StopRequest(Model):

@@ -16,17 +16,13 @@ def refused(flow: str, declared: list[FlowInput], problems: dict[str, str], via:
         for key, problem in problems.items()
     )
     needed = [one for one in declared if one.must_be_given or one.key in problems] or declared[:1]
-    pairs = [example_pair(one) for one in needed]
+    pairs = [f"{one.key}={example_value(one)}" for one in needed]
     advice = {
         "job": f"Give the action's `inputs` one on each line, such as {', '.join(map(code, pairs))}.",
         "api": f"Send inputs such as {', '.join(map(code, pairs))}.",
         "local": f"For example: {code(' '.join(['nax-app run', flow, *pairs]))}",
     }.get(via, f"For example, comment {code(' '.join(['/nax run', flow, *pairs]))}")
     return paragraphs("Nothing was started, because the inputs do not fit the flow.", "\n".join(lines), advice)
-
-
-def example_pair(declared: FlowInput) -> str:
-    return f"{declared.key}={example_value(declared)}"
 
 
 def example_value(declared: FlowInput) -> str:

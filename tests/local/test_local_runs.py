@@ -147,3 +147,12 @@ def test_a_skipped_gate_is_said_and_listed(project):
     assert "gate was skipped" in project.nax("run", "docs", "--input", "risky=false").replace("`", "")
     assert (project.state["status"], project.state["skipped"][0]["step"]) == ("completed", "gate")
     assert "skipped" in project.nax("status", project.state["id"])
+
+
+def test_declared_inputs_are_checked_before_a_local_run_starts(project):
+    flow = "inputs: [{key: share, type: number, required: true}]\nsteps: [{type: human}]"
+    (project.flow_folder / "flow.yml").write_text(flow)
+    assert "nax-app run docs share=3" in project.nax("run", "docs", "--input", "share=half", code=1)
+    assert not list(project.root.glob(".nax/workflows/*"))
+    project.nax("run", "docs", "share=1.10")
+    assert '"share": "1.10"' in project.file("run.json").read_text()

@@ -28,9 +28,10 @@ def test_the_page_lists_every_command():
 
 def test_the_page_names_every_option_of_the_remote_commands():
     commands = typer.main.get_command(app).commands
-    parameters = [each for name in ("login", "logout", "inbox", "show", "respond") for each in commands[name].params]
+    remote = ("login", "logout", "inbox", "show", "respond", "start")
+    parameters = [each for name in remote for each in commands[name].params]
     options = {option for each in parameters for option in each.opts if option.startswith("--")}
-    assert options == set(re.findall(r"--[a-z]+", PAGE)) - {"--help", "--version"}
+    assert options == set(re.findall(r"--[a-z][a-z-]*", PAGE)) - {"--help", "--version"}
 
 
 def test_the_page_lists_every_exit_status():

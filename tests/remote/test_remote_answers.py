@@ -136,3 +136,18 @@ async def test_the_retry_that_show_prints_is_for_that_failure_only(world, termin
 
     assert (again.status, "failed again" in again.err, len(world.dispatches)) == (7, True, 2)
     assert (await terminal.run("respond", seen, "stop", by="noor")).status == 0
+
+
+async def test_a_person_starts_a_flow_once(world, terminal):
+    world.add_flow(r"""
+    inputs: [{key: version, required: true, pattern: '[\d.]+'}]
+    steps: [{type: workflow, workflow: deploy.yml, inputs: {note: "${run.inputs.version}"}}]
+    """)
+    start = ("start", "deploy", "--repo", "acme/shop", "--issue", str(world.issue().number), "--request-id", "a")
+    await terminal.sign_in("mia")
+    refused = await terminal.run(*start, "--input", "version=next")
+    assert (refused.status, "must match the pattern" in refused.err) == (8, True)
+    for _ in range(2):
+        started = await terminal.run(*start, "version=1.2.0", GITHUB_ACTIONS="true")
+        assert (started.status, "version: 1.2.0" in started.out) == (0, True)
+    assert [job.inputs for job in world.dispatches] == [{"note": "1.2.0"}]

@@ -27,6 +27,7 @@ from nax_app.sandbox import Repo
 from nax_app.sandbox.model.git import Entry
 from nax_app.store import runs
 from nax_app.store.tables import thread_key
+from nax_app.text.inputs import example_value
 from nax_app.web import logs
 
 _WELCOME = """\
@@ -129,8 +130,10 @@ class _Player:
     async def _start(self, name: str) -> None:
         demo, job = self._demo, self._jobs[name]
         demo.issue = demo.repo.open_issue(f"Try {name}", body="A trial run. Keep any change small.", by="mia")
+        examples = {one.key: example_value(one) for one in self._flows[name].inputs or () if one.must_be_given}
         if job is None:
-            await play.comment(demo, self._printer, "mia", f"/nax run {name}")
+            pairs = (f"{key}={value}" for key, value in examples.items())
+            await play.comment(demo, self._printer, "mia", " ".join(["/nax run", name, *pairs]))
             return
         if job.branch.startswith("refs/"):
             demo.repo.git.set_ref(job.branch, demo.repo.head("main"))
@@ -141,6 +144,8 @@ class _Player:
         keys = references.run_inputs(self._flows[name])
         written = dict(line.partition("=")[::2] for line in job.lines("inputs") if "=" in line)
         inputs = dict.fromkeys(keys, _STAND_IN) | {_plain(key).strip(): _plain(text) for key, text in written.items()}
+        if self._flows[name].inputs:  # a stand-in would not fit a type or a pattern
+            inputs = examples
         files = {Path(_plain(path)).name: "A stand-in for what the job would attach.\n" for path in job.lines("attach")}
         print()
         self._printer.line("job", f"{job.workflow}: only `start` runs, with stand-in inputs and files", "magenta")

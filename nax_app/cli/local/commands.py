@@ -1,7 +1,6 @@
 """`nax-app run`, `resume` and `status`."""
 
 import json
-import re
 import signal
 import sys
 import uuid
@@ -18,7 +17,6 @@ from nax_app.cli.local.driver import Driver, now
 from nax_app.cli.local.records import Records
 from nax_app.core import commands
 from nax_app.core.commands import Command
-from nax_app.core.flows.names import ID_PATTERN
 from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.rules import lifecycle
 from nax_app.core.rules.events import Delegate, Respond, Retry, Tick, event_for
@@ -33,7 +31,9 @@ from nax_app.text.markdown import moment
 
 def start(flow: str, context: str, pairs: list[str]) -> None:
     root, at = Path.cwd(), now()
-    origin = Origin(starter=git.user(root), at=at, via="local", context=console.typed(context), inputs=_inputs(pairs))
+    origin = Origin(
+        starter=git.user(root), at=at, via="local", context=console.typed(context), inputs=console.inputs_in(pairs)
+    )
     source = sources.load(root, console.typed(flow))
     run_id = lifecycle.run_id(source.flow.id, origin.repo_id, uuid.uuid4().hex)
     run = lifecycle.start(run_id, origin, source, git.head(root), None, at)
@@ -47,18 +47,6 @@ def start(flow: str, context: str, pairs: list[str]) -> None:
     driver.notify_desktop()
     if driver.run.failure:
         raise typer.Exit(FAILED)
-
-
-def _inputs(pairs: list[str]) -> dict[str, str]:
-    inputs: dict[str, str] = {}
-    for pair in map(console.typed, pairs):
-        key, equals, value = pair.partition("=")
-        if not equals or not re.fullmatch(ID_PATTERN, key):
-            raise CliError(f"`--input {pair}` is not KEY=VALUE with a key of letters, digits, `-` and `_`.", USAGE)
-        if key in inputs:
-            raise CliError(f"The input `{key}` is given twice. Keep one.", USAGE)
-        inputs[key] = value
-    return inputs
 
 
 def resume(run_id: str | None, replies: list[str]) -> None:

@@ -151,6 +151,9 @@ class Client:
         path = f"/human-steps/{_segment(step_id)}/respond"
         return self._read(api.OneAccepted, self._send("POST", path, api.StepResponse(reply=reply)))
 
+    def start(self, body: api.PersonsStart) -> api.OneRun:
+        return self._read(api.OneRun, self._send("POST", "/runs", body))
+
     def stop(self, run_id: str, reason: str) -> api.OneRun:
         body = api.StopRequest(comment=reason or None)
         return self._read(api.OneRun, self._send("POST", f"/runs/{_segment(run_id)}/stop", body))

@@ -1,9 +1,13 @@
-"""`nax-app inbox`, `show` and `respond`."""
+"""`nax-app inbox`, `show`, `respond`, and `start` for a person."""
 
+import secrets
+
+from pydantic import ValidationError
 from rich.console import Console
 
 from nax_app.cli.console import (
     framed,
+    inputs_in,
     print_json,
     rows,
     say,
@@ -13,7 +17,7 @@ from nax_app.cli.console import (
     show_result,
     typed,
 )
-from nax_app.cli.errors import CONFLICT, INVALID, USAGE, CliError
+from nax_app.cli.errors import CONFLICT, INVALID, UNREACHABLE, USAGE, CliError
 from nax_app.cli.remote import wording
 from nax_app.cli.remote.client import Client
 from nax_app.core import commands
@@ -80,6 +84,41 @@ def show(server: str | None, target: str, as_json: bool) -> None:
         _show_run(found.data)
 
 
+def start(
+    server: str | None,
+    repo: str,
+    issue: int,
+    flow: str,
+    context: str,
+    pairs: list[str],
+    request_id: str | None,
+    as_json: bool,
+) -> None:
+    try:
+        body = api.PersonsStart(
+            repository=typed(repo),
+            issue=issue,
+            flow=typed(flow),
+            context=typed(context),
+            inputs=inputs_in(pairs),
+            request_id=typed(request_id or secrets.token_hex(8)),
+        )
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        why = "Write it as owner/name" if error["loc"] == ("repository",) else error["msg"]
+        raise CliError(f"`{'.'.join(map(str, error['loc']))}`: {why}.", USAGE, "USAGE") from None
+    try:
+        started = Client.signed_in(server).start(body)
+    except CliError as error:
+        if error.exit_status != UNREACHABLE:
+            raise
+        raise error.reworded(f"{error} To repeat this start safely, add `--request-id {body.request_id}`.") from None
+    if as_json:
+        print_json(started)
+    else:
+        _show_run(started.data)
+
+
 def show_status(run: api.RunDetail) -> None:
     say(f"{wording.one_line(run.title)}: {wording.RUN_STATUSES[run.status]}", "bold")
     framed("Why it failed", run.failure)
@@ -89,6 +128,8 @@ def _show_run(run: api.RunDetail) -> None:
     show_status(run)
     say(f"Run {run.id} on {wording.place(run)}")
     say(f"Started by {run.started_by} at {moment(run.started_at)}, on commit {run.sha[:7]}\n")
+    if not any(visit.human_step and visit.human_step.status == "PENDING" for visit in run.timeline):
+        show_origin(run.context, run.inputs)  # a waiting step shows these itself
     _show_skipped(run, after=0)
     for visit in run.timeline:
         _show_visit(visit)

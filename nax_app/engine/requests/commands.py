@@ -17,7 +17,6 @@ from nax_app.engine.requests import addressing, start, submit
 from nax_app.engine.requests.addressing import Addressed
 from nax_app.engine.requests.lookup_limits import LookupLimiter
 from nax_app.engine.requests.messages import Message, Reply, is_ignored
-from nax_app.store import repos
 from nax_app.store.runs import Conflict
 from nax_app.text import refusals, replies, several_runs, usage
 from nax_app.text.links import Links
@@ -55,10 +54,7 @@ async def _start(reply: Reply, command: Command, facts: Facts) -> None:
     engine = reply.engine
 
     def save(conn: Connection, decision: Decision) -> None:
-        repos.lock(conn, reply.message.repo.id)  # a job may be starting the same flow
-        if other := start.repeated_by(conn, decision.run):
-            raise start.already_running(other)
-        engine.saver.save(conn, decision, None, engine.now())
+        start.save_for_a_person(conn, engine, decision.run)
         if not reply.save_for_decision(conn, decision, facts):
             raise Conflict
 

@@ -17,7 +17,7 @@ from nax_app.core.state.run import Run, run_id_in
 from nax_app.core.state.values import Role, Via
 from nax_app.core.state.visits import Ask, Job, Wait
 from nax_app.engine.context import Engine, RetryOutOfOrder
-from nax_app.engine.requests import submit
+from nax_app.engine.requests import start, submit
 from nax_app.engine.requests.accounts import Account, Accounts
 from nax_app.engine.requests.lookup_limits import LookupLimiter
 from nax_app.github.errors import Unavailable
@@ -33,6 +33,10 @@ BADGE_LIMIT = 100
 
 
 class NotFound(Exception):
+    pass
+
+
+class UnknownRepository(NotFound):
     pass
 
 
@@ -121,6 +125,15 @@ class Inbox:
             raise decision.refusal
         said = replies.for_decision(decision, self.engine.saver.links(repo)) or ""
         return api.Accepted(id=step_id, status=views.status_of(_ask(decision.run, step_id)), message=plain_text(said))
+
+    async def start(self, request: api.PersonsStart) -> api.RunDetail:
+        repo = await self.engine.db.read(repos.named, request.repository)
+        viewer = await self.accounts.viewer_in(self.account, repo, fresh=True) if repo else None
+        if repo is None or viewer is None:
+            raise UnknownRepository
+        if viewer.roles[repo.id] < Role.WRITE:  # so that a stranger uses none of the installation's requests
+            raise Refusal(Reason.NO_ACCESS, permission="write")
+        return await self.run(await start.from_person(self.engine, repo, self._sender(), request))
 
     async def stop(self, run_id: str, reason: str | None) -> api.RunDetail:
         return await self._submit_for_run(run_id, Respond(self._sender(), Answer("stop", note=reason)))

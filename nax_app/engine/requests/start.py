@@ -1,6 +1,7 @@
-"""Starts a run, for a command on an issue or for an Actions job."""
+"""Starts a run, for a command on an issue, a person's request to the API, or an Actions job."""
 
 import asyncio
+import json
 import re
 import secrets
 from datetime import timedelta
@@ -20,6 +21,7 @@ from nax_app.core.state.run import Run, Status
 from nax_app.core.state.values import FlowSnapshot, Origin, Person, Pull, Text
 from nax_app.engine import flow_loading, installations
 from nax_app.engine.context import Engine, RetryInOrder
+from nax_app.engine.records import restore
 from nax_app.engine.requests import submit
 from nax_app.engine.requests.messages import Message
 from nax_app.engine.sync import comments
@@ -30,8 +32,10 @@ from nax_app.github.repo import RepoClient
 from nax_app.store import repos, retention, runs, threads
 from nax_app.store.repos import Repo
 from nax_app.store.runs import Conflict, thread_key_of
+from nax_app.store.tables import thread_key
 from nax_app.store.threads import Post
 from nax_app.text import notices, signatures
+from nax_app.text.api_models import PersonsStart
 
 _LOOKS_FOR_A_CARD = 80
 
@@ -48,6 +52,48 @@ async def from_issue(engine: Engine, message: Message, command: Command, facts: 
         return None
     origin = Origin(starter=sender.person, at=sender.at, via=sender.via, repo_id=message.repo.id, context=context)
     return await _new_run_on(message.issue, engine, api, run_id, origin, source, commit, trailer=command.trailer)
+
+
+async def from_person(engine: Engine, repo: Repo, sender: Sender, request: PersonsStart) -> str:
+    """Start a run as `/nax run` would, and return its id. Repeating a request returns the same id."""
+    if not repo.active:
+        raise submit.Inactive
+    await restore.ensure_current(engine, repo)
+    api = engine.api(repo)
+    policy.require_write(sender, await submit.facts_about_people(api, None, sender))
+    source, commit = await flow_loading.load(api, request.flow, Given(request.inputs, request.context))
+    asked = json.dumps(request.model_dump(exclude={"repository", "flow"}), sort_keys=True)
+    run_id = lifecycle.run_id(source.flow.id, repo.id, f"person:{sender.person.id}:{asked}")
+    origin = Origin(
+        starter=sender.person,
+        at=sender.at.replace(microsecond=0),  # it is compared with GitHub's timestamps
+        via=sender.via,
+        repo_id=repo.id,
+        context=request.context.strip(),
+        inputs=request.inputs,
+    )
+    try:
+        await engine.db.read(_require_free, engine, thread_key(repo.id, request.issue), source.flow.id)
+        if await engine.db.read(runs.find, run_id) or await is_on_record(engine, api, source, run_id):
+            raise Refusal(Reason.RUN_FINISHED)
+        issue = await _existing_issue(api, request.issue)
+        run = await _new_run_on(issue, engine, api, run_id, origin, source, commit)
+        await engine.db.write(save_for_a_person, engine, run)
+    except (Refusal, RetryInOrder, Conflict) as error:
+        if await engine.db.read(runs.find, run_id):  # what stands in the way is this request's own run
+            return run_id
+        if isinstance(error, Refusal):
+            raise
+        raise Unavailable("Another run on the issue was starting or ending at the same moment") from None
+    engine.new_work.set()
+    return run_id
+
+
+def save_for_a_person(conn: Connection, engine: Engine, run: Run) -> None:
+    repos.lock(conn, run.origin.repo_id)  # a job or another request may be starting the same flow
+    if other := repeated_by(conn, run):
+        raise already_running(other)
+    engine.saver.save(conn, Decision(None, run), None, engine.now())
 
 
 def _require_free(conn: Connection, engine: Engine, key: str, flow_id: str) -> None:
@@ -161,7 +207,11 @@ async def origin_of(
 
 
 async def issue_for(engine: Engine, api: RepoClient, run: Run, number: int | None) -> Issue:
-    issue = await issues.find(api, number) if number else await _open_issue(engine, api, run)
+    return await _existing_issue(api, number) if number else await _open_issue(engine, api, run)
+
+
+async def _existing_issue(api: RepoClient, number: int) -> Issue:
+    issue = await issues.find(api, number)
     if issue is None:
         raise Refusal(Reason.NO_ISSUE, why=f"There is no issue {number} here")
     return issue

@@ -9,7 +9,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from nax_app.core import large_json
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.engine.requests.inbox import NotFound, NotRendered, RunPruned
+from nax_app.engine.requests.inbox import NotFound, NotRendered, RunPruned, UnknownRepository
 from nax_app.engine.requests.submit import Inactive
 from nax_app.github.errors import GitHubError
 from nax_app.github.users import SignInFailed
@@ -107,6 +107,8 @@ def as_api_error(error: Exception) -> ApiError:
                 f"The run has ended and is no longer in this server's database. Its record is at {error.record_url}"
             )
             return ApiError(404, "RUN_PRUNED", message, record_url=error.record_url)
+        case UnknownRepository():
+            return ApiError(404, "NOT_FOUND", "The App is not installed on that repository, or you cannot read it.")
         case NotFound():
             return ApiError(404, "NOT_FOUND", "There is no such run or step, or you cannot read its repository.")
         case NotRendered():

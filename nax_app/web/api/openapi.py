@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, get_type_hints
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 from pydantic import BaseModel, ValidationError
 from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
@@ -49,7 +50,7 @@ class Api:
         """What `authenticate` returns is passed to each endpoint as `caller`, before any body is read."""
         self._authenticate, self._security = authenticate, security
         self.operations: list[Operation] = []
-        self.routes = web.RouteTableDef()
+        self.handlers: dict[tuple[str, str], Handler] = {}  # by method and path
 
     def on(self, method: str, path: str, body_bytes: int = limits.REQUEST_BYTES) -> Callable[[Endpoint], Endpoint]:
         def register(endpoint: Endpoint) -> Endpoint:
@@ -67,7 +68,7 @@ class Api:
                 return web.Response(status=204) if answer is None else json_response(answer)
 
             self.operations.append(operation)
-            self.routes.route(method, operation.path)(handle)
+            self.handlers[method, operation.path] = handle
             return endpoint
 
         return register
@@ -103,7 +104,7 @@ def document(*apis: Api) -> dict[str, Any]:
             str(status): {"description": text, **content(ErrorBody, "serialization")}
             for status, text in _ERRORS.items()
         }
-        paths.setdefault(operation.path, {})[operation.method.lower()] = {
+        described = {
             "operationId": operation.endpoint.__name__,
             "summary": inspect.getdoc(operation.endpoint),
             "security": [{operation.security: []}] if operation.security else [],
@@ -111,6 +112,8 @@ def document(*apis: Api) -> dict[str, Any]:
             **({"requestBody": content(body, "validation")} if body else {}),
             "responses": success | errors,
         }
+        methods, method = paths.setdefault(operation.path, {}), operation.method.lower()
+        methods[method] = _either(described, methods[method]) if method in methods else described
     bearers = {
         "user": "The key that `nax-app login` saved, or a GitHub user token issued to this App.",
         "job": "The job's Actions OIDC token, with NAX_PUBLIC_URL as its audience.",
@@ -125,6 +128,21 @@ def document(*apis: Api) -> dict[str, Any]:
                 name: {"type": "http", "scheme": "bearer", "description": text} for name, text in bearers.items()
             },
         },
+    }
+
+
+def _either(one: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
+    """Describe a route that takes two kinds of token, each with its own body and answer."""
+
+    def any_of(*parts: dict[str, Any]) -> dict[str, Any]:
+        schemas = [part["content"]["application/json"]["schema"] for part in parts]
+        return parts[0] | {"content": {"application/json": {"schema": {"anyOf": schemas}}}}
+
+    return one | {
+        "summary": f"{one['summary']} {other['summary']}",
+        "security": one["security"] + other["security"],
+        "requestBody": any_of(one["requestBody"], other["requestBody"]),
+        "responses": one["responses"] | {"200": any_of(one["responses"]["200"], other["responses"]["200"])},
     }
 
 

@@ -21,6 +21,11 @@ async def _inbox(request: web.Request) -> Inbox:
     return Inbox(services_of(request).engine, accounts, account, "api")
 
 
+def is_from_a_person(request: web.Request) -> bool:
+    """Tell by the token's prefix alone. The route that is chosen still has to accept the token."""
+    return bearer_token(request).startswith((SESSION_PREFIX, "ghu_"))
+
+
 api = Api(_inbox, "user")
 open_api = Api(None, None)
 
@@ -43,6 +48,12 @@ async def respond(request: web.Request, caller: Inbox, body: models.StepResponse
     if isinstance(body.value, dict):  # pydantic has read `1.10` as a float, which forgets its digits
         body.value = json.loads(await request.read(), parse_float=TypedFloat)["value"]
     return models.OneAccepted(data=await caller.respond(request.match_info["id"], body))
+
+
+@api.on("POST", "/runs")
+async def start_own_run(request: web.Request, caller: Inbox, body: models.PersonsStart) -> models.OneRun:
+    """Start a flow as yourself, under the rules of `/nax run`."""
+    return models.OneRun(data=await caller.start(body))
 
 
 @api.on("GET", "/runs/{id}")
