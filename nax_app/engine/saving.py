@@ -61,6 +61,8 @@ class RunSaver:
         if version is None:
             self.join_issue(conn, run, now)
         runs.save(conn, run, version, dispatch.next_due(run, now), self.timer_due(run))
+        if any(entry.what == "job-ended" for entry in decision.entries):
+            texts = {**(texts or {}), **run.causes}
         if texts:
             kept = {text.digest for text in run.texts}
             runs.add_texts(conn, run.id, {digest: texts[digest] for digest in kept & texts.keys()})
@@ -111,7 +113,8 @@ class RunSaver:
     def _queue_notices(self, conn: Connection, decision: Decision, now: datetime) -> None:
         run = decision.run
         for position, entry in decision.numbered_entries:
-            if entry.what not in notices.WORTH_A_NOTICE or (run.is_waiting_without_card and entry.what != "job-ended"):
+            is_silent = run.is_waiting_without_card and entry.what not in ("job-ended", "step-failed")
+            if entry.what not in notices.WORTH_A_NOTICE or is_silent:
                 continue
             digests = (shown.text.digest for shown in notices.results_to_post(run, entry))
             texts = runs.load_excerpts(conn, run.id, digests, cards.ROOM)

@@ -40,6 +40,14 @@ class Rejected(GitHubError):
         return self.status in (301, 307, 404, 410)
 
 
+class Redirected(Rejected):
+    """What was asked for is at a signed address, which must not be logged."""
+
+    def __init__(self, location: str) -> None:
+        super().__init__(302, "HTTP 302")
+        self.location = location
+
+
 async def unless_gone(request: Awaitable[T]) -> T | None:
     """Return the request's result, or None if the resource does not exist."""
     try:

@@ -13,7 +13,7 @@ import aiohttp
 from gidgethub import sansio
 from yarl import URL
 
-from nax_app.github.errors import Ambiguous, Rejected, Unavailable
+from nax_app.github.errors import Ambiguous, Redirected, Rejected, Unavailable
 from nax_app.network.sessions import cause_of, open_session
 from nax_app.network.settings import USER_AGENT
 
@@ -100,6 +100,8 @@ class Transport:
             raise Ambiguous(f"GitHub did not answer ({cause_of(error)})") from None
         if reply.status >= 500:
             raise Ambiguous(f"GitHub answered {reply.status}")
+        if reply.status == 302 and "location" in reply.headers:
+            raise Redirected(reply.headers["location"])
         if reply.status >= 300:
             message = _message(reply)
             if reply.status in (403, 429) and (retry_at := self._limited_until(reply, message)):
@@ -108,6 +110,20 @@ class Transport:
                 raise Unavailable(message)
             raise Rejected(reply.status, message)
         return reply
+
+    async def download_end(self, url: str, most_bytes: int) -> bytes:
+        """Return the last bytes at an address that GitHub redirected to. It is another host, so it gets no token."""
+        end = bytearray()
+        try:
+            async with self.session.get(URL(url, encoded=True), allow_redirects=False) as response:
+                if response.status != 200:
+                    raise Rejected(response.status, f"GitHub's storage answered {response.status}")
+                async for chunk in response.content.iter_any():
+                    end += chunk
+                    del end[:-most_bytes]
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise Unavailable(f"GitHub's storage did not answer ({cause_of(error)})") from None
+        return bytes(end)
 
     def wait_after_limit(self, headers: Mapping[str, str]) -> datetime:
         if headers.get("retry-after", "").isdecimal():

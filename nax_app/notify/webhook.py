@@ -37,7 +37,7 @@ class Webhook:
         await post(self._session, self._url, body, headers)
 
 
-_COLORS = {"step.resolved": 0x1F883D, "run.failed": 0xCF222E}
+_COLORS = {"step.resolved": 0x1F883D, "run.failed": 0xCF222E, "step.failed": 0xCF222E}
 _WAITING = 0xD4A72C
 
 

@@ -9,7 +9,7 @@ import socket
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AsyncExitStack
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Self
 
@@ -79,6 +79,7 @@ class Sandbox:
         self.projects: list[Project] = []
         self.teams: dict[str, Team] = {}
         self.tokens: dict[str, Token] = {}
+        self.downloads: dict[str, tuple[datetime, bytes]] = {}  # by signature, with when it expires
         self.manifest_codes: dict[str, App] = {}
         self.oauth = OAuth(self)
         self.oidc_keys = OidcKeys()

@@ -128,6 +128,7 @@ class JobView(Model):
     status: Literal["queued", "running", "succeeded", "failed", "needs_human", "cancelled"]
     actions_run_url: str | None
     results: list[ShownText]
+    failure: list[ShownText] = []  # the cause, and the end of the log if it was kept
     outputs: dict[str, str] = {}
     attachments: list[ShownText] = []
 

@@ -8,7 +8,7 @@ from nax_app.core.rules import timers
 from nax_app.core.state import record, results
 from nax_app.core.state.run import Entry, Run, Status
 from nax_app.core.state.visits import Ask, Job, Wait
-from nax_app.text import outcomes, refusals, usage
+from nax_app.text import failures, outcomes, refusals, usage
 from nax_app.text.markdown import moment, plain_text, printable
 
 _SPELLING = usage.Spelling(
@@ -50,6 +50,8 @@ def progress(run: Run, entry: Entry) -> str | None:
             return f"{results.visit_title(run, visit)}: the wait is over."
         case "checked", Ask():
             return f"{len(visit.checked)} of {len(visit.approval.required or ())} items are ticked."
+        case "step-failed", Job():
+            return f"{results.visit_title(run, visit)} failed. {entry.detail}\n{failures.what_follows(run, visit)}"
         case "job-ended", Job(outcome="succeeded"):
             step = run.step_of(visit)
             kept = "Its changes are left in the working tree: nothing was committed or pushed."
@@ -80,7 +82,7 @@ def outcome_of(visit: Ask | Job | Wait) -> str:
 
 
 def retry_may_help(run: Run) -> bool:
-    step_id = run.failure.step_id if run.failure else None
+    step_id = run.failure.step_id if run.failure and not run.failure.is_the_flows_fault else None
     return step_id is not None and not isinstance(run.flow.step(step_id), WorkflowStep)
 
 
@@ -88,6 +90,10 @@ def what_next(run: Run) -> str:
     resume = f"nax-app resume {run.id}"
     if run.failure:
         stop = f"To end the run:  {resume} --reply stop"
+        if run.failure.is_the_flows_fault:
+            inputs = (part for key, value in run.origin.inputs.items() for part in ("--input", f"{key}={value}"))
+            again = shlex.join(["nax-app", "run", failures.flow_name(run), *inputs])
+            return f"{failures.NO_RETRY}\n{stop}\nOnce the flow is corrected:  {again}"
         return f"Once it is mended:  {resume} --reply retry\n{stop}" if retry_may_help(run) else stop
     if run.finished:
         return ""

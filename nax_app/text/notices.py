@@ -11,13 +11,15 @@ from nax_app.core.state import results
 from nax_app.core.state.run import Entry, Run, Status
 from nax_app.core.state.values import Shown
 from nax_app.core.state.visits import Ask, Job, Wait
-from nax_app.text import cards, gates, outcomes, usage
+from nax_app.text import cards, failures, gates, outcomes, usage
 from nax_app.text.links import Links
 from nax_app.text.markdown import clip, code, fenced, inline, mentions, paragraphs, printable, quote
 
 WORTH_A_NOTICE = frozenset(
     (
         "failed",
+        "step-failed",
+        "job-timed-out",
         "completed",
         "cancelled",
         "job-ended",
@@ -51,9 +53,7 @@ def for_entry(run: Run, entry: Entry, texts: Mapping[str, Excerpt], links: Links
         case "failed", _ if run.finished:
             return paragraphs("The end of the run is not on the state branch.", quote(entry.detail or "", 2000))
         case "failed", _:
-            github = announcements.settings_for(run, entry).on_failure.github
-            people = mentions([*run.origin.starters_to_tell, *(github.mention if github else ())])
-            return " ".join([*people, outcomes.where_it_stands(run, links)])
+            return " ".join([*_told_of_a_failure(run, entry), outcomes.where_it_stands(run, links)])
         case "completed", _:
             return paragraphs(outcomes.where_it_stands(run, links), outcomes.skipped_in_the_end(run))
         case "skipped", _ if (skip := run.skip_of(entry)) in run.skipped_gates:
@@ -68,9 +68,6 @@ def for_entry(run: Run, entry: Entry, texts: Mapping[str, Excerpt], links: Links
             return f"The wait at {code(last.step_id)} has ended, and the run goes no further."
         case "waiting" | "waited", Wait():
             return _about_a_wait_step(run, entry, visit, links)
-        case "held", Job():
-            older = code(entry.detail or "")
-            return f"{code(visit.workflow)} starts once an older run with the same key, {older}, has ended that step."
         case "superseded", _:
             newer = code(entry.detail or "")
             return f"A newer run, {newer}, has the same key. This run finishes its current step and goes no further."
@@ -78,8 +75,8 @@ def for_entry(run: Run, entry: Entry, texts: Mapping[str, Excerpt], links: Links
             return outcomes.ended_despite_cancel(run, visit)
         case "job-ended", Job() if shown := results_to_post(run, entry):
             return cards.long_texts(run, shown, texts, links, cards.ROOM)
-        case "published", Job() if run.pull:
-            return f"The changes of {code(visit.step_id)} are in {links.pull(run.pull.number)}."
+        case _, Job():
+            return _about_the_job(run, entry, visit, links)
         case _, Ask():
             return _about_the_wait(run, entry, visit, links)
     return None
@@ -92,6 +89,26 @@ def _about_a_wait_step(run: Run, entry: Entry, wait: Wait, links: Links) -> str 
     # If a command on the issue led here, its reply says until when.
     cause = next(other for other in reversed(run.log) if other.what not in ("waiting", "skipped"))
     return None if cause.via in ("comment", "label") else stands
+
+
+def _about_the_job(run: Run, entry: Entry, job: Job, links: Links) -> str | None:
+    match entry.what:
+        case "held":
+            older = code(entry.detail or "")
+            return f"{code(job.workflow)} starts once an older run with the same key, {older}, has ended that step."
+        case "published" if run.pull:
+            return f"The changes of {code(job.step_id)} are in {links.pull(run.pull.number)}."
+        case "step-failed":
+            people = [] if failures.tries_again(run, job) else _told_of_a_failure(run, entry)
+            return " ".join([*people, outcomes.handled_failure(run, job)])
+        case "job-timed-out":
+            return outcomes.job_timed_out(job)
+    return None
+
+
+def _told_of_a_failure(run: Run, entry: Entry) -> list[str]:
+    github = announcements.settings_for(run, entry).on_failure.github
+    return mentions([*run.origin.starters_to_tell, *(github.mention if github else ())])
 
 
 def _ended_at_an_ask(run: Run, entry: Entry) -> bool:

@@ -7,8 +7,8 @@ from nax_app.core.model import Model
 from nax_app.core.rules import answers
 from nax_app.core.rules.announcements import OCCASIONS, Occasion
 from nax_app.core.state.run import Entry, Run, Status
-from nax_app.core.state.visits import Action, Artifact, Ask
-from nax_app.text import outcomes, views
+from nax_app.core.state.visits import Action, Artifact, Ask, Job
+from nax_app.text import failures, outcomes, views
 from nax_app.text.api_models import Choice, GatedJob, Kind
 from nax_app.text.markdown import plain_text
 
@@ -60,6 +60,9 @@ def notification_for(run: Run, position: int, issue: AboutIssue | None, run_url:
     visit = run.visits[entry.visit - 1] if entry.visit else None
     ask = visit if isinstance(visit, Ask) and entry.what != "failed" else None
     headline, detail = _about_ask(run, ask, entry) if ask else (f"Failed: {outcomes.run_title(run)}", entry.detail)
+    if entry.what == "step-failed" and isinstance(visit, Job):
+        headline = f"Failed at {visit.step_id}: {outcomes.run_title(run)}"
+        detail = f"{entry.detail}\n\n{failures.what_follows(run, visit)}"
     return Notification(
         id=f"{run.id}-{position + 1}-{entry.at.timestamp():.0f}",
         type=OCCASIONS[entry.what],

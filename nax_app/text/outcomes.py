@@ -4,7 +4,7 @@ from nax_app.core.flows.flow import AgentStep
 from nax_app.core.state import offers, results
 from nax_app.core.state.run import Run, Status
 from nax_app.core.state.visits import Ask, Job, Response, Skip
-from nax_app.text import gates
+from nax_app.text import failures, gates
 from nax_app.text.links import Links
 from nax_app.text.markdown import code, inline, listed, moment, paragraphs, quote
 from nax_app.text.usage import spelling_for
@@ -107,6 +107,16 @@ def ended_despite_cancel(run: Run, job: Job) -> str:
     )
 
 
+def handled_failure(run: Run, job: Job) -> str:
+    see = f"See the [Actions run]({job.actions_run.url}). " if job.actions_run else ""
+    said = f"**{inline(run_title(run))}** had a failure at {code(job.step_id)}."
+    return paragraphs(said, quote(job.cause or "", 6000), see + failures.what_follows(run, job))
+
+
+def job_timed_out(job: Job) -> str:
+    return f"{_job_name(job)} has passed its `timeout`, and is being cancelled. The run waits until it has ended."
+
+
 def _job_name(job: Job) -> str:
     return f"[{code(job.workflow)}]({job.actions_run.url})" if job.actions_run else code(job.workflow)
 
@@ -123,7 +133,8 @@ def where_it_stands(run: Run, links: Links) -> str:
             return paragraphs(said, quote(failure.cause, 6000), again)
         ran = getattr(last, "actions_run", None) if run.failure and not run.failure.entering else None
         see = f"See the [Actions run]({ran.url}). " if ran else ""
-        return paragraphs(f"{flow} failed{where}.", quote(failure.cause, 6000), see + spelling_for(run).retry_or_stop)
+        advice = failures.how_to_start_afresh(run) if failure.is_the_flows_fault else spelling_for(run).retry_or_stop
+        return paragraphs(f"{flow} failed{where}.", quote(failure.cause, 6000), see + advice)
     if ask := run.open_ask:
         votes = f" It has {progress(ask)} approvals." if ask.approval.votes_needed > 1 else ""
         title = f"[{inline(title_of(run, ask))}]({links.card(run, ask)})" if ask.card else inline(title_of(run, ask))

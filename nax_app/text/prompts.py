@@ -25,7 +25,8 @@ def digests_needed(run: Run, job: Job) -> set[str]:
     sources = [step.id, *(wanted.step for wanted in step.input)]
     earlier = (text for other in run.jobs if other.step_id in sources for text in other.results.values())
     attached = (shown.text for wanted in step.input for shown in results.attachments_of(run, wanted.step))
-    return {text.digest for text in (*earlier, *attached, *run.origin.attachments.values())}
+    failed = (shown.text for wanted in step.input for shown in results.failure_of(run, wanted.step))
+    return {text.digest for text in (*earlier, *attached, *failed, *run.origin.attachments.values())}
 
 
 def work_for(run: Run, job: Job, texts: Mapping[str, str]) -> Work:
@@ -87,6 +88,8 @@ def _input(run: Run, wanted: StepInput, agent: Agent, texts: Mapping[str, str]) 
         yield from _decision(run, ask)
     for shown in results.attachments_of(run, wanted.step):
         yield f"Attachment of {shown.title}", texts[shown.text.digest]
+    for shown in results.failure_of(run, wanted.step):
+        yield shown.title, texts[shown.text.digest]
     for author, shown in results.agent_results(run, wanted.step).items():
         if wanted.results != "peers" or author != agent.key:
             yield f"Result of {shown.title}", texts[shown.text.digest]

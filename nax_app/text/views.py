@@ -40,7 +40,7 @@ def texts_of(visit: Ask | Job | Wait) -> list[Text]:
         return []
     if isinstance(visit, Ask):
         return [shown.text for shown in visit.shown]
-    return [*visit.results.values(), *visit.attachments.values()]
+    return [*visit.results.values(), *visit.attachments.values(), *visit.failure_texts.values()]
 
 
 def room_in_a_list(ask: Ask) -> Rooms:
@@ -259,6 +259,7 @@ class RunView:
             agents=job.agents,
             status=job.outcome or ("running" if job.actions_run else "queued"),
             actions_run_url=job.actions_run.url if job.actions_run else None,
+            failure=[self._shown(job, text, ended_in) for text in results.why_it_failed(self.run, job)],
             results=[self._shown(job, result, ended_in) for result in shown],
             outputs=job.outputs,
             attachments=[self._shown(job, attached, ended_in) for attached in results.attached_by(job)],

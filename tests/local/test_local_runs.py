@@ -44,6 +44,15 @@ def test_a_workflow_step_fails_with_the_line_that_would_start_it(project):
     assert project.state["status"] == "stopped"
 
 
+def test_a_failing_agent_is_tried_again_and_the_next_step_is_told_why_it_failed(project):
+    (project.root / ".github/nax.yml").write_text("agents: {planner: exit 3, parrot: cat}")
+    project.flow(PLAN | {"attempts": 2, "onFailure": "build", "next": "end"}, BUILD | {"input": [{"step": "plan"}]})
+    said = project.nax("run", "docs")
+    assert "Attempt 2 of 2 follows." in said
+    assert [visit["outcome"] for visit in project.state["visits"]] == ["failed", "failed", "succeeded"]
+    assert "It exited with status 3." in project.file("steps/03-build/parrot.md").read_text()
+
+
 def test_a_misspelt_input_is_refused_before_any_step_runs(project):
     asked = "Ship ${run.inputs.version}?"
     project.flow(PLAN, {"id": "gate", "type": "human", "title": asked, "instructions": asked})

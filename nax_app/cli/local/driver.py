@@ -52,6 +52,7 @@ class Driver:
 
     def save(self, decision: Decision) -> None:
         run = decision.run
+        self.texts |= run.causes
         self.records.save(run, self.texts)
         self.run = machine.decide(run, events.Recorded(len(run.log)), events.Facts(), now()).run
         for entry in decision.entries:

@@ -7,7 +7,7 @@ from nax_app.core.state.run import Entry, EntryKind, Run
 
 Occasion = Literal[
     "step.waiting", "step.reminder", "step.overdue", "step.escalated", "step.progress", "step.resolved", "run.failed",
-    "test",
+    "step.failed", "test",
 ]  # fmt: skip
 
 OCCASIONS: dict[EntryKind, Occasion] = {
@@ -18,6 +18,7 @@ OCCASIONS: dict[EntryKind, Occasion] = {
     "voted": "step.progress",
     "decided": "step.resolved",
     "failed": "run.failed",
+    "step-failed": "step.failed",
 }
 
 
@@ -50,5 +51,7 @@ def listeners(run: Run, entry: Entry) -> list[tuple[str, Target, bool]]:
             amended = ("slack",) if "project" in told else ("slack", "project")
         case "failed":
             told = notify.on_failure.targets
+        case "step-failed":  # the run goes on, so nothing would move its issue out of the project's column again
+            told = {channel: target for channel, target in notify.on_failure.targets.items() if channel != "project"}
     amending = [(channel, waiting[channel], True) for channel in amended if channel in waiting]
     return [*amending, *((channel, target, False) for channel, target in told.items())]

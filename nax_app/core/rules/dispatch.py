@@ -9,9 +9,10 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from enum import Enum, auto
 
-from nax_app.core.flows.flow import AgentStep
+from nax_app.core.flows.flow import AgentStep, WorkflowStep
+from nax_app.core.flows.names import span
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.rules import steps, superseding
+from nax_app.core.rules import failures, steps, superseding
 from nax_app.core.rules.events import (
     CancelSent,
     CheckLater,
@@ -22,6 +23,7 @@ from nax_app.core.rules.events import (
     NotSent,
     Sending,
     SentUnnamed,
+    StillRunning,
 )
 from nax_app.core.state.run import Run, Status
 from nax_app.core.state.visits import Job
@@ -47,7 +49,7 @@ def next_move(run: Run, job: Job) -> Move | None:
         return None
     if job.unconfirmed:
         return Move.LOOK
-    if job.outcome == "cancelled":
+    if job.outcome == "cancelled" or job.timed_out:
         return Move.POLL if job.cancel_sent else Move.CANCEL
     if job.pushed:
         return Move.PUBLISH
@@ -78,10 +80,12 @@ def sending(run: Run, job: Job, event: Sending, now: datetime) -> None:
     if gives_way(run, job, event.with_same_key, now):
         return
     if job.unnamed_sends >= (_UNCLAIMED_SENDS if isinstance(run.step_of(job), AgentStep) else 1):
-        fail_job(run, job, f"`{job.workflow}` was started, but has not claimed its ticket. {_TO_CLAIM}", now)
+        failures.hold(run, job, f"`{job.workflow}` was started, but has not claimed its ticket. {_TO_CLAIM}", now)
         return
     job.intent_at = event.at or now
     job.sends += 1
+    if isinstance(step := run.step_of(job), WorkflowStep) and step.timeout:
+        job.times_out_at = now + span(step.timeout)
     job.searched_for = not event.names_runs
     until_resend = min(timedelta(seconds=5 * 2 ** min(job.sends, 8)), timedelta(minutes=5))
     job.check_at = now + (timedelta(seconds=1) if job.unconfirmed else until_resend)
@@ -148,7 +152,7 @@ def not_found(run: Run, job: Job, event: NotFound, now: datetime) -> None:
             f"GitHub did not confirm the dispatch, so `{job.workflow}` may have started. "
             "A retry looks for it once more, and sends it again only if it is not there."
         )
-        fail_job(run, job, cause, now)
+        failures.hold(run, job, cause, now)
 
 
 def check_later(run: Run, job: Job, event: CheckLater, now: datetime) -> None:
@@ -156,12 +160,21 @@ def check_later(run: Run, job: Job, event: CheckLater, now: datetime) -> None:
         job.check_at = event.at or next_poll(job, now)
 
 
+def still_running(run: Run, job: Job, event: StillRunning, now: datetime) -> None:
+    """A timeout only has the job cancelled. It may yet succeed, so its step ends with GitHub's report."""
+    if job is run.open_job and job.times_out_at and job.times_out_at <= now and not job.timed_out:
+        job.timed_out, job.check_at = True, now
+        run.note("job-timed-out", now, job)
+    else:
+        check_later(run, job, CheckLater(event.ticket), now)
+
+
 def failed(run: Run, job: Job, event: JobFailed, now: datetime) -> None:
     job.intent_at = None
     if job.outcome:
         job.check_at = None
     else:
-        fail_job(run, job, event.cause, now)
+        failures.hold(run, job, event.cause, now)
 
 
 def cancel_sent(run: Run, job: Job, event: CancelSent, now: datetime) -> None:
@@ -179,13 +192,22 @@ def ended(run: Run, job: Job, event: JobEnded, now: datetime) -> None:
     elif job.reported:
         return
     elif job.claims and not job.claimed:
-        _ended_unclaimed(run, job, event.conclusion, now)
+        _ended_unclaimed(run, job, event, now)
     elif isinstance(run.step_of(job), AgentStep):
-        fail_job(run, job, f"The job ended ({event.conclusion}) without reporting a result.", now)
+        _ended_badly(run, job, event, f"The job ended ({event.conclusion}) without reporting a result.", now)
     elif event.conclusion == "success":
         succeed(run, job, now)
     else:
-        fail_job(run, job, f"`{job.workflow}` ended with `{event.conclusion}`.", now)
+        _ended_badly(run, job, event, f"`{job.workflow}` ended with `{event.conclusion}`.", now)
+
+
+def _ended_badly(run: Run, job: Job, event: JobEnded, cause: str, now: datetime) -> None:
+    if job.timed_out and event.conclusion == "cancelled" and isinstance(step := run.step_of(job), WorkflowStep):
+        cause = f"`{job.workflow}` was cancelled, because it took longer than its `timeout` of {step.timeout}."
+    if failures.is_certain(job, event.conclusion):
+        failures.handle(run, job, cause, now, event.log)
+    else:
+        failures.hold(run, job, cause, now)
 
 
 def succeed(run: Run, job: Job, now: datetime) -> None:
@@ -194,15 +216,10 @@ def succeed(run: Run, job: Job, now: datetime) -> None:
     steps.leave(run, job, now)
 
 
-def fail_job(run: Run, job: Job, cause: str, now: datetime) -> None:
-    job.outcome, job.check_at = "failed", None
-    run.note("job-ended", now, job, detail=job.outcome)
-    steps.fail(run, cause, now, job.step_id)
-
-
 def next_poll(job: Job, now: datetime) -> datetime:
     """Return when to poll next. Polling only makes up for a lost webhook, so it slows down as the job goes on."""
-    return now + min(max((now - job.opened_at) / 4, timedelta(seconds=30)), timedelta(minutes=5))
+    due = now + min(max((now - job.opened_at) / 4, timedelta(seconds=30)), timedelta(minutes=5))
+    return min(due, job.times_out_at) if job.times_out_at and job.times_out_at > now else due
 
 
 def earliest_safe_check(job: Job, now: datetime) -> datetime:
@@ -211,12 +228,16 @@ def earliest_safe_check(job: Job, now: datetime) -> datetime:
     return now + _TIME_TO_CLAIM if awaits_claim else now
 
 
-def _ended_unclaimed(run: Run, job: Job, conclusion: str, now: datetime) -> None:
+def _ended_unclaimed(run: Run, job: Job, event: JobEnded, now: datetime) -> None:
+    cause = f"`{job.workflow}` ended ({event.conclusion}) without claiming its ticket. {_TO_CLAIM}"
+    is_agent = isinstance(run.step_of(job), AgentStep)
     # An agent job does nothing until it claims. A user's workflow may already have acted, so it is never resent.
-    if isinstance(run.step_of(job), AgentStep) and job.possible_starts < _UNCLAIMED_SENDS:
+    if is_agent and job.possible_starts < _UNCLAIMED_SENDS:
         job.actions_run, job.check_at = None, now + timedelta(seconds=15 * job.possible_starts)
+    elif job.possible_starts > 1:  # another of its dispatches may still be running
+        failures.hold(run, job, cause, now)
     else:
-        fail_job(run, job, f"`{job.workflow}` ended ({conclusion}) without claiming its ticket. {_TO_CLAIM}", now)
+        _ended_badly(run, job, event, cause, now)
 
 
 def ended_after_its_run(run: Run, job: Job, conclusion: str, now: datetime) -> None:

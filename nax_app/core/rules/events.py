@@ -227,6 +227,12 @@ class CancelSent(JobEvent):
 class JobEnded(JobEvent):
     actions_run_id: int
     conclusion: str
+    log: Text | None = None
+
+
+@dataclass(frozen=True)
+class StillRunning(JobEvent):
+    """GitHub has just shown the Actions run as unfinished."""
 
 
 @dataclass(frozen=True)

@@ -145,7 +145,7 @@ def restored(run: Run, now: datetime, *, still_waiting: bool) -> Run:
         if job.rerun:  # the approval may have been used, so a retry goes back to the last person's step
             job.rerun.may_have_passed = True
             asked_in = next(ask.step_id for ask in reversed(run.asks) if not ask.question)
-            steps.fail(run, f"{cause} A retry asks for a new approval.", now, asked_in, entering=True)
+            steps.fail(run, f"{cause} A retry asks for a new approval.", now, asked_in, entering=True, restored=True)
             return run
     elif ask := run.open_ask:
         steps.cancel_ask(run, ask, "The run was restored from an earlier record.", now)
@@ -154,7 +154,7 @@ def restored(run: Run, now: datetime, *, still_waiting: bool) -> Run:
     earlier = run.failure
     step_id = (earlier and earlier.step_id) or (run.current_visit and run.current_visit.step_id)
     assert step_id
-    steps.fail(run, cause, now, step_id, entering=bool(earlier and earlier.entering))
+    steps.fail(run, cause, now, step_id, entering=bool(earlier and earlier.entering), restored=True)
     return run
 
 

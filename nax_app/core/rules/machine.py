@@ -20,6 +20,7 @@ _JOB_RULES: dict[type[events.JobEvent], Callable[[Run, Job, Any, datetime], None
     events.CheckLater: dispatch.check_later,
     events.JobFailed: dispatch.failed,
     events.CancelSent: dispatch.cancel_sent,
+    events.StillRunning: dispatch.still_running,
     events.JobEnded: dispatch.ended,
     events.SeenRun: reruns.seen,
     events.RerunAnswered: reruns.answered,

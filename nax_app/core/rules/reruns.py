@@ -6,7 +6,7 @@ steps before the gate and count towards GitHub's limit, so the App looks at the 
 
 from datetime import datetime, timedelta
 
-from nax_app.core.rules import dispatch, steps
+from nax_app.core.rules import dispatch, failures, steps
 from nax_app.core.rules.events import ActionsRunEnded, RerunAnswered, SeenJob, SeenRun
 from nax_app.core.state.run import Run
 from nax_app.core.state.visits import Job, Rerun
@@ -33,7 +33,7 @@ def seen(run: Run, job: Job, event: SeenRun, now: datetime) -> None:
         _wait(job, event.wakes, dispatch.next_poll(job, now), now)
     elif event.job is None:
         cause = f"The Actions run no longer has a job named `{_name(run)}`. Re-run all its jobs by hand."
-        dispatch.fail_job(run, job, cause, now)
+        failures.hold(run, job, cause, now)
     elif job.rerun.sent_at is None or _is_settled(run, job, job.rerun, event, now):
         _send(run, job, job.rerun, event, now)
 
@@ -48,7 +48,7 @@ def answered(run: Run, job: Job, event: RerunAnswered, now: datetime) -> None:
     else:
         job.refused_sends, job.rerun.sent_at = job.refused_sends + 1, None
     if event.failure:
-        dispatch.fail_job(run, job, event.failure, now)
+        failures.hold(run, job, event.failure, now)
     else:
         _wait(job, event.wakes, event.retry_at or dispatch.next_poll(job, now), now)
 
@@ -77,7 +77,7 @@ def _is_settled(run: Run, job: Job, rerun: Rerun, event: SeenRun, now: datetime)
     if not rerun.accepted:
         job.refused_sends += 1
     elif job.possible_starts >= _STARTS_WITHOUT_A_PASS:
-        dispatch.fail_job(run, job, f"GitHub accepted the re-run of `{_name(run)}`, but did not start it.", now)
+        failures.hold(run, job, f"GitHub accepted the re-run of `{_name(run)}`, but did not start it.", now)
     return job.outcome is None
 
 
@@ -90,7 +90,7 @@ def _ended_without_passing(run: Run, job: Job, found: SeenJob, now: datetime) ->
             f"The job `{_name(run)}` was run again, but ended with `{found.conclusion}` before it passed the gate. "
             "Its log says why. The approval is still unused."
         )
-        dispatch.fail_job(run, job, cause, now)
+        failures.hold(run, job, cause, now)
 
 
 def _send(run: Run, job: Job, rerun: Rerun, event: SeenRun, now: datetime) -> None:
@@ -116,7 +116,7 @@ def _follow(run: Run, job: Job, event: SeenRun, now: datetime) -> None:
         steps.cancel(run, "The Actions run was deleted after the gate passed, so the job's result is unknown.", now)
         dispatch.ended_after_its_run(run, job, conclusion, now)
     else:
-        dispatch.fail_job(run, job, f"The job `{_name(run)}` passed the gate, and ended with `{conclusion}`.", now)
+        failures.hold(run, job, f"The job `{_name(run)}` passed the gate, and ended with `{conclusion}`.", now)
 
 
 def _wait(job: Job, wakes: int, until: datetime, now: datetime) -> None:

@@ -29,10 +29,10 @@ def leave(
     sender: Sender | None = None,
     option: Option | None = None,
 ) -> None:
-    _go(run, visit.step_id, next_step(run.flow, run.step_of(visit), outcome, option), now, sender)
+    go(run, visit.step_id, next_step(run.flow, run.step_of(visit), outcome, option), now, sender)
 
 
-def _go(run: Run, from_id: str, target: str, now: datetime, sender: Sender | None = None) -> None:
+def go(run: Run, from_id: str, target: str, now: datetime, sender: Sender | None = None) -> None:
     gated = run.gated_step
     if gated and from_id != gated.id and target in (END, gated.id):
         target = gated.id if results.passes_its_gate(run) else STOP
@@ -65,7 +65,7 @@ def enter(run: Run, step_id: str, now: datetime) -> None:
     else:
         run.skips += (Skip(step_id=step_id, after=len(run.visits), at=now, condition=unmet),)
         run.note("skipped", now, detail=step_id)
-        _go(run, step_id, next_step(run.flow, step, "skipped"), now)
+        go(run, step_id, next_step(run.flow, step, "skipped"), now)
 
 
 def open_visit(run: Run, step_id: str, round_: int, now: datetime) -> None:
@@ -175,10 +175,8 @@ def _ends_here(run: Run, now: datetime) -> bool:
     return True
 
 
-def fail(
-    run: Run, cause: str, now: datetime, step_id: str, *, entering: bool = False, card_refused: bool = False
-) -> None:
-    run.failure = Failure(cause=cause, at=now, step_id=step_id, entering=entering, card_refused=card_refused)
+def fail(run: Run, cause: str, now: datetime, step_id: str, *, entering: bool = False, **how: bool) -> None:
+    run.failure = Failure(cause=cause, at=now, step_id=step_id, entering=entering, **how)
     run.note("failed", now, None if entering else run.current_visit, detail=cause)
 
 

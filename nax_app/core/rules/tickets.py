@@ -5,7 +5,7 @@ from datetime import datetime
 from nax_app.core import limits
 from nax_app.core.flows.flow import AgentStep
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.rules import dispatch, outputs, steps
+from nax_app.core.rules import dispatch, failures, outputs, steps
 from nax_app.core.rules.events import Claim, JobIdentity, OutputsReported, Published, Report
 from nax_app.core.state.run import Run, Status
 from nax_app.core.state.values import Pull
@@ -38,13 +38,13 @@ def report(run: Run, job: Job, event: Report, now: datetime) -> None:
         raise Refusal(Reason.TICKET_VOID)
     job.reported = True
     job.outputs = outputs.of_finished_agents(run, job)
-    failures = _keep_results(job, event)
-    if not failures and not job.questions and step.publish and not run.is_local and not event.pushed:
-        failures = (
+    causes = _keep_results(job, event)
+    if not causes and not job.questions and step.publish and not run.is_local and not event.pushed:
+        causes = (
             [] if run.pull and run.pull.published else ["The agent changed no file, so there is nothing to publish."]
         )
-    if failures:
-        dispatch.fail_job(run, job, "\n".join(failures), now)
+    if causes:
+        failures.handle(run, job, "\n".join(causes), now)
     elif job.questions:
         job.outcome, job.check_at = "needs_human", None
         run.note("job-ended", now, job, detail=job.outcome)
@@ -106,24 +106,24 @@ def _is_claimer(run: Run, job: Job, identity: JobIdentity) -> bool:
 def _keep_results(job: Job, event: Report) -> list[str]:
     """Keeps each agent's result or question, and returns why the others failed."""
     questions = {question.agent: question for question in event.questions}
-    failures = []
+    causes = []
     for agent in job.agents:
         result = event.results.get(agent)
         if agent in event.failures:
-            failures.append(f"`{agent}`: {event.failures[agent]}")
+            causes.append(f"`{agent}`: {event.failures[agent]}")
         elif agent in questions:
             job.questions.append(questions[agent])
         elif result is None:
-            failures.append(f"`{agent}`: The job reported nothing for it.")
+            causes.append(f"`{agent}`: The job reported nothing for it.")
         elif result.size > limits.RESULT_BYTES:
-            failures.append(f"`{agent}`: Its result is over the limit of {limits.RESULT_BYTES >> 20} MB.")
+            causes.append(f"`{agent}`: Its result is over the limit of {limits.RESULT_BYTES >> 20} MB.")
         else:
             try:
                 job.outputs = outputs.with_those_of_an_agent(job.outputs, event.outputs.get(agent, {}))
                 job.results[agent] = result
             except outputs.UnfitOutputs as error:
-                failures.append(f"`{agent}`: {error}")
-    return failures
+                causes.append(f"`{agent}`: {error}")
+    return causes
 
 
 def _consume_answers(run: Run, job: Job) -> None:

@@ -58,6 +58,7 @@ def long_texts(run: Run, since: int = 0) -> dict[str, Text]:
     attached = {f"attachments/{name}": text for name, text in run.origin.attachments.items() if not since}
     reported = {entry.visit for entry in run.log[since:] if entry.what == "reported"}
     attached |= {shown.path: shown.text for job in run.jobs if job.number in reported for shown in attached_by(job)}
+    attached |= {path: text for job in run.jobs if job.number in ended for path, text in job.failure_texts.items()}
     return attached | {
         result_path(job, agent): text for job in run.jobs if job.number in ended for agent, text in job.results.items()
     }

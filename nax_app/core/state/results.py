@@ -89,6 +89,33 @@ def _was_shown_its_ref(run: Run, gate: Ask, job: Job) -> bool:
     return all(output_of(at_gate, *output) == output_of(at_job, *output) for output in read)
 
 
+def why_it_failed(run: Run, job: Job) -> list[Shown]:
+    title = visit_title(run, job)
+    titles = (f"Why {title} failed", f"The end of the log of {title}")
+    return [
+        Shown(title=title, path=path, text=text)
+        for title, (path, text) in zip(titles, job.failure_texts.items(), strict=False)
+    ]
+
+
+def failure_of(run: Run, step_id: str) -> list[Shown]:
+    """Return the cause and the log, if the step failed the last time that it ended."""
+    job = _last_ended(run, step_id)
+    return why_it_failed(run, job) if job and not run.was_skipped(step_id) else []
+
+
+def _last_ended(run: Run, step_id: str) -> Job | None:
+    ended = (job for job in reversed(run.jobs) if job.cause or job.outcome == "succeeded")
+    return next((job for job in ended if job.step_id == step_id), None)
+
+
+def _has_an_unapproved_failure(run: Run) -> bool:
+    approvals = (ask.number for ask in run.asks if not ask.question and ask.artifact and ask.artifact.approved_by)
+    since = max(approvals, default=0)
+    latest = (_last_ended(run, step_id) for step_id in {job.step_id for job in run.jobs if job.routed_to})
+    return any(job and job.cause and job.number > since for job in latest)
+
+
 def latest_decision(run: Run, step_id: str) -> Ask | None:
     """Return the last visit to a human step that ended, ignoring asks that were only replaced."""
     for ask in reversed(run.asks):
@@ -138,6 +165,8 @@ def _last_gate(run: Run, before: int, *, past_skips: bool = False) -> Ask | None
 
 def passes_its_gate(run: Run) -> bool:
     """Return whether someone approved, and no human step's latest visit was rejected or timed out."""
+    if _has_an_unapproved_failure(run):  # `onFailure` must not lead past a check that failed
+        return False
     latest = (latest_decision(run, step.id) for step in run.flow.steps if isinstance(step, HumanStep))
     statuses = {ask.step_id: ask.artifact.status for ask in latest if ask and ask.artifact}
     # Skipping a step in a later round voids its approval, but does not lift its rejection.
@@ -157,6 +186,7 @@ def shown_by(run: Run, step: HumanStep) -> list[Shown]:
         Shown(title=name, path=f"attachments/{name}", text=text) for name, text in run.origin.attachments.items()
     ]
     attached += [shown for wanted in step.input for shown in attachments_of(run, wanted.step)]
+    attached += [shown for wanted in step.input for shown in failure_of(run, wanted.step)]
     return [*attached, *(shown for wanted in step.input for shown in agent_results(run, wanted.step).values())]
 
 

@@ -24,6 +24,7 @@ Ending = Literal["completed", "stopped", "cancelled"]
 EntryKind = Literal[
     "started", "asked", "voted", "vote-dropped", "checked", "delegated", "decided", "overdue", "reminded",
     "escalated", "queued", "dispatched", "claimed", "job-ended", "published", "failed", "retried", "restored",
+    "step-failed", "job-timed-out",
     "waiting", "waited", "reported", "superseded", "held", "skipped", "completed", "stopped", "cancelled",
 ]  # fmt: skip
 # These entries wait for the next commit, because nothing depends on their being on the state branch.
@@ -56,6 +57,12 @@ class Failure(Value):
     step_id: str | None = None
     entering: bool = False  # it failed before a visit was opened
     card_refused: bool = added(False)  # so the issue cannot show the failure either
+    restored: bool = added(False)
+
+    @property
+    def is_the_flows_fault(self) -> bool:
+        """A step that cannot be opened depends on nothing outside the run, so every retry fails in the same way."""
+        return self.entering and not self.restored
 
 
 class Run(Model):
@@ -165,7 +172,13 @@ class Run(Model):
     @property
     def texts(self) -> list[Text]:
         of_jobs = (text for job in self.jobs for text in (*job.results.values(), *job.attachments.values()))
-        return [*self.origin.attachments.values(), *of_jobs]
+        of_failures = (text for job in self.jobs for text in job.failure_texts.values())
+        return [*self.origin.attachments.values(), *of_jobs, *of_failures]
+
+    @property
+    def causes(self) -> dict[str, str]:
+        """Return why jobs failed, by digest. The rules write these texts, so no event brings them."""
+        return {Text.of(job.cause).digest: job.cause for job in self.jobs if job.cause}
 
     @property
     def current_visit(self) -> Ask | Job | Wait | None:

@@ -208,6 +208,18 @@ class Job(Visit):
     cancel_sent: bool = added(False)
     conclusion: str | None = added()  # how GitHub says that a job ended after its run had been stopped or cancelled
 
+    times_out_at: datetime | None = added()
+    timed_out: bool = added(False)  # it was still running then, so the App cancels it
+    cause: str | None = added()  # set only for a failure that is certain
+    log: Text | None = added()  # the end of it, if the job failed and a step takes this one as `input`
+    routed_to: str | None = added()  # where `onFailure` led
+
+    @property
+    def failure_texts(self) -> dict[str, Text]:
+        """By path in the run's folder."""
+        texts = {"failure.txt": Text.of(self.cause) if self.cause else None, "log.txt": self.log}
+        return {f"{self.folder}/{name}": text for name, text in texts.items() if text}
+
     @property
     def may_have_started(self) -> bool:
         may_have_passed = self.rerun is not None and self.rerun.may_have_passed

@@ -11,15 +11,17 @@ from functools import partial
 import structlog
 from sqlalchemy import Connection
 
-from nax_app.core.rules import dispatch, events
+from nax_app.core.rules import dispatch, events, failures
 from nax_app.core.rules.dispatch import Move
 from nax_app.core.state.run import Run, run_id_in
+from nax_app.core.state.values import Text
 from nax_app.core.state.visits import ActionsRun, Job
 from nax_app.engine.context import CLOCK_SKEW, Engine, RetryOutOfOrder
 from nax_app.engine.sync import reruns
-from nax_app.github import actions, issues
+from nax_app.github import actions, issues, job_logs
 from nax_app.github.errors import Ambiguous, Rejected, Unavailable, unless_gone
 from nax_app.github.payloads import WorkflowRun
+from nax_app.github.repo import RepoClient
 from nax_app.store import dispatches, leases, runs
 from nax_app.store.leases import Lease, LeaseLost
 from nax_app.store.repos import Repo
@@ -41,6 +43,7 @@ class JobDispatcher:
         self._engine, self._repo, self._lease = engine, repo, lease
         self._api = engine.api(repo)
         self._workflows: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._logs: dict[str, str] = {}  # by digest
         self.gates = reruns.Rerunner(engine, repo, lease)
 
     async def advance(self, run: Run, job: Job) -> None:
@@ -70,7 +73,7 @@ class JobDispatcher:
                 news = [events.CheckLater(ticket)]
             # Save GitHub's response even if the lease is lost: it is still true, and the dispatch would stay in doubt.
             if news:
-                await self._engine.apply(run.id, *news)
+                await self._engine.apply(run.id, *news, texts=self._logs)
 
     async def _send(self, run: Run, job: Job, ticket: str, names_runs: bool) -> list[events.Event]:
         engine = self._engine
@@ -144,7 +147,8 @@ class JobDispatcher:
         if found is None:
             return [events.NotFound(ticket, engine.options.settle, await self._github_time())]
         log.info("dispatch adopted", ticket=ticket, actions_run=found.id)
-        return [events.Dispatched(ticket, ActionsRun(id=found.id, url=found.html_url)), *_ending(ticket, found)]
+        ending = await _ending(self._api, run, job, found, self._logs)
+        return [events.Dispatched(ticket, ActionsRun(id=found.id, url=found.html_url)), *ending]
 
     def _first_unowned(self, conn: Connection, job: Job, alike: list[WorkflowRun]) -> WorkflowRun | None:
         assert job.intent_at
@@ -160,7 +164,8 @@ class JobDispatcher:
         found = await actions.find(self._api, job.actions_run.id)
         if found is None:
             return [events.CheckLater(ticket), events.JobEnded(ticket, job.actions_run.id, "deleted")]
-        return [events.CheckLater(ticket), *_ending(ticket, found)]
+        ending = await _ending(self._api, run, job, found, self._logs)
+        return [events.CheckLater(ticket), *ending] if ending else [events.StillRunning(ticket)]
 
     async def _publish(self, run: Run, job: Job, ticket: str) -> list[events.Event]:
         base = run.origin.pull_branch or run.source.default_branch
@@ -190,17 +195,19 @@ class JobDispatcher:
 
 
 async def actions_run_ended(engine: Engine, repo: Repo, ended: WorkflowRun, received_at: datetime) -> None:
-    def find(conn: Connection) -> tuple[str | None, bool]:
-        return dispatches.owners(conn, [ended.id]).get(ended.id), bool(
-            dispatches.in_doubt(conn, repo.id, ended.workflow)
-        )
+    def find(conn: Connection) -> tuple[str | None, Run | None, bool]:
+        ticket = dispatches.owners(conn, [ended.id]).get(ended.id)
+        saved = runs.find(conn, run_id_in(ticket)) if ticket else None
+        return ticket, saved.run if saved else None, bool(dispatches.in_doubt(conn, repo.id, ended.workflow))
 
     await reruns.wake(engine, ended.id)
     if not ended.is_dispatched_by_a_bot:
         return
-    ticket, any_in_doubt = await engine.db.read(find)
-    if ticket and (news := _ending(ticket, ended)):
-        await engine.apply(run_id_in(ticket), *news)
+    ticket, run, any_in_doubt = await engine.db.read(find)
+    logs: dict[str, str] = {}
+    job = run.visit(ticket) if run and ticket else None
+    if run and isinstance(job, Job) and (news := await _ending(engine.api(repo), run, job, ended, logs)):
+        await engine.apply(run.id, *news, texts=logs)
     elif any_in_doubt and engine.now() < received_at + _AFTER_A_FAULT:
         # A quick run can end before its id is saved. Past this, polling finds it.
         raise RetryOutOfOrder(engine.now() + _SOON)
@@ -210,5 +217,13 @@ def _may_need_a_search(job: Job, names_runs: bool) -> bool:
     return not (job.rerun or (job.claims and names_runs))
 
 
-def _ending(ticket: str, found: WorkflowRun) -> list[events.Event]:
-    return [events.JobEnded(ticket, found.id, found.conclusion or "unknown")] if found.status == "completed" else []
+async def _ending(api: RepoClient, run: Run, job: Job, found: WorkflowRun, logs: dict[str, str]) -> list[events.Event]:
+    """Return the news that the Actions run has ended, if it has. Add its log to `logs`, if a step will read it."""
+    if found.status != "completed":
+        return []
+    conclusion, kept = found.conclusion or "unknown", None
+    if failures.needs_log(run, job, conclusion):
+        text = await job_logs.of_failed_jobs(api, found.id)
+        kept = Text.of(text)
+        logs[kept.digest] = text
+    return [events.JobEnded(run.id_of(job), found.id, conclusion, kept)]

@@ -3,9 +3,10 @@
 import json
 import operator
 import re
+import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from aiohttp import web
@@ -19,6 +20,7 @@ from nax_app.sandbox.model.jobs import Job
 MAX_INPUTS = 25
 MAX_INPUTS_ON_ENTERPRISE_SERVER = 10
 MAX_INPUT_CHARACTERS = 65_535
+DOWNLOAD_LIFETIME = timedelta(minutes=1)
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 
 routes = Routes()
@@ -160,6 +162,16 @@ def list_jobs_of_attempt(call: Call) -> web.Response:
 @routes.on("GET", "{repo}/actions/jobs/{id#}", "actions")
 def get_job(call: Call) -> web.Response:
     return reply(shapes.job(_job(call)))
+
+
+@routes.on("GET", "{repo}/actions/jobs/{id#}/logs", "actions")
+def job_log(call: Call) -> web.Response:
+    job = _job(call)
+    if job.status != "completed" or job.runner_id is None:
+        raise not_found()
+    key = secrets.token_hex(16)
+    call.github.downloads[key] = (call.github.clock.now() + DOWNLOAD_LIFETIME, job.log_file())
+    return web.Response(status=302, headers={"Location": f"{call.github.url}/_storage/job-logs.txt?sig={key}"})
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""What lies outside the API: the pages that create and install an App, and the OIDC issuer."""
+"""What lies outside the API: the pages that create and install an App, the OIDC issuer, and downloads."""
 
 import json
 import secrets
@@ -87,3 +87,12 @@ def oidc_token(call: Call) -> web.Response:
     if token.run is None or not token.may("id_token", "write"):
         raise not_accessible()
     return reply({"value": (token.job or token.run).oidc_token(call.query.get("audience"))})
+
+
+@routes.on("GET", "/_storage/{name}", caller="anyone")
+def download(call: Call) -> web.Response:
+    """GitHub keeps logs on another host, which takes only the signature in the address and refuses a token."""
+    expires_at, content = call.github.downloads.get(call.query.get("sig", ""), (None, b""))
+    if "Authorization" in call.http.headers or expires_at is None or expires_at < call.github.clock.now():
+        return web.Response(status=403, text="<Error><Code>AuthenticationFailed</Code></Error>")
+    return web.Response(body=content, content_type="text/plain")

@@ -68,6 +68,10 @@ class Job:
         self.status, self.conclusion = "completed", conclusion
         self.completed_at = self.run.repo.github.clock.stamp()
 
+    def log_file(self) -> bytes:
+        stamp = f"{self.started_at:%Y-%m-%dT%H:%M:%S}.0000000Z"
+        return "".join(f"{stamp} {line}\n" for line in self.log.splitlines()).encode("utf-8-sig")
+
     def carried_over(self) -> Job:
         """A job that a re-run leaves out shows in the new attempt too, with a new id and its old times."""
         copy = Job(self.run, self.name, self.needs)
