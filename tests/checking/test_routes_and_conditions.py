@@ -61,6 +61,16 @@ def test_a_failure_route_counts_as_a_route():
     assert "no errors, no warnings" in validate(f"{steps[0]}, onFailure: why", *steps[1:], why)
 
 
+def test_an_agent_that_decides_on_a_gate_is_a_warning():
+    gate = "id: gate, type: human, if: '${steps.plan.outputs.risky}'"
+    said = validate("id: plan, prompt: p.md, agents: [claude]", gate)
+    assert f"{FLOW}:3: warning: An agent writes" in said
+    assert "no errors, 1 warning" in said
+    assert "An agent" not in validate(
+        "id: plan, type: workflow, workflow: deploy.yml, inputs: {ticket: '${ticket}'}", gate
+    )
+
+
 def test_a_loop_with_no_way_out_is_reported_once():
     said = validate("id: gate, type: human", f"id: a, {JOB}", f"id: b, {JOB}, next: a")
     assert f"{FLOW}:3: No route leads out of the loop through `a`, `b`." in said

@@ -1,7 +1,7 @@
 """A step with `if` is skipped in plain sight, and a skipped gate approves nothing."""
 
 import pytest
-from jobs import call
+from jobs import ECHO, add_agent_flow, call
 from pipelines import Pipeline
 from rest import Caller
 from test_gate_surfaces import pages
@@ -89,3 +89,40 @@ async def test_a_gated_job_passes_only_if_someone_approved(world, second):
         [issue] = world.repo.issues.values()
         assert "Skipped: `gate`." in issue.comments[-1].body
         assert issue.state == "closed"
+
+
+async def plan(world, outputs):
+    job = world.dispatches[-1]
+    await call(world, job, "claim")
+    turn = {"agent": "echo", "status": "succeeded", "result": "Done.", "outputs": outputs}
+    assert (await call(world, job, "report", {"turns": [turn]}))[0] == 200
+    await world.finish()
+
+
+@pytest.mark.parametrize(
+    ("outputs", "status"), [({"destroys": "0"}, "completed"), ({"destroys": ""}, "awaiting_human"), ({}, "failed")]
+)
+async def test_only_an_output_that_was_set_skips_a_gate(world, outputs, status):
+    gate = "{id: gate, type: human, if: '${steps.plan.outputs.destroys} != 0'}"
+    add_agent_flow(world, f"steps: [{{id: plan, prompt: task.md, agents: [echo]}}, {gate}]", {"echo": ECHO})
+    issue = await world.waiting()
+    await plan(world, outputs)
+
+    assert await issue.status() == status
+
+
+async def test_a_skipped_step_does_not_pass_on_the_outputs_of_an_earlier_round(world):
+    flow = """
+        steps:
+          - {id: scope, type: human, approval: {mode: choose, options: [plan, skip]}}
+          - {id: plan, prompt: task.md, agents: [echo], if: '${steps.scope.selectedOption} == plan'}
+          - {id: again, prompt: task.md, agents: [echo], if: '${steps.plan.outputs.more}', next: scope}
+    """
+    add_agent_flow(world, flow, {"echo": ECHO})
+    issue = await world.waiting()
+    await issue.say("/nax choose plan")
+    await plan(world, {"more": "false"})
+    await issue.say("/nax choose skip")
+
+    assert await issue.status() == "failed"
+    assert "was skipped" in issue.notices[-1]

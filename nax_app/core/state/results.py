@@ -36,7 +36,7 @@ def latest_job(run: Run, step_id: str) -> Job | None:
     """Return the step's latest attempt. What an earlier one reported may no longer be true."""
     visits = (visit for visit in reversed(run.visits) if visit.step_id == step_id and not isinstance(visit, Ask))
     latest = next(visits, None)
-    return latest if isinstance(latest, Job) else None
+    return latest if isinstance(latest, Job) and not run.was_skipped(step_id) else None
 
 
 def output_of(run: Run, step_id: str, key: str) -> str | None:
@@ -248,6 +248,8 @@ def _value_of(name: str, run: Run) -> str:
             return str(run.origin.source_run_id)
         case ["run", "inputs", key] if key in run.origin.inputs:
             return run.origin.inputs[key]
+        case ["steps", step_id, "outputs", _] if run.was_skipped(step_id):
+            raise Unresolved(f"`${{{name}}}` has no value, because `{step_id}` was skipped.")
         case ["steps", step_id, *_] if run.was_skipped(step_id):
             return ""
         case ["steps", step_id, "outputs", key]:
