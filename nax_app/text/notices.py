@@ -54,12 +54,8 @@ def for_entry(run: Run, entry: Entry, texts: Mapping[str, Excerpt], links: Links
             return paragraphs("The end of the run is not on the state branch.", quote(entry.detail or "", 2000))
         case "failed", _:
             return " ".join([*_told_of_a_failure(run, entry), outcomes.where_it_stands(run, links)])
-        case "completed", _:
-            return paragraphs(outcomes.where_it_stands(run, links), outcomes.skipped_in_the_end(run))
-        case "skipped", _ if (skip := run.skip_of(entry)) in run.skipped_gates:
-            return f"{outcomes.skipped(skip)} Nobody was asked, and this is not an approval."
-        case "stopped", _ if entry.by is None and run.skips and run.skips[-1].after == len(run.visits):
-            return paragraphs(outcomes.where_it_stands(run, links), outcomes.skipped_in_the_end(run))
+        case "completed" | "skipped" | "stopped", _ if said := _with_what_was_skipped(run, entry, links):
+            return said
         case "cancelled", _:
             return f"{outcomes.where_it_stands(run, links)} {inline(entry.detail or '')}"
         case "stopped", _ if entry.via not in ("comment", "label") and not _ended_at_an_ask(run, entry):
@@ -109,6 +105,18 @@ def _about_the_job(run: Run, entry: Entry, job: Job, links: Links) -> str | None
 def _told_of_a_failure(run: Run, entry: Entry) -> list[str]:
     github = announcements.settings_for(run, entry).on_failure.github
     return mentions([*run.origin.starters_to_tell, *(github.mention if github else ())])
+
+
+def _with_what_was_skipped(run: Run, entry: Entry, links: Links) -> str | None:
+    """A skipped gate gets a notice in place of its card. Other skipped steps are named when the run ends."""
+    if entry.what == "skipped":
+        skip = run.skip_of(entry)
+        said = f"{outcomes.skipped(skip)} Nobody was asked, and this is not an approval."
+        return said if skip in run.skipped_gates else None
+    follows_a_skip = entry.by is None and any(skip.after == len(run.visits) for skip in run.skips)
+    if entry.what == "completed" or follows_a_skip:
+        return paragraphs(outcomes.where_it_stands(run, links), outcomes.skipped_in_the_end(run))
+    return None
 
 
 def _ended_at_an_ask(run: Run, entry: Entry) -> bool:
