@@ -104,7 +104,7 @@ def document(*apis: Api) -> dict[str, Any]:
             str(status): {"description": text, **content(ErrorBody, "serialization")}
             for status, text in _ERRORS.items()
         }
-        described = {
+        described: dict[str, Any] = {
             "operationId": operation.endpoint.__name__,
             "summary": inspect.getdoc(operation.endpoint),
             "security": [{operation.security: []}] if operation.security else [],
