@@ -3,6 +3,9 @@
 from datetime import timedelta
 
 import pytest
+from rest import Caller
+from test_gate_surfaces import pages
+from test_gates import approve, release
 from world import STATE_BRANCH
 
 from nax_app.text.markdown import moment
@@ -87,3 +90,26 @@ async def test_the_issue_says_until_when_if_no_reply_does(world):
     assert "waits at `bake` until" in issue.notices[-1]
     await world.wait(1900)
     assert await issue.status() == "completed"
+
+
+async def test_the_api_and_the_page_say_until_when(world):
+    issue, said = await baking(world)
+    run = await issue.run()
+    detail = (await Caller(world, "noor")("GET", f"/runs/{run.id}")).data
+    assert (detail["status"], detail["timeline"][-1]["wait"]["status"]) == ("RUNNING", "waiting")
+    [page] = await pages(world, "noor", f"/runs/{run.id}")
+    assert said.partition("`bake` ")[2] in page
+
+
+@pytest.mark.parametrize("newer", [False, True])
+async def test_a_gate_stays_shut_during_a_wait_and_a_newer_run_replaces_it(world, newer):
+    world.add_flow("steps: [{id: ask, type: human}, {id: bake, type: wait, for: 1h}]")
+    older = await release(world, gate={"flow": "deploy"}).play()
+    await approve(older)
+    older.rerun("deploy")
+    assert (await older.play()).did == ["build"]
+    if newer:
+        await release(world, gate={"flow": "deploy"}).play()
+        assert await older.thread("deploy").status() == "cancelled"
+    await world.wait(3700, steps=2)
+    assert (await older.play()).did == (["build"] if newer else ["build", "deploy"])
