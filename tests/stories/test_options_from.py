@@ -46,7 +46,7 @@ async def test_two_of_seven_are_chosen_after_a_restore_and_the_agent_sees_nothin
     prompt = await next_prompt(world)
     assert [n for n in range(1, 8) if any(f"{word}{n}" in prompt for word in ("Finding ", "Reason "))] == [2, 5]
     assert (prompt.count("Reason 2"), "Keep it small" in prompt, "All of it" in prompt) == (1, True, False)
-    await call(world, world.dispatches[-1], "result", result("coder"))
+    await call(world, world.dispatches[-1], "report", result("coder"))
     assert world.dispatches[-1].inputs == {"choice": "F2,F5"}
 
 
@@ -88,3 +88,19 @@ async def test_a_list_of_one_is_still_asked_about(world):
     issue = await reviewed(world, ["Only this"])
     await world.restart()
     assert "`1` chosen" in await issue.say("/nax choose 1")
+
+
+@pytest.mark.parametrize(
+    ("written", "said"),
+    [
+        ("optionsFrom: '${steps.review.outputs.a}'", "does nothing in mode"),
+        ("mode: choose, optionsFrom: findings", "takes one output and nothing else"),
+        ("mode: choose, optionsFrom: '${steps.reveiw.outputs.a}'", "refers to nothing"),
+        ("mode: choose, options: [a, b], optionsFrom: '${steps.review.outputs.a}'", "Keep one of them"),
+    ],
+)
+async def test_a_mistake_in_options_from_keeps_the_flow_from_starting(world, written, said):
+    flow = f"steps: [{{id: review, prompt: task.md, agents: [a]}}, {{type: human, approval: {{{written}}}}}]"
+    add_agent_flow(world, flow, {"a": "cat"})
+    assert said in await world.issue().say("/nax run deploy")
+    assert world.dispatches == []

@@ -143,6 +143,8 @@ def _check_inputs(flow: Flow, step: AgentStep | HumanStep) -> Mistakes:
         if wanted.step not in sources:
             hint = suggest(wanted.step, sources)
             yield ("input", position), f"`{wanted.step}` is not a step of this flow. {hint}"
+        elif isinstance(sources[wanted.step], WaitStep):
+            yield ("input", position), f"`{wanted.step}` only waits, and has no results. Remove it from `input`."
         elif wanted.results == "human" and not isinstance(sources[wanted.step], HumanStep):
             yield ("input", position), f"`{wanted.step}` is not a human step. Use `results: all`."
 
