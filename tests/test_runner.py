@@ -30,7 +30,18 @@ def test_it_imports_only_the_standard_library_and_agrees_with_the_server():
                 is_own = name.startswith("nax_app.runner") or ast.unparse(node) == "from nax_app import __version__"
                 assert is_own or name.split(".")[0] in sys.stdlib_module_names, path
 
-    for name in ("Turn", "Work", "Claimed", "AskFile", "TurnOutcome", "JobReport", "Receipt", "Reported", "Started", "GateAnswer"):
+    for name in (
+        "Turn",
+        "Work",
+        "Claimed",
+        "AskFile",
+        "TurnOutcome",
+        "JobReport",
+        "Receipt",
+        "Reported",
+        "Started",
+        "GateAnswer",
+    ):
         keys = {field.alias for field in getattr(job_protocol, name).model_fields.values()}
         assert getattr(protocol, name).__annotations__.keys() <= keys
     assert protocol.OUTPUT_KEY == ID_PATTERN

@@ -28,6 +28,14 @@ def test_a_run_parks_and_the_answer_reaches_the_next_agent(project):
     assert "Approved by Mia Chen" in project.nax("status", run_id)
 
 
+def test_an_agents_output_is_saved_and_read_after_a_resume(project):
+    project.agents(planner="""echo '{"risk": "high"}' > "$NAX_OUTPUT_FILE" """)
+    project.flow(PLAN, {"type": "human"}, {"type": "human", "title": "Risk ${steps.plan.outputs.risk}"})
+    project.nax("run", "docs")
+    assert "waiting for you: Risk high" in project.reply("approve")
+    assert project.state["visits"][0]["outputs"] == {"risk": "high"}
+
+
 def test_publish_leaves_the_changes_in_the_working_tree(project):
     project.flow(PLAN | {"publish": "pull-request"})
     assert "left in the working tree" in project.nax("run", "docs")

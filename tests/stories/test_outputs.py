@@ -2,8 +2,10 @@
 
 import json
 
+import aiohttp
 import pytest
 from jobs import add_agent_flow, call, python, run_in_job, work
+from rest import Caller
 
 from nax_app.runner import output_file
 
@@ -19,6 +21,13 @@ steps:
 """
 
 
+async def run_page(world, run_id):
+    async with aiohttp.ClientSession(cookie_jar=aiohttp.CookieJar(unsafe=True)) as browser:
+        at_github = await browser.get(f"{world.url}/auth/login")
+        await browser.get(at_github.url.update_query(login="noor"))
+        return await (await browser.get(f"{world.url}/runs/{run_id}")).text()
+
+
 async def test_what_a_workflow_reports_is_shown_recorded_restored_and_passed_on(world):
     world.repo.push({"a": "1"}, branch="release/1.10")
     issue = await world.waiting(PLAN)
@@ -30,7 +39,7 @@ async def test_what_a_workflow_reports_is_shown_recorded_restored_and_passed_on(
     assert (early.status, "has verified the ticket" in early.log) == (1, True)
     await call(world, job, "claim")
     assert (await run_in_job(world, job, *command, files=files)).status == 0
-    await world.report({"plan.txt": "- database\n"}, destroys="2", version="1.10", note="${run.id} `x`")
+    await world.report({"plan.txt": "- database\n"}, destroys="2", version="1.10", note="${run.id} <b>")
 
     other = world.repo.run_workflow("deploy.yml", by="mia")
     assert (await call(world, other, "outputs", {"outputs": {"destroys": "0"}}, ticket=job.inputs["ticket"]))[0] == 403
@@ -54,16 +63,21 @@ async def test_what_a_workflow_reports_is_shown_recorded_restored_and_passed_on(
 
     await world.lose_database()
     await world.restart()
+    run_id = (await issue.run()).id
+    shown = (await Caller(world, "noor")("GET", f"/runs/{run_id}")).data["timeline"][0]["job"]
+    assert (shown["outputs"]["destroys"], shown["attachments"][0]["text"]) == ("2", "- database\n")
+    page = await run_page(world, run_id)
+    assert ("${run.id} &lt;b&gt;" in page, "Attachment plan.txt" in page) == (True, True)
     await issue.say("/nax approve", by="noor")
     ship = world.dispatches[-1]
-    assert (ship.ref, ship.inputs["note"]) == ("release/1.10", "${run.id} `x`")
+    assert (ship.ref, ship.inputs["note"]) == ("release/1.10", "${run.id} <b>")
     assert (await call(world, ship, "claim"))[1]["approved"] is True
 
 
 @pytest.mark.parametrize(
     ("outputs", "says"),
     [({"tag": "a b"}, "cannot be part of"), ({"tag": "a..b"}, "git allows"), ({"tag": ""}, "cannot be part of"),
-     ({"tag": "refs/pull/1/head"}, "without `refs/`"), ({"other": "v1"}, "did not set the output"), ({"tag": "v1"}, None)],
+     ({"tag": "refs/pull/1/head"}, "without `refs/`"), ({"other": "v1"}, "did not set"), ({"tag": "v1"}, None)],
 )  # fmt: skip
 async def test_a_ref_from_an_output_must_be_valid_and_is_not_approved_unless_the_gate_showed_it(world, outputs, says):
     world.repo.push({"a": "1"}, branch="v1")
@@ -104,6 +118,28 @@ async def test_agents_share_outputs_across_a_failure_and_a_later_attempt_inherit
     await issue.say("/nax changes Look again")
     await world.agents_return(found=[])
     assert "did not set the output `risk`" in (await issue.run()).failure.cause
+
+
+async def test_a_ref_from_an_input_is_checked_at_the_start_and_an_agent_gets_what_a_workflow_attached(world):
+    world.repo.push({"a": "1"}, branch="release/2")
+    flow = """
+        inputs: [{key: version, required: true}]
+        steps:
+          - id: test
+            type: workflow
+            workflow: deploy.yml
+            ref: release/${run.inputs.version}
+            inputs: {ticket: "${ticket}"}
+          - {id: mend, prompt: task.md, agents: [one], input: [{step: test}]}
+        """
+    add_agent_flow(world, flow, {"one": "cat"})
+    issue = world.issue()
+    assert "git allows" in await issue.say("/nax run deploy version=../main")
+    await issue.say("/nax run deploy version=2")
+    assert [job.ref for job in world.dispatches] == ["release/2"]
+    await world.report({"slow.txt": "Three tests are slow."})
+    await world.finish()
+    assert "Three tests are slow." in (await world.agents_return())["turns"][0]["prompt"]
 
 
 def test_an_output_file_is_read_as_it_was_meant_or_refused_with_the_cause(tmp_path):

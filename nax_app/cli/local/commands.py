@@ -255,6 +255,8 @@ def _visit(visit: Ask | Job | Wait) -> dict[str, Any]:
         return {"step": visit.step_id, "outcome": visit.outcome, "files": [], "until": visit.until.isoformat()}
     if isinstance(visit, Job):
         files = [results.result_path(visit, agent) for agent in visit.results]
-        return {"step": visit.step_id, "outcome": visit.outcome, "files": files} | ({"outputs": visit.outputs} if visit.outputs else {})
+        return {"step": visit.step_id, "outcome": visit.outcome, "files": files} | (
+            {"outputs": visit.outputs} if visit.outputs else {}
+        )
     outcome = visit.artifact.status if visit.artifact else None
     return {"step": visit.step_id, "outcome": outcome, "files": [record.artifact_path(visit)] if outcome else []}
