@@ -3,7 +3,7 @@
 from nax_app.core.flows.approval import STOP
 from nax_app.core.flows.flow import JobStep
 from nax_app.core.rules import failures
-from nax_app.core.state.run import Run
+from nax_app.core.state.run import Failure, Run
 from nax_app.core.state.visits import Job
 from nax_app.text.markdown import code, fenced, paragraphs
 from nax_app.text.usage import spelling_for
@@ -27,6 +27,12 @@ def tries_again(run: Run, job: Job) -> bool:
     return positions.get(job.routed_to or job.step_id, len(positions)) <= positions[job.step_id]
 
 
+def in_full(failure: Failure) -> str:
+    """Return the cause as plain text, for where the issue's commands do not apply."""
+    advice = f"\n{NO_RETRY} Correct the flow, stop this run and start another."
+    return failure.cause + (advice if failure.is_the_flows_fault else "")
+
+
 def flow_name(run: Run) -> str:
     return run.source.folder.rpartition("/")[2]
 
@@ -37,7 +43,7 @@ def how_to_start_afresh(run: Run) -> str:
     if origin.source_workflow:
         return f"{first} start {code(origin.source_workflow)} again."
     command = f"/nax run {flow_name(run)}"
-    if not origin.inputs:
+    lines = [f'{key}: "{value}"' for key, value in origin.inputs.items() if value]
+    if not lines:
         return f"{first} {code(command)}."
-    lines = [command, *(f"{key}: {value}" for key, value in origin.inputs.items())]
-    return paragraphs(f"{first} comment:", fenced("\n".join(lines)))
+    return paragraphs(f"{first} comment:", fenced("\n".join([command, *lines])))

@@ -67,12 +67,8 @@ def for_entry(run: Run, entry: Entry, texts: Mapping[str, Excerpt], links: Links
         case "superseded", _:
             newer = code(entry.detail or "")
             return f"A newer run, {newer}, has the same key. This run finishes its current step and goes no further."
-        case "job-ended", Job(conclusion=str(), outcome="succeeded" | "failed"):
-            return outcomes.ended_despite_cancel(run, visit)
-        case "job-ended", Job() if shown := results_to_post(run, entry):
-            return cards.long_texts(run, shown, texts, links, cards.ROOM)
         case _, Job():
-            return _about_the_job(run, entry, visit, links)
+            return _about_the_job(run, entry, visit, texts, links)
         case _, Ask():
             return _about_the_wait(run, entry, visit, links)
     return None
@@ -87,8 +83,12 @@ def _about_a_wait_step(run: Run, entry: Entry, wait: Wait, links: Links) -> str 
     return None if cause.via in ("comment", "label") else stands
 
 
-def _about_the_job(run: Run, entry: Entry, job: Job, links: Links) -> str | None:
+def _about_the_job(run: Run, entry: Entry, job: Job, texts: Mapping[str, Excerpt], links: Links) -> str | None:
     match entry.what:
+        case "job-ended" if job.conclusion is not None and job.outcome in ("succeeded", "failed"):
+            return outcomes.ended_despite_cancel(run, job)
+        case "job-ended" if shown := results_to_post(run, entry):
+            return cards.long_texts(run, shown, texts, links, cards.ROOM)
         case "held":
             older = code(entry.detail or "")
             return f"{code(job.workflow)} starts once an older run with the same key, {older}, has ended that step."

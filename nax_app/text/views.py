@@ -15,7 +15,7 @@ from nax_app.core.state.run import Run, Status
 from nax_app.core.state.values import Access, Role, Shown, Text
 from nax_app.core.state.visits import Ask, Job, Wait
 from nax_app.text import api_models as api
-from nax_app.text import gates, outcomes
+from nax_app.text import failures, gates, outcomes
 from nax_app.text.links import Links
 from nax_app.text.markdown import as_markdown, fits_as_markdown, plain_text
 
@@ -181,7 +181,7 @@ class RunView:
             context=run.origin.context,
             inputs=run.origin.inputs,
             sha=run.sha,
-            failure=without_terminal_codes(failure.cause) if failure else None,
+            failure=without_terminal_codes(failures.in_full(failure)) if failure else None,
             failure_id=run.failure_id,
             pull_request_url=self.links.pull(run.pull.number) if run.pull else None,
             record_url=self.links.recorded(run, record.RUN_FILE),

@@ -1,5 +1,7 @@
 """Steps that fail: further attempts, `onFailure`, a workflow's `timeout`, and what always waits for a person."""
 
+import textwrap
+
 import pytest
 from jobs import add_agent_flow, call, result
 from pipelines import Pipeline
@@ -151,6 +153,16 @@ async def test_a_mistake_in_the_flow_says_that_no_retry_can_succeed_and_how_to_s
     assert "A retry cannot succeed" in issue.notices[-1]
     assert "comment `/nax stop`, and then `/nax run deploy`." in issue.notices[-1]
     assert "/nax retry" not in issue.notices[-1]
+
+    await issue.say("/nax stop")
+    world.add_flow("inputs: [{key: why}, {key: replicas, type: number}, {key: note}]" + textwrap.dedent(flow))
+    await issue.say("/nax run deploy\nwhy: 'late, note: none'\nreplicas: 2")
+    await issue.say("/nax reject Not this one")
+    failed, command = await issue.run(), issue.notices[-1].split("```")[1].strip()
+    await issue.say("/nax stop")
+    await issue.say(command)
+    afresh = await issue.run()
+    assert (afresh.status, afresh.origin.inputs) == ("awaiting_human", failed.origin.inputs)
 
 
 async def test_a_run_that_has_been_superseded_neither_tries_again_nor_rolls_back(world):
