@@ -34,6 +34,8 @@ class Breach(StrEnum):
     OLDER = "older releases deployed after a newer one"
     OUTDATED = "deploys for a pull request that had moved or closed"
     MISRECORDED = "jobs recorded with the wrong ending"
+    WAIT_CUT_SHORT = "waits cut short"
+    WRONG_ATTEMPT = "attempts or rollbacks that were not due"
     SHARED_REFUSAL = "runs failed by another's refused record"
 
 

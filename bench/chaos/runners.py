@@ -8,7 +8,7 @@ from typing import Any
 
 import aiohttp
 
-from bench.chaos.scenarios import SCRIPTED_WORKFLOW
+from bench.chaos.scenarios import SCRIPTED_PREFIX
 from nax_app.sandbox import Job, WorkflowRun
 
 _TIMEOUT = aiohttp.ClientTimeout(total=10)
@@ -23,7 +23,7 @@ class Runners:
         self.refused: list[WorkflowRun] = []
 
     def start(self, job: WorkflowRun) -> None:
-        if job.workflow == SCRIPTED_WORKFLOW:
+        if job.workflow.startswith(SCRIPTED_PREFIX):
             return
         # Now and then a job queues for longer than the App waits before it sends a ticket again.
         queued = 12 if "ticket" in job.inputs and self._dice.random() < 0.2 else self._dice.uniform(0, 1)

@@ -5,7 +5,8 @@ from contextlib import suppress
 from unittest.mock import AsyncMock, patch
 
 from nax_app.cli.main import app
-from nax_app.core.rules import dispatch, events
+from nax_app.core.rules import dispatch, events, failures
+from nax_app.core.state.visits import Wait
 from nax_app.engine.records import commit
 from nax_app.engine.sync import comments, jobs, reconciler
 from nax_app.engine.webhooks import missed
@@ -64,6 +65,21 @@ def _fail_together():
     patch.object(commit._Writer, "_takes_an_empty_commit", AsyncMock(return_value=False)).start()
 
 
+def _no_wait():
+    """Takes a wait for over as soon as it begins."""
+    patch.object(Wait, "until", property(lambda wait: wait.opened_at)).start()
+
+
+def _retry_in_doubt():
+    """Takes every failure for certain, even a dispatch that may have started."""
+    hold = failures.hold
+
+    def handle_if_possible(run, job, cause, now):
+        (failures.handle if run.step_of(job).on_failure else hold)(run, job, cause, now)
+
+    patch.object(failures, "hold", handle_if_possible).start()
+
+
 BREAKS = {
     "resend": _resend,
     "dispatch-first": _dispatch_first,
@@ -71,6 +87,8 @@ BREAKS = {
     "hope-for-labels": _hope_for_labels,
     "repost": _repost,
     "fail-together": _fail_together,
+    "no-wait": _no_wait,
+    "retry-in-doubt": _retry_in_doubt,
 }
 
 if __name__ == "__main__":

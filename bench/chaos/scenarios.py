@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 WRITERS = ("mia", "noor", "omar")
 REVIEWER, REVIEW_LABEL = "noor", "needs-review"
-SCRIPTED_WORKFLOW = "scripted.yml"  # an ordering plays its jobs itself
+SCRIPTED_PREFIX = "scripted"  # an ordering plays the jobs of such a workflow itself
+SCRIPTED_WORKFLOW = f"{SCRIPTED_PREFIX}.yml"
 
 _WORKFLOW = """\
 on:
