@@ -217,6 +217,16 @@ async def test_the_demo_plays_a_folders_flows_and_fails_if_one_does(folder):
     assert ("has let this job through" in said, "status 3" in said, files()) == (True, True, before)
 
 
+async def test_the_demo_gives_inputs_and_outputs_and_skips_waits(folder):
+    names = ("apply-or-ask", "pick-findings", "release", "test-and-fix")
+    set_up(*names)
+
+    status, said = await nax_app(None, *DEMO[3:], "--once", folder=folder)
+
+    results = re.findall(r"^result +(.*)", said, re.MULTILINE)
+    assert (status, results) == (0, [f"{name}: completed" for name in names]), said
+
+
 def test_at_a_terminal_a_number_picks_a_template_and_plays_it():
     keyboard, terminal = pty.openpty()
     options = {"stdin": terminal, "capture_output": True, "text": True, "check": True, "timeout": 60}

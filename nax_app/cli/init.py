@@ -28,6 +28,7 @@ class Template:
     workflows: tuple[str, ...]
     agents: tuple[str, ...] = ()
     started_by_a_push: bool = False
+    example_inputs: str = ""
 
 
 TEMPLATES = {
@@ -46,6 +47,26 @@ TEMPLATES = {
         ("planner", "coder"),
     ),
     "review": Template("An agent revises a pull request until a person approves", "review", ("nax.yml",), ("coder",)),
+    "release": Template(
+        "A canary, a wait, an approval and production, with a rollback",
+        "release",
+        ("canary.yml", "production.yml", "rollback.yml"),
+        example_inputs=" version=1.2.0",
+    ),
+    "apply-or-ask": Template(
+        "A plan is applied, and a person is asked only if it destroys something",
+        "apply-or-ask",
+        ("infra-plan.yml", "infra-apply.yml"),
+    ),
+    "test-and-fix": Template(
+        "An agent gets three rounds to make the tests pass", "test-and-fix", ("nax.yml", "run-tests.yml"), ("coder",)
+    ),
+    "pick-findings": Template(
+        "Agents review, a person picks findings, an agent fixes those",
+        "pick-findings",
+        ("nax.yml",),
+        ("reviewer", "auditor", "coder"),
+    ),
 }
 
 _TAKES_A_TICKET = "a `workflow_dispatch` input `ticket`, the permission `id-token: write`, and the action with"
@@ -57,6 +78,12 @@ _WORKFLOW_NEEDS = {
     "then the inputs `plan-run` and `digest`, to download the plan and check it",
     "plan.yml": "the permission `id-token: write`, an upload of the plan, and the action with `start: plan-apply` "
     "and the input `digest`",
+    "canary.yml": f"{_TAKES_A_TICKET} `verify` as its first step; then the input `version`",
+    "production.yml": f"{_TAKES_A_TICKET} `verify` and `require-approval: true`; then the input `version`",
+    "rollback.yml": f"{_TAKES_A_TICKET} `verify` as its first step; then the input `version`",
+    "infra-plan.yml": f"{_TAKES_A_TICKET} `verify`; then `report` with the outputs `destroys`, `digest` and `run`",
+    "infra-apply.yml": f"{_TAKES_A_TICKET} `verify` as its first step; then the inputs `plan-run` and `digest`",
+    "run-tests.yml": f"{_TAKES_A_TICKET} `verify`, whose output `sha` is the commit to test",
 }
 
 
@@ -195,10 +222,10 @@ def _next_steps(template: Template, action: str, branch: str) -> str:
             "Put your own commands in gate.yml, or copy its gate step and `id-token: write` into a job that you have.",
             "Check the workflows with `nax-app validate`.",
         ]
-    elif template.agents:
+    elif with_placeholders := [name for name in template.workflows if name != "nax.yml"]:
+        steps.append(f"Put your own commands in place of the placeholders in {' and '.join(with_placeholders)}.")
+    if template.agents:
         steps.append("The template's agents are placeholders. Real command lines are in nax-app's docs/agents.md.")
-    else:
-        steps.append(f"Put your own commands in place of the placeholders in {' and '.join(template.workflows)}.")
     if action == PLACEHOLDER:
         steps.append(f"In .github/workflows, replace {PLACEHOLDER} with your copy of nax-app, pinned to a commit.")
     steps.append("Install your App on the repository, and set the Actions variable NAX_SERVER to its address.")
@@ -207,5 +234,6 @@ def _next_steps(template: Template, action: str, branch: str) -> str:
     elif template.started_by_a_push:
         steps.append(f"Push to {branch}. The plan job opens an issue that asks for approval.")
     else:
-        steps.append(f"Push to the default branch, and comment `/nax run {template.flow}` on an issue.")
+        command = f"/nax run {template.flow}{template.example_inputs}"
+        steps.append(f"Push to the default branch, and comment `{command}` on an issue.")
     return "\nNext:\n" + "\n".join(f"{number}. {step}" for number, step in enumerate(steps, 1))

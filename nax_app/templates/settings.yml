@@ -1,7 +1,7 @@
 # Settings for every flow in this repository. All of them are optional.
 
 # An agent is a command that reads a prompt on standard input and writes its result to standard output.
-# These two are PLACEHOLDERS, not AI: they let you try a flow with no API key. Command lines for Claude Code,
+# These are PLACEHOLDERS, not AI: they let you try a flow with no API key. Command lines for Claude Code,
 # Codex and Gemini CLI are in nax-app's docs/agents.md, under "Command lines".
 agents:
   planner: >-
@@ -10,6 +10,10 @@ agents:
   coder: >-
     echo "The placeholder agent was here, at commit $NAX_SHA." >> PLACEHOLDER.md &&
     echo 'Added a line to PLACEHOLDER.md. Put a real `coder` in `.github/nax.yml`.'
+  reviewer: >-
+    echo '{"findings": ["First placeholder finding", "Second placeholder finding", "Third placeholder finding"]}'
+    > "$NAX_OUTPUT_FILE" && echo 'Put a real `reviewer` in `.github/nax.yml`.'
+  auditor: echo 'Put a real `auditor` in `.github/nax.yml`.'
 
 # Defaults for every human step:
 # approval:

@@ -5,6 +5,7 @@ import re
 import shutil
 import stat
 import subprocess
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -32,7 +33,7 @@ from nax_app.web import logs
 
 _WELCOME = """\
 This is the real server, talking to a stand-in for GitHub that holds a copy of your files. Your agents run for real, \
-on this machine. Of your other workflows only `start` and `verify` run: nothing is planned or deployed.
+on this machine. Of your other workflows only `start`, `verify` and `report` run: nothing is planned or deployed.
 """
 _HOW_TO_PLAY = """
 Type a flow's name to start it, a comment as mia, or `noor: /nax approve`. Enter alone sends the suggestion; \
@@ -69,9 +70,19 @@ async def play_folder(root: Path, once: bool) -> None:
             for name, value in step.inputs.items()
             if value == "${ticket}"
         }
+        for flow in flows.values():
+            for workflow, key in _outputs_of_workflows(flow):
+                demo.outputs.setdefault(workflow, set()).add(key)
         show_markdown(_WELCOME + ("" if once else _HOW_TO_PLAY), "nax-app demo", "green")
         player = _Player(demo, root, loader.settings.state_branch, flows)
         await (player.play_each() if once else player.take_comments())
+
+
+def _outputs_of_workflows(flow: Flow) -> Iterator[tuple[str, str]]:
+    for name in references.needed_by(flow):
+        match name.split("."):
+            case ["steps", step_id, "outputs", key] if isinstance(step := flow.step(step_id), WorkflowStep):
+                yield step.workflow, key
 
 
 class _Player:
@@ -93,7 +104,7 @@ class _Player:
     async def _play_to_its_end(self, name: str) -> str:
         await self._start(name)
         tried = set()
-        while (run := await self._run()) and (ask := run.open_ask) and run.status == Status.AWAITING_HUMAN:
+        while (run := await self._run_after_waits()) and (ask := run.open_ask) and run.status == Status.AWAITING_HUMAN:
             if run.is_waiting_without_card:
                 return "waiting; with `hitl.enabled: false`, no comment answers it"
             if sum(each.question is not None for each in run.asks) > _MOST_QUESTIONS:
@@ -109,7 +120,7 @@ class _Player:
         self._printer.line("inbox", f"{self._demo.address}/approvals", "green")
         unplayed = list(self._flows)
         while True:
-            run = await self._run()
+            run = await self._run_after_waits()
             ask = run.open_ask if run else None
             suggestion = ": ".join(first_answer(ask)) if ask else next(iter(unplayed), "")
             typed = await play.prompt(self._demo, self._printer, suggestion)
@@ -126,6 +137,14 @@ class _Player:
         key = thread_key(self._demo.repo.id, self._demo.issue.number)
         saved = await self._demo.server.services.db.read(runs.latest_in, key)
         return saved.run if saved else None
+
+    async def _run_after_waits(self) -> Run | None:
+        clock = self._demo.github.clock
+        while (run := await self._run()) and (wait := run.open_wait) and run.status == Status.RUNNING:
+            self._printer.line("clock", f"The demo skips the wait of {wait.length}.", "green")
+            clock.advance((wait.until - clock.now()).total_seconds() + 1)
+            await play.run_until_idle(self._demo, self._printer)
+        return run
 
     async def _start(self, name: str) -> None:
         demo, job = self._demo, self._jobs[name]

@@ -51,6 +51,7 @@ class DemoEnvironment:
     other_repos: list[Repo] = field(default_factory=list)
     agents_workflow: str = "nax.yml"
     ticket_inputs: dict[str, str] = field(default_factory=dict)  # by workflow, the input that it verifies
+    outputs: dict[str, set[str]] = field(default_factory=dict)  # by workflow, the keys that its flows read
     has_real_workflows: bool = False
 
     @property
@@ -82,6 +83,10 @@ class DemoEnvironment:
         else:
             if ticket := run.inputs.get(self.ticket_inputs.get(run.workflow, "")):
                 status, log = await self.run_nax_app(run, "verify", f"--ticket={ticket}")
+                if not status and (keys := sorted(self.outputs.get(run.workflow, ()))):
+                    outputs = (f"--output={key}=1" for key in keys)
+                    status, reported = await self.run_nax_app(run, "report", f"--ticket={ticket}", *outputs)
+                    log += f"{reported}The demo reports a stand-in value of 1 for {', '.join(keys)}.\n"
             if self.has_real_workflows and not status:
                 log += f"The demo does not run the steps of {run.workflow}, and takes them to succeed."
         run.finish("failure" if status else "success")

@@ -1,0 +1,158 @@
+"""The templates that carry data and handle failure, from the files that `nax-app init` writes to the end of a run."""
+
+import json
+
+import pytest
+from jobs import call, python, work
+from typer.testing import CliRunner
+from workflow_files import play_workflow
+
+from nax_app.cli.main import app
+
+HOUR = 3600
+
+
+@pytest.fixture
+def install(world, tmp_path_factory, monkeypatch):
+    def install(template, agents=None):
+        folder = tmp_path_factory.mktemp("repo")
+        monkeypatch.chdir(folder)
+        assert CliRunner().invoke(app, ["init", template]).exit_code == 0
+        checked = CliRunner().invoke(app, ["validate"]).output
+        assert checked.endswith("no errors, no warnings.\n"), checked
+        files = {path.relative_to(folder).as_posix(): path.read_text() for path in folder.rglob("*") if path.is_file()}
+        world.repo.push(files | ({".github/nax.yml": json.dumps({"agents": agents})} if agents else {}))
+
+    return install
+
+
+def started(world):
+    return [run.workflow for run in world.dispatches]
+
+
+def published(world, path):
+    [pull] = [issue for issue in world.repo.issues.values() if hasattr(issue, "head")]
+    return world.repo.read(path, pull.head).decode()
+
+
+async def release_with_a_baked_canary(world):
+    issue = world.issue()
+    await issue.say("/nax run release version=1.2.0")
+    await play_workflow(world, "canary.yml")
+    await world.wait(HOUR - 60)
+    assert await issue.status() == "running"
+    await world.wait(180, steps=3)
+    return issue
+
+
+async def test_a_release_goes_through_a_canary_a_wait_and_a_gate_to_production(world, install):
+    install("release")
+    assert "version" in await world.issue().say("/nax run release version=latest")
+    assert not world.dispatches
+
+    issue = await release_with_a_baked_canary(world)
+    assert "Release 1.2.0 to production?" in issue.headline
+    assert "Version 1.2.0 serves 5% of the traffic." in issue.card
+    await issue.say("/nax approve", by="noor")
+
+    assert "Version 1.2.0 serves all traffic." in (await play_workflow(world, "production.yml")).log
+    assert (await issue.status(), started(world)) == ("completed", ["canary.yml", "production.yml"])
+
+
+async def test_a_release_is_rolled_back_when_its_canary_fails_or_is_rejected(world, install):
+    install("release")
+    failed = world.issue()
+    await failed.say("/nax run release version=1.1.0")
+    await call(world, world.dispatches[-1], "claim")
+    await world.finish("failure")
+    assert "Version 1.1.0 serves no traffic." in (await play_workflow(world, "rollback.yml")).log
+    assert (await failed.status(), failed.artifacts()) == ("stopped", [])
+
+    rejected = await release_with_a_baked_canary(world)
+    await rejected.say("/nax reject Errors have doubled")
+    await play_workflow(world, "rollback.yml")
+    assert (await rejected.status(), started(world)) == ("stopped", ["canary.yml", "rollback.yml"] * 2)
+
+
+async def test_a_plan_is_applied_at_once_unless_it_destroys_something(world, install):
+    install("apply-or-ask")
+    harmless = world.issue()
+    await harmless.say("/nax run apply-or-ask")
+    await play_workflow(world, "infra-plan.yml")
+    assert "Applied + release" in (await play_workflow(world, "infra-apply.yml")).log
+    assert (await harmless.status(), harmless.artifacts()) == ("completed", [])
+
+    world.repo.push({"destroy.txt": "database.orders\nbucket.invoices\n"})
+    harmful = world.issue()
+    await harmful.say("/nax run apply-or-ask")
+    await play_workflow(world, "infra-plan.yml")
+    assert "destroys 2 of your resources" in harmful.headline
+    assert "- database.orders" in harmful.card
+    assert started(world)[-1] == "infra-plan.yml"
+    await harmful.say("/nax approve", by="noor")
+    assert "- bucket.invoices" in (await play_workflow(world, "infra-apply.yml")).log
+    assert await harmful.status() == "completed"
+
+    unmerged = world.pull()
+    await unmerged.say("/nax run apply-or-ask")
+    assert "is not the head of main" in (await play_workflow(world, "infra-plan.yml")).log
+    assert await unmerged.status() == "failed"
+
+
+async def test_an_agent_mends_what_the_log_shows_before_a_person_is_asked(world, install):
+    mends = "print('line\\n' * (1 + ('FAILED: PLACEHOLDER.md needs 2 lines, and has 1.' in prompt)), end='', file=f)"
+    install("test-and-fix", {"coder": python(f"with open('PLACEHOLDER.md', 'w') as f: {mends}\nprint('Done.')")})
+    issue = world.issue()
+    await issue.say("/nax run test-and-fix")
+    for conclusion in ("failure", "success"):
+        assert not (await issue.run()).asks
+        await work(world)
+        assert (await play_workflow(world, "run-tests.yml")).conclusion == conclusion
+
+    assert "The tests pass" in issue.headline
+    await issue.say("/nax approve")
+    assert (await issue.status(), published(world, "PLACEHOLDER.md")) == ("completed", "line\nline\n")
+
+
+async def test_a_person_is_asked_after_three_failed_rounds_and_gives_a_hint(world, install):
+    coder = "open('PLACEHOLDER.md', 'a').write('\\n\\n' if 'Add line breaks' in prompt else 'x'); print('Tried.')"
+    install("test-and-fix", {"coder": python(coder)})
+    issue = world.issue()
+    await issue.say("/nax run test-and-fix")
+    for _ in range(3):
+        assert not (await issue.run()).asks
+        await work(world)
+        await play_workflow(world, "run-tests.yml")
+
+    assert "The tests failed three times" in issue.headline
+    assert "needs 2 lines, and has 0." in issue.card
+    await issue.say("/nax changes Add line breaks")
+    await work(world)
+    await play_workflow(world, "run-tests.yml")
+    assert "The tests pass" in issue.headline
+    await issue.say("/nax approve")
+    assert (await issue.status(), published(world, "PLACEHOLDER.md")) == ("completed", "xxx\n\n")
+
+
+async def test_a_person_picks_two_of_seven_findings_and_the_agent_sees_only_those(world, install):
+    findings = [f"cart.py:{line} is wrong, in way {line}" for line in range(1, 8)]
+    lists = "json.dump({'findings': found}, open(os.environ['NAX_OUTPUT_FILE'], 'w'))"
+    agents = {
+        "reviewer": python(
+            f"found = [each for each in {findings} if each in prompt]\n"
+            f"if found: {lists}\nprint(*found or {findings[:4]}, sep='\\n')"
+        ),
+        "auditor": python(f"print(*{findings[3:]}, sep='\\n')"),
+        "coder": python("open('PROMPT.md', 'w').write(prompt); print('Fixed.')"),
+    }
+    install("pick-findings", agents)
+    issue = world.issue()
+    await issue.say("/nax run pick-findings")
+    await work(world)
+    await work(world)
+    assert all(finding in issue.card for finding in findings)
+    await issue.say("/nax choose 2, 5")
+    await work(world)
+
+    assert [each for each in findings if each in published(world, "PROMPT.md")] == [findings[1], findings[4]]
+    assert await issue.status() == "completed"
