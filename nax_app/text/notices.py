@@ -62,6 +62,9 @@ def for_entry(run: Run, entry: Entry, texts: Mapping[str, Excerpt], links: Links
             return outcomes.who_stopped(run)  # a comment or label gets the same words as its reply
         case "stopped", _ if isinstance(last := run.current_visit, Wait):  # a restore must be able to see this
             return f"The wait at {code(last.step_id)} has ended, and the run goes no further."
+        case "stopped", _ if entry.by is None and isinstance(last := run.current_visit, Job) and not last.rerun:
+            said = f"{outcomes.where_it_stands(run, links)} Its last step, {code(last.step_id)}, succeeded."
+            return said if last.outcome == "succeeded" else None  # a failure's own notice says that the run stops
         case "waiting" | "waited", Wait():
             return _about_a_wait_step(run, entry, visit, links)
         case "superseded", _:

@@ -67,6 +67,7 @@ async def test_a_release_is_rolled_back_when_its_canary_fails_or_is_rejected(wor
     await world.finish("failure")
     assert "Version 1.1.0 serves no traffic." in (await play_workflow(world, "rollback.yml")).log
     assert (await failed.status(), failed.artifacts()) == ("stopped", [])
+    assert failed.notices[-1] == "**Release** was stopped. Its last step, `rollback`, succeeded."
 
     rejected = await release_with_a_baked_canary(world)
     await rejected.say("/nax reject Errors have doubled")
