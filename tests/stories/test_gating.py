@@ -252,9 +252,9 @@ async def test_references_in_titles_are_filled_and_stay_text(world):
 
 async def test_a_refusal_says_what_helps_in_the_state_that_the_run_is_in(world):
     async def another_start():
-        return (await start(world, issue=issue.number, key="other"))[1]["message"]
+        return (await start(world, issue=issue.number))[1]["message"]
 
-    _, _, issue = await start(world, key="prod")
+    _, _, issue = await start(world)
     assert "waiting for a person. Answer it" in await another_start()
     await issue.say("/nax approve", by="noor")
     assert "running a step. Let it finish, and then" in await another_start()
