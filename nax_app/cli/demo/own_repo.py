@@ -141,8 +141,10 @@ class _Player:
     async def _run_after_waits(self) -> Run | None:
         clock = self._demo.github.clock
         while (run := await self._run()) and (wait := run.open_wait) and run.status == Status.RUNNING:
-            self._printer.line("clock", f"The demo skips the wait of {wait.length}.", "green")
-            clock.advance((wait.until - clock.now()).total_seconds() + 1)
+            if (left := (wait.until - clock.now()).total_seconds()) > 0:
+                self._printer.line("clock", f"The demo skips the wait of {wait.length}.", "green")
+            # A wait ends a little late, once the App has looked for a `/nax stop` whose webhook was lost.
+            clock.advance(max(left, 60))
             await play.run_until_idle(self._demo, self._printer)
         return run
 
