@@ -81,7 +81,8 @@ def _print_panel(body: RenderableType, title: str, color: str) -> None:
 
 def show_origin(context: str | None, inputs: Mapping[str, str]) -> None:
     framed("Context", context)
-    framed("Inputs", "\n".join(f"{key}: {value}" for key, value in inputs.items()))
+    # A value's further lines are indented, so that none can pass for another input.
+    framed("Inputs", "\n".join("\n    ".join(f"{key}: {value}".splitlines()) for key, value in inputs.items()))
 
 
 def show_result(title: str, text: str, where_whole: str | None) -> None:

@@ -7,6 +7,7 @@ from pathlib import PurePath
 
 from nax_app.core.flows.approval import END, STOP
 from nax_app.core.flows.flow import AgentStep, Flow, Step, WaitStep, WorkflowStep
+from nax_app.core.flows.inputs import FlowInput
 from nax_app.core.flows.repo_check import RepoCheck
 from nax_app.core.flows.routes import routes_from
 from nax_app.core.health import Finding
@@ -57,7 +58,8 @@ def mermaid(flow: Flow) -> str:
     nodes = {step.id: f"s{number}" for number, step in enumerate(flow.steps, start=1)} | {STOP: "stopped", END: "done"}
     routes = [(step, route) for step in flow.steps for route in routes_from(flow, step)]
     targets = {route.target for _, route in routes}
-    lines = ['started(["start"])', *(nodes[step.id] + _shape(step) for step in flow.steps)]
+    start = _label("start", *map(_input_line, flow.inputs or ()))
+    lines = [f"started([{start}])", *(nodes[step.id] + _shape(step) for step in flow.steps)]
     lines += [f'{nodes[ending]}(["{ending}"])' for ending in (END, STOP) if ending in targets]
     lines.append("started --> s1")
     for step, route in routes:
@@ -66,6 +68,10 @@ def mermaid(flow: Flow) -> str:
             f"{nodes[step.id]} {'-.->' if route.is_detour or route.is_skip else '-->'}{label} {nodes[route.target]}"
         )
     return "\n    ".join(["flowchart TD", *lines])
+
+
+def _input_line(declared: FlowInput) -> str:
+    return f"{declared.key}, {'required' if declared.must_be_given else 'optional'} {declared.type}"
 
 
 def _shape(step: Step) -> str:

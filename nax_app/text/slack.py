@@ -5,6 +5,7 @@ from typing import Any
 
 from nax_app.core.excerpts import Excerpt
 from nax_app.core.state.visits import Action
+from nax_app.text.api_models import Choice
 from nax_app.text.markdown import clip, printable
 from nax_app.text.notifications import AboutStep, Notification
 
@@ -87,7 +88,9 @@ def _buttons(step: AboutStep) -> list[Block]:
     """An action id is `action`, or `action:position` for an option. The value names the step."""
     options = [] if step.multiple else step.options or []
     action = "answer" if step.kind == "QUESTION" else "select"
-    one_click = [(f"{action}:{position}", option.label) for position, option in enumerate(options)]
+    one_click = [
+        (f"{action}:{position}", _option_label(option, position + 1)) for position, option in enumerate(options)
+    ]
     offered = (name for name in step.actions if has_modal(name))
     with_modal = [
         (name, _MODALS[name][0])
@@ -104,6 +107,11 @@ def _buttons(step: AboutStep) -> list[Block]:
         }
         for action_id, label in (*one_click, *with_modal)
     ]
+
+
+def _option_label(option: Choice, number: int) -> str:
+    """An item from a step's list keeps its number, so that it cannot pass for another button, such as Reject."""
+    return f"{number}: {option.label}" if option.value == str(number) != option.label else option.label
 
 
 def _modal(title: str, blocks: list[Block], callback_id: str, metadata: str, submit: str) -> Block:

@@ -239,8 +239,10 @@ class RunView:
         run, viewer = self.run, self.viewer
         access = Access(viewer.roles.get(run.origin.repo_id, Role.NONE), viewer.teams)
         may_stop = policy.may_stop(run, Sender(viewer.person, "api", self.now), Facts({viewer.person.id: access}))
+        failure = run.record_failure or run.failure
+        is_hopeless = failure is not None and failure.is_the_flows_fault
         allowed: dict[Literal["stop", "retry"], bool] = {
-            "retry": run.status == Status.FAILED and access.role >= Role.WRITE,
+            "retry": run.status == Status.FAILED and access.role >= Role.WRITE and not is_hopeless,
             "stop": may_stop and not run.finished,
         }
         return [action for action, may in allowed.items() if may]

@@ -173,3 +173,28 @@ def test_declared_inputs_are_checked_before_a_local_run_starts(project):
     assert not list(project.root.glob(".nax/workflows/*"))
     project.nax("run", "docs", "share=1.10")
     assert '"share": "1.10"' in project.file("run.json").read_text()
+
+
+def test_the_graph_names_the_inputs(project):
+    flow = "inputs: [{key: share, type: number, required: true}, {key: why}]\nsteps: [{type: human}]"
+    (project.flow_folder / "flow.yml").write_text(flow)
+    assert '(["start<br>share, required number<br>why, optional text"])' in project.nax("graph", "docs")
+
+
+def test_a_line_of_an_input_cannot_pass_for_another_input(project, terminal):
+    project.flow({"type": "human"})
+    project.nax("run", "docs", "--input", "why=late\nversion: 2")
+    assert "│     version: 2" in project.nax("resume", keys="later\n")
+
+
+def test_the_next_agent_gets_only_the_item_that_was_chosen(project, terminal):
+    project.agents(planner="""echo '{"found": ["Slow query", "Open port"]}' > "$NAX_OUTPUT_FILE"; echo The plan""")
+    pick = {"type": "human", "approval": {"mode": "choose", "optionsFrom": "${steps.plan.outputs.found}"}}
+    project.flow(
+        PLAN, pick, PLAN | {"id": "mend", "agents": ["parrot"], "input": [{"step": "plan", "results": "selected"}]}
+    )
+    project.nax("run", "docs")
+    assert "1  Slow query" in project.nax("resume", keys="later\n")
+    project.reply("choose 2")
+    prompt = project.file("steps/03-*/**/parrot*.md").read_text()
+    assert ("Open port" in prompt, "Slow query" in prompt) == (True, False)

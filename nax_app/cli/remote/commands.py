@@ -151,6 +151,7 @@ def _show_skipped(run: api.RunDetail, after: int) -> None:
     for skip in run.skipped:
         if skip.after == after:
             say(f"--  {wording.one_line(skip.title)} · skipped", "dim")
+            say(f"    `{wording.one_line(skip.condition)}` did not hold", "dim")
 
 
 def _show_visit(visit: api.Visit) -> None:
@@ -168,7 +169,7 @@ def _show_visit(visit: api.Visit) -> None:
         say(f"    {moment(visit.started_at)}  {job.actions_run_url or job.workflow}")
         for key, value in job.outputs.items():
             say(f"    {wording.one_line(f'{key} = {value}')}")
-        for result in (*job.results, *job.attachments):
+        for result in (*job.failure, *job.results, *job.attachments):
             say(f"    {wording.one_line(result.title)}: {result.url}")
 
 
