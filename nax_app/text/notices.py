@@ -94,7 +94,7 @@ def _about_the_job(run: Run, entry: Entry, job: Job, texts: Mapping[str, Excerpt
             return cards.long_texts(run, shown, texts, links, cards.ROOM)
         case "held":
             older = code(entry.detail or "")
-            return f"{code(job.workflow)} starts once an older run with the same key, {older}, has ended that step."
+            return f"{code(job.workflow)} starts once an older run with the same key, {older}, has ended its step."
         case "published" if run.pull:
             return f"The changes of {code(job.step_id)} are in {links.pull(run.pull.number)}."
         case "step-failed":

@@ -34,6 +34,14 @@ async def approved(world, flow=RELEASE):
     return issue
 
 
+async def start_with_a_key(world):
+    token = world.repo.run_workflow("plan.yml", by="mia").oidc_token(world.url)
+    body = {"flow": "deploy", "key": "shop"}
+    async with world.http.post("/api/v1/runs", json=body, headers={"Authorization": f"Bearer {token}"}):
+        await world.settle()
+    return Thread(world, world.repo, world.repo.issues[max(world.repo.issues)])
+
+
 async def agent_turn(world, turn=None):
     """Play the newest agent job, and return its prompt."""
     run = world.dispatches[-1]
@@ -166,17 +174,10 @@ async def test_a_mistake_in_the_flow_says_that_no_retry_can_succeed_and_how_to_s
 
 
 async def test_a_run_that_has_been_superseded_neither_tries_again_nor_rolls_back(world):
-    async def start():
-        token = world.repo.run_workflow("plan.yml", by="mia").oidc_token(world.url)
-        body = {"flow": "deploy", "key": "shop"}
-        async with world.http.post("/api/v1/runs", json=body, headers={"Authorization": f"Bearer {token}"}):
-            await world.settle()
-        return Thread(world, world.repo, world.repo.issues[max(world.repo.issues)])
-
     world.add_flow(RELEASE)
-    older = await start()
+    older = await start_with_a_key(world)
     await older.say("/nax approve")
-    await start()
+    await start_with_a_key(world)
     await world.finish("failure")
     assert (await older.status(), sent(world)) == ("failed", ["canary"])
     assert "has not gone on by itself, because a newer run" in older.notices[-1]
@@ -195,3 +196,59 @@ async def test_a_failure_route_does_not_lead_a_gated_job_past_a_failed_check(wor
     await world.finish("failure")
     await world.finish()
     assert ((await pipeline.play()).did, await issue.status()) == ([], "stopped")
+
+
+async def test_a_newer_release_waits_for_the_rollback_of_an_older_one(world):
+    world.add_flow(RELEASE)
+    await (await start_with_a_key(world)).say("/nax approve")
+    await world.finish("failure")
+    await world.finish("failure")
+    await (await start_with_a_key(world)).say("/nax approve")
+    await world.wait(60)
+    assert sent(world) == ["canary", "canary", "rollback"]
+    await world.finish()
+    await world.wait(60)
+    assert sent(world) == ["canary", "canary", "rollback", "canary"]
+
+
+@pytest.mark.parametrize("fails_in", ["smoke", "rollback"])
+async def test_a_retry_of_an_older_run_does_not_roll_back_what_a_newer_one_deployed(world, fails_in):
+    world.add_flow("""
+    steps:
+      - {id: ship, type: workflow, workflow: deploy.yml, inputs: {note: ship}}
+      - {id: gate, type: human}
+      - {id: smoke, type: workflow, workflow: deploy.yml, inputs: {note: smoke}, next: end, onFailure: rollback}
+      - {id: rollback, type: workflow, workflow: deploy.yml, inputs: {note: rollback}, next: stop}
+    """)
+    older = await start_with_a_key(world)
+    await world.finish()
+    await older.say("/nax approve")
+    if fails_in == "rollback":
+        await world.finish("failure")
+    under_way = world.dispatches[-1]
+    newer = await start_with_a_key(world)
+    under_way.finish("failure")
+    await world.wait(60, steps=3)
+    await world.finish()
+    await newer.say("/nax stop")
+    before = sent(world)
+    assert before[-1] == "ship"
+
+    await older.say("/nax retry")
+    if fails_in == "smoke":
+        await world.finish("failure")
+    assert sent(world)[len(before) :] == (["smoke"] if fails_in == "smoke" else [])
+    assert await older.status() == ("cancelled" if fails_in == "smoke" else "failed")
+
+
+async def test_what_a_failed_job_reported_does_not_skip_a_gate(world):
+    world.add_flow("""
+    steps:
+      - {id: plan, type: workflow, workflow: deploy.yml, inputs: {ticket: "${ticket}"}, onFailure: gate}
+      - {id: gate, type: human, if: "${steps.plan.outputs.destroys} != 0"}
+      - {id: apply, type: workflow, workflow: deploy.yml, inputs: {note: apply}}
+    """)
+    issue = await world.waiting()
+    await world.report(destroys="0")
+    await world.finish("failure")
+    assert (await issue.status(), len(world.dispatches)) == ("awaiting_human", 1)

@@ -106,6 +106,11 @@ class RouteMap:
         first = self.flow.steps[0].id
         return step.id not in _reached(self._onward, first, None) or END in _reached(self._onward, first, step.id)
 
+    def is_for_trouble(self, step: Step) -> bool:
+        """Return whether a failure leads to the step, or no run comes to it by passing each step."""
+        failure_targets = (route.target for other in self.flow.steps for route in _failure_routes(other))
+        return step.id in failure_targets or step.id not in _reached(self._onward, self.flow.steps[0].id, None)
+
     def reachable(self) -> set[str]:
         return _reached(self._targets, self.flow.steps[0].id, None)
 

@@ -1,6 +1,6 @@
-"""Decides whether a run skips a step. Whatever is in doubt fails the run, because the step may be a gate."""
+"""Decides whether a run skips a step. A condition that is in doubt never skips one, because it may be a gate."""
 
-from nax_app.core.flows import conditions
+from nax_app.core.flows import conditions, references
 from nax_app.core.flows.flow import HumanStep, Step
 from nax_app.core.state import results
 from nax_app.core.state.run import Run
@@ -10,12 +10,20 @@ def unmet_condition(run: Run, step: Step) -> str | None:
     """Return the first condition that does not hold. Later ones are not read, so one can guard the next."""
     for written in step.if_ or ():
         condition = conditions.parse(written)
+        if isinstance(step, HumanStep) and _reads_a_failed_step(run, written):
+            continue
         try:
             if not condition.holds_for(_value_for(run, step, condition.reference)):
                 return written
         except results.Unresolved as error:
             raise results.Unresolved(f"The `if` of `{step.id}` cannot be decided. {error}") from None
     return None
+
+
+def _reads_a_failed_step(run: Run, written: str) -> bool:
+    """What a job reported before it failed may be only a part of what it would have found."""
+    jobs = (results.latest_job(run, step_id) for step_id, _ in references.outputs_in(written))
+    return any(job and job.outcome == "failed" for job in jobs)
 
 
 def _value_for(run: Run, step: Step, reference: str) -> str:
