@@ -267,13 +267,20 @@ class Thread:
         await self.world.settle()
         return self.reply_to(comment)
 
+    async def review(self, state="approved", body="", by="noor", **options):
+        """Reviews the pull request a second later, waits for the App, and returns its reply, if any."""
+        self.world.github.clock.advance(1)
+        review = self.issue.review(state, body, by, **options)
+        await self.world.settle()
+        return self.reply_to(review, "review")
+
     async def label(self, name, by="mia"):
         self.world.github.clock.advance(1)
         self.issue.add_label(name, by=by)
         await self.world.settle()
 
-    def reply_to(self, comment):
-        replies = self._from_the_app(f"reply:comment:{comment.id} ")
+    def reply_to(self, comment, kind="comment"):
+        replies = self._from_the_app(f"reply:{kind}:{comment.id} ")
         assert len(replies) <= 1
         return _visible(replies[0]) if replies else None
 

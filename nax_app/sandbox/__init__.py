@@ -9,6 +9,7 @@ from nax_app.sandbox.model.git import Commit
 from nax_app.sandbox.model.issues import Comment, Issue, Pull
 from nax_app.sandbox.model.jobs import Job
 from nax_app.sandbox.model.repos import Repo
+from nax_app.sandbox.model.reviews import Review
 from nax_app.sandbox.traffic import Request
 from nax_app.sandbox.webhooks import Delivery
 
@@ -25,6 +26,7 @@ __all__ = [
     "Repo",
     "Request",
     "RerunRefused",
+    "Review",
     "Sandbox",
     "Team",
     "User",

@@ -61,6 +61,7 @@ class Approval(Spec):
     permission: Literal["write", "maintain", "admin"] = "write"
     prevent_self_approval: bool = False
     count: Annotated[int | Literal["all"], BeforeValidator(_checked_count)] = 1
+    accept_reviews: bool = added(False)
 
     timeout: Duration | None = None
     on_timeout: str = PAUSE

@@ -24,6 +24,7 @@ _MODES_OF_KEY = {
     "required": ("checklist",),
     "fields": ("input",),
     "onApprove": (*QUORUM_MODES, "choose"),
+    "acceptReviews": QUORUM_MODES,
     "onSubmit": ("input", "review"),
 }
 

@@ -53,6 +53,7 @@ HINTS = {
     "approvers": "Logins and `org/team`. Without it, anyone who has `permission` may answer.",
     "permission": "The access that answering takes, when there are no `approvers`.",
     "preventSelfApproval": "Exclude whoever started the run, and a pull request's author.",
+    "acceptReviews": "Let a review of the run's pull request approve this step, or request changes.",
     "count": "How many must approve: a number, or `all` of the approvers.",
     "timeout": "How long to wait. By default, without end.",
     "onTimeout": "`pause` (overdue, and still answerable), `stop`, `end`, `continue` or a step's id.",

@@ -102,6 +102,12 @@ def _comment_node(call: Call, variables: object) -> dict[str, Any]:
     for comment in comments:
         if node_id("IC", comment.id) == wanted:
             return {"lastEditedAt": timestamp(comment.last_edited_at)}
+    topics = (
+        topic for repo in call.github.repos.values() if call.token.reaches(repo) for topic in repo.issues.values()
+    )
+    for review in (review for topic in topics if (pull := topic.as_pull()) for review in pull.reviews):
+        if node_id("PRR", review.id) == wanted:
+            return {"lastEditedAt": timestamp(review.last_edited_at)}
     raise GraphQLError("NOT_FOUND", f"Could not resolve to a node with the global id of '{wanted}'")
 
 

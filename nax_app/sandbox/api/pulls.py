@@ -7,6 +7,7 @@ from nax_app.sandbox.api.call import Call, found, invalid, reply, required
 from nax_app.sandbox.api.issues import apply_edits, filled_field, in_state_and_order, text_field
 from nax_app.sandbox.api.routing import Routes
 from nax_app.sandbox.model.issues import Pull
+from nax_app.sandbox.model.reviews import Review
 
 routes = Routes()
 
@@ -53,3 +54,18 @@ def update_pull(call: Call) -> web.Response:
     pull = _pull(call)
     apply_edits(call, pull)
     return reply(shapes.pull(pull))
+
+
+def _listed_reviews(call: Call) -> list[Review]:
+    return [review for review in _pull(call).reviews if review.visible_at <= call.github.clock.epoch()]
+
+
+@routes.on("GET", "{repo}/pulls/{number#}/reviews", "pull_requests")
+def list_reviews(call: Call) -> web.Response:
+    return call.page(_listed_reviews(call), shapes.review)
+
+
+@routes.on("GET", "{repo}/pulls/{number#}/comments", "pull_requests")
+def list_review_comments(call: Call) -> web.Response:
+    comments = [comment for review in _listed_reviews(call) for comment in review.comments]
+    return call.page(comments, shapes.review_comment)

@@ -24,6 +24,7 @@ PERMISSION_FOR_EVENT = {
     "issue_comment": "issues",
     "issues": "issues",
     "pull_request": "pull_requests",
+    "pull_request_review": "pull_requests",
     "repository": "metadata",
     "workflow_run": "actions",
 }

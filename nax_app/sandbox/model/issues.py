@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from nax_app.sandbox import shapes
 from nax_app.sandbox.model.accounts import SOMEONE, User
 from nax_app.sandbox.model.git import Changes
+from nax_app.sandbox.model.reviews import LineComment, Review
 
 if TYPE_CHECKING:
     from nax_app.sandbox.model.repos import Label, Repo
@@ -222,6 +224,7 @@ class Pull(Issue):
         self.base = base
         self.base_sha = repo.head(base) or ""
         self.merge_commit: str | None = None
+        self.reviews: list[Review] = []
         self.head = ""
         self._move_head(source.head(branch) or "")
         source.open_pulls.append(self)
@@ -248,6 +251,20 @@ class Pull(Issue):
 
     def push(self, files: Changes, by: str | User | None = None, message: str = "Update files") -> str:
         return self.source.push(files, self.branch, by or self.user, message)
+
+    def review(
+        self,
+        state: str = "approved",
+        body: str = "",
+        by: str | User = SOMEONE,
+        comments: Iterable[LineComment] = (),
+        commit: str | None = None,
+    ) -> Review:
+        """Submit a review. `commit` is the one that the reviewer was looking at, by default the head."""
+        review = Review(self, state, body, self.repo.github.user(by), commit or self.head, comments)
+        self.reviews.append(review)
+        review.announce("submitted", by)
+        return review
 
     def merge_ref(self) -> str:
         """Make the trial merge that a workflow runs on. It has both parents, and the files of the head."""

@@ -3,7 +3,16 @@
 from nax_app.sandbox.shapes.accounts import app, authorization, installation, organization, profile, team, user
 from nax_app.sandbox.shapes.actions import job, workflow, workflow_run
 from nax_app.sandbox.shapes.basics import Json, node_id, timestamp
-from nax_app.sandbox.shapes.issues import comment, history_entry, issue, label, pull
+from nax_app.sandbox.shapes.issues import (
+    comment,
+    history_entry,
+    issue,
+    label,
+    pull,
+    review,
+    review_comment,
+    simple_pull,
+)
 from nax_app.sandbox.shapes.repos import git_commit, git_ref, repo, repo_summary
 
 __all__ = [
@@ -24,6 +33,9 @@ __all__ = [
     "pull",
     "repo",
     "repo_summary",
+    "review",
+    "review_comment",
+    "simple_pull",
     "team",
     "timestamp",
     "user",

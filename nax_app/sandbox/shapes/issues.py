@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from nax_app.sandbox.model.accounts import User
     from nax_app.sandbox.model.issues import Comment, HistoryEntry, Issue, Pull
     from nax_app.sandbox.model.repos import Label, Repo
+    from nax_app.sandbox.model.reviews import Review, ReviewComment
 
 _ISSUE_LINKS = {"comments": "comments", "events": "events", "labels": "labels{/name}", "timeline": "timeline"}
 _REACTIONS = ("total_count", "+1", "-1", "confused", "eyes", "heart", "hooray", "laugh", "rocket")
@@ -167,4 +168,53 @@ def pull(proposal: Pull) -> Json:
         **own,
         **{f"{name}_url": url for name, url in related.items()},
         "_links": {name: {"href": url} for name, url in hrefs.items()},
+    }
+
+
+def simple_pull(proposal: Pull) -> Json:
+    """A review's webhook leaves out the counts, and what is known about merging."""
+    counts = ("comments", "review_comments", "commits", "additions", "deletions", "changed_files")
+    merging = ("merged", "merged_by", "mergeable", "mergeable_state", "maintainer_can_modify")
+    return {key: value for key, value in pull(proposal).items() if key not in (*counts, *merging)}
+
+
+def review(given: Review) -> Json:
+    pull_url = _pull_links(given.pull)["url"]
+    return {
+        "id": given.id,
+        "node_id": node_id("PRR", given.id),
+        "body": given.body,
+        "state": given.state.upper(),
+        **_authorship(given.pull.repo, given.user),
+        "commit_id": given.commit,
+        "submitted_at": timestamp(given.submitted_at),
+        "html_url": given.html_url,
+        "pull_request_url": pull_url,
+        "_links": {"html": {"href": given.html_url}, "pull_request": {"href": pull_url}},
+    }
+
+
+def review_comment(said: ReviewComment) -> Json:
+    given, proposal = said.review, said.review.pull
+    url, pull_url = f"{proposal.repo.api_url}/pulls/comments/{said.id}", _pull_links(proposal)["url"]
+    html_url = f"{proposal.html_url}#discussion_r{said.id}"
+    return {
+        "id": said.id,
+        "node_id": node_id("PRRC", said.id),
+        "pull_request_review_id": given.id,
+        "body": said.body,
+        "path": said.path,
+        "diff_hunk": "",
+        **({"line": said.line, "original_line": said.line} if said.line else {}),
+        "side": "RIGHT",
+        "subject_type": "line" if said.line else "file",
+        "commit_id": given.commit,
+        "original_commit_id": given.commit,
+        **_authorship(proposal.repo, given.user),
+        "created_at": timestamp(given.submitted_at),
+        "updated_at": timestamp(said.last_edited_at or given.submitted_at),
+        "url": url,
+        "html_url": html_url,
+        "pull_request_url": pull_url,
+        "_links": {"self": {"href": url}, "html": {"href": html_url}, "pull_request": {"href": pull_url}},
     }
