@@ -14,6 +14,7 @@ from nax_app.store import asks, dispatches, notifications, repos, runs, set_asid
 from nax_app.store.notifications import Outgoing
 from nax_app.store.repos import Repo
 from nax_app.store.runs import thread_key_of
+from nax_app.store.tables import thread_key
 from nax_app.store.threads import Post
 from nax_app.text import cards, notices
 from nax_app.text.links import Links
@@ -69,6 +70,7 @@ class RunSaver:
         dispatches.index(conn, run, before)
         asks.index(conn, run, before)
         self._queue_notices(conn, decision, now)
+        self._queue_link_to_card(conn, decision, now)
         self._queue_notifications(conn, decision, now)
         # A run whose steps are all skipped can end as it starts. One that is restored has been recorded.
         has_ended = (before.blocks_its_issue if before else not run.recorded) and not run.blocks_its_issue
@@ -86,7 +88,9 @@ class RunSaver:
         repos.lock(conn, run.origin.repo_id)  # or two new runs could each miss the other
         others = runs.lock_others_on_issue(conn, run)
         taken = {run_id: handle for run_id, handle in runs.handles_in(conn, key).items() if run_id != run.id}
-        if taken.keys() - {saved.run.id for saved in others}:  # one is set aside
+        publishers = runs.publishers_of(conn, run.origin.repo_id, run.origin.issue)
+        taken |= {other.id: handles.handle_of(other) for other in publishers if not other.finished}
+        if taken.keys() - {saved.run.id for saved in others}:  # one is set aside, or published this pull request
             handles.overlap(run, run.origin.at)
         for saved in others:
             other = saved.run.model_copy()
@@ -127,6 +131,16 @@ class RunSaver:
             if body:
                 key = thread_key_of(run)
                 threads.add_writes(conn, key, Post(f"notice:{run.id}:{position}", "comment", body))
+
+    def _queue_link_to_card(self, conn: Connection, decision: Decision, now: datetime) -> None:
+        """Tell the pull request that the run published about a card that has just been posted."""
+        run, ask, earlier = decision.run, decision.run.open_ask, decision.before and decision.before.open_ask
+        if run.published_pull and ask and ask.card and earlier and not earlier.card:
+            repo_id = run.origin.repo_id
+            body = notices.link_to_card(run, ask, self.links(repos.get(conn, repo_id)))
+            post = Post(f"notice:{run.id_of(ask)}:link", "comment", body)
+            threads.add_writes(conn, thread_key(repo_id, run.published_pull), post)
+            threads.schedule_update(conn, repo_id, run.published_pull, now)
 
     def _queue_notifications(self, conn: Connection, decision: Decision, now: datetime) -> None:
         run = decision.run

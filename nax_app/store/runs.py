@@ -126,6 +126,19 @@ def unfinished_in(conn: Connection, key: str) -> list[Saved]:
     return _load(conn, _UNFINISHED.where(runs.c.lane == key))
 
 
+def publishers_of(conn: Connection, repo_id: int, pull: int) -> list[Run]:
+    """Return the run that opened this pull request, finished or not, unless it is set aside."""
+    bound = _RUNS.where(runs.c.repo_id == repo_id, runs.c.pull == pull, ~run_is_set_aside).order_by(runs.c.seq)
+    return [saved.run for saved in _load(conn, bound) if saved.run.published_pull]
+
+
+def set_aside_for_pull(conn: Connection, repo_id: int, pull: int) -> dict[str, str]:
+    """Return, by id, the handles of unreadable runs that are bound to this pull request, and so may have opened it."""
+    bound = (runs.c.repo_id == repo_id, runs.c.pull == pull, run_is_unfinished, run_is_set_aside)
+    rows = conn.execute(select(runs.c.id, runs.c.held_lane).where(*bound))
+    return {run_id: lane.partition(" ")[2] for run_id, lane in rows}
+
+
 def lock_others_on_issue(conn: Connection, run: Run) -> list[Saved]:
     return _load(conn, _UNFINISHED.where(runs.c.lane == thread_key_of(run), runs.c.id != run.id).with_for_update())
 
@@ -234,7 +247,7 @@ def save(
     key = thread_key_of(run)
     values = {
         "held_lane": f"{key} {run.handle or ''}".strip() if run.blocks_its_issue else None,
-        "pull": run.pull.number if run.pull and not run.finished else None,
+        "pull": run.pull.number if run.pull and (run.pull.published or not run.finished) else None,
         "gate_in": run.origin.source_run_id if run.origin.gate else None,
         "status": run.status.value,
         "version": (version or 0) + 1,

@@ -203,6 +203,15 @@ def pull_body(run: Run, links: Links) -> str:
     return (
         f"An agent made these changes in the flow **{flow}**, for {links.issue(run.origin.issue)}."
         f"\n\nIts results and every decision are in [the record of run {code(run.id)}]({links.recorded(run, 'steps')})."
+        " Closing this pull request without a merge cancels the run."
+    )
+
+
+def link_to_card(run: Run, ask: Ask, links: Links) -> str:
+    return paragraphs(
+        f"**{inline(outcomes.title_of(run, ask))}** is waiting for an answer about {ask.subject.sha[:7]}. "
+        f"Read [the card]({links.card(run, ask)}), and answer there or here.",
+        usage.how_to_answer(ask, usage.spelling_for(run)),
     )
 
 

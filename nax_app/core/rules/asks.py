@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from nax_app.core.flows.approval import PAUSE, STOP
+from nax_app.core.flows.flow import AgentStep
 from nax_app.core.forms import digits_to_store
 from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.rules import answers, policy, steps, timers
@@ -105,7 +106,8 @@ def follow_pull(run: Run, facts: Facts, now: datetime) -> bool:
     if run.origin.gate and facts.head != run.sha and not is_past_the_gate(run):
         steps.cancel(run, f"{steps.PUSHED} A re-run would keep the old one.", now)
         return True
-    if run.is_running_after_approval and (not abandoned or _finishes_its_step(run, run.pull)):
+    is_spared = run.is_running_after_approval or _is_at_a_job_that_a_person_started(run, run.pull)
+    if is_spared and (not abandoned or _finishes_its_step(run, run.pull)):
         run.pull.closed |= abandoned
         return False
     if run.has_outdated_plan:
@@ -126,15 +128,20 @@ def is_past_the_gate(run: Run) -> bool:
 
 
 def _was_abandoned(run: Run, pull: Pull, closed_at: datetime | None) -> bool:
-    if closed_at is None or pull.published:
+    if closed_at is None:
         return False
-    if pull.closed:
+    if pull.closed or pull.published:
         return True
     if pull.number != run.origin.issue:  # an earlier close is the one that started the job
         return closed_at >= run.origin.at
     # A close while the card is on the pull request is left to `lifecycle.close`, which lets an earlier answer count.
     during_the_wait = run.open_ask is not None and run.open_ask.opened_at.replace(microsecond=0) <= closed_at
-    return bool(run.origin.source_run_id) and closed_at > run.origin.at and not during_the_wait
+    return closed_at > run.origin.at and not during_the_wait
+
+
+def _is_at_a_job_that_a_person_started(run: Run, pull: Pull) -> bool:
+    """A flow that a person starts on a pull request may deploy with no gate, so the start counts as the approval."""
+    return pull.number == run.origin.issue and not run.origin.source_run_id and run.status == Status.RUNNING
 
 
 def _finishes_its_step(run: Run, pull: Pull) -> bool:
@@ -143,6 +150,9 @@ def _finishes_its_step(run: Run, pull: Pull) -> bool:
         return False
     if run.origin.gate:  # its job may reach the gate long after the approval
         return is_past_the_gate(run)
+    step = run.step_of(run.open_job) if run.open_job else None
+    if isinstance(step, AgentStep) and step.publish:  # it would open a new pull request, and go on with that one
+        return False
     just_approved = pull.number == run.origin.issue and any(isinstance(last, Ask) for last in run.visits[-2:-1])
     return just_approved or (run.open_job is not None and run.open_job.may_have_started)
 

@@ -74,6 +74,13 @@ def is_urgent(run: Run) -> bool:
     return needs_commit(run) or (job is not None and not job.sends and next_move(run, job) == Move.SEND)
 
 
+def may_have_missed_a_close(run: Run) -> bool:
+    """Return whether to ask about the pull request before a dispatch. A start and an answer have just done so."""
+    if run.pull is None or len(run.jobs) < 2:
+        return False
+    return bool(run.origin.source_run_id) or run.pull.published or run.visits[-2].kind != "ask"
+
+
 def sending(run: Run, job: Job, event: Sending, now: datetime) -> None:
     if next_move(run, job) != Move.SEND:
         raise Refusal(Reason.TICKET_VOID)

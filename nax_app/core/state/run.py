@@ -206,6 +206,11 @@ class Run(Model):
         return f"nax/runs/{self.id}"
 
     @property
+    def published_pull(self) -> int | None:
+        """Return the number of the pull request that the run opened, where it takes commands as on its issue."""
+        return self.pull.number if self.pull and self.pull.published else None
+
+    @property
     def gated_step(self) -> Step | None:
         """Return the step that stands for a gated job. The App adds it to the end of the run's copy of the flow."""
         return self.flow.steps[-1] if self.origin.gate else None

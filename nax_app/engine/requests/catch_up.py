@@ -1,7 +1,7 @@
-"""Finds what people did on an issue whose webhook was lost or is late, so that it can count in its turn."""
+"""Finds what people did on an issue or a published pull request whose webhook was lost or is late."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
@@ -30,6 +30,11 @@ class IssueNow:
     run: Run
     issue: IssueWithMarks
     comments: list[Comment]
+    published: "IssueNow | None" = None  # the same for the pull request that the run opened
+
+    @property
+    def has_the_cards(self) -> bool:
+        return self.issue.number == self.run.origin.issue
 
     async def card_state(self) -> Literal["intact", "edited", "key changed"]:
         run, ask = self.run, self.run.open_ask
@@ -49,18 +54,21 @@ class IssueNow:
 
     async def unhandled(self, until: datetime, own: Message | None = None) -> list[Message | IssueClosed]:
         """List, oldest first, the commands up to a moment or a message that have not been carried out."""
-        before = own.comment if own else None
-        comments = [comment for comment in await self._all_comments(until, before) if comment.created_at <= until]
+        before = own.comment if own else None  # comment ids grow across all issues
+        here = own if own and own.issue.number == self.issue.number else None
+        listed = await self._all_comments(until, here.comment if here else None)
+        comments = [comment for comment in listed if comment.created_at <= until]
         earlier = (comment for comment in comments if before is None or comment.id < before.id)
         messages = [Message.from_comment(self.repo, self.issue, comment) for comment in earlier]
         commands = [message for message in messages if message and message.event and not self._was_answered(message)]
-        labeled, closes = await self._from_history(until, own)
+        labeled, closes = await self._from_history(until, here)
         found = await self.engine.db.read(_without_receipt, commands + labeled) if commands or labeled else []
-        return sorted([*found, *closes], key=lambda one: one.sender.at)
+        on_the_pull = await self.published.unhandled(until, own) if self.published else []
+        return sorted([*found, *closes, *on_the_pull], key=_turn)
 
     async def _all_comments(self, until: datetime, own: Comment | None) -> list[Comment]:
         """GitHub's lists can lag. If this one may do so, count the comments, and wait while any is missing."""
-        engine, issue, ask = self.engine, self.issue, self.run.open_ask
+        engine, issue, ask = self.engine, self.issue, self.run.open_ask if self.has_the_cards else None
         listed = {comment.id for comment in self.comments}
         is_current = own.id in listed if own else any(one.updated_at >= issue.updated_at for one in self.comments)
         if is_current or engine.now() >= min(until, issue.updated_at) + engine.options.read_lag:
@@ -78,7 +86,8 @@ class IssueNow:
         answers = [name for name in (labels.STOP, labels.APPROVE) if name in present]
         merged = issue.pull_request and issue.pull_request.merged_at
         # "Comment and close" posts the comment first, so a close in the answer's own second comes after it.
-        is_closed = issue.closed_at and not merged and _waiting_since(run) <= issue.closed_at < until
+        closed_at = issue.closed_at if self.has_the_cards and not merged else None
+        is_closed = closed_at and _waiting_since(run) <= closed_at < until
         history = await issues.history(self.engine.api(self.repo), issue.number) if answers or is_closed else []
         labeled: dict[str, Message | None] = dict.fromkeys(answers)
         closes: list[IssueClosed] = []
@@ -104,12 +113,23 @@ class IssueNow:
 
 async def read_issue(engine: Engine, repo: Repo, run: Run) -> IssueNow | None:
     """Return None if the issue was deleted or transferred."""
-    api, number = engine.api(repo), run.origin.issue
-    since = _unseen_since(run)
+    numbers = filter(None, (run.origin.issue, run.published_pull))
+    seen, *published = await asyncio.gather(*(_read(engine, repo, run, number) for number in numbers))
+    return replace(seen, published=published[0]) if seen and published else seen
+
+
+async def _read(engine: Engine, repo: Repo, run: Run, number: int) -> IssueNow | None:
+    api, since = engine.api(repo), _unseen_since(run)
     issue, comments = await asyncio.gather(issues.find(api, number), unless_gone(issues.comments(api, number, since)))
     if issue is None or comments is None:
         return None
     return IssueNow(engine, repo, run, issue, [comment for comment in comments if comment.created_at >= since])
+
+
+def _turn(one: Message | IssueClosed) -> tuple[datetime, bool, int]:
+    """Within one second, comments go first, in the order of their ids."""
+    comment = one.comment if isinstance(one, Message) else None
+    return one.sender.at, comment is None, comment.id if comment else 0
 
 
 def _unseen_since(run: Run) -> datetime:

@@ -1,6 +1,7 @@
 """Carries out a command from an issue, once, and saves its reply together with its effect."""
 
 from contextlib import suppress
+from datetime import timedelta
 
 from sqlalchemy import Connection
 
@@ -12,12 +13,13 @@ from nax_app.core.rules.machine import Decision
 from nax_app.core.state.run import Run
 from nax_app.core.state.values import Role
 from nax_app.engine import flow_loading
-from nax_app.engine.context import Engine
+from nax_app.engine.context import Engine, RetryInOrder
 from nax_app.engine.requests import addressing, start, submit
 from nax_app.engine.requests.addressing import Addressed
 from nax_app.engine.requests.lookup_limits import LookupLimiter
 from nax_app.engine.requests.messages import Message, Reply, is_ignored
-from nax_app.store.runs import Conflict
+from nax_app.store import deliveries
+from nax_app.store.runs import Conflict, thread_key_of
 from nax_app.text import refusals, replies, several_runs, usage
 from nax_app.text.links import Links
 
@@ -38,6 +40,10 @@ async def _try_command(engine: Engine, message: Message, limiter: LookupLimiter)
     if not heard and (about or is_ignored(message, None)):
         await engine.db.write(Reply(engine, message, None, limiter).save, None, None)
     elif found.runs and (event := message.event):
+        # A published pull request has a queue of its own, which must not overtake a Slack click in the issue's.
+        for key in {thread_key_of(run) for run in found.runs} - {message.thread_key}:
+            if await engine.db.read(deliveries.next_in, key, message.sender.at):
+                raise RetryInOrder(engine.now() + timedelta(seconds=1))
         await submit.submit_message(engine, message, event, found, limiter)
     else:
         await limiter.charge_lookup(heard[0] if heard else None)

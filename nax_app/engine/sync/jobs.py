@@ -78,10 +78,8 @@ class JobDispatcher:
     async def _send(self, run: Run, job: Job, ticket: str, names_runs: bool) -> list[events.Event]:
         engine = self._engine
         await self._api.name()  # get a token first, so that failing to get one leaves no dispatch in doubt
-        if run.pull and run.origin.source_run_id and len(run.jobs) > 1:
-            # The pull request may have been closed during the last job, and its webhook may be late.
-            pull = await issues.pull(self._api, run.pull.number)
-            await engine.apply(run.id, events.PullChanged(pull.number, pull.head.sha, pull.closed_unmerged_at))
+        if dispatch.may_have_missed_a_close(run):
+            await self._check_pull(run)
         intent_at, send_by = await self._github_time(), engine.now() + engine.options.settle / 4
         if not await engine.db.write(
             self._record_intent, run, job, events.Sending(ticket, at=intent_at, names_runs=names_runs)
@@ -104,6 +102,13 @@ class JobDispatcher:
         log.info("dispatched", ticket=ticket, workflow=job.workflow, actions_run=started and started.id)
         engine.observe_dispatch(run, job)
         return [events.Dispatched(ticket, started) if started else events.SentUnnamed(ticket)]
+
+    async def _check_pull(self, run: Run) -> Run:
+        """Ask GitHub about the run's pull request, because the webhook of its close may be late or lost."""
+        assert run.pull
+        pull = await issues.pull(self._api, run.pull.number)
+        changed = events.PullChanged(pull.number, pull.head.sha, pull.closed_unmerged_at)
+        return (await self._engine.apply(run.id, changed)).run
 
     async def _github_time(self) -> datetime:
         """A search by the server's clock would miss the Actions run if that clock was ahead at the send."""
@@ -168,6 +173,8 @@ class JobDispatcher:
         return [events.CheckLater(ticket), *ending] if ending else [events.StillRunning(ticket)]
 
     async def _publish(self, run: Run, job: Job, ticket: str) -> list[events.Event]:
+        if run.pull and (await self._check_pull(run)).finished:
+            return []
         base = run.origin.pull_branch or run.source.default_branch
         body = notices.pull_body(run, self._engine.saver.links(self._repo))
         try:
