@@ -1,5 +1,6 @@
 """What the server and a job say to each other. A local run passes the same objects to itself."""
 
+from dataclasses import replace
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field
@@ -51,6 +52,8 @@ class Work(Model):
     turns: list[Turn]
     publish_to: str | None = None  # the branch
     commit_message: str = ""
+    patch: str | None = None  # to publish as it is, with no turns
+    separate_trees: bool = False  # the step has several agents, even if only one is left to run
 
 
 class Claimed(Model):
@@ -82,11 +85,13 @@ class TurnOutcome(Model):
     outputs: Outputs = {}
     ask: AskFile | None = None
     error: str = ""
+    patch: str | None = None  # empty if it changed nothing, and None if the job does not say
 
 
 class JobReport(Model):
     turns: list[TurnOutcome]
     pushed: Annotated[str, Field(pattern=r"^[0-9a-f]{40}([0-9a-f]{24})?$")] | None = None
+    error: str = ""  # why a job that has no turns failed
 
     def as_event(self, ticket: str, identity: JobIdentity | None) -> tuple[Report, dict[str, str]]:
         """Return the event, and the results' texts by digest."""
@@ -101,7 +106,10 @@ class JobReport(Model):
             else:
                 failures[turn.agent] = str(Excerpt(turn.error).cut(2000)) or "It failed without saying why."
         outputs = {turn.agent: turn.outputs for turn in self.turns}
-        return Report(ticket, identity, results, tuple(questions), failures, self.pushed, outputs), texts
+        patches = {turn.agent: Text.of(turn.patch) for turn in self.turns if turn.patch}
+        texts |= {patches[turn.agent].digest: turn.patch for turn in self.turns if turn.patch}
+        report = Report(ticket, identity, results, tuple(questions), failures, self.pushed, outputs)
+        return replace(report, patches=patches, error=str(Excerpt(self.error).cut(2000))), texts
 
 
 class OutputsReport(Model):

@@ -7,14 +7,15 @@ import os
 import signal
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 
-from nax_app.runner import ask_file, output_file
+from nax_app.runner import ask_file, output_file, working_trees
 from nax_app.runner.plain_text import one_line, shortened
 from nax_app.runner.protocol import RESULT_BYTES, Turn, TurnOutcome, Work
+from nax_app.runner.workspace import GitError
 
 Log = Callable[[str], None]
 
@@ -32,8 +33,23 @@ class _Failed(Exception):
     pass
 
 
-async def run_agents(work: Work, folder: Path, log: Log) -> list[TurnOutcome]:
-    turns = [asyncio.create_task(_run_turn(work, turn, folder, log)) for turn in work["turns"]]
+async def run_agents(work: Work, folder: Path, log: Log, left_out: Sequence[str] = ()) -> list[TurnOutcome]:
+    """Changes to the paths in `left_out` are not the agents' work, and stay out of their patches."""
+    try:
+        with working_trees.for_agents(work, folder, left_out) as trees:
+            if trees is None:
+                return await _run_turns(work, [folder] * len(work["turns"]), log)
+            outcomes = await _run_turns(work, [tree.folder for tree in trees], log)
+            return [
+                outcome if work["publishTo"] and outcome["status"] == "succeeded" else trees[at].with_changes(outcome)
+                for at, outcome in enumerate(outcomes)
+            ]
+    except (GitError, OSError) as error:
+        return [TurnOutcome(agent=turn["agent"], status="failed", error=str(error)) for turn in work["turns"]]
+
+
+async def _run_turns(work: Work, folders: list[Path], log: Log) -> list[TurnOutcome]:
+    turns = [asyncio.create_task(_run_turn(work, turn, folders[at], log)) for at, turn in enumerate(work["turns"])]
     # With `return_exceptions`, a cancellation waits until every agent has been killed.
     await asyncio.gather(*turns, return_exceptions=True)
     return [turn.result() for turn in turns]

@@ -18,7 +18,12 @@ class Turn(TypedDict):
     session: str | None
 
 
-class Work(TypedDict):
+class _AddedToWork(TypedDict, total=False):
+    patch: str | None
+    separateTrees: bool
+
+
+class Work(_AddedToWork):
     runId: str
     stepId: str
     issue: int
@@ -55,9 +60,14 @@ class TurnOutcome(TypedDict, total=False):
     outputs: dict[str, str]
     ask: AskFile
     error: str
+    patch: str
 
 
-class JobReport(TypedDict):
+class _AddedToJobReport(TypedDict, total=False):
+    error: str
+
+
+class JobReport(_AddedToJobReport):
     turns: list[TurnOutcome]
     pushed: str | None
 

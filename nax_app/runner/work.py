@@ -8,7 +8,8 @@ from nax_app.runner import actions
 from nax_app.runner.agents import run_agents
 from nax_app.runner.client import ServerClient
 from nax_app.runner.errors import JobError
-from nax_app.runner.protocol import Claimed, JobReport, Receipt, Work
+from nax_app.runner.protocol import Claimed, JobReport, Receipt, TurnOutcome, Work
+from nax_app.runner.working_trees import WorkingTree
 from nax_app.runner.workspace import GitError, Workspace, git_settings
 
 _REPORT_PATIENCE_SECONDS = 900  # longer than usual, as giving up would lose the agents' work
@@ -43,11 +44,20 @@ def _carry_out(work: Work, folder: Path) -> JobReport:
     workspace = Workspace(folder, remote, os.environ.get("NAX_GITHUB_TOKEN") or os.environ.get("GITHUB_TOKEN", ""))
     try:
         workspace.check_out(work["sha"])
-        turns, pushed = asyncio.run(run_agents(work, folder, actions.log)), None
-        # A question or a failure pushes nothing.
-        if work["publishTo"] and all(turn["status"] == "succeeded" for turn in turns):
-            pushed = workspace.publish(work["sha"], work["publishTo"], work["commitMessage"], work["runId"])
-        return {"turns": turns, "pushed": pushed}
+        if work["publishTo"] and (patch := work.get("patch")):
+            where = work["sha"], work["publishTo"], work["commitMessage"], work["runId"]
+            return {"turns": [], "pushed": workspace.publish_patch(patch, *where)}
     except (GitError, OSError) as error:
-        turns = [{"agent": turn["agent"], "status": "failed", "error": str(error)} for turn in work["turns"]]
+        failed = [TurnOutcome(agent=turn["agent"], status="failed", error=str(error)) for turn in work["turns"]]
+        return {"turns": failed, "pushed": None, "error": str(error)}
+    turns = asyncio.run(run_agents(work, folder, actions.log, workspace.there_before))
+    # A question or a failure pushes nothing.
+    if not work["publishTo"] or any(turn["status"] != "succeeded" for turn in turns):
         return {"turns": turns, "pushed": None}
+    try:
+        pushed = workspace.publish(work["sha"], work["publishTo"], work["commitMessage"], work["runId"])
+    except (GitError, OSError) as error:
+        tree = WorkingTree(folder, work["sha"], workspace.there_before)
+        failed = [tree.with_changes({**turn, "status": "failed", "error": str(error)}) for turn in turns]
+        return {"turns": failed, "pushed": None}
+    return {"turns": turns, "pushed": pushed}

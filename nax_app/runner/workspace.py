@@ -6,6 +6,7 @@ import base64
 import os
 import re
 import subprocess
+import tempfile
 from pathlib import Path
 
 from nax_app.runner.plain_text import one_line, shortened
@@ -45,7 +46,7 @@ class Workspace:
             config.append(("http.sslCAInfo", certificates))
         # Git before 2.38 ignores `safe.directory` in the environment, but accepts a repository that GIT_DIR names.
         self._env = {"GIT_TERMINAL_PROMPT": "0", "GIT_DIR": str(folder / ".git"), **git_settings(config)}
-        self._there_before: list[str] = []
+        self.there_before: list[str] = []
 
     def check_out(self, sha: str) -> None:
         self._git("init", "--quiet")
@@ -53,15 +54,31 @@ class Workspace:
         self._git("checkout", "--quiet", "--force", "--detach", sha)
         # What the workflow's earlier steps left here is not the agent's work.
         untracked = self._git("ls-files", "-z", "--others", "--exclude-standard", "--directory", "--no-empty-directory")
-        self._there_before = [path for path in untracked.split("\0") if path]
+        self.there_before = [path for path in untracked.split("\0") if path]
 
     def publish(self, base: str, branch: str, message: str, run_id: str) -> str | None:
         """Push all changes since `base` as one commit. Return None if there are no changes."""
-        trailer = f"Nax-Run: {run_id}"
         self._git("reset", "--quiet", "--soft", base)
-        self._git("add", "--all", "--", ".", *(f":(exclude,literal){path}" for path in self._there_before))
-        if not self._git("diff", "--cached", "--name-only"):
-            return None
+        self._git("add", "--all", "--", ".", *(f":(exclude,literal){path}" for path in self.there_before))
+        return (
+            self._push_staged(base, branch, message, run_id) if self._git("diff", "--cached", "--name-only") else None
+        )
+
+    def publish_patch(self, patch: str, base: str, branch: str, message: str, run_id: str) -> str:
+        """Push exactly this patch as one commit on `base`. It goes to the index alone, so no other file joins it."""
+        with tempfile.NamedTemporaryFile(prefix="nax-") as file:
+            Path(file.name).write_bytes(patch.encode())
+            try:
+                self._git("apply", "--cached", "--whitespace=nowarn", file.name)
+            except GitError as error:
+                raise GitError(
+                    f"The patch no longer applies to {base[:7]}, so nothing was pushed. {error}. "
+                    "Start a new run, so that the agent works on the files as they are now."
+                ) from None
+        return self._push_staged(base, branch, message, run_id)
+
+    def _push_staged(self, base: str, branch: str, message: str, run_id: str) -> str:
+        trailer = f"Nax-Run: {run_id}"
         self._git("commit", "--quiet", "--no-gpg-sign", "--message", message, "--message", trailer)
         ref = f"refs/heads/{branch}"
         tip = self._git("ls-remote", self._remote, ref).partition("\t")[0]
@@ -83,20 +100,17 @@ class Workspace:
         self._git("fetch", "--quiet", "--no-tags", *([] if is_whole else ["--depth=1"]), self._remote, sha)
 
     def _git(self, *arguments: str) -> str:
-        done = subprocess.run(
-            ["git", *arguments],
-            cwd=self._folder,
-            env=os.environ | self._env,
-            capture_output=True,
-            encoding="utf-8",
-            errors="surrogateescape",
-            check=False,
-        )
-        if done.returncode:
-            said = " ".join(one_line(done.stderr).split())
-            advice = _push_advice(said) if arguments[0] == "push" else ""
-            raise GitError(f"`git {arguments[0]}` failed: {shortened(said, 1000)} {advice}".rstrip())
-        return done.stdout.rstrip("\n")
+        return git(self._folder, self._env, *arguments).rstrip("\n")
+
+
+def git(folder: Path, env: dict[str, str], *arguments: str) -> str:
+    # Read as bytes, because text mode would turn a patch's CRLF into LF.
+    done = subprocess.run(["git", *arguments], cwd=folder, env=os.environ | env, capture_output=True, check=False)
+    if done.returncode:
+        said = " ".join(one_line(done.stderr.decode(errors="replace")).split())
+        advice = _push_advice(said) if arguments[0] == "push" else ""
+        raise GitError(f"`git {arguments[0]}` failed: {shortened(said, 1000)} {advice}".rstrip())
+    return done.stdout.decode(errors="surrogateescape")
 
 
 def _push_advice(said: str) -> str:

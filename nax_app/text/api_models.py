@@ -131,6 +131,7 @@ class JobView(Model):
     failure: list[ShownText] = []  # the cause, and the end of the log if it was kept
     outputs: dict[str, str] = {}
     attachments: list[ShownText] = []
+    patches: list[ShownText] = []  # the changes that its agents made and did not publish
 
 
 class WaitView(Model):

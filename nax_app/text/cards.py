@@ -93,7 +93,8 @@ def called(run: Run, ask: Ask) -> list[str]:
 
 
 def _long_text(item: Shown, text: Excerpt, whole: str, limit: int) -> str:
-    quoted, was_cut = quote_excerpt(text, limit, is_markdown=item.is_markdown)
+    language = "diff" if item.path.endswith("changes.patch") else ""
+    quoted, was_cut = quote_excerpt(text, limit, is_markdown=item.is_markdown, language=language)
     if not str(text).strip():
         quoted = "> (empty)"
     heading = f"**{inline(item.title, 200)}** · [{'cut to fit: read all of it' if was_cut else 'file'}]({whole})"

@@ -55,6 +55,8 @@ def progress(run: Run, entry: Entry) -> str | None:
         case "job-ended", Job(outcome="succeeded"):
             step = run.step_of(visit)
             kept = "Its changes are left in the working tree: nothing was committed or pushed."
+            if getattr(step, "patch", None):
+                return f"{results.visit_title(run, visit)}: done. A local run applies and pushes nothing."
             saved = f"{results.visit_title(run, visit)}: done. Results are in {record.folder_of(run.id)}/{visit.folder}"
             return f"{saved}\n{kept}" if getattr(step, "publish", None) else saved
     return None

@@ -125,12 +125,12 @@ def quote(text: str, limit: int) -> str:
     return quote_excerpt(Excerpt(text), limit)[0]
 
 
-def quote_excerpt(text: Excerpt, limit: int, *, is_markdown: bool = True) -> tuple[str, bool]:
+def quote_excerpt(text: Excerpt, limit: int, *, is_markdown: bool = True, language: str = "") -> tuple[str, bool]:
     """Return a block quote of at most `limit` characters, and whether it leaves anything out."""
     is_markdown = is_markdown and fits_as_markdown(text, limit)
 
     def render(kept: Excerpt) -> str:
-        body = inert(as_markdown(kept)) if is_markdown else fenced(str(kept).rstrip())
+        body = inert(as_markdown(kept)) if is_markdown else fenced(str(kept).rstrip(), language)
         return "\n".join(f"> {line}" if line else ">" for line in body.strip("\n").split("\n"))
 
     return text.fit(limit, render)
@@ -170,9 +170,9 @@ def code(text: str) -> str:
     return f"{ticks} {text} {ticks}" if "`" in text else f"`{text}`"
 
 
-def fenced(text: str) -> str:
+def fenced(text: str, language: str = "") -> str:
     text, ticks = _with_ticks(printable(text), 3)
-    return f"{ticks}\n{text}\n{ticks}"
+    return f"{ticks}{language}\n{text}\n{ticks}"
 
 
 def paragraphs(*parts: str | None) -> str:

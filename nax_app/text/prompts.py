@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from nax_app.core.flows.flow import Agent, AgentStep, HumanStep, StepInput
 from nax_app.core.flows.names import span
 from nax_app.core.job_protocol import Turn, Work
-from nax_app.core.state import offers, results
+from nax_app.core.state import offers, patches, results
 from nax_app.core.state.run import Run
 from nax_app.core.state.visits import Ask, Job
 from nax_app.text import outcomes
@@ -26,7 +26,8 @@ def digests_needed(run: Run, job: Job) -> set[str]:
     earlier = (text for other in run.jobs if other.step_id in sources for text in other.results.values())
     attached = (shown.text for wanted in step.input for shown in results.attachments_of(run, wanted.step))
     failed = (shown.text for wanted in step.input for shown in results.failure_of(run, wanted.step))
-    return {text.digest for text in (*earlier, *attached, *failed, *run.origin.attachments.values())}
+    changes = (text for other in run.jobs if other.step_id in (*sources, step.patch) for text in other.patches.values())
+    return {text.digest for text in (*changes, *earlier, *attached, *failed, *run.origin.attachments.values())}
 
 
 def work_for(run: Run, job: Job, texts: Mapping[str, str]) -> Work:
@@ -53,6 +54,8 @@ def work_for(run: Run, job: Job, texts: Mapping[str, str]) -> Work:
         turns=turns,
         publish_to=run.branch if step.publish and not run.is_local else None,
         commit_message=inline(f"{results.flow_title(run)}: {results.visit_title(run, job)}", 72),
+        patch=texts[patch.text.digest] if (patch := patches.to_apply(run, step)) else None,
+        separate_trees=len(step.roster) > 1,
     )
 
 
@@ -66,6 +69,7 @@ def prompt(run: Run, job: Job, agent: Agent, texts: Mapping[str, str]) -> str:
         # A choice comes both with its own step and with the step that listed the items.
         *dict.fromkeys(section for wanted in step.input for section in _input(run, wanted, agent, texts)),
         *_own_earlier_result(run, job, agent, texts),
+        *_own_earlier_changes(run, job, agent, texts),
         *_exchanges(run, job, agent),
     ]
     # Fenced, so that nothing in one section can pass for another, such as a person's decision.
@@ -93,6 +97,9 @@ def _input(run: Run, wanted: StepInput, agent: Agent, texts: Mapping[str, str]) 
     for author, shown in results.agent_results(run, wanted.step).items():
         if wanted.results != "peers" or author != agent.key:
             yield f"Result of {shown.title}", texts[shown.text.digest]
+    for author, shown in results.changes_of(run, wanted.step).items():
+        if wanted.results != "peers" or author != agent.key:
+            yield shown.title, texts[shown.text.digest]
 
 
 def _choosers(run: Run, wanted: StepInput) -> list[HumanStep]:
@@ -112,6 +119,17 @@ def _own_earlier_result(run: Run, job: Job, agent: Agent, texts: Mapping[str, st
     earlier = [other for other in run.jobs if other.step_id == job.step_id and other.round < job.round]
     own = [other.results[agent.key] for other in earlier if agent.key in other.results]
     return [("Your earlier result for this step", texts[own[-1].digest])] if own else []
+
+
+def _own_earlier_changes(run: Run, job: Job, agent: Agent, texts: Mapping[str, str]) -> list[tuple[str, str]]:
+    """They are left out where the checkout already has them: after a push, or for a local run's only agent."""
+    earlier = [other for other in run.jobs if other.step_id == job.step_id and agent.key in other.patches]
+    if not earlier or any(other.pushed and other.number > earlier[-1].number for other in run.jobs):
+        return []
+    if run.is_local and len(_step(run, job).roster) == 1:
+        return []
+    heading = "Your earlier changes, which are not in the checkout (make again those that you want to keep)"
+    return [(heading, texts[earlier[-1].patches[agent.key].digest])]
 
 
 def _exchanges(run: Run, job: Job, agent: Agent) -> Iterator[tuple[str, str]]:

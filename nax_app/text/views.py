@@ -10,7 +10,7 @@ from nax_app.core.flows.approval import Mode
 from nax_app.core.rules import answers, policy, timers
 from nax_app.core.rules.events import Facts, Sender
 from nax_app.core.rules.policy import Viewer, audience_of
-from nax_app.core.state import record, results
+from nax_app.core.state import patches, record, results
 from nax_app.core.state.run import Run, Status
 from nax_app.core.state.values import Access, Role, Shown, Text
 from nax_app.core.state.visits import Ask, Job, Wait
@@ -40,7 +40,12 @@ def texts_of(visit: Ask | Job | Wait) -> list[Text]:
         return []
     if isinstance(visit, Ask):
         return [shown.text for shown in visit.shown]
-    return [*visit.results.values(), *visit.attachments.values(), *visit.failure_texts.values()]
+    return [
+        *visit.results.values(),
+        *visit.patches.values(),
+        *visit.attachments.values(),
+        *visit.failure_texts.values(),
+    ]
 
 
 def room_in_a_list(ask: Ask) -> Rooms:
@@ -263,6 +268,7 @@ class RunView:
             actions_run_url=job.actions_run.url if job.actions_run else None,
             failure=[self._shown(job, text, ended_in) for text in results.why_it_failed(self.run, job)],
             results=[self._shown(job, result, ended_in) for result in shown],
+            patches=[self._shown(job, patch, ended_in) for patch in patches.kept_by(self.run, job).values()],
             outputs=job.outputs,
             attachments=[self._shown(job, attached, ended_in) for attached in results.attached_by(job)],
         )

@@ -21,7 +21,7 @@ from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.rules import lifecycle
 from nax_app.core.rules.events import Delegate, Respond, Retry, Tick, event_for
 from nax_app.core.rules.machine import Decision
-from nax_app.core.state import record, results
+from nax_app.core.state import patches, record, results
 from nax_app.core.state.run import Run
 from nax_app.core.state.values import Origin
 from nax_app.core.state.visits import Ask, Job, Wait
@@ -245,16 +245,17 @@ def _summary(records: Records, run: Run) -> dict[str, Any]:
         "path": record.folder_of(run.id),
         "startedBy": run.origin.starter.login,
         "startedAt": run.origin.at.isoformat(),
-        "visits": [_visit(visit) for visit in run.visits],
+        "visits": [_visit(run, visit) for visit in run.visits],
         "skipped": [{"step": skip.step_id, "after": skip.after, "condition": skip.condition} for skip in run.skips],
     }
 
 
-def _visit(visit: Ask | Job | Wait) -> dict[str, Any]:
+def _visit(run: Run, visit: Ask | Job | Wait) -> dict[str, Any]:
     if isinstance(visit, Wait):
         return {"step": visit.step_id, "outcome": visit.outcome, "files": [], "until": visit.until.isoformat()}
     if isinstance(visit, Job):
         files = [results.result_path(visit, agent) for agent in visit.results]
+        files += [patch.path for patch in patches.kept_by(run, visit).values()]
         return {"step": visit.step_id, "outcome": visit.outcome, "files": files} | (
             {"outputs": visit.outputs} if visit.outputs else {}
         )

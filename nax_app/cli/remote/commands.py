@@ -169,7 +169,7 @@ def _show_visit(visit: api.Visit) -> None:
         say(f"    {moment(visit.started_at)}  {job.actions_run_url or job.workflow}")
         for key, value in job.outputs.items():
             say(f"    {wording.one_line(f'{key} = {value}')}")
-        for result in (*job.failure, *job.results, *job.attachments):
+        for result in (*job.failure, *job.results, *job.patches, *job.attachments):
             say(f"    {wording.one_line(result.title)}: {result.url}")
 
 

@@ -103,7 +103,7 @@ def _check_step(flow: Flow, step: Step, index: int) -> Mistakes:
         return
     yield from _check_inputs(flow, step)
     if isinstance(step, AgentStep):
-        yield from _check_agents(step)
+        yield from _check_patch(flow, step) if step.patch else _check_agents(step)
         return
     for message in references.mistakes(step.instructions or "", flow, has_ticket=False):
         yield ("instructions",), message
@@ -150,7 +150,24 @@ def _check_inputs(flow: Flow, step: AgentStep | HumanStep) -> Mistakes:
             yield ("input", position), f"`{wanted.step}` is not a human step. Use `results: all`."
 
 
+def _check_patch(flow: Flow, step: AgentStep) -> Mistakes:
+    sources = {other.id: other for other in flow.steps if isinstance(other, AgentStep) and not other.patch}
+    if (source := sources.get(step.patch or "")) is None:
+        yield ("patch",), f"`{step.patch}` is not a step that runs an agent. {suggest(step.patch or '', sources)}"
+    elif source.publish:
+        yield ("patch",), f"`{source.id}` publishes its own changes, and keeps no patch. Remove its `publish`."
+    elif len(source.roster) > 1:
+        yield ("patch",), f"`{source.id}` has several agents, each with a patch. Name a step that has one agent."
+    if not step.publish:
+        yield ("patch",), "A step with `patch` needs `publish: pull-request`. Add it."
+    for key in step.model_dump(exclude_defaults=True):
+        if key in ("prompt", "agents", "models", "efforts", "input", "action", "submit", "minResults", "approval"):
+            yield (key,), f"A step with `patch` runs no agent, so `{key}` does nothing. Remove it."
+
+
 def _check_agents(step: AgentStep) -> Mistakes:
+    if not step.prompt:
+        yield (), "`prompt` is missing. Add it."
     roster = step.roster
     if not roster:
         yield (), "This step has no agent. Set `agents` on it, or under `defaults`."

@@ -122,7 +122,7 @@ class WorkflowStep(JobStep):
 
 class AgentStep(JobStep):
     type: Literal["agent"] = "agent"
-    prompt: RepoPath
+    prompt: RepoPath = added("")  # only a step with `patch` has none
     agents: Lineups = []
     models: dict[Id, OneLine] = {}  # by agent, for the entries that name none of their own
     efforts: dict[Id, OneLine] = {}
@@ -131,6 +131,7 @@ class AgentStep(JobStep):
     action: Literal["issue", "comment"] | None = None
     submit: Literal["new-run", "follow-up"] | None = None
     publish: Literal["pull-request"] | None = None
+    patch: Id | None = added()
     timeout: Duration = "1h"
 
     @property
@@ -199,7 +200,7 @@ class Flow(Spec):
 
     @property
     def prompt_paths(self) -> list[str]:
-        return sorted({step.prompt for step in self.steps if isinstance(step, AgentStep)})
+        return sorted({step.prompt for step in self.steps if isinstance(step, AgentStep) and step.prompt})
 
     @property
     def passes_on_the_commit(self) -> bool:

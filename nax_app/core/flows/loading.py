@@ -180,7 +180,7 @@ def _with_defaults(flow: Flow, settings: RepoSettings) -> Flow:
         filled: dict[str, object] = {"notify": step.notify.over(notify)}
         if isinstance(step, HumanStep):
             filled["approval"] = step.approval.over(settings.approval)
-        elif isinstance(step, AgentStep):
+        elif isinstance(step, AgentStep) and not step.patch:
             lineups = step.agents or _followed_up(step, steps) or flow.defaults.agents
             filled["agents"] = [_tuned(lineup, step, flow.defaults) for lineup in lineups]
         steps.append(step.model_copy(update=filled))

@@ -128,7 +128,7 @@ class _Needs:
         gated = routes.after_a_gate(flow)
         for index, step in enumerate(flow.steps):
             with self.found.collecting():
-                if isinstance(step, AgentStep):
+                if isinstance(step, AgentStep) and not step.patch:
                     self._check_agent_step(("steps", index), step)
                 elif isinstance(step, WorkflowStep):
                     self._check_workflow_step(("steps", index), flow, step, step.id in gated)

@@ -23,6 +23,9 @@ def mistakes(flow: Flow) -> Mistakes:
                 if source not in earlier:
                     advice = f"Move `{source}` above `{step.id}`, or add a route from it."
                     yield ("steps", index, *at), f"`${{{name}}}` refers to a step that cannot have run yet. {advice}"
+        if isinstance(step, AgentStep) and step.patch and step.patch not in earlier:
+            advice = f"Move `{step.patch}` above `{step.id}`, or add a route from it."
+            yield ("steps", index, "patch"), f"`{step.patch}` cannot have run yet, so it has no patch. {advice}"
         onward = routes.following(step)
         if step.id in onward - reported and not onward & {END, STOP}:
             reported |= onward

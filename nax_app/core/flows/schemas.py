@@ -30,6 +30,7 @@ HINTS = {
     "prompt": "The prompt's file, relative to the flow's folder.",
     "agents": "Names from `agents` in .github/nax.yml. They run side by side.",
     "publish": "Open a pull request with the agent's changes.",
+    "patch": "The agent step whose changes this step publishes, exactly as they were kept. It runs no agent.",
     "AgentStep.action": "Post the result on the run's issue.",
     "AgentStep.timeout": "How long the agents may run.",
     "instructions": "Tells the approver what to do. It may hold references, such as ${run.sha}.",
@@ -116,6 +117,8 @@ def flow_schema() -> Schema:
         _widen(models[name], "agents", {"type": "string"})
     for name in ("AgentStep", "WorkflowStep"):
         _widen(models[name], "onFailure", {"type": "string"})
+    del models["AgentStep"]["properties"]["prompt"]["default"]
+    models["AgentStep"] |= {"if": {"required": ["patch"]}, "else": {"required": ["prompt"]}}
     models["Lineup"] = {"anyOf": [_TEXT, models["Lineup"]]}
     schema["properties"]["steps"]["items"] = _step_by_type()
     _accept_nax(schema)

@@ -311,6 +311,8 @@ class Report(JobEvent):
     failures: Mapping[str, str] = field(default_factory=dict)
     pushed: str | None = None
     outputs: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # by agent
+    patches: Mapping[str, Text] = field(default_factory=dict)  # by agent
+    error: str = ""  # why a step with `patch` failed
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from nax_app.core.flows.flow import AgentStep, HumanStep, WaitStep, WorkflowStep
 from nax_app.core.flows.routes import Outcome, next_step
 from nax_app.core.rules import skipping
 from nax_app.core.rules.events import Sender
-from nax_app.core.state import offers, results
+from nax_app.core.state import offers, patches, results
 from nax_app.core.state.run import Ending, Failure, Run
 from nax_app.core.state.values import digest_of
 from nax_app.core.state.visits import Artifact, Ask, AskStatus, Job, Question, Rerun, Skip, Subject, Visit, Wait
@@ -252,6 +252,8 @@ def _queue_rerun(run: Run, place: dict[str, Any]) -> None:
 
 
 def _queue_agents(run: Run, step: AgentStep, place: dict[str, Any]) -> None:
+    if step.patch and not run.is_local and not patches.to_apply(run, step):
+        raise results.Unresolved(f"`{step.patch}` has left no patch, so there is nothing to publish.")
     settings = run.source.settings
     same_round = [job for job in run.jobs if (job.step_id, job.round) == (step.id, place["round"])]
     # Changes that did not reach a pull request are gone with their runner, so that agent runs again.
@@ -272,6 +274,8 @@ def _queue_agents(run: Run, step: AgentStep, place: dict[str, Any]) -> None:
 
 
 def _missing_tool(run: Run, step: AgentStep) -> str | None:
+    if step.patch:
+        return None
     if step.prompt not in run.source.prompts:
         return f"The prompt `{run.source.folder}/{step.prompt}` is missing. Add it."
     for agent in step.roster:

@@ -39,6 +39,8 @@ def report(run: Run, job: Job, event: Report, now: datetime) -> None:
     job.reported = True
     job.outputs = outputs.of_finished_agents(run, job)
     causes = _keep_results(job, event)
+    if step.patch and not run.is_local and not event.pushed:
+        causes = [event.error or "The job did not apply the patch. Update the action in its workflow."]
     if not causes and not job.questions and step.publish and not run.is_local and not event.pushed:
         causes = (
             [] if run.pull and run.pull.published else ["The agent changed no file, so there is nothing to publish."]
@@ -109,7 +111,14 @@ def _keep_results(job: Job, event: Report) -> list[str]:
     causes = []
     for agent in job.agents:
         result = event.results.get(agent)
-        if agent in event.failures:
+        patch = event.patches.get(agent)
+        if patch and patch.size <= limits.RESULT_BYTES:
+            job.patches[agent] = patch
+        if patch and agent not in job.patches:
+            causes.append(
+                f"`{agent}`: Its patch is over the limit of {limits.RESULT_BYTES >> 20} MB, and was not kept."
+            )
+        elif agent in event.failures:
             causes.append(f"`{agent}`: {event.failures[agent]}")
         elif agent in questions:
             job.questions.append(questions[agent])

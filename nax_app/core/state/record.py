@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import to_json
 
+from nax_app.core.state import patches
 from nax_app.core.state.results import attached_by, result_path
 from nax_app.core.state.run import Entry, Run, load, why_unreadable
 from nax_app.core.state.values import Text, digest_of
@@ -59,6 +60,8 @@ def long_texts(run: Run, since: int = 0) -> dict[str, Text]:
     reported = {entry.visit for entry in run.log[since:] if entry.what == "reported"}
     attached |= {shown.path: shown.text for job in run.jobs if job.number in reported for shown in attached_by(job)}
     attached |= {path: text for job in run.jobs if job.number in ended for path, text in job.failure_texts.items()}
+    changes = (shown for job in run.jobs if job.number in ended for shown in patches.kept_by(run, job).values())
+    attached |= {shown.path: shown.text for shown in changes}
     return attached | {
         result_path(job, agent): text for job in run.jobs if job.number in ended for agent, text in job.results.items()
     }

@@ -6,6 +6,7 @@ from nax_app.core.flows import refs
 from nax_app.core.flows.flow import HumanStep, Step, WorkflowStep
 from nax_app.core.flows.references import mistakes, outputs_in, substitute
 from nax_app.core.forms import as_text as as_text
+from nax_app.core.state import patches
 from nax_app.core.state.run import Run
 from nax_app.core.state.values import Shown
 from nax_app.core.state.visits import Artifact, Ask, Job, Wait
@@ -25,6 +26,16 @@ def agent_results(run: Run, step_id: str) -> dict[str, Shown]:
         for job in jobs
         if job.round == jobs[-1].round
         for agent, text in job.results.items()
+    }
+
+
+def changes_of(run: Run, step_id: str) -> dict[str, Shown]:
+    """Return the step's patches by agent, with titles that name the step."""
+    job = latest_job(run, step_id)
+    return {
+        agent: shown.model_copy(update={"title": f"Changes of {visit_title(run, job)}: {shown.title}"})
+        for agent, shown in patches.of_step(run, step_id).items()
+        if job
     }
 
 
@@ -187,7 +198,8 @@ def shown_by(run: Run, step: HumanStep) -> list[Shown]:
     ]
     attached += [shown for wanted in step.input for shown in attachments_of(run, wanted.step)]
     attached += [shown for wanted in step.input for shown in failure_of(run, wanted.step)]
-    return [*attached, *(shown for wanted in step.input for shown in agent_results(run, wanted.step).values())]
+    attached += [shown for wanted in step.input for shown in agent_results(run, wanted.step).values()]
+    return [*attached, *(shown for wanted in step.input for shown in changes_of(run, wanted.step).values())]
 
 
 def fill(template: str, run: Run, ticket: str = "") -> str:

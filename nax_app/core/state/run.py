@@ -172,8 +172,9 @@ class Run(Model):
     @property
     def texts(self) -> list[Text]:
         of_jobs = (text for job in self.jobs for text in (*job.results.values(), *job.attachments.values()))
+        of_patches = (text for job in self.jobs for text in job.patches.values())
         of_failures = (text for job in self.jobs for text in job.failure_texts.values())
-        return [*self.origin.attachments.values(), *of_jobs, *of_failures]
+        return [*self.origin.attachments.values(), *of_jobs, *of_patches, *of_failures]
 
     @property
     def causes(self) -> dict[str, str]:

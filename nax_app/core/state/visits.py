@@ -201,6 +201,7 @@ class Job(Visit):
     results: dict[str, Text] = {}
     outputs: dict[str, str] = added({})  # with those of the agents that finished earlier in the round
     attachments: dict[str, Text] = added({})
+    patches: dict[str, Text] = added({})  # by agent, the changes that were not published
     questions: list[Question] = []
     pushed: str | None = None
     outcome: Literal["succeeded", "failed", "needs_human", "cancelled"] | None = None
