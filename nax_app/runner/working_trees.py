@@ -67,7 +67,7 @@ class WorkingTree:
         if not _is_text(patch):
             # The record holds UTF-8, so a file in another encoding is written in git's binary form.
             by_file = (re.split(r"(?m)^(?=diff --git )", one) for one in (patch, self._diff(end, "-diff")))
-            patch = "".join(text if _is_text(text) else binary for text, binary in zip(*by_file))  # noqa: B905
+            patch = "".join(text if _is_text(text) else binary for text, binary in zip(*by_file))
         if (size := len(patch.encode())) > RESULT_BYTES:
             raise GitError(
                 f"The patch is {size / 2**20:.1f} MB, over the limit of {RESULT_BYTES >> 20} MB. Add generated files "

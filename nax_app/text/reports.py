@@ -77,7 +77,8 @@ def _input_line(declared: FlowInput) -> str:
 def _shape(step: Step) -> str:
     name = [step.name, *(f"if {written}" for written in step.if_ or ())]
     if isinstance(step, AgentStep):
-        return f"[{_label(*name, f'patch of {step.patch}' if step.patch else ', '.join(agent.key for agent in step.roster))}]"
+        who = f"patch of {step.patch}" if step.patch else ", ".join(agent.key for agent in step.roster)
+        return f"[{_label(*name, who)}]"
     if isinstance(step, WorkflowStep):
         return f"[[{_label(*name, step.workflow)}]]"
     if isinstance(step, WaitStep):
