@@ -19,6 +19,7 @@ from nax_app.store.tables import (
     run_is_unfinished,
     runs,
     texts,
+    thread_key,
     threads,
     upsert,
 )
@@ -98,10 +99,11 @@ def _delete(conn: Connection, run: Run) -> None:
     conn.execute(delete(notifications).where(notifications.c.run_id == run.id))
     conn.execute(delete(dispatches).where(dispatches.c.ticket.in_([run.id_of(job) for job in run.jobs])))
     conn.execute(delete(runs).where(runs.c.id == run.id))
-    lane = stored_runs.thread_key_of(run)
-    is_unused = threads.c.due_at.is_(None) & ~exists().where(runs.c.lane == lane)
-    if conn.execute(delete(threads).where(threads.c.lane == lane, is_unused)).rowcount:
-        conn.execute(delete(posts).where(posts.c.lane == lane))
+    for number in filter(None, (run.origin.issue, run.published_pull)):
+        lane = thread_key(run.origin.repo_id, number)
+        is_unused = threads.c.due_at.is_(None) & ~exists().where(runs.c.lane == lane)
+        if conn.execute(delete(threads).where(threads.c.lane == lane, is_unused)).rowcount:
+            conn.execute(delete(posts).where(posts.c.lane == lane))
 
 
 def find(conn: Connection, run_id: str) -> Pruned | None:

@@ -42,7 +42,8 @@ async def test_only_a_workflow_that_began_after_the_close_may_start_a_run(world)
 
 @pytest.mark.parametrize("following", [GATE, UNGATED])
 @pytest.mark.parametrize(
-    ("where", "delivered"), [("elsewhere", True), ("elsewhere", False), ("pull", False), ("command", True)]
+    ("where", "delivered"),
+    [("elsewhere", True), ("elsewhere", False), ("pull", False), ("command", True), ("command", False)],
 )
 async def test_a_close_lets_the_deploy_finish_and_nothing_follows(world, where, delivered, following):
     world.add_flow(staging_then(following))
@@ -66,6 +67,21 @@ async def test_a_close_lets_the_deploy_finish_and_nothing_follows(world, where, 
 
     run = await issue.run()
     assert (run.status, run.jobs[0].outcome, len(world.dispatches)) == ("cancelled", "succeeded", 1)
+
+
+@pytest.mark.parametrize("delivered", [True, False])
+async def test_a_close_does_not_cut_short_a_deploy_that_a_comment_started_with_no_gate(world, delivered):
+    pull = await world.waiting(f"steps: [{UNGATED.replace('production', 'staging')}, {UNGATED}]", on=world.pull())
+    await world.wait(2)
+    world.github.webhooks.dropping = not delivered
+    pull.close(by="mia")
+    world.github.webhooks.dropping = False
+    await world.wait(2)
+    assert await pull.status() == "running"
+
+    await world.finish()
+
+    assert (await pull.status(), len(world.dispatches)) == ("cancelled", 1)
 
 
 async def test_a_merge_lets_the_run_go_on(world):

@@ -137,6 +137,16 @@ def _reached(links: Mapping[str, set[str]], first: str, avoided: str | None) -> 
     return found
 
 
+def reaches_a_workflow_unasked(flow: Flow, start: Step) -> bool:
+    """Return whether a run can go from this step to a workflow step without a person being asked on the way."""
+    unasked: dict[str, set[str]] = defaultdict(set)
+    for step in flow.steps:
+        routes = routes_from(flow, step)
+        unasked[step.id] = {route.target for route in routes if route.is_skip or not isinstance(step, HumanStep)}
+    reached = _reached(unasked, start.id, None)
+    return any(step.type == "workflow" and step.id in reached for step in flow.steps)
+
+
 def after_a_gate(flow: Flow) -> set[str]:
     """Return the ids of the steps that a run can reach after a person has been asked."""
     reached: set[str] = set()

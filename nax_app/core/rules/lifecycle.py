@@ -4,8 +4,8 @@ import hashlib
 from datetime import datetime, timedelta
 
 from nax_app.core import limits
-from nax_app.core.flows import inputs, references, starters
-from nax_app.core.flows.flow import Flow
+from nax_app.core.flows import inputs, references, routes, starters
+from nax_app.core.flows.flow import AgentStep, Flow
 from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.rules import answers, asks, policy, steps, superseding
 from nax_app.core.rules.events import Answer, Facts, IssueClosed, RecordRefused, Respond, Retry, Sender
@@ -224,4 +224,20 @@ def _try_step_again(run: Run, step_id: str, entering: bool, now: datetime) -> No
     elif last.pushed:  # the agent's work is on its branch; only the pull request is missing
         last.outcome, last.check_at = None, now
     else:
+        if run.pull and _may_take_a_new_head(run, run.pull, step_id):
+            run.sha = run.pull.head
         steps.open_visit(run, step_id, last.round, now)
+
+
+def _may_take_a_new_head(run: Run, pull: Pull, step_id: str) -> bool:
+    """An agent works on what people have pushed meanwhile, unless that would put it in place of an approved commit."""
+    step = run.flow.step(step_id)
+    # A fork's new commit would run with the job's secrets, and whoever retries may not have seen it.
+    if not isinstance(step, AgentStep) or getattr(step, "patch", None) or pull.from_fork:
+        return False
+    gate = next((ask for ask in reversed(run.asks) if not ask.question), None)
+    was_sent_back = gate and gate.artifact and gate.artifact.status == "changes-requested"
+    if was_sent_back or not (run.skipped_gates or (gate and gate.subject.sha == run.sha)):
+        return True
+    # What a step publishes is a new commit anyway, which is safe if someone is asked before a workflow gets it.
+    return bool(step.publish) and not routes.reaches_a_workflow_unasked(run.flow, step)
