@@ -88,7 +88,10 @@ class Workspace:
             if self._git("log", "-1", "--format=%ce", tip) != _EMAIL or trailer not in self._git(
                 "cat-file", "commit", tip
             ):
-                raise GitError(f"Someone has pushed to `{branch}` since {base[:7]}. Move their commits off it.")
+                raise GitError(
+                    f"Someone has pushed to `{branch}` since {base[:7]}. A retry builds on their commits, "
+                    "unless this step carries out an approval. In that case, move them off the branch."
+                )
         self._git("push", "--quiet", f"--force-with-lease={ref}:{tip}", self._remote, f"HEAD:{ref}")
         return self._git("rev-parse", "HEAD")
 

@@ -141,3 +141,16 @@ async def test_a_retry_never_moves_a_step_that_carries_out_an_approval(world, fo
 
     run = await issue.run()
     assert (run.sha, run.open_job.sha) == (approved, approved)
+
+
+async def test_all_agents_run_again_when_a_retry_moves_to_a_new_head(world):
+    agents = {"ann": "echo $NAX_SHA", "bob": "cat fixed.txt"}
+    add_agent_flow(world, "steps: [{id: look, prompt: task.md, agents: [ann, bob]}]", agents)
+    pull = await world.waiting(on=world.pull())
+    await work(world)
+    fixed = pull.push({"fixed.txt": "Fixed."})
+
+    await pull.say("/nax retry")
+    await work(world)
+
+    assert (await pull.status(), pull.record()["steps/02-look/ann.md"].decode().strip()) == ("completed", fixed)

@@ -233,7 +233,7 @@ def _may_take_a_new_head(run: Run, pull: Pull, step_id: str) -> bool:
     """An agent works on what people have pushed meanwhile, unless that would put it in place of an approved commit."""
     step = run.flow.step(step_id)
     # A fork's new commit would run with the job's secrets, and whoever retries may not have seen it.
-    if not isinstance(step, AgentStep) or getattr(step, "patch", None) or pull.from_fork:
+    if not isinstance(step, AgentStep) or step.patch or pull.from_fork:
         return False
     gate = next((ask for ask in reversed(run.asks) if not ask.question), None)
     was_sent_back = gate and gate.artifact and gate.artifact.status == "changes-requested"

@@ -257,7 +257,7 @@ def _queue_agents(run: Run, step: AgentStep, place: dict[str, Any]) -> None:
     settings = run.source.settings
     same_round = [job for job in run.jobs if (job.step_id, job.round) == (step.id, place["round"])]
     # Changes that did not reach a pull request are gone with their runner, so that agent runs again.
-    finished = {agent for job in same_round for agent in job.results if not step.publish}
+    finished = {agent for job in same_round for agent in job.results if job.sha == run.sha and not step.publish}
     job = Job(
         **place,
         workflow=settings.workflow,
