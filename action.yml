@@ -19,6 +19,8 @@ inputs:
     description: With gate, the flow on the default branch whose steps decide.
   instructions:
     description: With gate, text for the approvers.
+  check:
+    description: With gate, the name of a check to keep on the pull request. It passes when the approved job has succeeded.
   fail:
     description: With gate, false lets the step succeed while it waits. Every later step and job must then test the output approved.
     default: "true"
@@ -88,7 +90,7 @@ runs:
         HAS_START_OPTIONS: ${{ inputs.issue != '' || inputs.inputs != '' || inputs.key != '' }}
         HAS_ATTACH: ${{ inputs.attach != '' }}
         HAS_OUTPUTS: ${{ inputs.outputs != '' }}
-        HAS_GATE_OPTIONS: ${{ inputs.approvers != '(any writer)' || inputs.count != '' || inputs.flow != '' || inputs.instructions != '' }}
+        HAS_GATE_OPTIONS: ${{ inputs.approvers != '(any writer)' || inputs.count != '' || inputs.flow != '' || inputs.instructions != '' || inputs.check != '' }}
         REQUIRE_APPROVAL: ${{ inputs.require-approval }}
         FAIL: ${{ inputs.fail }}
       run: |
@@ -106,7 +108,7 @@ runs:
         elif [ "$HAS_OUTPUTS" = true ] && [ "$MODES" != r ]; then
           fail "The input 'outputs' goes only with 'report'. Move it to a step of its own, after 'verify'."
         elif [ "$HAS_GATE_OPTIONS" = true ] && [ "$MODES" != g ]; then
-          fail "The inputs 'approvers', 'count', 'flow' and 'instructions' go only with 'gate'. Remove them."
+          fail "The inputs 'approvers', 'count', 'flow', 'instructions' and 'check' go only with 'gate'. Remove them."
         fi
         case "$FAIL" in
           true | True | TRUE) ;;
@@ -135,6 +137,7 @@ runs:
         NAX_WITH_COUNT: ${{ inputs.count }}
         NAX_WITH_FLOW: ${{ inputs.flow }}
         NAX_WITH_INSTRUCTIONS: ${{ inputs.instructions }}
+        NAX_WITH_CHECK: ${{ inputs.check }}
         NAX_WITH_FAIL: ${{ inputs.fail }}
         NAX_WITH_START: ${{ inputs.start }}
         NAX_WITH_ISSUE: ${{ inputs.issue }}
@@ -175,6 +178,7 @@ runs:
         else
           if [ -n "$NAX_WITH_GATE" ]; then
             arguments=(gate "--count=$NAX_WITH_COUNT" "--flow=$NAX_WITH_FLOW" "--instructions=$NAX_WITH_INSTRUCTIONS")
+            if [ -n "$NAX_WITH_CHECK" ]; then arguments+=("--check=$NAX_WITH_CHECK"); fi
             if [ "$NAX_WITH_APPROVERS" != "(any writer)" ]; then arguments+=("--approvers=$NAX_WITH_APPROVERS"); fi
             if [[ "$NAX_WITH_FAIL" == [Ff]* ]]; then arguments+=(--no-fail); fi
           else

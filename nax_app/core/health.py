@@ -8,6 +8,12 @@ from urllib.parse import urlsplit
 from nax_app.core.flows.repo_check import RepoCheck
 
 _LEVELS = {"read": 1, "write": 2, "admin": 3}
+_NEEDED_ONLY_FOR = {
+    "the permission `checks: write`": "`check`",
+    "the permission `deployments: write`": "deployment protection rules",
+    "the event `deployment_protection_rule`": "deployment protection rules",
+    "the event `pull_request_review`": "answers in reviews",
+}
 _CAUSE_OF_STATUS = {
     401: "Set the webhook secret there and NAX_WEBHOOK_SECRET to the same value.",
     404: "Make the webhook's address lead to this server's /webhook.",
@@ -46,10 +52,19 @@ class Grants:
         return Grants(permissions, [event for event in wanted.events if event in self.events])
 
 
+def of_lacking(area: str, start: str, lacking: list[str], fix: str) -> Finding:
+    """It is only a warning if the App can do all else without what is lacking."""
+    what = f"{start} {', '.join(lacking)}."
+    if not _NEEDED_ONLY_FOR.keys() >= set(lacking):
+        return Finding("problem", area, what, fix)
+    features = ", ".join(dict.fromkeys(_NEEDED_ONLY_FOR[grant] for grant in lacking))
+    return Finding("warning", area, f"{what} Everything works except {features}.", fix)
+
+
 def of_grants(app: Grants, wanted: Grants, page: str) -> Finding:
     if lacking := app.lacking(wanted):
         fix = f"Add that at {page}/permissions, then accept it on each installation."
-        return Finding("problem", "Permissions", f"The App lacks {', '.join(lacking)}.", fix)
+        return of_lacking("Permissions", "The App lacks", lacking, fix)
     return Finding("ok", "Permissions", "The App has the permissions and events that it needs.")
 
 

@@ -8,7 +8,7 @@ from pydantic_core import to_json
 
 from nax_app.core import limits
 from nax_app.core.excerpts import Excerpt
-from nax_app.core.flows.names import FileName, Id
+from nax_app.core.flows.names import CheckName, FileName, Id
 from nax_app.core.model import Model
 from nax_app.core.rules.events import JobIdentity, OutputsReported, Report
 from nax_app.core.state.values import Text, digest_of
@@ -162,6 +162,7 @@ class GateRequest(SentByJob):
     count: Annotated[str, Field(max_length=20)] | int | None = None
     flow: Annotated[str, Field(max_length=200)] | None = None
     instructions: Annotated[str, Field(max_length=10_000)] | None = None
+    check: CheckName | None = None
     fail: bool = True
     runner_name: Annotated[str, Field(max_length=200)] | None = None  # finds the job if its token does not name it
 

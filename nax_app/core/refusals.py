@@ -27,6 +27,7 @@ class Reason(StrEnum):
     MISSING_INPUT = auto()
     INVALID_INPUT = auto()
     NOT_INSTALLED = auto()
+    NO_CHECKS_PERMISSION = auto()
     NO_ISSUE = auto()
     ISSUE_TAKEN = auto()
     PULL_MOVED = auto()

@@ -139,8 +139,8 @@ async def _installations(
 def _of_acceptance(installed: Installed, app: Registration, wanted: Grants) -> Finding:
     owner = installed.account
     if lacking := installed.grants.lacking(app.grants.to_accept(wanted, is_organization=owner.is_organization)):
-        what = f"{owner.login} has not accepted {', '.join(lacking)}."
-        return Finding("problem", "Installation", what, f"Review the request at {installed.html_url}.")
+        fix = f"Review the request at {installed.html_url}."
+        return health.of_lacking("Installation", f"{owner.login} has not accepted", lacking, fix)
     return Finding("ok", "Installation", f"It is active on {owner.login}.")
 
 

@@ -7,9 +7,10 @@ from sqlalchemy import Connection
 from nax_app.engine import installations
 from nax_app.engine.context import Engine
 from nax_app.engine.records import restore
-from nax_app.engine.sync import comments, labels, notifier, reconciler
+from nax_app.engine.sync import check_runs, comments, labels, notifier, reconciler
 from nax_app.engine.webhooks import missed, queues
 from nax_app.engine.worker import Task
+from nax_app.store import check_runs as stored_checks
 from nax_app.store import chores, deliveries, notifications, repos, retention, runs, set_aside, threads
 from nax_app.store.leases import Lease
 
@@ -56,6 +57,7 @@ TASKS = [
     Task("repo", [runs.repos_with_work], reconciler.reconcile),
     Task("lane", [deliveries.due_queues, runs.queues_with_timers], queues.process_queue),
     Task("issue", [threads.due_keys], comments.update),
+    Task("check", [stored_checks.due_keys], check_runs.update, at_once=75),
     Task("notify", [notifications.due_lines], notifier.send_line, at_once=75),
     Task("labels", [repos.needing_labels], labels.create, at_once=10),
     Task("restore", [repos.needing_restore_check], restore.check_next, at_once=10),

@@ -21,6 +21,7 @@ class KeyRefused(Unavailable):
 class Identity:
     slug: str
     owner: Account
+    id: int
 
     @property
     def login(self) -> str:
@@ -66,7 +67,7 @@ class AppClient:
         """The App may be renamed, so ask for a fresh identity before concluding that something is not the App's."""
         if fresh or self.known_identity is None:
             app = (await self.request("GET", "/app")).json()
-            self.known_identity = Identity(app["slug"], Account.model_validate(app["owner"]))
+            self.known_identity = Identity(app["slug"], Account.model_validate(app["owner"]), app["id"])
         return self.known_identity
 
     async def installation_on(self, full_name: str) -> Reply | None:

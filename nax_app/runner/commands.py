@@ -63,6 +63,7 @@ def _gate_options(parser: _Parser) -> None:
     parser.option("--count", "How many must approve: a number, or all. By default, 1.")
     parser.option("--flow", "Take the steps from this flow on the default branch.")
     parser.option("--instructions", "Text for the approvers, shown on the card.")
+    parser.option("--check", "Keep a check of this name on the pull request, which passes after the approved job.")
     parser.option("--issue", "The issue or pull request to wait on. By default, the job's pull request or a new issue.")
     _shown_options(parser)
     parser.option("--key", "Replace the older gates that have the same name and key.")

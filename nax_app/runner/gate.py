@@ -28,6 +28,7 @@ def run(
     attach: list[str],
     key: str,
     fail: bool,
+    check: str = "",
 ) -> None:
     """`fail` is only about waiting. An error always fails the job, or a broken gate would look like a waiting one."""
     if not name.strip():
@@ -38,6 +39,7 @@ def run(
         "count": int(count) if count.strip().isdecimal() and len(count) < 10 else count.strip() or None,
         "flow": flow.strip() or None,
         "instructions": instructions.strip() or None,
+        **({"check": check.strip()} if check.strip() else {}),
         "fail": fail,
         "runnerName": os.environ.get("RUNNER_NAME") or None,
         **request_from(issue, inputs, attach, key),

@@ -11,6 +11,7 @@ from nax_app.store import runs as stored_runs
 from nax_app.store.repos import Repo
 from nax_app.store.set_aside import UnreadableRun
 from nax_app.store.tables import (
+    check_results,
     deliveries,
     dispatches,
     notifications,
@@ -68,6 +69,7 @@ def _has_work_left(conn: Connection, run: Run) -> bool:
     pending = or_(
         exists().where(runs.c.id == run.id, runs.c.work_due_at.is_not(None)),
         exists().where(notifications.c.run_id == run.id, notifications.c.due_at.is_not(None)),
+        exists().where(check_results.c.run_id == run.id, check_results.c.due_at.is_not(None)),
         exists().where(threads.c.lane == lane, threads.c.due_at.is_not(None)),
         exists().where(deliveries.c.lane == lane, deliveries.c.due_at.is_not(None)),
     )
@@ -95,6 +97,7 @@ def _delete(conn: Connection, run: Run) -> None:
     }
     conn.execute(upsert(conn, pruned_runs).on_conflict_do_nothing(), remembered)
     asks.forget(conn, run)
+    conn.execute(delete(check_results).where(check_results.c.run_id == run.id))
     conn.execute(delete(texts).where(texts.c.run_id == run.id))
     conn.execute(delete(notifications).where(notifications.c.run_id == run.id))
     conn.execute(delete(dispatches).where(dispatches.c.ticket.in_([run.id_of(job) for job in run.jobs])))

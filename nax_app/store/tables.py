@@ -160,6 +160,25 @@ pruned_runs = Table(
 )
 _when_set(pruned_runs, "repo_id", "start_key")
 
+check_results = Table(
+    "check_results",
+    metadata,
+    Column("seq", _Serial, primary_key=True),
+    Column("check_key", Text, nullable=False, index=True),  # the repository's id, the commit and the check's name
+    Column("run_id", Text, nullable=False),
+    Column("repo_id", BigInteger, nullable=False),
+    Column("title", Text, nullable=False),
+    Column("issue", Integer, nullable=False),
+    Column("flow_key", Text, nullable=False),
+    Column("verdict", Text, nullable=False),
+    Column("started_at", Moment, nullable=False),
+    Column("decided_at", Moment, nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("due_at", Moment),  # null once GitHub has been told
+    Index("ix_check_results_run_id_check_key", "run_id", "check_key", unique=True),
+)
+_when_set(check_results, "due_at")
+
 record_keys = Table(
     "record_keys",
     metadata,

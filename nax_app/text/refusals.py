@@ -20,6 +20,7 @@ _ABOUT_A_GATE = (
 )
 
 _MISPLACED_GATE = {
+    "two checks": "The flow {flow} already has the check {check}. Remove `check` from the gate.",
     "two gates": "This job already has the gate {gate}, and a job can have only one. Move the other to its own job.",
     "shared name": (
         "The job {job} already has a gate named {gate} in this Actions run. "
@@ -87,6 +88,10 @@ def _without_details(spell: Spelling) -> dict[Reason, str]:
         Reason.FORK: (
             "This pull request comes from a fork, and the flow would hand its commit to a step. "
             "To allow that, set `allowForks: true` in `.github/nax.yml`."
+        ),
+        Reason.NO_CHECKS_PERMISSION: (
+            "`check` needs the permission `checks: write`, which the App does not have on this repository. "
+            "Ask the App's owner to add it and have it accepted. `nax-app doctor` gives the link."
         ),
         Reason.NOT_INSTALLED: "The App is not installed on this repository. Install it, from its page on GitHub.",
         Reason.PULL_CLOSED: "The pull request was closed without being merged. Reopen it and run the workflow again.",

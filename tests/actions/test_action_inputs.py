@@ -101,6 +101,7 @@ def test_a_gate_gets_its_inputs_and_an_empty_list_of_approvers_is_not_dropped(tm
         *("gate", "--count=all", "--flow=", "--instructions=-a\n$b", "--approvers=", "--no-fail"),
         *("--issue=", "--key=", "--input=a=b", "--", "-eu", ""),
     ]
+    assert "--check=-a b" in arguments(tmp_path / "c", {"gate": "eu", "check": "-a b"})
     assert not {"--approvers", "--no-fail"} & {word.split("=")[0] for word in arguments(tmp_path / "b", {"gate": "eu"})}
 
 

@@ -92,6 +92,15 @@ async def test_grants_that_are_missing_and_then_not_accepted(world, doctor):
     assert "acme has not accepted the permission `actions: write`. Fix: Review" in problem(await doctor())
 
 
+async def test_an_app_from_an_earlier_release_is_only_warned_of_what_it_cannot_do(world, doctor):
+    for name in ("checks", "deployments"):
+        del world.app.permissions[name], world.installation.permissions[name]
+    world.app.events.remove("pull_request_review")
+    said = str(await doctor())
+    assert "Everything works except `check`, deployment protection rules, answers in reviews." in said
+    assert f"/settings/apps/{world.app.slug}/permissions" in said
+
+
 async def test_the_webhooks_address(world, doctor):
     world.app.webhook_url = f"https://nax:{SECRET}@old.example.com/webhook?token={SECRET}"
     assert f"https://old.example.com/webhook, and this server is at {world.url}/webhook" in problem(await doctor())

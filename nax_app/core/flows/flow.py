@@ -11,6 +11,7 @@ from nax_app.core.flows.approval import Approval, OneLine
 from nax_app.core.flows.inputs import FlowInput
 from nax_app.core.flows.names import (
     BotLogin,
+    CheckName,
     Duration,
     Id,
     Ref,
@@ -176,6 +177,7 @@ class Flow(Spec):
     disabled: bool = False
     started_by: Annotated[list[Starter], Field(min_length=1), BeforeValidator(as_a_list)] | None = None
     allow_actors: Bots | None = added()
+    check: CheckName | None = added()
     inputs: Annotated[list[FlowInput], Field(min_length=1, max_length=limits.WORKFLOW_INPUTS)] | None = added()
     defaults: Defaults = Defaults()
     notify: Notify = Notify()

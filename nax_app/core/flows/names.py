@@ -45,6 +45,13 @@ BotLogin = Annotated[
     ),
 ]
 Label = Annotated[str, _shaped(r"(?!\.+$)[^\n]{1,50}", "is not a label of 1 to 50 characters.")]
+CheckName = Annotated[
+    str,
+    AfterValidator(str.strip),
+    _shaped(r"[^\x00-\x1f]{1,100}", "is not a check's name, which is one line of 1 to 100 characters."),
+    _shaped(r"(?!(?i:true|false)\Z).*", "is not a name. Write what to call the check, such as `approval`."),
+    _shaped(r"(?!.*\$\{).*", "holds a reference, which is not replaced here. A required check needs a fixed name."),
+]
 RepoPath = Annotated[
     str,
     _shaped(rf"{_SEGMENT}(/{_SEGMENT})*/?", "must be a relative path, with `/` and without `..`."),

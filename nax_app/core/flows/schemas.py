@@ -26,6 +26,7 @@ HINTS = {
     "after": "Earlier steps that this one depends on.",
     "next": "Where to go afterwards: a step's id, `stop` or `end`.",
     "input": "Other steps whose results this one is given.",
+    "check": "The name of a check that the run keeps on its pull request. It passes when the run completes.",
     "notify": "Where people are told. The nearest setting wins, one channel at a time.",
     "prompt": "The prompt's file, relative to the flow's folder.",
     "agents": "Names from `agents` in .github/nax.yml. They run side by side.",

@@ -209,6 +209,9 @@ def with_gated_job(source: FlowSnapshot, call: Call) -> FlowSnapshot:
         raise Refusal(Reason.GATE_MISPLACED, mistake="no human step", flow=flow.id)
     if any(isinstance(step, AgentStep) and step.publish for step in flow.steps):
         raise Refusal(Reason.GATE_MISPLACED, mistake="publishes", flow=flow.id)
+    if request.check and flow.check not in (None, request.check):
+        raise Refusal(Reason.GATE_MISPLACED, mistake="two checks", flow=flow.id, check=flow.check)
+    flow = flow.model_copy(update={"check": flow.check or request.check})
     step_id = "job"
     while step_id in flow.positions:
         step_id += "_"

@@ -97,6 +97,7 @@ async def _ask(engine: Engine, api: RepoClient, call: Call, in_actions_run: list
 
     # Run every check that can refuse the gate now, before an issue is opened for it.
     trial = lifecycle.start(call.run_id, origin, source, job.sha, None, engine.now())
+    await start.require_permissions(api, source)
     await engine.db.read(_replaced_by, trial)
     survey = None
     if trial.open_ask and trial.open_ask.approval.approvers:

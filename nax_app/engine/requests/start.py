@@ -25,7 +25,7 @@ from nax_app.engine.records import restore
 from nax_app.engine.requests import submit
 from nax_app.engine.requests.messages import Message
 from nax_app.engine.sync import comments
-from nax_app.github import actions, contents, issues
+from nax_app.github import actions, check_runs, contents, issues
 from nax_app.github.errors import Ambiguous, GitHubError, Rejected, Unavailable, unless_gone
 from nax_app.github.payloads import Issue, PullRequest, Repository
 from nax_app.github.repo import RepoClient
@@ -126,11 +126,18 @@ async def _new_run_on(
     jobs_pull: PullRequest | None = None,
     trailer: str = "",
 ) -> Run:
+    await require_permissions(api, source)
     origin, pull = await placed_on(issue, api, origin)
     # What a job sends was built from its own pull request, wherever the run waits.
     pull = jobs_pull or pull
     bound_to = Pull(number=pull.number, head=pull.head.sha, from_fork=pull.is_from_fork_of(api.id)) if pull else None
     return lifecycle.start(run_id, origin, source, sha, bound_to, engine.now(), trailer)
+
+
+async def require_permissions(api: RepoClient, source: FlowSnapshot) -> None:
+    """An App that an earlier release created lacks the permissions that only some flows need."""
+    if source.flow.check and not await check_runs.may_write(api):
+        raise Refusal(Reason.NO_CHECKS_PERMISSION)
 
 
 async def placed_on(issue: Issue, api: RepoClient, origin: Origin) -> tuple[Origin, PullRequest | None]:
@@ -161,8 +168,12 @@ async def from_job(engine: Engine, job: JobIdentity, repository: Repository, req
 
     # Run every check that can refuse the start now, before an issue is opened for the run.
     trial = lifecycle.start(run_id, origin, source, job.sha, None, engine.now())
+    await require_permissions(api, source)
     await engine.db.read(_superseded, trial)
     if jobs_pull and job.ref.startswith("refs/pull/") and await merged_an_older_head(api, job, jobs_pull):
+        raise Refusal(Reason.PULL_MOVED)
+    # What the job found out about one commit must not earn a pass for the next.
+    if jobs_pull and source.flow.check and await _began_on_an_older_head(api, job, jobs_pull):
         raise Refusal(Reason.PULL_MOVED)
     issue = await issue_for(engine, api, trial, request.issue)
     run = await _new_run_on(issue, engine, api, run_id, origin, source, job.sha, jobs_pull)
@@ -255,6 +266,15 @@ async def _is_for_the_close(api: RepoClient, job: JobIdentity, pull: PullRequest
     """A workflow that the close started, say to remove a preview, may still start a run."""
     found = await actions.find(api, job.run.id)
     return found is not None and pull.closed_at is not None and found.created_at >= pull.closed_at
+
+
+async def _began_on_an_older_head(api: RepoClient, job: JobIdentity, pull: PullRequest) -> bool:
+    """On `pull_request_target` the token names the base, so only the Actions run says which head it is for."""
+    if job.event_name != "pull_request_target":
+        return False
+    if (found := await actions.find(api, job.run.id)) is None:
+        raise Unavailable("GitHub does not list this Actions run yet")
+    return found.head_sha not in (pull.head.sha, job.sha)
 
 
 async def merged_an_older_head(api: RepoClient, job: JobIdentity, pull: PullRequest) -> bool:

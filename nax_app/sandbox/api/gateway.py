@@ -17,6 +17,7 @@ from nax_app.sandbox.api import (
     actions,
     apps,
     auth,
+    check_runs,
     git_data,
     graphql,
     issues,
@@ -37,7 +38,9 @@ if TYPE_CHECKING:
 
 API_VERSION = "2022-11-28"
 MAX_BODY_BYTES = 100 * 1024**2
-REST_ROUTES = Routes(route for area in (issues, git_data, actions, repos, pulls, apps, users) for route in area.routes)
+REST_ROUTES = Routes(
+    route for area in (check_runs, issues, git_data, actions, repos, pulls, apps, users) for route in area.routes
+)
 SITE_ROUTES = Routes([*site.routes, *login.routes, *smart_http.routes])
 
 _UNANSWERED = (Fault.DROP_BEFORE, Fault.DROP_AFTER, Fault.HANG_BEFORE, Fault.HANG_AFTER)

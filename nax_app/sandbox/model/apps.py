@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from nax_app.sandbox.model.repos import Repo
 
 PERMISSION_FOR_EVENT = {
+    "deployment_protection_rule": "deployments",
     "issue_comment": "issues",
     "issues": "issues",
     "pull_request": "pull_requests",

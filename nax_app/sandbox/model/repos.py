@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from nax_app.sandbox import shapes
 from nax_app.sandbox.model.accounts import SOMEONE, User
 from nax_app.sandbox.model.actions import Workflow, WorkflowRun
+from nax_app.sandbox.model.check_runs import CheckRun
 from nax_app.sandbox.model.git import Changes, Commit, Git, is_legal_branch
 from nax_app.sandbox.model.issues import Comment, Issue, Pull
 
@@ -62,6 +63,7 @@ class Repo:
         """Where each transferred issue went; None for a deleted one."""
         self.comments: dict[int, Comment] = {}
         self.workflow_runs: list[WorkflowRun] = []
+        self.check_runs: list[CheckRun] = []
         self.disabled_workflows: set[str] = set()
         self.git: Git = Git(github.folder / f"{self.id}.git", self.default_branch, parent.git if parent else None)
         self.open_pulls: list[Pull] = []
@@ -103,6 +105,10 @@ class Repo:
                 if self.owner.type == "Organization":
                     payload["organization"] = shapes.organization(self.owner)
                 self.github.webhooks.queue(installation.app, event, payload)
+
+    def check(self, name: str, sha: str) -> CheckRun | None:
+        """Return the newest check run of that name on the commit, which is the one that a required check goes by."""
+        return next((run for run in reversed(self.check_runs) if (run.name, run.head_sha) == (name, sha)), None)
 
     # Access
 

@@ -31,6 +31,7 @@ def upgrade() -> None:
     _record_keys()
     _reruns()
     _gates()
+    _check_results()
 
 
 def _retention() -> None:
@@ -55,6 +56,28 @@ def _retention() -> None:
 def _gates() -> None:
     op.add_column("runs", sa.Column("gate_in", sa.BigInteger(), nullable=True))
     op.create_index("ix_runs_gate_in", "runs", ["gate_in"], **_where_set("gate_in"))
+
+
+def _check_results() -> None:
+    op.create_table(
+        "check_results",
+        sa.Column("seq", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("check_key", sa.Text(), nullable=False),
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("repo_id", sa.BigInteger(), nullable=False),
+        sa.Column("title", sa.Text(), nullable=False),
+        sa.Column("issue", sa.Integer(), nullable=False),
+        sa.Column("flow_key", sa.Text(), nullable=False),
+        sa.Column("verdict", sa.Text(), nullable=False),
+        sa.Column("started_at", sa.BigInteger(), nullable=False),
+        sa.Column("decided_at", sa.BigInteger(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("due_at", sa.BigInteger(), nullable=True),
+        sa.PrimaryKeyConstraint("seq"),
+    )
+    op.create_index("ix_check_results_check_key", "check_results", ["check_key"])
+    op.create_index("ix_check_results_run_id_check_key", "check_results", ["run_id", "check_key"], unique=True)
+    op.create_index("ix_check_results_due_at", "check_results", ["due_at"], **_where_set("due_at"))
 
 
 def _record_keys() -> None:
