@@ -58,8 +58,8 @@ async def test_a_commit_that_an_approver_did_not_see_gets_no_pass(world):
 @pytest.mark.parametrize(
     ("approval", "said", "conclusion"),
     [
-        ("{}", "/nax reject No", "failure"),
-        ("{onReject: end}", "/nax reject No", "failure"),
+        ("{}", "/nax reject Not this week", "failure"),
+        ("{onReject: end}", "/nax reject Not this week", "failure"),
         ("{onRequestChanges: end}", "/nax changes Rename it", "failure"),
         ("{timeout: 1h, onTimeout: end}", "Hello", "failure"),
         ("{}", "/nax stop", "cancelled"),
@@ -80,7 +80,7 @@ async def test_no_other_ending_passes_and_a_new_run_takes_its_place(world, appro
 async def test_runs_that_share_a_name_pass_only_together_even_after_the_database_is_lost(world):
     world.add_flow(ONE_GATE % "{}", name="legal")
     pull = await world.waiting(ONE_GATE % "{}", on=world.pull())
-    await pull.say("/nax reject No")
+    await pull.say("/nax reject Not this week")
     await world.lose_database()
     await world.restart()
 
@@ -99,7 +99,7 @@ async def test_two_gates_share_a_check_that_blocks_although_their_jobs_are_green
     pipeline = await Pipeline(world, {"eu": [], "us": []}, gates, pull=pull).play()
     for name, then in (("eu", "in_progress"), ("us", "success")):
         assert state(world, pull.head) == "in_progress"
-        await pull.say(f"/nax approve {name}")
+        await pull.say(f"/nax {name} approve")
         await pipeline.play()
         await world.wait(1)
         assert (pipeline.did[-1], state(world, pull.head)) == (name, then)
@@ -132,7 +132,12 @@ async def test_the_manuals_flow_passes_a_pull_request_that_needs_no_approval(wor
     job = world.repo.run_workflow("merge.yml", by="mia", event="pull_request_target", pull=pull.issue).add_job("start")
     job.start()
     sent = {"flow": "merge", "issue": pull.number, "key": "pull-1", "inputs": {"risky": risky}}
-    headers = {"Authorization": f"Bearer {job.oidc_token(world.url)}"}
+    on_the_base = {
+        "ref": "refs/heads/main",
+        "sha": world.repo.head("main"),
+        "workflow_ref": "acme/shop/.github/workflows/merge.yml@refs/heads/main",
+    }
+    headers = {"Authorization": f"Bearer {job.oidc_token(world.url, **on_the_base)}"}
     async with world.http.post("/api/v1/runs", json=sent, headers=headers) as response:
         assert response.ok, await response.text()
     await world.settle()
