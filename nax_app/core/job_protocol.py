@@ -106,9 +106,14 @@ class JobReport(Model):
             else:
                 failures[turn.agent] = str(Excerpt(turn.error).cut(2000)) or "It failed without saying why."
         outputs = {turn.agent: turn.outputs for turn in self.turns}
+        said = {turn.agent: turn.result for turn in self.turns if turn.result.strip()}
+        excerpts = {agent: str(Excerpt(text.strip()).cut(1000)) for agent, text in said.items()}
+        printed = {agent: Text.of(said[agent]) for agent in failures if agent in said}
+        texts |= {text.digest: said[agent] for agent, text in printed.items()}
         patches = {turn.agent: Text.of(turn.patch) for turn in self.turns if turn.patch}
         texts |= {patches[turn.agent].digest: turn.patch for turn in self.turns if turn.patch}
         report = Report(ticket, identity, results, tuple(questions), failures, self.pushed, outputs)
+        report = replace(report, printed=printed, excerpts=excerpts)
         return replace(report, patches=patches, error=str(Excerpt(self.error).cut(2000))), texts
 
 

@@ -64,7 +64,7 @@ async def _run_turn(work: Work, turn: Turn, folder: Path, log: Log) -> TurnOutco
             await process.run(folder)
             outcome = process.outcome()
         except (_Failed, ask_file.InvalidAskFile, output_file.InvalidOutputFile, OSError) as failure:
-            outcome = TurnOutcome(agent=turn["agent"], status="failed", error=str(failure))
+            outcome = TurnOutcome(agent=turn["agent"], status="failed", error=str(failure), result=process.printed())
         cause = outcome.get("error", "").partition("\n")[0]
         process.say(f"{outcome['status']} after {process.seconds:.0f} s. {cause}".strip())
     return outcome
@@ -109,8 +109,18 @@ class _AgentProcess:
             await process.wait()
         if code := process.returncode:
             how = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
-            # The agent's last output stays in the job's log, where secrets are masked. The cause goes on the issue.
             raise _Failed(f"It {how}." + (" Its command was not found: install it first." if code == 127 else ""))
+
+    def printed(self) -> str:
+        """Return the standard output of an agent that failed, which often says why."""
+        try:
+            with self._result.open("rb") as result:
+                start = result.read(RESULT_BYTES + 1)
+        except OSError:
+            return ""
+        if len(start) > RESULT_BYTES:  # whole lines only, since half of a secret would not be masked
+            start = start[: RESULT_BYTES // 50].rpartition(b"\n")[0] + b"\n[The rest is left out.]"
+        return start.decode("utf-8-sig", errors="replace")
 
     def outcome(self) -> TurnOutcome:
         agent = self._turn["agent"]

@@ -133,6 +133,7 @@ def _subject(run: Run, ask: Ask, links: Links, share: int) -> str:
         inputs and paragraphs("Inputs:", quoted(inputs)),
         decisions and paragraphs("Decided earlier:", quoted(decisions, is_markdown=False)),
         outcomes.skipped_before(run, ask),
+        outcomes.excused_before(run, ask),
         _commit(run, ask, links),
     )
 
@@ -195,6 +196,8 @@ def _deadline(ask: Ask) -> str | None:
     if ask.overdue and (deadline := timers.deadline(ask)):
         return f"\n\n**Overdue** since {moment(deadline)}. It can still be answered."
     then = {PAUSE: "this is overdue", STOP: "the run stops", CONTINUE: "the run goes on without one"}
+    if ask.question:
+        then[CONTINUE] = "the agent goes on without one"
     consequence = then.get(approval.on_timeout, f"the run goes to {code(approval.on_timeout)}")
     return f"\n\nWith no answer within {approval.timeout} of this comment, {consequence}."
 

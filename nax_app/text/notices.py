@@ -39,12 +39,30 @@ WORTH_A_NOTICE = frozenset(
 
 
 def results_to_post(run: Run, entry: Entry) -> list[Shown]:
-    """The results of a step with `action: issue` or `action: comment`, when it has just succeeded."""
+    """The results of a step with `action: issue` or `action: comment`, when it has just succeeded.
+
+    An agent that had nothing to add to its pull request is heard too, since only its result can say why.
+    """
     if (entry.what, entry.detail) != ("job-ended", "succeeded") or entry.visit is None:
         return []
-    step = run.step_of(run.visits[entry.visit - 1])
-    posts = isinstance(step, AgentStep) and step.action
+    step = run.step_of(job := run.visits[entry.visit - 1])
+    posts = isinstance(step, AgentStep) and (step.action or _published_nothing(run, job))
     return list(results.agent_results(run, step.id).values()) if posts else []
+
+
+def _published_nothing(run: Run, job: Ask | Job | Wait) -> bool:
+    step = run.step_of(job)
+    return (
+        isinstance(step, AgentStep) and isinstance(job, Job) and bool(step.publish and job.results and not job.pushed)
+    )
+
+
+def _after_the_agents(run: Run, job: Job, shown: list[Shown], texts: Mapping[str, Excerpt], links: Links) -> str:
+    said = paragraphs(
+        f"{code(job.step_id)} changed no file." if _published_nothing(run, job) else None,
+        paragraphs(outcomes.excused(job), quote(job.what_went_wrong or "", 6000)) if job.excused else None,
+    )
+    return paragraphs(said, cards.long_texts(run, shown, texts, links, cards.ROOM - len(said)))
 
 
 def for_entry(run: Run, entry: Entry, texts: Mapping[str, Excerpt], links: Links) -> str | None:
@@ -90,8 +108,8 @@ def _about_the_job(run: Run, entry: Entry, job: Job, texts: Mapping[str, Excerpt
     match entry.what:
         case "job-ended" if job.conclusion is not None and job.outcome in ("succeeded", "failed"):
             return outcomes.ended_despite_cancel(run, job)
-        case "job-ended" if shown := results_to_post(run, entry):
-            return cards.long_texts(run, shown, texts, links, cards.ROOM)
+        case "job-ended" if (shown := results_to_post(run, entry)) or (job.excused and job.outcome == "succeeded"):
+            return _after_the_agents(run, job, shown, texts, links)
         case "held":
             older = code(entry.detail or "")
             return f"{code(job.workflow)} starts once an older run with the same key, {older}, has ended its step."

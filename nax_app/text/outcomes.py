@@ -76,6 +76,17 @@ def skipped_before(run: Run, ask: Ask) -> str | None:
     return _skipped_steps([skip for skip in run.skips if since <= skip.after < ask.number])
 
 
+def excused(job: Job) -> str:
+    names = listed([code(agent) for agent in job.excused])
+    return f"{code(job.step_id)} went on without {names}, which failed."
+
+
+def excused_before(run: Run, ask: Ask) -> str | None:
+    """Name the agents whose results are missing from the latest turn of each earlier step."""
+    latest = {job.step_id: job for job in run.jobs if job.number < ask.number}
+    return " ".join([excused(job) for job in latest.values() if job.excused][-3:]) or None
+
+
 def skipped_in_the_end(run: Run) -> str | None:
     return _skipped_steps([skip for skip in run.skips if run.was_skipped(skip.step_id)])
 

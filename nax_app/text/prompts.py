@@ -5,8 +5,10 @@ from collections.abc import Iterator, Mapping
 from nax_app.core.flows.flow import Agent, AgentStep, HumanStep, StepInput
 from nax_app.core.flows.names import span
 from nax_app.core.job_protocol import Turn, Work
+from nax_app.core.rules import answers
 from nax_app.core.state import offers, patches, results
 from nax_app.core.state.run import Run
+from nax_app.core.state.values import Shown
 from nax_app.core.state.visits import Ask, Job
 from nax_app.text import outcomes
 from nax_app.text.markdown import fenced, inline, paragraphs
@@ -26,8 +28,11 @@ def digests_needed(run: Run, job: Job) -> set[str]:
     earlier = (text for other in run.jobs if other.step_id in sources for text in other.results.values())
     attached = (shown.text for wanted in step.input for shown in results.attachments_of(run, wanted.step))
     failed = (shown.text for wanted in step.input for shown in results.failure_of(run, wanted.step))
+    followed = (shown.text for agent in step.roster for shown in _followed_up(run, step, agent))
     changes = (text for other in run.jobs if other.step_id in (*sources, step.patch) for text in other.patches.values())
-    return {text.digest for text in (*changes, *earlier, *attached, *failed, *run.origin.attachments.values())}
+    return {
+        text.digest for text in (*changes, *followed, *earlier, *attached, *failed, *run.origin.attachments.values())
+    }
 
 
 def work_for(run: Run, job: Job, texts: Mapping[str, str]) -> Work:
@@ -62,12 +67,15 @@ def work_for(run: Run, job: Job, texts: Mapping[str, str]) -> Work:
 def prompt(run: Run, job: Job, agent: Agent, texts: Mapping[str, str]) -> str:
     step, origin = _step(run, job), run.origin
     sections = [
+        ("This turn", f"Your name: {agent.key}\nStep: {step.id}\nCommit: {job.sha}"),
         (f"Issue #{origin.issue}", paragraphs(origin.title, origin.body)),
+        *_discussion(run),
         ("Context for this run", origin.context),
         ("Inputs of this run", "\n".join(f"{key}: {value}" for key, value in origin.inputs.items())),
         *((f"Attachment {name}", texts[text.digest]) for name, text in origin.attachments.items()),
         # A choice comes both with its own step and with the step that listed the items.
         *dict.fromkeys(section for wanted in step.input for section in _input(run, wanted, agent, texts)),
+        *((f"Your own result of {shown.title}", texts[shown.text.digest]) for shown in _followed_up(run, step, agent)),
         *_own_earlier_result(run, job, agent, texts),
         *_own_earlier_changes(run, job, agent, texts),
         *_exchanges(run, job, agent),
@@ -81,6 +89,23 @@ def _step(run: Run, job: Job) -> AgentStep:
     step = run.step_of(job)
     assert isinstance(step, AgentStep)
     return step
+
+
+def _discussion(run: Run) -> Iterator[tuple[str, str]]:
+    if discussion := run.origin.discussion:
+        yield from ((f"{comment.by} commented before this run", comment.text) for comment in discussion.comments)
+        if count := discussion.left_out:
+            yield "Comments left out", f"{count}, which are over the limit or by people without write access."
+
+
+def _followed_up(run: Run, step: AgentStep, agent: Agent) -> list[Shown]:
+    """In nax, a follow-up goes on in the agent's session. Here it needs its own result, where `input` leaves it out."""
+    if step.submit != "follow-up":
+        return []
+    sources = [job.step_id for job in run.jobs if job.step_id != step.id and agent.key in job.results]
+    read = [wanted for wanted in step.input if wanted.step in sources]
+    missing = [wanted.step for wanted in read if wanted.results == "peers"] if read else sources[-1:]
+    return list(filter(None, (results.agent_results(run, source).get(agent.key) for source in missing)))
 
 
 def _input(run: Run, wanted: StepInput, agent: Agent, texts: Mapping[str, str]) -> Iterator[tuple[str, str]]:
@@ -136,17 +161,30 @@ def _exchanges(run: Run, job: Job, agent: Agent) -> Iterator[tuple[str, str]]:
     """Every question, answer and request for changes so far, oldest first."""
     for ask in run.asks:
         artifact = ask.artifact
+        if ask.question and ask.is_settled:
+            yield from _question(ask, is_new=_is_theirs(ask, job, agent) and not ask.consumed)
         if artifact is None or not artifact.comment:
             continue
         by = artifact.responses[-1].by
-        if ask.question and artifact.status == "approved":
-            is_new = _is_theirs(ask, job, agent) and not ask.consumed
-            yield "You asked" if is_new else f"Earlier, {ask.question.agent} asked", ask.question.text
-            yield f"{by} answered" + (" (act on this now)" if is_new else ""), artifact.comment
-        elif artifact.status == "changes-requested":
+        if artifact.status == "changes-requested":
             yield f"{by} requested changes at {results.visit_title(run, ask)}", artifact.comment
         elif artifact.status == "rejected":
             yield f"{by} rejected {results.visit_title(run, ask)}", artifact.comment
+
+
+def _question(ask: Ask, *, is_new: bool) -> Iterator[tuple[str, str]]:
+    question, artifact = ask.question, ask.artifact
+    assert question
+    assert artifact
+    yield "You asked" if is_new else f"Earlier, {question.agent} asked", question.text
+    numbered = answers.are_numbered(question.options)  # as on the card, since an answer may refer to a number
+    options = (f"{number}. {one}" if numbered else one for number, one in enumerate(question.options, start=1))
+    yield "The options of that question", "\n".join(options)
+    now = " (act on this now)" if is_new else ""
+    if artifact.comment:
+        yield f"{artifact.responses[-1].by} answered{now}", artifact.comment
+    else:
+        yield f"Nobody answered in time{now}", "Do not ask again. Use your judgment, and say what you assumed."
 
 
 def _is_theirs(ask: Ask, job: Job, agent: Agent) -> bool:

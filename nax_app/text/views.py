@@ -7,13 +7,14 @@ from typing import Any, Literal
 
 from nax_app.core.excerpts import Excerpt, without_terminal_codes
 from nax_app.core.flows.approval import Mode
+from nax_app.core.forms import FieldValue
 from nax_app.core.rules import answers, policy, timers
 from nax_app.core.rules.events import Facts, Sender
 from nax_app.core.rules.policy import Viewer, audience_of
 from nax_app.core.state import patches, record, results
 from nax_app.core.state.run import Run, Status
 from nax_app.core.state.values import Access, Role, Shown, Text
-from nax_app.core.state.visits import Ask, Job, Wait
+from nax_app.core.state.visits import Ask, Job, Response, Wait
 from nax_app.text import api_models as api
 from nax_app.text import failures, gates, outcomes
 from nax_app.text.links import Links
@@ -161,7 +162,7 @@ class RunView:
                     by_name=given.by,
                     comment=given.comment,
                     resolved_at=given.at,
-                    value=given.value,
+                    value=_value_of(given),
                     digits=given.digits or {},
                     via=given.via,
                 )
@@ -310,6 +311,11 @@ def _fitted(title: str, text: Excerpt, url: str, room: int, *, is_markdown: bool
         is_markdown = is_markdown and fits_as_markdown(text, room, most_lines=min(room // 2, 5000))
     fitting, was_cut = text.fit(room, as_markdown if is_markdown else str)
     return api.ShownText(title=title, text=fitting, is_markdown=is_markdown, truncated=was_cut, url=url)
+
+
+def _value_of(given: Response) -> FieldValue | dict[str, FieldValue]:
+    """The text of a review or an answer is stored as its note, though the API takes it as `value`."""
+    return given.comment if given.value is None and given.action in ("submit", "answer") else given.value
 
 
 def _headline(ask: Ask) -> str | None:

@@ -251,3 +251,25 @@ def test_the_graph_of_an_unknown_flow_names_the_likely_one():
     result = run({}, "graph", "deplyo")
     assert (result.exit_code, result.stdout) == (1, "")
     assert "deploy" in result.stderr
+
+
+def test_each_nax_key_that_does_nothing_here_gets_a_warning_on_its_line():
+    flow = """\
+        options: {}
+        defaults:
+          transport: auto
+          notify: true
+        steps:
+          - prompt: p.md
+            agents: [{agent: claude, label: Fast}]
+            autoArchive: true
+          - action: human-review
+            review: {instructions: Look, timeout: 7d}
+    """
+
+    ended = run(WITH_AN_AGENT | {FLOW: flow})
+
+    assert ended.exit_code == 0
+    found = re.findall(r"flow.yml:(\d+): .*?`(\w+)` is for the nax CLI", ended.output)
+    expected = {"1": "options", "3": "transport", "4": "notify", "7": "label", "8": "autoArchive", "10": "timeout"}
+    assert dict(found) == expected

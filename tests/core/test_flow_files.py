@@ -451,8 +451,13 @@ def test_a_flow_written_for_nax_loads():
 @pytest.mark.parametrize(("content", "prompt"), [
     ("\ufeff---\r\ntitle: Scan\r\n---\r\n\r\nScan it.\r\n---\r\nThen stop.\r\n", "Scan it.\n---\nThen stop."),
     ("---\nA rule, not front matter\n---\nScan it.", "---\nA rule, not front matter\n---\nScan it."),
+    ("---\ntitle: a: b\ninstruction: Fix #1: fast,\n  and well\nx: y\n---\nGo.", "Fix #1: fast, and well\n\nGo."),
+    ("---\r\ninstruction: 'It''s due'\r\n---\r\nScan it.", "It's due\n\nScan it."),
+    ("---\ninstruction: |\n  One\n\n  Two\n---", "One\n\nTwo"),
+    ('---\ninstruction: "Fast" wins\n---\nScan it.', '"Fast" wins\n\nScan it.'),
+    ("---\ninstruction:\n---\ninstruction: in the body\n", "instruction: in the body"),
 ])  # fmt: skip
-def test_a_prompt_loses_only_its_front_matter(content, prompt):
+def test_a_prompt_keeps_only_the_instruction_of_its_front_matter(content, prompt):
     assert load_prompt("p.md", content.encode()) == prompt
 
 

@@ -69,6 +69,7 @@ async def test_each_kind_is_listed_and_answered(world, approval, kind, action, v
     assert artifact.items() >= recorded.items()
     assert (step["myResponse"], step["outcome"], step["actions"]) == (action, outcome or artifact["status"], [])
     assert [(given["byName"], given["via"]) for given in step["responses"]] == [("noor", "api")]
+    assert kind != "REVIEW" or step["responses"][0]["value"] == recorded["comment"]
     assert ("@noor" in issue.headline, "Because I looked" in issue.card, await noor.steps()) == (True, True, [])
 
 

@@ -21,7 +21,7 @@ from nax_app.cli.errors import CliError
 from nax_app.cli.local.sources import loader_at
 from nax_app.core.flows import references, starters
 from nax_app.core.flows.approval import Approval, FormField
-from nax_app.core.flows.flow import Flow, HumanStep, WorkflowStep
+from nax_app.core.flows.flow import AgentStep, Flow, HumanStep, WorkflowStep
 from nax_app.core.state.run import Run, Status
 from nax_app.core.state.visits import Ask
 from nax_app.sandbox import Repo
@@ -55,6 +55,7 @@ async def play_folder(root: Path, once: bool) -> None:
         raise CliError("The demo needs git on the PATH.")
     steps = [step for flow in flows.values() for step in flow.steps]
     approvals = [step.approval for step in steps if isinstance(step, HumanStep)]
+    approvals += [step.approval.in_full() for step in steps if isinstance(step, AgentStep) and step.approval]
     # The App sees only the teams of the repository's owner.
     owner = next((team.partition("/")[0] for approval in approvals for team in approval.named_teams), "acme")
     logs.configure("error")
@@ -215,7 +216,8 @@ def _members(team: str, approval: Approval) -> list[str]:
 def first_answer(ask: Ask) -> tuple[str, str]:
     """Return who comments next, and the comment."""
     if ask.question:
-        return "mia", f"/nax answer {next(iter(ask.question.options), 'Use your judgment.')}"
+        login = next(iter(voters(ask.approval)), "mia") if ask.approval != Approval() else "mia"
+        return login, f"/nax answer {next(iter(ask.question.options), 'Use your judgment.')}"
     approval, voted = ask.approval, {vote.by.lower() for vote in ask.votes}
     login = next((login for login in voters(approval) if login.lower() not in voted), "noor")
     if options := approval.options:

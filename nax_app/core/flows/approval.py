@@ -91,3 +91,18 @@ class Approval(Spec):
         if own.keys() & {"approvers", "permission"}:  # two ways to say who: the nearer replaces both
             own = {"approvers": None, "permission": "write"} | own
         return defaults.model_copy(update=own)
+
+
+class QuestionApproval(Spec):
+    """The `approval` block of an agent step: who answers its agents' questions, and by when."""
+
+    approvers: Annotated[list[LoginOrTeam], Field(min_length=1, max_length=100)] | None = None
+    permission: Literal["write", "maintain", "admin"] = "write"
+    prevent_self_approval: bool = False
+    timeout: Duration | None = None
+    on_timeout: Literal["pause", "stop", "continue"] = "pause"
+    remind_every: Duration | None = None
+    escalate: Escalation | None = None
+
+    def in_full(self) -> Approval:
+        return Approval().model_copy(update={key: getattr(self, key) for key in self.model_fields_set})

@@ -176,6 +176,12 @@ def _check_agents(step: AgentStep) -> Mistakes:
     elif step.publish and len(roster) > 1:
         yield ("publish",), "A step that publishes takes one agent, as several would edit the same files."
     yield from _repeats(("agents",), (agent.key for agent in roster), "agent")
+    if roster and step.min_results and step.min_results > len(roster):
+        message = f"`minResults: {step.min_results}` cannot be reached by {len(roster)}. Add agents, or lower it."
+        yield ("minResults",), message
+    if step.approval:
+        for check in (check_who, _check_timers):
+            yield from _within(("approval",), check(step.approval.in_full()))
 
 
 def _check_mode(approval: Approval) -> Mistakes:

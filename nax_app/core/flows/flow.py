@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from nax_app.core import limits
-from nax_app.core.flows.approval import Approval, OneLine
+from nax_app.core.flows.approval import Approval, OneLine, QuestionApproval
 from nax_app.core.flows.inputs import FlowInput
 from nax_app.core.flows.names import (
     BotLogin,
@@ -134,6 +134,8 @@ class AgentStep(JobStep):
     publish: Literal["pull-request"] | None = None
     patch: Id | None = added()
     timeout: Duration = "1h"
+    min_results: Annotated[int, Field(ge=1)] | None = added()
+    approval: QuestionApproval | None = added()
 
     @property
     def roster(self) -> list[Agent]:

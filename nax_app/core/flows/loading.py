@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import PurePosixPath
@@ -35,6 +35,7 @@ from nax_app.core.spelling import closest, fold, suggest
 from nax_app.core.state.values import FlowSnapshot
 
 _FRONT_MATTER = re.compile(r"\A---[ \t]*\n(?:[\w-]+:.*\n(?:.*\n)*?)?---[ \t]*(?:\n|\Z)")
+_INSTRUCTION = re.compile(r"^instruction:(.*\n(?:(?:[ \t].*)?\n)*)", re.MULTILINE)
 # What is asked and where it leads depend on the step, so they cannot be repository-wide defaults.
 DEFAULTABLE = (
     *("mode", "approvers", "permission", "preventSelfApproval", "count"),
@@ -151,7 +152,21 @@ def load_flow(path: str, content: bytes, settings: RepoSettings) -> Flow:
 
 
 def load_prompt(path: str, content: bytes) -> str:
-    return _FRONT_MATTER.sub("", read_text(path, content)).strip()
+    """Return the front matter's `instruction`, if it has one, followed by the rest of the file."""
+    text = read_text(path, content)
+    front_matter = found[0] if (found := _FRONT_MATTER.match(text)) else ""
+    return f"{_instruction_in(path, front_matter)}\n\n{text.removeprefix(front_matter).strip()}".strip()
+
+
+def _instruction_in(path: str, front_matter: str) -> str:
+    """Front matter is often not quite YAML, so text with a colon or a `#` in it is taken as it was typed."""
+    if not (found := _INSTRUCTION.search(front_matter)):
+        return ""
+    typed = found[1].strip()
+    if typed.startswith(("'", '"', "|", ">")):
+        with suppress(InvalidFile):
+            return str(read_document(path, found[0].encode()).data["instruction"] or "").strip()
+    return " ".join(typed.split())
 
 
 def _raise_for(document: Document, *found: tuple[Location, checks.Mistakes]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
-from nax_app.core.flows import checks, loading, references, route_checks, routes, starters
+from nax_app.core.flows import checks, loading, nax, references, route_checks, routes, starters
 from nax_app.core.flows.dispatch_inputs import Passed, misfits, passed_by, risks
 from nax_app.core.flows.documents import Document, InvalidFile, Location, Problem, read_document, read_workflow_document
 from nax_app.core.flows.flow import SETTINGS_PATH, AgentStep, Flow, RepoSettings, WorkflowStep
@@ -103,7 +103,11 @@ class _Needs:
     def check(self, flow: Flow) -> None:
         for at, mistake in route_checks.mistakes(flow):
             self._report(at, mistake)
-        for at, warning in (*checks.check_titles(flow), *route_checks.warnings(flow)):
+        for at, warning in (
+            *checks.check_titles(flow),
+            *route_checks.warnings(flow),
+            *nax.idle_keys(self.document.data),
+        ):
             self._report(at, warning, for_sure=False)
         for index, starter in enumerate(flow.started_by or ()):
             entry = starters.parse(starter)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from nax_app.core.flows.approval import CONTINUE, END, PAUSE, STOP, Option
-from nax_app.core.flows.flow import Flow, HumanStep, JobStep, Step
+from nax_app.core.flows.flow import AgentStep, Flow, HumanStep, JobStep, Step
 from nax_app.core.spelling import fold
 
 Outcome = Literal["passed", "rejected", "changes-requested", "timed-out", "skipped"]
@@ -65,7 +65,10 @@ def routes_from(flow: Flow, step: Step) -> list[Route]:
 
 def _routes_after_a_visit(flow: Flow, step: Step) -> list[Route]:
     if not isinstance(step, HumanStep):
-        return [Route("", next_step(flow, step)), *_failure_routes(step)]
+        routes = [Route("", next_step(flow, step)), *_failure_routes(step)]
+        if isinstance(step, AgentStep) and step.approval and step.approval.on_timeout == STOP:
+            routes.append(Route(f"no answer in {step.approval.timeout}", STOP, is_detour=True))
+        return routes
     approval = step.approval
     passing = [
         Route(option.label or option.value, next_step(flow, step, "passed", option))

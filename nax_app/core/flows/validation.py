@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from nax_app.core.flows.approval import Approval, QuestionApproval
 from nax_app.core.flows.documents import MOST_PROBLEMS, Document, InvalidFile, Location, Problem
 from nax_app.core.flows.flow import AgentStep, HumanStep, WaitStep, WorkflowStep
 from nax_app.core.flows.foreign_keys import KEY_HINTS, TYPE_HINTS
@@ -100,9 +101,11 @@ def _unknown_key(key: str, model: type[BaseModel]) -> str:
             return f"`{key}` belongs under `{parent}`. Indent it there."
     if model is AgentStep and key == "for":
         return "`for` is not a key of an agent step. Set `type: wait`, or remove it."
-    if model is AgentStep and key in ("approval", "instructions", "workflow"):
+    if model is AgentStep and key in ("instructions", "workflow"):
         kind = "workflow" if key == "workflow" else "human"
         return f"`{key}` is not a key of an agent step. Set `type: {kind}`, or remove it."
+    if model is QuestionApproval and key in _fields(Approval):
+        return f"`{key}` does not apply to an agent's questions. Set `type: human`, or remove it."
     return f"`{key}` is not a key here. {KEY_HINTS.get(key) or suggest(key, known)}"
 
 

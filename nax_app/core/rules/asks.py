@@ -43,7 +43,7 @@ def respond(run: Run, event: Respond, facts: Facts, now: datetime) -> Refusal | 
             steps.leave(run, ask, now, "passed", sender)
         case "answer":
             steps.close_ask(run, ask, "approved", now, sender, comment=answer.note)
-            resume_agents(run, ask, now)
+            steps.resume_agents(run, ask, now)
         case "reject":
             steps.close_ask(run, ask, "rejected", now, sender, comment=answer.note)
             steps.leave(run, ask, now, "rejected", sender)
@@ -155,20 +155,6 @@ def _finishes_its_step(run: Run, pull: Pull) -> bool:
         return False
     just_approved = pull.number == run.origin.issue and any(isinstance(last, Ask) for last in run.visits[-2:-1])
     return just_approved or (run.open_job is not None and run.open_job.may_have_started)
-
-
-def resume_agents(run: Run, ask: Ask, now: datetime) -> None:
-    """Ask the job's next question. If none is left, run the unfinished agents again."""
-    job = run.jobs[-1]
-    answered = {
-        later.question.agent
-        for later in run.asks
-        if later.number > job.number and later.question and later.artifact and later.artifact.approved_by
-    }
-    if waiting := [question for question in job.questions if question.agent not in answered]:
-        steps.open_question(run, job, waiting[0], now)
-    else:
-        steps.open_visit(run, ask.step_id, ask.round, now)
 
 
 def response_from(sender: Sender, answer: Answer) -> Response:

@@ -313,6 +313,8 @@ class Report(JobEvent):
     outputs: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # by agent
     patches: Mapping[str, Text] = field(default_factory=dict)  # by agent
     error: str = ""  # why a step with `patch` failed
+    printed: Mapping[str, Text] = field(default_factory=dict)  # the standard output of those that failed
+    excerpts: Mapping[str, str] = field(default_factory=dict)  # of each agent's standard output, unless it is blank
 
 
 @dataclass(frozen=True)

@@ -96,17 +96,31 @@ def open_visit(run: Run, step_id: str, round_: int, now: datetime) -> None:
 def open_question(run: Run, asked_in: Visit, question: Question, now: datetime) -> None:
     if _ends_here(run, now):
         return
+    step = run.step_of(asked_in)
+    assert isinstance(step, AgentStep)
     # A question does not move the run's commit: whoever answers it has not been asked to approve one.
     ask = Ask(
         number=len(run.visits) + 1,
         step_id=asked_in.step_id,
         round=asked_in.round,
         opened_at=now,
-        approval=Approval(),
+        approval=step.approval.in_full() if step.approval else Approval(),
         question=question,
         subject=_subject(run, question.text, question.options),
     )
     _add_ask(run, ask)
+
+
+def resume_agents(run: Run, ask: Ask, now: datetime) -> None:
+    """Ask the job's next question. If none is left, run the unfinished agents again."""
+    job = run.jobs[-1]
+    settled = {
+        later.question.agent for later in run.asks if later.number > job.number and later.question and later.is_settled
+    }
+    if waiting := [question for question in job.questions if question.agent not in settled]:
+        open_question(run, job, waiting[0], now)
+    else:
+        open_visit(run, ask.step_id, ask.round, now)
 
 
 def reopen_ask(run: Run, ask: Ask, now: datetime) -> None:

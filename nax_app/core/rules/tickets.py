@@ -38,13 +38,12 @@ def report(run: Run, job: Job, event: Report, now: datetime) -> None:
         raise Refusal(Reason.TICKET_VOID)
     job.reported = True
     job.outputs = outputs.of_finished_agents(run, job)
-    causes = _keep_results(job, event)
+    causes = _unless_excused(job, step, _keep_results(job, event))
     if step.patch and not run.is_local and not event.pushed:
         causes = [event.error or "The job did not apply the patch. Update the action in its workflow."]
     if not causes and not job.questions and step.publish and not run.is_local and not event.pushed:
-        causes = (
-            [] if run.pull and run.pull.published else ["The agent changed no file, so there is nothing to publish."]
-        )
+        unchanged = _with_its_words("The agent changed no file, so there is nothing to publish.", event, *job.agents)
+        causes = [] if run.pull and run.pull.published else [unchanged]
     if causes:
         failures.handle(run, job, "\n".join(causes), now)
     elif job.questions:
@@ -105,37 +104,55 @@ def _is_claimer(run: Run, job: Job, identity: JobIdentity) -> bool:
     return claimer == (identity.repo_id, identity.run.id, identity.attempt)
 
 
-def _keep_results(job: Job, event: Report) -> list[str]:
-    """Keeps each agent's result or question, and returns why the others failed."""
+def _keep_results(job: Job, event: Report) -> dict[str, str]:
+    """Keep each agent's result or question, and return by agent why the others failed."""
     questions = {question.agent: question for question in event.questions}
-    causes = []
+    causes = {}
     for agent in job.agents:
         result = event.results.get(agent)
         patch = event.patches.get(agent)
         if patch and patch.size <= limits.RESULT_BYTES:
             job.patches[agent] = patch
         if patch and agent not in job.patches:
-            causes.append(
-                f"`{agent}`: Its patch is over the limit of {limits.RESULT_BYTES >> 20} MB, and was not kept."
-            )
+            causes[agent] = f"Its patch is over the limit of {limits.RESULT_BYTES >> 20} MB, and was not kept."
         elif agent in event.failures:
-            causes.append(f"`{agent}`: {event.failures[agent]}")
+            causes[agent] = _with_its_words(event.failures[agent], event, agent)
         elif agent in questions:
             job.questions.append(questions[agent])
         elif result is None:
-            causes.append(f"`{agent}`: The job reported nothing for it.")
+            causes[agent] = "The job reported nothing for it."
         elif result.size > limits.RESULT_BYTES:
-            causes.append(f"`{agent}`: Its result is over the limit of {limits.RESULT_BYTES >> 20} MB.")
+            causes[agent] = f"Its result is over the limit of {limits.RESULT_BYTES >> 20} MB."
+        elif not (agent in event.excerpts or patch or event.pushed or event.outputs.get(agent)):
+            causes[agent] = "It printed nothing and changed no file. Check its command line, and the job's log."
         else:
             try:
                 job.outputs = outputs.with_those_of_an_agent(job.outputs, event.outputs.get(agent, {}))
                 job.results[agent] = result
             except outputs.UnfitOutputs as error:
-                causes.append(f"`{agent}`: {error}")
+                causes[agent] = str(error)
+        printed = event.printed.get(agent, result)
+        if agent in causes and agent in event.excerpts and printed and printed.size <= limits.RESULT_BYTES:
+            job.printed = {**job.printed, agent: printed}
     return causes
+
+
+def _with_its_words(cause: str, event: Report, agent: str) -> str:
+    return f"{cause} It printed:\n\n{event.excerpts[agent]}\n" if agent in event.excerpts else cause
+
+
+def _unless_excused(job: Job, step: AgentStep, causes: dict[str, str]) -> list[str]:
+    """Return the causes that fail the step. With `minResults` there are none while enough agents can still succeed."""
+    lines = [f"`{agent}`: {cause}" for agent, cause in causes.items()]
+    if step.min_results is None or not causes:
+        return lines
+    if len(step.roster) - len(causes) < step.min_results:
+        return [f"`minResults` is {step.min_results}, and {len(causes)} of {len(step.roster)} agents failed.", *lines]
+    job.excused = causes
+    return []
 
 
 def _consume_answers(run: Run, job: Job) -> None:
     for ask in run.asks:
         if ask.step_id == job.step_id and ask.question and ask.question.agent in job.results and ask.artifact:
-            ask.consumed = ask.artifact.status == "approved"
+            ask.consumed = ask.is_settled

@@ -2,7 +2,8 @@
 
 from datetime import datetime
 
-from nax_app.core.flows.approval import PAUSE
+from nax_app.core import limits
+from nax_app.core.flows.approval import PAUSE, STOP
 from nax_app.core.flows.names import span
 from nax_app.core.rules import steps
 from nax_app.core.state.run import Run, Status
@@ -43,7 +44,10 @@ def tick(run: Run, now: datetime) -> None:
         return
     if moves_on(run, now):
         steps.close_ask(run, ask, "timed-out", now)
-        steps.leave(run, ask, now, "timed-out")
+        if ask.question:
+            _go_on_without_an_answer(run, ask, now)
+        else:
+            steps.leave(run, ask, now, "timed-out")
         return
     if _has_come(_timeout_due(ask), now):
         ask.overdue = True
@@ -54,6 +58,22 @@ def tick(run: Run, now: datetime) -> None:
     if _has_come(_reminder_due(ask), now):
         ask.reminded_at = now  # so an outage ends in one reminder, not one for each that it missed
         run.note("reminded", now, ask)
+
+
+def _go_on_without_an_answer(run: Run, ask: Ask, now: datetime) -> None:
+    assert ask.question
+    agent = ask.question.agent
+    unanswered = sum(
+        (other.step_id, other.round, other.question.agent) == (ask.step_id, ask.round, agent)
+        for other in run.asks
+        if other.question and other.artifact and other.artifact.status == "timed-out"
+    )
+    if ask.approval.on_timeout == STOP:
+        steps.finish(run, "stopped", now)
+    elif unanswered >= limits.UNANSWERED_QUESTIONS:  # or it could ask and be run again for ever, with nobody looking
+        steps.fail(run, f"`{agent}` keeps asking, and {unanswered} of its questions had no answer.", now, ask.step_id)
+    else:
+        steps.resume_agents(run, ask, now)
 
 
 def _end_if_due(run: Run, wait: Wait, now: datetime) -> None:

@@ -102,15 +102,19 @@ def _was_shown_its_ref(run: Run, gate: Ask, job: Job) -> bool:
 
 def why_it_failed(run: Run, job: Job) -> list[Shown]:
     title = visit_title(run, job)
-    titles = (f"Why {title} failed", f"The end of the log of {title}")
+    titles = {
+        "failure.txt": f"Agents that failed at {title}" if job.excused else f"Why {title} failed",
+        "log.txt": f"The end of the log of {title}",
+        **{f"stdout/{agent}.txt": f"What {agent} printed before it failed at {title}" for agent in job.printed},
+    }
     return [
-        Shown(title=title, path=path, text=text)
-        for title, (path, text) in zip(titles, job.failure_texts.items(), strict=False)
+        Shown(title=titles[path.removeprefix(f"{job.folder}/")], path=path, text=text)
+        for path, text in job.failure_texts.items()
     ]
 
 
 def failure_of(run: Run, step_id: str) -> list[Shown]:
-    """Return the cause and the log, if the step failed the last time that it ended."""
+    """Return the cause and the log, if the step or one of its agents failed the last time that it ended."""
     job = _last_ended(run, step_id)
     return why_it_failed(run, job) if job and not run.was_skipped(step_id) else []
 

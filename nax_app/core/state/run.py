@@ -179,7 +179,7 @@ class Run(Model):
     @property
     def causes(self) -> dict[str, str]:
         """Return why jobs failed, by digest. The rules write these texts, so no event brings them."""
-        return {Text.of(job.cause).digest: job.cause for job in self.jobs if job.cause}
+        return {Text.of(why).digest: why for job in self.jobs if (why := job.what_went_wrong)}
 
     @property
     def current_visit(self) -> Ask | Job | Wait | None:

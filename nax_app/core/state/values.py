@@ -89,6 +89,18 @@ class Gate(Value):
     changed: list[Change] = []  # what differs from the time before, if the gate asks again
 
 
+class Remark(Value):
+    by: str
+    text: str
+
+
+class Discussion(Value):
+    """What people with write access had said on the issue when the run started, oldest first."""
+
+    comments: list[Remark]
+    left_out: int  # those by other people, and those over the limit
+
+
 class Origin(Value):
     """Where a run came from. A local run has no repository id and no issue."""
 
@@ -115,6 +127,7 @@ class Origin(Value):
     source_author: Person | None = None  # of the pull request that the job ran on
     opened_issue: bool = False
     gate: Gate | None = added()
+    discussion: Discussion | None = added()
 
     @property
     def starters_to_tell(self) -> list[str]:

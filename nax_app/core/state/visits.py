@@ -142,6 +142,11 @@ class Ask(Visit):
     def votes(self) -> list[Response]:
         return [response for response in self.responses if response.action == "approve"]
 
+    @property
+    def is_settled(self) -> bool:
+        """Return whether a question was answered, or its time ran out."""
+        return self.artifact is not None and self.artifact.status in ("approved", "timed-out")
+
 
 class Wait(Visit):
     """A visit to a step that only lets time pass."""
@@ -214,11 +219,18 @@ class Job(Visit):
     cause: str | None = added()  # set only for a failure that is certain
     log: Text | None = added()  # the end of it, if the job failed and a step takes this one as `input`
     routed_to: str | None = added()  # where `onFailure` led
+    printed: dict[str, Text] = added({})  # by agent, the standard output of those that failed
+    excused: dict[str, str] = added({})  # by agent, why those failed that `minResults` did without
+
+    @property
+    def what_went_wrong(self) -> str | None:
+        return self.cause or "\n".join(f"`{agent}`: {why}" for agent, why in self.excused.items()) or None
 
     @property
     def failure_texts(self) -> dict[str, Text]:
         """By path in the run's folder."""
-        texts = {"failure.txt": Text.of(self.cause) if self.cause else None, "log.txt": self.log}
+        texts = {"failure.txt": Text.of(why) if (why := self.what_went_wrong) else None, "log.txt": self.log}
+        texts |= {f"stdout/{agent}.txt": text for agent, text in self.printed.items()}
         return {f"{self.folder}/{name}": text for name, text in texts.items() if text}
 
     @property

@@ -16,7 +16,7 @@ from nax_app.core.state.values import FlowSnapshot, Pull
 from nax_app.engine import flow_loading
 from nax_app.engine.context import Engine
 from nax_app.engine.records import restore
-from nax_app.engine.requests import start, submit
+from nax_app.engine.requests import discussion, start, submit
 from nax_app.github import access, actions
 from nax_app.github.errors import Unavailable, unless_gone
 from nax_app.github.payloads import PullRequest, Repository, WorkflowRun
@@ -105,6 +105,7 @@ async def _ask(engine: Engine, api: RepoClient, call: Call, in_actions_run: list
         gates.require_reachable_count(trial, survey)
     issue = await start.issue_for(engine, api, trial, number or handed_on)
     origin, pull_there = await start.placed_on(issue, api, origin)
+    origin = await discussion.added_to(origin, api, issue, trial.flow)
     # A job that did not build a pull request runs its own commit, wherever its card is.
     if pull is None and pull_there and job.ref == f"refs/heads/{origin.pull_branch}":
         if job.sha != pull_there.head.sha:

@@ -22,7 +22,7 @@ from nax_app.core.state.values import FlowSnapshot, Origin, Person, Pull, Text
 from nax_app.engine import flow_loading, installations
 from nax_app.engine.context import Engine, RetryInOrder
 from nax_app.engine.records import restore
-from nax_app.engine.requests import submit
+from nax_app.engine.requests import discussion, submit
 from nax_app.engine.requests.messages import Message
 from nax_app.engine.sync import comments
 from nax_app.github import actions, check_runs, contents, issues
@@ -128,6 +128,7 @@ async def _new_run_on(
 ) -> Run:
     await require_permissions(api, source)
     origin, pull = await placed_on(issue, api, origin)
+    origin = await discussion.added_to(origin, api, issue, source.flow)
     # What a job sends was built from its own pull request, wherever the run waits.
     pull = jobs_pull or pull
     bound_to = Pull(number=pull.number, head=pull.head.sha, from_fork=pull.is_from_fork_of(api.id)) if pull else None
