@@ -8,7 +8,7 @@ inputs:
   gate:
     description: >-
       The gate's name. The job stops here, and the App re-runs it after the approval.
-      Give one of gate, start, verify, report and ticket.
+      Give one of gate, start, verify, report, ticket and claim.
   approvers:
     description: With gate, the logins and org/team names that may approve, with commas between.
     # This default lets the action refuse a list that is given but empty, as it is when a variable is not set.
@@ -40,18 +40,25 @@ inputs:
     description: With verify, true also fails the job unless the last gate approved the commit that the job gets.
     default: "false"
   report:
-    description: The ticket of a workflow step, which this Actions run has verified. The action sends outputs and attach.
+    description: >-
+      The ticket that this Actions run has verified or claimed. After verify, the action sends outputs and attach.
+      After claim, it sends the agent's files and edits.
+  status:
+    description: With report after claim, anything but success fails the agent step.
+    default: ${{ job.status }}
   outputs:
     description: With report, values for the flow's later steps, key=value a line.
   ticket:
     description: The ticket of an agent step. The action claims it, runs the agents and reports.
+  claim:
+    description: The ticket of an agent step. The action checks out the run's commit, and the job's next steps are the agent.
   github-token:
     description: Fetches the run's commit and pushes what an agent publishes. It is left out of the agents' environment.
     default: ${{ github.token }}
 
 outputs:
   run-id:
-    description: After gate, start or verify, the run's id.
+    description: After gate, start, verify or claim, the run's id.
     value: ${{ steps.nax.outputs.run-id }}
   issue:
     description: After start, the number of the run's issue.
@@ -60,7 +67,7 @@ outputs:
     description: After gate or start, the address at which people answer.
     value: ${{ steps.nax.outputs.url }}
   sha:
-    description: After verify or a gate that passed, the run's commit. Check this one out.
+    description: After verify, claim or a gate that passed, the run's commit. Check this one out.
     value: ${{ steps.nax.outputs.sha }}
   source-run-id:
     description: After verify or a gate that passed, the id of the Actions run that started the flow, if one did.
@@ -77,6 +84,27 @@ outputs:
   approved-by:
     description: After verify or a gate that passed, the login that completed the approval.
     value: ${{ steps.nax.outputs.approved-by }}
+  agent:
+    description: After claim, the agent's name. It is empty if there is nothing for an agent to do.
+    value: ${{ steps.nax.outputs.agent }}
+  model:
+    description: After claim, the model that the flow gives the agent, if any.
+    value: ${{ steps.nax.outputs.model }}
+  prompt-file:
+    description: After claim, the file that holds the prompt.
+    value: ${{ steps.nax.outputs.prompt-file }}
+  result-file:
+    description: After claim, where the agent's result goes.
+    value: ${{ steps.nax.outputs.result-file }}
+  ask-file:
+    description: After claim, where the agent may write a question.
+    value: ${{ steps.nax.outputs.ask-file }}
+  output-file:
+    description: After claim, where the agent may write outputs.
+    value: ${{ steps.nax.outputs.output-file }}
+  folder:
+    description: After claim, the folder of those four files, which is outside the checkout.
+    value: ${{ steps.nax.outputs.folder }}
 
 runs:
   using: composite
@@ -86,7 +114,7 @@ runs:
       shell: bash
       env:
         HAS_SERVER: ${{ inputs.server != '' }}
-        MODES: ${{ inputs.gate != '' && 'g' || '' }}${{ inputs.start != '' && 's' || '' }}${{ inputs.verify != '' && 'v' || '' }}${{ inputs.report != '' && 'r' || '' }}${{ inputs.ticket != '' && 't' || '' }}
+        MODES: ${{ inputs.gate != '' && 'g' || '' }}${{ inputs.start != '' && 's' || '' }}${{ inputs.verify != '' && 'v' || '' }}${{ inputs.report != '' && 'r' || '' }}${{ inputs.ticket != '' && 't' || '' }}${{ inputs.claim != '' && 'c' || '' }}
         HAS_START_OPTIONS: ${{ inputs.issue != '' || inputs.inputs != '' || inputs.key != '' }}
         HAS_ATTACH: ${{ inputs.attach != '' }}
         HAS_OUTPUTS: ${{ inputs.outputs != '' }}
@@ -98,9 +126,9 @@ runs:
         if [ "$HAS_SERVER" != true ]; then
           fail "The input 'server' is empty. Set the Actions variable NAX_SERVER to the App's NAX_PUBLIC_URL."
         elif [ -z "$MODES" ]; then
-          fail "The inputs 'gate', 'start', 'verify', 'report' and 'ticket' are all empty. A gate needs a name. A job that the App did not dispatch has no ticket: start it through its flow."
+          fail "The inputs 'gate', 'start', 'verify', 'report', 'ticket' and 'claim' are all empty. A gate needs a name. A job that the App did not dispatch has no ticket: start it through its flow."
         elif [ "${#MODES}" -gt 1 ]; then
-          fail "Give only one of the inputs 'gate', 'start', 'verify', 'report' and 'ticket'."
+          fail "Give only one of the inputs 'gate', 'start', 'verify', 'report', 'ticket' and 'claim'."
         elif [ "$HAS_START_OPTIONS" = true ] && [ "$MODES" != s ] && [ "$MODES" != g ]; then
           fail "The inputs 'issue', 'inputs' and 'key' go only with 'start' or 'gate'. Remove them."
         elif [ "$HAS_ATTACH" = true ] && [[ "$MODES" != [gsr] ]]; then
@@ -128,6 +156,8 @@ runs:
         NAX_SERVER: ${{ inputs.server }}
         NAX_GITHUB_TOKEN: ${{ inputs.github-token }}
         NAX_WITH_TICKET: ${{ inputs.ticket }}
+        NAX_WITH_CLAIM: ${{ inputs.claim }}
+        NAX_WITH_STATUS: ${{ inputs.status }}
         NAX_WITH_VERIFY: ${{ inputs.verify }}
         NAX_WITH_REQUIRE_APPROVAL: ${{ inputs.require-approval }}
         NAX_WITH_REPORT: ${{ inputs.report }}
@@ -167,11 +197,13 @@ runs:
         }
         if [ -n "$NAX_WITH_TICKET" ]; then
           arguments=(work "--ticket=$NAX_WITH_TICKET")
+        elif [ -n "$NAX_WITH_CLAIM" ]; then
+          arguments=(claim "--ticket=$NAX_WITH_CLAIM")
         elif [ -n "$NAX_WITH_VERIFY" ]; then
           arguments=(verify "--ticket=$NAX_WITH_VERIFY")
           if [[ "$NAX_WITH_REQUIRE_APPROVAL" != [Ff]* ]]; then arguments+=(--require-approval); fi
         elif [ -n "$NAX_WITH_REPORT" ]; then
-          arguments=(report "--ticket=$NAX_WITH_REPORT")
+          arguments=(report "--ticket=$NAX_WITH_REPORT" "--status=$NAX_WITH_STATUS")
           add_each_line --output "$NAX_WITH_OUTPUTS"
           add_each_line --attach "$NAX_WITH_ATTACH"
           export MSYS2_ARG_CONV_EXCL='*'

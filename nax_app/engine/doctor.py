@@ -160,7 +160,8 @@ async def _check_repository(engine: Engine, installation_id: int, name: str) -> 
     if (commit := await contents.head_of(api, branch)) is None:
         yield Finding("problem", "Repository", f"{name} is empty.", "Run `nax-app init` in a clone, and push.")
         return
-    found = await asyncio.to_thread(check_repo, _FetchOnRead(api, commit))
+    app_login = (await engine.app.identity()).login
+    found = await asyncio.to_thread(check_repo, _FetchOnRead(api, commit), app_login)
     for finding in (*health.of_flows(found, branch), *await _of_channels(engine, api, found.targets)):
         yield finding
     if found.settings:

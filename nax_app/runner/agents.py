@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TextIO
 
 from nax_app.runner import ask_file, output_file, working_trees
+from nax_app.runner.masking import masked
 from nax_app.runner.plain_text import one_line, shortened
 from nax_app.runner.protocol import RESULT_BYTES, Turn, TurnOutcome, Work
 from nax_app.runner.workspace import GitError
@@ -52,7 +53,7 @@ async def _run_turns(work: Work, folders: list[Path], log: Log) -> list[TurnOutc
     turns = [asyncio.create_task(_run_turn(work, turn, folders[at], log)) for at, turn in enumerate(work["turns"])]
     # With `return_exceptions`, a cancellation waits until every agent has been killed.
     await asyncio.gather(*turns, return_exceptions=True)
-    return [turn.result() for turn in turns]
+    return [masked(turn.result()) for turn in turns]
 
 
 async def _run_turn(work: Work, turn: Turn, folder: Path, log: Log) -> TurnOutcome:

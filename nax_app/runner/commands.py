@@ -84,6 +84,7 @@ def _verify_options(parser: _Parser) -> None:
 
 def _report_options(parser: _Parser) -> None:
     _ticket_options(parser)
+    parser.option("--status", "After `claim`, anything but success fails the step.", default="success")
     parser.option("--output", "For later steps. May be repeated.", dest="outputs", metavar="KEY=VALUE", default=[])
     parser.option("--attach", "A text file to show and commit. May be repeated.", metavar="FILE", default=[])
 
@@ -99,7 +100,10 @@ COMMANDS = {
     "work": Command("Claim a ticket, run its agents, and report what they did.", _ticket_options),
     "start": Command("Start a flow from this job, and end the job without waiting.", _start_options),
     "verify": Command("Fail unless the App dispatched this job, and output what was approved.", _verify_options),
-    "report": Command("Give this job's step outputs and attachments, after `verify`.", _report_options),
+    "claim": Command("Claim an agent step's ticket, so that the job's next steps can be the agent.", _ticket_options),
+    "report": Command(
+        "Send outputs and attachments after `verify`, or the agent's work after `claim`.", _report_options
+    ),
 }
 
 

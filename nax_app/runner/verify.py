@@ -14,7 +14,7 @@ def run(server: ServerClient, ticket: str, require_approval: bool) -> None:
         raise JobError("The job has no ticket, so the App did not dispatch it. Start it through its flow.")
     claimed = server.ticket(ticket.strip(), "claim", None, Claimed)
     if claimed["work"]:
-        raise JobError("This ticket is for an agent step. Use the action's `ticket`, not `verify`.")
+        raise JobError("This ticket is for an agent step. Use the action's `ticket` or `claim`, not `verify`.")
     if require_approval and not _is_approved(claimed):
         raise JobError(_why_not_approved(claimed))
     actions.log(f"Run {claimed['runId']} has let this job through, at {claimed['sha'][:7]}.")

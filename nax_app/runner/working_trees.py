@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from nax_app.runner.masking import mask_staged
 from nax_app.runner.protocol import RESULT_BYTES, TurnOutcome, Work
 from nax_app.runner.workspace import GitError, git, git_settings
 
@@ -54,15 +55,17 @@ class WorkingTree:
                 with suppress(GitError):  # a tree that an agent has broken must not cost the others their results
                     self._git("worktree", "remove", "--force", str(top))
 
-    def _snapshot(self) -> str:
+    def _snapshot(self, masked_since: str | None = None) -> str:
         """Store the files as a git tree. This uses a copy of the index, so what a person has staged stays as it is."""
         with tempfile.TemporaryDirectory(prefix="nax-") as scratch:
             index = shutil.copy2(self._top / self._git("rev-parse", "--git-path", "index").strip(), scratch)
             self._git("add", "--all", GIT_INDEX_FILE=index)
+            if masked_since:
+                mask_staged(self._top, _git_env(self._top) | {"GIT_INDEX_FILE": index}, masked_since)
             return self._git("write-tree", GIT_INDEX_FILE=index).strip()
 
     def _patch(self) -> str:
-        end = self._snapshot()
+        end = self._snapshot(masked_since=self._start)
         patch = self._diff(end, "!diff")
         if not _is_text(patch):
             # The record holds UTF-8, so a file in another encoding is written in git's binary form.
@@ -106,8 +109,12 @@ def _top_of(folder: Path) -> Path | None:
 
 
 def _git_in(top: Path, *arguments: str, **env: str) -> str:
+    return git(top, _git_env(top) | env, *arguments)
+
+
+def _git_env(top: Path) -> dict[str, str]:
     settings = git_settings([("core.hooksPath", os.devnull), ("core.fsmonitor", "false")])
-    return git(top, {"GIT_DIR": str(top / ".git"), **settings, **env}, *arguments)
+    return {"GIT_DIR": str(top / ".git"), **settings}
 
 
 def _is_text(patch: str) -> bool:

@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from nax_app.runner.masking import mask_staged
 from nax_app.runner.plain_text import one_line, shortened
 
 _NAME, _EMAIL = "github-actions[bot]", "41898282+github-actions[bot]@users.noreply.github.com"
@@ -60,6 +61,7 @@ class Workspace:
         """Push all changes since `base` as one commit. Return None if there are no changes."""
         self._git("reset", "--quiet", "--soft", base)
         self._git("add", "--all", "--", ".", *(f":(exclude,literal){path}" for path in self.there_before))
+        mask_staged(self._folder, self._env, base)
         return (
             self._push_staged(base, branch, message, run_id) if self._git("diff", "--cached", "--name-only") else None
         )

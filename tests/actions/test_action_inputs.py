@@ -120,9 +120,10 @@ def test_the_inputs_of_a_gate_are_checked(modes, options, fail, says):
 
 
 def test_a_report_gets_its_outputs_and_files_which_no_other_mode_drops_in_silence(tmp_path):
-    given = {"report": "a.1", "outputs": "a=$(echo no)\r\n\nb= \n", "attach": "-plan.txt"}
-    expected = ["report", "--ticket=a.1", "--output=a=$(echo no)", "--output=b=", "--attach=-plan.txt", ""]
-    assert arguments(tmp_path, given) == expected
+    given = {"report": "a.1", "outputs": "a=$(echo no)\r\n\nb= \n", "attach": "-plan.txt", "status": "failure"}
+    expected = ["--status=failure", "--output=a=$(echo no)", "--output=b=", "--attach=-plan.txt", ""]
+    assert arguments(tmp_path, given) == ["report", "--ticket=a.1", *expected]
+    assert arguments(tmp_path / "b", {"claim": "a.1"}) == ["claim", "--ticket=a.1", ""]
     for option in ("HAS_OUTPUTS", "HAS_ATTACH"):
         env = {"HAS_SERVER": "true", option: "true", "REQUIRE_APPROVAL": "false", "FAIL": "true"}
         assert [bash(CHECK, env | {"MODES": mode}).returncode for mode in "rvt"] == [0, 1, 1]

@@ -4,7 +4,7 @@ import asyncio
 import re
 
 import pytest
-from jobs import host_env
+from jobs import NAX_WORKFLOW, add_agent_flow, host_env
 from typer.testing import CliRunner
 from world import DEPLOY, STATE_BRANCH, free_port
 
@@ -53,6 +53,13 @@ async def test_a_sound_server_passes_and_nothing_is_written(world, doctor):
 async def test_gates_in_workflows_are_checked(world, doctor):
     world.repo.push({".github/workflows/ship.yml": "on: push\njobs:\n  ship: {steps: [{run: nax-app gate live}]}"})
     assert "ship.yml:3: The gate `live` needs the permission" in problem(await doctor())
+
+
+async def test_an_agents_action_must_let_this_app_start_it(world, doctor):
+    add_agent_flow(world, "steps: [{id: plan, prompt: task.md, agents: [claude]}]", {"claude": "claude -p"})
+    step = "{uses: anthropics/claude-code-action@v1, with: {allowed_bots: renovate}}"
+    world.repo.push({".github/workflows/nax.yml": NAX_WORKFLOW.replace("{}", f"{{work: {{steps: [{step}]}}}}")})
+    assert f"Add `{world.app.slug}[bot]` to `allowed_bots`" in problem(await doctor())
 
 
 async def test_settings_without_a_server(tmp_path):

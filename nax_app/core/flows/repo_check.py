@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
-from nax_app.core.flows import checks, loading, nax, references, route_checks, routes, starters
+from nax_app.core.flows import agent_actions, checks, loading, nax, references, route_checks, routes, starters
 from nax_app.core.flows.dispatch_inputs import Passed, misfits, passed_by, risks
 from nax_app.core.flows.documents import Document, InvalidFile, Location, Problem, read_document, read_workflow_document
 from nax_app.core.flows.flow import SETTINGS_PATH, AgentStep, Flow, RepoSettings, WorkflowStep
@@ -41,7 +41,7 @@ class RepoCheck:
             self.errors.update(invalid.problems)
 
 
-def check_repo(files: Files) -> RepoCheck:
+def check_repo(files: Files, app_login: str | None = None) -> RepoCheck:
     found = RepoCheck()
     with found.collecting():
         found.settings = FlowLoader.open(files).settings
@@ -62,7 +62,7 @@ def check_repo(files: Files) -> RepoCheck:
             flow = loading.load_flow(path, content, settings)
             found.flows.append(flow)
             if not flow.disabled:
-                _Needs(files, settings, folder, read_document(path, content), found).check(flow)
+                _Needs(files, settings, folder, read_document(path, content), found, app_login).check(flow)
     return found
 
 
@@ -99,6 +99,7 @@ class _Needs:
     folder: str
     document: Document
     found: RepoCheck
+    app_login: str | None
 
     def check(self, flow: Flow) -> None:
         for at, mistake in route_checks.mistakes(flow):
@@ -163,6 +164,16 @@ class _Needs:
             return
         for _, message in misfits(self._workflow(name), {"ticket": [Passed(any_of="text")]}):
             self._report(at, f"Agent steps are dispatched with `ticket` alone. {message}")
+        self._check_agent_actions(name, for_sure=True)
+
+    def _check_agent_actions(self, name: str, *, for_sure: bool) -> None:
+        path = f"{WORKFLOWS_FOLDER}/{name}"
+        workflow = read_workflow_document(path, self.files.read(path) or b"")
+        for at, message in (
+            *agent_actions.refusing_the_app(workflow, self.app_login),
+            *agent_actions.claims_without_a_report(workflow),
+        ):
+            (self.found.errors if for_sure else self.found.warnings).add(workflow.problem(at, message))
 
     def _check_workflow_step(self, at: Location, flow: Flow, step: WorkflowStep, is_gated: bool) -> None:
         if is_gated and not (step.uses("run.sha") or step.uses("ticket")):
@@ -175,6 +186,7 @@ class _Needs:
             self._report((*at, "workflow"), absence)
             return
         workflow = self._workflow(step.workflow)
+        self._check_agent_actions(step.workflow, for_sure=False)  # the action may be there for another trigger
         passed = passed_by(routes.RouteMap(flow), step, {})
         for inner, message in risks(workflow, passed):
             self._report((*at, *inner), message, for_sure=False)
