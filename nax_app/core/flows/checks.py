@@ -167,7 +167,7 @@ def _check_patch(flow: Flow, step: AgentStep) -> Mistakes:
 
 def _check_agents(step: AgentStep) -> Mistakes:
     if not step.prompt:
-        yield (), "`prompt` is missing. Add it."
+        yield (), "This step has no `prompt`. Name its prompt file, or set the step's `type`."
     roster = step.roster
     if not roster:
         yield (), "This step has no agent. Set `agents` on it, or under `defaults`."
