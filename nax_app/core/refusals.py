@@ -60,6 +60,12 @@ class Reason(StrEnum):
     CARD_EDITED = auto()
     KEY_CHANGED = auto()
 
+    # A review that does not count.
+    REVIEW_NOT_ACCEPTED = auto()
+    REVIEW_DISMISSED = auto()
+    REVIEW_OUTDATED = auto()
+    NO_ROUTE_FOR_CHANGES = auto()
+
     # The wrong answer.
     INVALID_ACTION = auto()
     INVALID_VALUE = auto()

@@ -4,10 +4,10 @@ from datetime import datetime
 from typing import Any
 
 from nax_app.github.errors import Rejected
-from nax_app.github.payloads import Comment, Issue, IssueHistoryEntry, IssueWithMarks, PullRequest
+from nax_app.github.payloads import Comment, Issue, IssueHistoryEntry, IssueWithMarks, PullRequest, Review
 from nax_app.github.repo import GraphQLError, RepoClient
 
-_LAST_EDIT = "query($id: ID!) { node(id: $id) { ... on IssueComment { lastEditedAt } } }"
+_LAST_EDIT = "query($id: ID!) { node(id: $id) { ... on Comment { lastEditedAt } } }"
 
 
 async def find(api: RepoClient, number: int) -> IssueWithMarks | None:
@@ -60,7 +60,7 @@ async def comment(api: RepoClient, comment_id: int) -> Comment | None:
     return Comment.model_validate(reply.json()) if reply else None
 
 
-async def is_unedited(api: RepoClient, comment: Comment) -> bool:
+async def is_unedited(api: RepoClient, comment: Comment | Review) -> bool:
     """Ask GraphQL, because `updated_at` is in whole seconds and so hides an edit in the comment's first second."""
     try:
         node = (await api.graphql(_LAST_EDIT, lambda _: {"id": comment.node_id}))["node"]

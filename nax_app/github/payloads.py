@@ -1,8 +1,9 @@
 """The fields of GitHub's webhooks and responses that the App reads. All others are ignored."""
 
 from datetime import datetime
+from typing import Annotated
 
-from pydantic import AwareDatetime, BaseModel
+from pydantic import AfterValidator, AwareDatetime, BaseModel
 
 from nax_app.core.state.values import Person
 
@@ -104,6 +105,28 @@ class Comment(BaseModel):
     updated_at: AwareDatetime
 
 
+class Review(BaseModel):
+    id: int
+    node_id: str = ""
+    body: str | None = None
+    state: Annotated[str, AfterValidator(str.lower)]  # a list has it in capitals, and a webhook does not
+    commit_id: str | None = None
+    user: User | None = None
+    html_url: str
+    author_association: str = "NONE"
+    submitted_at: AwareDatetime
+
+
+class ReviewComment(BaseModel):
+    pull_request_review_id: int | None = None
+    path: str
+    body: str = ""
+    original_start_line: int | None = None
+    original_line: int | None = None  # in the commit that was reviewed
+    side: str | None = None
+    subject_type: str = "line"
+
+
 class IssueHistoryEntry(BaseModel):
     id: int
     event: str
@@ -164,6 +187,7 @@ class Webhook(BaseModel):
     issue: Issue | None = None
     pull_request: PullRequest | None = None
     comment: Comment | None = None
+    review: Review | None = None
     label: Label | None = None
     workflow_run: WorkflowRun | None = None
 

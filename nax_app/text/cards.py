@@ -43,6 +43,7 @@ def card(run: Run, ask: Ask, texts: Mapping[str, Excerpt], links: Links, warning
             _warnings(run, ask, warnings),
             "**To answer, start a new comment with a command.**",
             usage.how_to_answer(ask, usage.spelling_for(run)),
+            usage.how_to_review(run, ask),
             " ".join(filter(None, (_who_may(run, ask), _votes(ask), _deadline(ask)))),
             footer + STILL_WAITING,
         )

@@ -74,6 +74,8 @@ def explain(refusal: Refusal, spell: Spelling = ON_GITHUB) -> str:
         case Reason.CHECKLIST_INCOMPLETE:
             numbers = [str(number) for number in details["missing"]]
             return f"Still to tick: {listed(numbers)}. Send {spell('check ' + ','.join(numbers))}, then approve."
+        case Reason.REVIEW_OUTDATED | Reason.NO_ROUTE_FOR_CHANGES:
+            return _about_a_review(refusal, spell)
         case Reason.WRONG_JOB:
             return f"This job cannot have the ticket: {details['why']}."
     return _without_details(spell)[refusal.reason]
@@ -132,6 +134,8 @@ def _without_details(spell: Spelling) -> dict[Reason, str]:
             "The server's record key has changed, so it cannot check the card and that answer does not count. "
             "A new card replaces it: answer that one."
         ),
+        Reason.REVIEW_NOT_ACCEPTED: f"A review does not answer this step. {spell('status')} shows what does.",
+        Reason.REVIEW_DISMISSED: "That review has been dismissed, so it does not count.",
         Reason.INVALID_ACTION: "This step cannot be answered that way.",
         Reason.NOTE_TOO_LONG: f"The text is over the limit of {limits.NOTE_CHARACTERS:,} characters. Shorten it.",
         Reason.TICKET_VOID: "The ticket is not current: its run was stopped, has failed or has moved on.",
@@ -329,6 +333,21 @@ def _about_the_person(refusal: Refusal, spell: Spelling) -> str:
     if not details["login"]:
         return f"Name one person: {spell('delegate @user')}."
     return f"Your seat cannot go to {code(details['login'])}. {details['why']}"
+
+
+def _about_a_review(refusal: Refusal, spell: Spelling) -> str:
+    details = refusal.details
+    if refusal.reason == Reason.REVIEW_OUTDATED:
+        reviewed = code(details["reviewed"][:7]) if details["reviewed"] else "another commit"
+        return (
+            f"That review is of {reviewed}, and the card asks about {code(details['asked'][:7])}, "
+            "so it does not count. Reload the pull request and review it again."
+        )
+    withdrawn = " Your approval no longer counts." if details["withdrawn"] else ""
+    return (
+        f"This step has no `onRequestChanges`, so the run goes on waiting.{withdrawn} "
+        f"To turn it down, comment {spell('reject <reason>')}."
+    )
 
 
 def _no_longer_current(refusal: Refusal) -> str:

@@ -35,8 +35,10 @@ def for_decision(decision: Decision, links: Links) -> str | None:
         return outcomes.who_stopped(run)
     ask_now = run.open_ask
     if ask_now and "voted" in happened:
-        dropped = [code(entry.by.login) for entry in decision.entries if entry.what == "vote-dropped" and entry.by]
-        lapsed = f" No longer counted, for lack of access: {listed(dropped)}." if dropped else ""
+        dropped = [(code(one.by.login), one.detail) for one in decision.entries if one.what == "vote-dropped" and one.by]
+        no_access, dismissed = [who for who, why in dropped if not why], [who for who, why in dropped if why]
+        lapsed = f" No longer counted, for lack of access: {listed(no_access)}." if no_access else ""
+        lapsed += f" No longer counted, because the review was dismissed: {listed(dismissed)}." if dismissed else ""
         return f"Your approval is counted: {outcomes.progress(ask_now)}.{lapsed}"
     if ask_now and "checked" in happened:
         total = len(ask_now.approval.required or ())

@@ -106,6 +106,13 @@ def how_to_answer(ask: Ask, spell: Spelling = ON_GITHUB) -> str:
     return paragraphs(form or None, commands, _about_choosing(ask))
 
 
+def how_to_review(run: Run, ask: Ask) -> str | None:
+    if not (run.pull and ask.approval.accept_reviews) or ask.question:
+        return None
+    changes = " or request changes. Your comments on lines are passed on" if ask.approval.on_request_changes else ""
+    return f"You can also review #{run.pull.number}, and approve it{changes}."
+
+
 def blank_form(fields: list[FormField], spell: Spelling) -> str:
     # A blank takes the default, so one that would not fit on its line is left out, not cut.
     defaults = {field.key: as_text(field.default) for field in fields}

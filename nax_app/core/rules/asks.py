@@ -6,8 +6,8 @@ from nax_app.core.flows.approval import PAUSE, STOP
 from nax_app.core.flows.flow import AgentStep
 from nax_app.core.forms import digits_to_store
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.rules import answers, policy, steps, timers
-from nax_app.core.rules.events import Answer, Delegate, Facts, Respond, Sender
+from nax_app.core.rules import answers, policy, reviews, steps, timers
+from nax_app.core.rules.events import Answer, Delegate, Facts, Respond, Sender, action_of
 from nax_app.core.spelling import fold
 from nax_app.core.state import offers
 from nax_app.core.state.run import Run, Status
@@ -25,6 +25,11 @@ def respond(run: Run, event: Respond, facts: Facts, now: datetime) -> Refusal | 
     _require_seat(run, ask, sender, facts)
     if refusal := _replace_if_stale(run, ask, facts, now):
         return refusal
+    if sender.review:
+        reviews.require_it_counts(ask, sender.review, facts)
+        if sender.review.is_verdict and action_of(event.answer) not in answers.offered_actions(ask):
+            return reviews.withdraw_approval(run, ask, sender.person, now)
+    reviews.drop_dismissed(run, ask, facts.dismissed_reviews, now)
     answer = answers.understand(event.answer, ask)
     if answer.action == "approve":
         _vote(run, ask, sender, answer, facts, now)
@@ -168,6 +173,7 @@ def response_from(sender: Sender, answer: Answer) -> Response:
         comment=answer.note,
         value=answer.value,
         digits=digits_to_store(answer.value),
+        review_id=sender.review.id if sender.review else None,
     )
 
 

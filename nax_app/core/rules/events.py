@@ -34,9 +34,17 @@ class Facts:
     pull_closed_at: datetime | None = None  # when the run's pull request was closed without a merge
     card_intact: bool = True
     key_changed: bool = False  # the card may be failing its check only because its record key is no longer set
+    dismissed_reviews: frozenset[int] = frozenset()
 
     def of(self, person: Person) -> Access:
         return self.access.get(person.id, Access())
+
+
+@dataclass(frozen=True)
+class FromReview:
+    id: int
+    commit: str | None  # the one that was reviewed, unless GitHub no longer has it
+    is_verdict: bool  # the answer is the review's "Approve" or "Request changes", and not a command in its body
 
 
 @dataclass(frozen=True)
@@ -45,6 +53,7 @@ class Sender:
     via: Via
     at: datetime  # for a comment or a label, by GitHub's clock
     url: str | None = None
+    review: FromReview | None = None  # `via` is then "comment", which every released client knows
 
     @property
     def on_the_issue(self) -> bool:
@@ -120,6 +129,11 @@ class PullChanged:
     pull: int
     head: str
     closed_at: datetime | None = None
+
+
+@dataclass(frozen=True)
+class ReviewDismissed:
+    review_id: int
 
 
 @dataclass(frozen=True)
@@ -334,7 +348,7 @@ class Published(JobEvent):
 UserEvent = Respond | Delegate | Retry | IssueClosed
 Event = (
     UserEvent | Cancel | Superseded | PullChanged | CardEdited | ApproversLookedUp | CardShown | CardRefused | Tick
-    | Recorded | RecordRefused | ClockSetBack | JobEvent | GateReached
+    | Recorded | RecordRefused | ClockSetBack | JobEvent | GateReached | ReviewDismissed
 )  # fmt: skip
 
 

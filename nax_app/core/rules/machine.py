@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.rules import asks, dispatch, events, gates, lifecycle, reruns, steps, superseding, tickets, timers
+from nax_app.core.rules import asks, dispatch, events, gates, lifecycle, reruns, reviews, steps, superseding, tickets, timers
 from nax_app.core.rules.events import Event, Facts
 from nax_app.core.state.run import Entry, Run
 from nax_app.core.state.visits import Ask, Job, Wait
@@ -120,6 +120,8 @@ def _observe(run: Run, event: Event, facts: Facts, now: datetime) -> None:
             asks.follow_pull(run, Facts(head=event.head, pull_closed_at=event.closed_at), now)
         case events.CardEdited() if ask and ask.card and ask.card.comment_id == event.comment_id:
             asks.replace(run, ask, asks.CARD_EDITED, now)
+        case events.ReviewDismissed() if ask:
+            reviews.drop_dismissed(run, ask, [event.review_id], now)
         case events.ApproversLookedUp() if ask and run.id_of(ask) == event.ask_id:
             ask.survey = ask.survey or event.survey
         case events.CardShown() if isinstance(shown := run.visit(event.ask_id), Ask) and not shown.card:

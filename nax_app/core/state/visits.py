@@ -34,6 +34,7 @@ class Response(Value):
     comment: str | None = None
     value: FieldValue | dict[str, FieldValue] = None
     digits: dict[str, str] | None = added()
+    review_id: int | None = added()
 
     @property
     def person(self) -> Person:
