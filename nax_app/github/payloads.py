@@ -114,7 +114,7 @@ class Review(BaseModel):
     user: User | None = None
     html_url: str
     author_association: str = "NONE"
-    submitted_at: AwareDatetime
+    submitted_at: AwareDatetime | None = None  # a pending review has none
 
 
 class ReviewComment(BaseModel):

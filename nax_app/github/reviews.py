@@ -4,9 +4,9 @@ from nax_app.github.payloads import Review, ReviewComment
 from nax_app.github.repo import RepoClient
 
 
-async def submitted(api: RepoClient, number: int) -> list[Review]:
+async def on_pull(api: RepoClient, number: int) -> list[Review]:
     pages = api.pages("/pulls/{number}/reviews?per_page=100", number=number)
-    return [Review.model_validate(review) async for page in pages for review in page if review.get("submitted_at")]
+    return [Review.model_validate(review) async for page in pages for review in page]
 
 
 async def comments_of(api: RepoClient, number: int, review_id: int) -> list[ReviewComment]:

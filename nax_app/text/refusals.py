@@ -10,6 +10,8 @@ from nax_app.text.markdown import clip, code, inline, listed, moment, paragraphs
 from nax_app.text.usage import ON_GITHUB, Spelling
 
 _SHOWS_USAGE = (Reason.BARE_APPROVAL, Reason.INVALID_ACTION, Reason.INVALID_VALUE)
+_ABOUT_THE_PERSON = (Reason.NO_ACCESS, Reason.NOT_AN_APPROVER, Reason.SEAT_GIVEN_AWAY, Reason.CANNOT_DELEGATE)
+_ABOUT_A_REVIEW = (Reason.REVIEW_OUTDATED, Reason.NO_ROUTE_FOR_CHANGES)
 _ABOUT_THE_START = (
     *(Reason.NOT_STARTED_BY, Reason.MISSING_INPUT, Reason.INVALID_INPUT, Reason.NO_ISSUE),
     *(Reason.ALREADY_RUNNING, Reason.ISSUE_TAKEN, Reason.ACTOR_HAS_NO_ACCESS),
@@ -54,8 +56,8 @@ def explain(refusal: Refusal, spell: Spelling = ON_GITHUB) -> str:
             return f"That reads as a question, so nothing was done. If you mean it, send {spell(details['verb'])}."
         case Reason.UNKNOWN_FLOW | Reason.INVALID_FLOW | Reason.FLOW_DISABLED:
             return _about_the_flow(refusal, spell)
-        case Reason.NO_ACCESS | Reason.NOT_AN_APPROVER | Reason.SEAT_GIVEN_AWAY | Reason.CANNOT_DELEGATE:
-            return _about_the_person(refusal, spell)
+        case reason if reason in (*_ABOUT_THE_PERSON, *_ABOUT_A_REVIEW):
+            return (_about_a_review if reason in _ABOUT_A_REVIEW else _about_the_person)(refusal, spell)
         case reason if reason in (*_ABOUT_THE_START, *_ABOUT_A_GATE):
             return (_about_a_gate if reason in _ABOUT_A_GATE else _about_the_start)(refusal, spell)
         case Reason.SUPERSEDED | Reason.SUBJECT_CHANGED if any(details.values()):
@@ -74,8 +76,6 @@ def explain(refusal: Refusal, spell: Spelling = ON_GITHUB) -> str:
         case Reason.CHECKLIST_INCOMPLETE:
             numbers = [str(number) for number in details["missing"]]
             return f"Still to tick: {listed(numbers)}. Send {spell('check ' + ','.join(numbers))}, then approve."
-        case Reason.REVIEW_OUTDATED | Reason.NO_ROUTE_FOR_CHANGES:
-            return _about_a_review(refusal, spell)
         case Reason.WRONG_JOB:
             return f"This job cannot have the ticket: {details['why']}."
     return _without_details(spell)[refusal.reason]

@@ -35,7 +35,9 @@ def for_decision(decision: Decision, links: Links) -> str | None:
         return outcomes.who_stopped(run)
     ask_now = run.open_ask
     if ask_now and "voted" in happened:
-        dropped = [(code(one.by.login), one.detail) for one in decision.entries if one.what == "vote-dropped" and one.by]
+        dropped = [
+            (code(one.by.login), one.detail) for one in decision.entries if one.what == "vote-dropped" and one.by
+        ]
         no_access, dismissed = [who for who, why in dropped if not why], [who for who, why in dropped if why]
         lapsed = f" No longer counted, for lack of access: {listed(no_access)}." if no_access else ""
         lapsed += f" No longer counted, because the review was dismissed: {listed(dismissed)}." if dismissed else ""

@@ -1,27 +1,25 @@
 """A review of the pull request answers a step, or carries a command."""
 
 import pytest
+from jobs import add_agent_flow, python, work
 from world import Thread, gated
 
 ACCEPTS = gated("{acceptReviews: true}")
 NEEDS_TWO = gated("{acceptReviews: true, count: 2}")
 REWORKED = """
 steps:
-  - {id: change, agents: [claude], prompt: change.md}
+  - {id: change, agents: [claude], prompt: task.md}
   - {id: gate, type: human, approval: {acceptReviews: true, onRequestChanges: change}}
   - {id: ship, type: workflow, workflow: deploy.yml}
 """
 
 
-async def lost(world, act):
+def lost(world, act):
     """Does something a second later, whose webhook does not arrive."""
     world.github.clock.advance(1)
-    await world.crash()
-    done = act()
-    await world.github.webhooks.idle()
-    world.github.webhooks.deliveries.clear()
-    await world.start()
-    return done
+    world.github.webhooks.dropping = True
+    act()
+    world.github.webhooks.dropping = False
 
 
 async def test_an_approving_review_ships_and_others_do_not_count(world):
@@ -39,7 +37,7 @@ async def test_an_approving_review_ships_and_others_do_not_count(world):
     assert await pull.review("commented", "Why this name?") is None
     assert not world.dispatches
 
-    assert "Approved by @noor" in await pull.review(body="LGTM")
+    assert "@noor Approved." in await pull.review(body="LGTM")
     assert "had already ended" in await pull.review()
     assert [run.inputs["sha"] for run in world.dispatches] == [pull.head]
     [response] = pull.artifacts()[-1]["responses"]
@@ -59,7 +57,7 @@ async def test_without_the_key_only_a_command_in_the_body_counts(world):
 
 
 async def test_requested_changes_reach_the_agent_with_their_lines(world):
-    world.add_flow(REWORKED, settings="agents: {claude: claude -p}", files=AGENT_FILES)
+    add_agent_flow(world, REWORKED, {"claude": "claude -p"})
     pull = await world.waiting(on=world.pull())
     await world.agents_return()
     await pull.review("commented", comments=[("search.py", 1, "An aside.")], by="omar")
@@ -70,9 +68,9 @@ async def test_requested_changes_reach_the_agent_with_their_lines(world):
     await world.wait(8, steps=4)
     assert "had already ended" in await pull.review("changes_requested", "One more thing.", by="omar")
 
-    work = str(await world.agents_return())
-    assert r"Nearly.\n\nsearch.py:1: Name this.\n\nREADME.md: Say how\nto use it." in work
-    assert "An aside" not in work
+    given = str(await world.agents_return())
+    assert r"Nearly.\n\nsearch.py:1: Name this.\n\nREADME.md: Say how\nto use it." in given
+    assert "An aside" not in given
 
 
 @pytest.mark.parametrize("how", ["dismissed", "dismissed unheard", "changes requested"])
@@ -84,7 +82,7 @@ async def test_an_approval_can_be_taken_back(world, how):
         await world.settle()
         assert "noor" not in pull.card
     elif how == "dismissed unheard":
-        await lost(world, pull.reviews[0].dismiss)
+        lost(world, pull.reviews[0].dismiss)
     else:
         assert "Your approval no longer counts" in await pull.review("changes_requested", "I was wrong.")
 
@@ -108,15 +106,15 @@ async def test_a_review_that_is_dismissed_before_it_is_handled_gives_no_vote(wor
 async def test_reviews_and_comments_count_in_the_order_that_they_were_given(world, first):
     pull = await world.waiting(ACCEPTS, on=world.pull())
     if first == "comment":
-        await lost(world, lambda: pull.comment("/nax reject Not today.", by="omar"))
-        reply = await pull.review()
+        lost(world, lambda: pull.comment("/nax reject Not today.", by="omar"))
+        await pull.review()
     else:
-        await lost(world, lambda: pull.issue.review("commented", "/nax reject Not today.", by="omar"))
+        lost(world, lambda: pull.issue.review("commented", "/nax reject Not today.", by="omar"))
         world.github.clock.advance(first == "review")
         comment = pull.comment("/nax approve", by="noor")
         await world.settle()
-        reply = pull.reply_to(comment)
-    assert "had already ended" in reply
+        assert "had already ended" in pull.reply_to(comment)
+    assert [artifact["status"] for artifact in pull.artifacts()] == ["rejected"]
     assert not world.dispatches
 
 
@@ -144,3 +142,22 @@ async def test_a_review_that_could_be_for_two_runs_gets_their_list(world):
     await world.finish()
     assert "Approved" in await pull.review()
     assert len(world.dispatches) == 2
+
+
+async def test_reviews_of_the_pull_request_that_a_run_published(world):
+    coder = python("open('PROMPT.md', 'w').write(prompt); print('Wrote it.')")
+    add_agent_flow(world, REWORKED.replace("task.md", "task.md, publish: pull-request"), {"claude": coder})
+    issue = await world.waiting()
+    await work(world)
+    pull = Thread(world, world.repo, world.repo.open_pulls[0])
+    first = pull.head
+
+    lines = [("PROMPT.md", 1, "Shorter."), ("PROMPT.md", 3, "Wrong issue.")]
+    lost(world, lambda: pull.issue.review("changes_requested", by="noor", comments=lines))
+    assert "had already ended" in await issue.say("/nax approve", by="omar")
+    await work(world)
+    assert "PROMPT.md:1: Shorter.\n\nPROMPT.md:3: Wrong issue." in world.repo.read("PROMPT.md", pull.head).decode()
+
+    assert "That review is of" in await pull.review(commit=first)
+    assert "@noor Approved." in await pull.review()
+    assert len(world.dispatches) == 3

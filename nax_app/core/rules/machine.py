@@ -6,7 +6,19 @@ from datetime import datetime
 from typing import Any
 
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.rules import asks, dispatch, events, gates, lifecycle, reruns, reviews, steps, superseding, tickets, timers
+from nax_app.core.rules import (
+    asks,
+    dispatch,
+    events,
+    gates,
+    lifecycle,
+    reruns,
+    reviews,
+    steps,
+    superseding,
+    tickets,
+    timers,
+)
 from nax_app.core.rules.events import Event, Facts
 from nax_app.core.state.run import Entry, Run
 from nax_app.core.state.visits import Ask, Job, Wait

@@ -6,7 +6,7 @@ from datetime import timedelta
 from sqlalchemy import Connection
 
 from nax_app.core.commands import ALL, Command
-from nax_app.core.rules import handles
+from nax_app.core.rules import handles, reviews
 from nax_app.core.rules.events import Delegate, Respond
 from nax_app.core.state.run import Run
 from nax_app.engine.context import CLOCK_SKEW, Engine, RetryInOrder
@@ -42,6 +42,8 @@ def find(conn: Connection, engine: Engine, message: Message) -> Addressed | None
     """Return None if the command has been handled before. Raise `UnreadableRun` if it is for a run set aside."""
     if deliveries.with_receipts(conn, [message.name]):
         return None
+    if message.is_verdict:
+        return _for_a_verdict(conn, engine, message)
     key, typed = message.thread_key, message.handle
     held = {saved.run.id: saved.run for saved in runs.unfinished_in(conn, key)}
     set_aside = {run_id: handle for run_id, handle in runs.handles_in(conn, key).items() if run_id not in held}
@@ -67,6 +69,17 @@ def find(conn: Connection, engine: Engine, message: Message) -> Addressed | None
     for run in found.runs:
         _wait_for_its_card(conn, engine, message, run)
     return found
+
+
+def _for_a_verdict(conn: Connection, engine: Engine, message: Message) -> Addressed:
+    """A review with no command is only for the runs that accept reviews of its pull request."""
+    number = message.issue.number
+    bound = (runs.find(conn, run_id) for run_id in runs.unfinished_ids(conn, message.repo.id, number))
+    accepting = [saved.run for saved in bound if saved and reviews.are_accepted_by(saved.run)]
+    if len(accepting) != 1:
+        return Addressed(number, sorted(accepting, key=lambda run: run.origin.at), {})
+    _wait_for_its_card(conn, engine, message, accepting[0])
+    return Addressed(number, accepting, {}, accepting[0])
 
 
 def _named(conn: Connection, key: str, typed: str, found: Addressed, held: list[Run]) -> Run | None:

@@ -1,21 +1,22 @@
 """Finds what people did on an issue or a published pull request whose webhook was lost or is late."""
 
 import asyncio
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 from sqlalchemy import Connection
 
 from nax_app.core import labels
-from nax_app.core.rules.events import IssueClosed, Sender
+from nax_app.core.rules.events import IssueClosed, Respond, Sender, action_of
+from nax_app.core.rules.reviews import are_accepted_by
 from nax_app.core.state.run import Run
 from nax_app.engine.context import CLOCK_SKEW, Engine, RetryInOrder
 from nax_app.engine.records import keys as record_keys
 from nax_app.engine.requests.messages import Message
-from nax_app.github import issues
+from nax_app.github import issues, reviews
 from nax_app.github.errors import unless_gone
-from nax_app.github.payloads import Comment, IssueWithMarks
+from nax_app.github.payloads import Comment, IssueWithMarks, Review
 from nax_app.store import deliveries
 from nax_app.store.repos import Repo
 from nax_app.text import signatures
@@ -30,11 +31,17 @@ class IssueNow:
     run: Run
     issue: IssueWithMarks
     comments: list[Comment]
-    published: "IssueNow | None" = None  # the same for the pull request that the run opened
+    reviews: list[Review] = field(default_factory=list)
+    published: "IssueNow | None" = None  # the same for the run's pull request, if the cards are elsewhere
 
     @property
     def has_the_cards(self) -> bool:
         return self.issue.number == self.run.origin.issue
+
+    @property
+    def dismissed_reviews(self) -> frozenset[int]:
+        listed = (self.published or self).reviews
+        return frozenset(review.id for review in listed if review.state == "dismissed")
 
     async def card_state(self) -> Literal["intact", "edited", "key changed"]:
         run, ask = self.run, self.run.open_ask
@@ -60,11 +67,24 @@ class IssueNow:
         comments = [comment for comment in listed if comment.created_at <= until]
         earlier = (comment for comment in comments if before is None or comment.id < before.id)
         messages = [Message.from_comment(self.repo, self.issue, comment) for comment in earlier]
+        messages += self._reviews_until(until, here)
         commands = [message for message in messages if message and message.event and not self._was_answered(message)]
         labeled, closes = await self._from_history(until, here)
         found = await self.engine.db.read(_without_receipt, commands + labeled) if commands or labeled else []
         on_the_pull = await self.published.unhandled(until, own) if self.published else []
-        return sorted([*found, *closes, *on_the_pull], key=_turn)
+        in_turn = sorted([*found, *closes, *on_the_pull], key=_turn)
+        if own is None:
+            return in_turn
+        return [one for one in in_turn if not (own.review or one.sender.review) or _turn(one) < _turn(own)]
+
+    def _reviews_until(self, until: datetime, own: Message | None) -> list[Message]:
+        may_lag = self.engine.now() < until + self.engine.options.read_lag
+        if may_lag and own and own.review and all(one.id != own.review.id for one in self.reviews):
+            # The list lags, so it may also lack an earlier review, or this one's comments on lines.
+            raise RetryInOrder(self.engine.now() + timedelta(seconds=2))
+        since = _unseen_since(self.run)
+        messages = (Message.from_review(self.repo, self.issue, review) for review in self.reviews)
+        return [message for message in messages if message and since <= message.sender.at <= until]
 
     async def _all_comments(self, until: datetime, own: Comment | None) -> list[Comment]:
         """GitHub's lists can lag. If this one may do so, count the comments, and wait while any is missing."""
@@ -111,23 +131,34 @@ class IssueNow:
         return any(signatures.is_intact(comment.body, name, key) for key in keys)
 
 
-async def read_issue(engine: Engine, repo: Repo, run: Run) -> IssueNow | None:
+async def read_issue(engine: Engine, repo: Repo, run: Run, *, for_a_review: bool = False) -> IssueNow | None:
     """Return None if the issue was deleted or transferred."""
-    numbers = filter(None, (run.origin.issue, run.published_pull))
-    seen, *published = await asyncio.gather(*(_read(engine, repo, run, number) for number in numbers))
+    has_reviews = for_a_review or run.published_pull or are_accepted_by(run) or _has_a_vote_by_review(run)
+    pull = run.pull.number if run.pull and has_reviews else None
+    numbers = dict.fromkeys(filter(None, (run.origin.issue, pull)))
+    seen, *published = await asyncio.gather(*(_read(engine, repo, run, number, number == pull) for number in numbers))
     return replace(seen, published=published[0]) if seen and published else seen
 
 
-async def _read(engine: Engine, repo: Repo, run: Run, number: int) -> IssueNow | None:
+def _has_a_vote_by_review(run: Run) -> bool:
+    return run.open_ask is not None and any(vote.review_id for vote in run.open_ask.votes)
+
+
+async def _read(engine: Engine, repo: Repo, run: Run, number: int, with_reviews: bool) -> IssueNow | None:
     api, since = engine.api(repo), _unseen_since(run)
     issue, comments = await asyncio.gather(issues.find(api, number), unless_gone(issues.comments(api, number, since)))
     if issue is None or comments is None:
         return None
-    return IssueNow(engine, repo, run, issue, [comment for comment in comments if comment.created_at >= since])
+    unseen = [comment for comment in comments if comment.created_at >= since]
+    return IssueNow(engine, repo, run, issue, unseen, await reviews.on_pull(api, number) if with_reviews else [])
 
 
-def _turn(one: Message | IssueClosed) -> tuple[datetime, bool, int]:
-    """Within one second, comments go first, in the order of their ids."""
+def _turn(one: Message | IssueClosed) -> tuple[datetime, int, int]:
+    """Within one second, reviews that turn the step down go first, then comments by id, and other reviews last."""
+    if isinstance(one, Message) and one.review:
+        event = one.event
+        turns_down = isinstance(event, Respond) and action_of(event.answer) in ("reject", "request_changes", "stop")
+        return one.sender.at, -1 if turns_down else 2, one.review.id
     comment = one.comment if isinstance(one, Message) else None
     return one.sender.at, comment is None, comment.id if comment else 0
 

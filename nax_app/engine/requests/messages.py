@@ -1,4 +1,4 @@
-"""A command as it reached an issue: in a comment or as a label, and the receipt and reply that it gets."""
+"""A command as it reached an issue: in a comment, in a review or as a label, and the receipt and reply that it gets."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -9,12 +9,13 @@ from sqlalchemy import Connection
 from nax_app.core import commands, labels
 from nax_app.core.commands import Command
 from nax_app.core.refusals import HINTS, Reason, Refusal
-from nax_app.core.rules.events import Facts, Sender, UserEvent, event_for
+from nax_app.core.rules import reviews
+from nax_app.core.rules.events import Facts, FromReview, Sender, UserEvent, event_for
 from nax_app.core.rules.machine import Decision
 from nax_app.core.state.run import Run
 from nax_app.engine.context import Engine
 from nax_app.engine.requests.lookup_limits import LookupLimiter
-from nax_app.github.payloads import Comment, Issue, User
+from nax_app.github.payloads import Comment, Issue, Review, User
 from nax_app.store import deliveries, threads
 from nax_app.store.repos import Repo
 from nax_app.store.tables import thread_key
@@ -22,6 +23,8 @@ from nax_app.store.threads import Post
 from nax_app.text import replies, signatures
 
 log = structlog.get_logger()
+
+_INSIDERS = ("OWNER", "MEMBER", "COLLABORATOR")
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,12 @@ class Message:
     looks_like_insider: bool
     label: str | None = None
     comment: Comment | None = None
+    review: Review | None = None
+
+    @property
+    def is_verdict(self) -> bool:
+        """It is a review with no command, which its author may not have meant for the App."""
+        return self.sender.review is not None and self.sender.review.is_verdict
 
     @property
     def event(self) -> UserEvent | None:
@@ -56,8 +65,18 @@ class Message:
         if content is None or comment.user is None or not comment.user.is_person:
             return None
         sender = Sender(comment.user.person, "comment", comment.created_at, comment.html_url)
-        insider = comment.author_association in ("OWNER", "MEMBER", "COLLABORATOR")
+        insider = comment.author_association in _INSIDERS
         return cls(f"comment:{comment.id}", repo, issue, sender, content, insider, comment=comment)
+
+    @classmethod
+    def from_review(cls, repo: Repo, issue: Issue, review: Review) -> Self | None:
+        content, is_verdict = reviews.read(review.state, review.body or "")
+        if content is None or review.submitted_at is None or review.user is None or not review.user.is_person:
+            return None
+        source = FromReview(review.id, review.commit_id, is_verdict)
+        sender = Sender(review.user.person, "comment", review.submitted_at, review.html_url, source)
+        insider = review.author_association in _INSIDERS
+        return cls(f"review:{review.id}", repo, issue, sender, content, insider, review=review)
 
     @classmethod
     def from_label(cls, repo: Repo, issue: Issue, label: str, user: User, guid: str = "") -> Self | None:
@@ -86,7 +105,7 @@ class Reply:
             return False
         has_access = (facts and self.limiter.record_access(conn, self.run, facts)) or changed_a_run
         writes = [Post(f"unlabel:{message.name}", "unlabel", message.label)] if message.label else []
-        if text and (has_access or self.limiter.charge_reply(conn, key)):
+        if text and (has_access or (not message.is_verdict and self.limiter.charge_reply(conn, key))):
             body = replies.to(message.sender.person.login, text)
             writes.insert(0, Post(signatures.reply_name(message.name), "comment", body))
         if writes:
@@ -118,6 +137,8 @@ class PartOfAll(Reply):
 
 
 def is_ignored(message: Message, run: Run | None) -> bool:
+    if message.is_verdict and run is None:
+        return True
     is_lgtm = isinstance(message.content, Refusal) and message.content.reason in HINTS
     ask = run.open_ask if run else None
     if run and ask and run.is_waiting_without_card:

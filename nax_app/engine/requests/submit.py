@@ -8,7 +8,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection
 
-from nax_app.core.rules import handles, policy
+from nax_app.core.rules import handles, policy, reviews
 from nax_app.core.rules.events import (
     Cancel,
     Delegate,
@@ -37,6 +37,7 @@ from nax_app.engine.saving import UnknownRun
 from nax_app.github import access, issues
 from nax_app.github.errors import Unavailable
 from nax_app.github.repo import RepoClient
+from nax_app.github.reviews import comments_of
 from nax_app.store import deliveries, runs
 from nax_app.store.repos import Repo
 from nax_app.store.runs import Conflict, thread_key_of
@@ -139,7 +140,8 @@ async def _apply_message(seen: IssueNow, message: Message, limiter: LookupLimite
         if not is_checked:
             await limiter.charge_lookup(run)
             # Any writer can edit anyone's comment, and the list shows the new text under the old name.
-            if message.comment and not await issues.is_unedited(engine.api(seen.repo), message.comment):
+            written = message.comment or message.review
+            if written and not await issues.is_unedited(engine.api(seen.repo), written):
                 return False
             is_checked = True
         with suppress(Conflict):
@@ -205,7 +207,7 @@ async def _with_facts(
     found, facts, seen = await asyncio.gather(
         _access(api, run, [] if sender.trusted else people),
         facts_about_the_pull(api, run),
-        read_issue(engine, repo, run),
+        read_issue(engine, repo, run, for_a_review=sender.review is not None),
     )
     facts = replace(facts, access=found)
     if not (sender.trusted or policy.is_writer_or_approver(run, sender.person, facts)):
@@ -218,8 +220,23 @@ async def _with_facts(
     if isinstance(event, Retry):
         current = await flow_loading.refreshed(api, run.source)
         event = replace(event, current=current, with_same_key=await engine.db.read(runs.with_same_key, run))
+    if message and message.review and isinstance(event, Respond):
+        event = await _with_line_comments(api, message.issue.number, message.review.id, event)
+    facts = replace(facts, dismissed_reviews=seen.dismissed_reviews)
     card = await seen.card_state()
     return event, replace(facts, card_intact=card == "intact", key_changed=card == "key changed")
+
+
+async def _with_line_comments(api: RepoClient, pull: int, review_id: int, event: Respond) -> Respond:
+    if action_of(event.answer) not in ("request_changes", "reject"):
+        return event
+    comments = [
+        reviews.LineComment(one.path, one.body, one.original_start_line, one.original_line, one.side == "LEFT")
+        if one.subject_type == "line"
+        else reviews.LineComment(one.path, one.body)
+        for one in await comments_of(api, pull, review_id)
+    ]
+    return reviews.with_line_comments(event, comments)
 
 
 def _latest_time_before(event: UserEvent) -> datetime:

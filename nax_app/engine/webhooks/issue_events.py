@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sqlalchemy import Connection
 
 from nax_app.core import labels
-from nax_app.core.rules.events import Cancel, CardEdited, IssueClosed, PullChanged, Sender
+from nax_app.core.rules.events import Cancel, CardEdited, IssueClosed, PullChanged, ReviewDismissed, Sender
 from nax_app.core.state.run import Run, Status
 from nax_app.engine.context import Engine
 from nax_app.engine.requests import catch_up, commands, submit
@@ -34,6 +34,17 @@ class IssueEvent:
 async def commented(engine: Engine, event: IssueEvent) -> None:
     if event.hook.comment and (message := Message.from_comment(event.repo, event.issue, event.hook.comment)):
         await commands.handle_command(engine, message)
+
+
+async def reviewed(engine: Engine, event: IssueEvent) -> None:
+    if event.hook.review and (message := Message.from_review(event.repo, event.issue, event.hook.review)):
+        await commands.handle_command(engine, message)
+
+
+async def review_dismissed(engine: Engine, event: IssueEvent) -> None:
+    if review := event.hook.review:
+        for run_id in await engine.db.read(runs.unfinished_ids, event.repo.id, event.issue.number):
+            await engine.apply(run_id, ReviewDismissed(review.id))
 
 
 async def labeled(engine: Engine, event: IssueEvent) -> None:

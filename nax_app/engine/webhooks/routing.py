@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from nax_app.core import commands, labels
+from nax_app.core.rules import reviews
 from nax_app.engine import installations
 from nax_app.engine.context import Engine
 from nax_app.engine.sync import jobs
@@ -43,6 +44,13 @@ def _is_from_a_person(hook: Webhook) -> bool:
 
 def _has_a_command(hook: Webhook) -> bool:
     return _is_from_a_person(hook) and hook.comment is not None and commands.parse(hook.comment.body) is not None
+
+
+def _may_be_an_answer(hook: Webhook) -> bool:
+    review = hook.review
+    return (
+        _is_from_a_person(hook) and review is not None and reviews.read(review.state, review.body or "")[0] is not None
+    )
 
 
 def _may_change_a_card(hook: Webhook) -> bool:
@@ -100,6 +108,10 @@ ROUTES: dict[str, dict[str, Route]] = {
     "issues": _OF_ISSUES_AND_PULLS | {"closed": _ISSUE_CLOSED, "deleted": _ISSUE_GONE, "transferred": _ISSUE_GONE},
     "pull_request": _OF_ISSUES_AND_PULLS
     | {"closed": _PULL_CLOSED, "synchronize": _on_an_issue(issue_events.pull_changed)},
+    "pull_request_review": {
+        "submitted": _on_an_issue(issue_events.reviewed, _may_be_an_answer),
+        "dismissed": _on_an_issue(issue_events.review_dismissed),
+    },
     "workflow_run": {"completed": Route(_queue_of_actions_run, _actions_run_ended, _is_actions_run_awaited)},
     "installation": dict.fromkeys(
         ("created", "deleted", "suspend", "unsuspend", "new_permissions_accepted"), _INSTALLATION_CHANGED
