@@ -167,7 +167,7 @@ def _check_patch(flow: Flow, step: AgentStep) -> Mistakes:
 
 def _check_agents(step: AgentStep) -> Mistakes:
     if not step.prompt:
-        yield (), "This step has no `prompt`. Name its prompt file, or set the step's `type`."
+        yield (), "This step has no `prompt`. Add one, or set `type: human` or `type: workflow`."
     roster = step.roster
     if not roster:
         yield (), "This step has no agent. Set `agents` on it, or under `defaults`."

@@ -85,8 +85,6 @@ def _problem(model: type[BaseModel], document: Document, error: ErrorDetails) ->
             location = (*location, "type")
             hint = TYPE_HINTS.get(context["tag"]) or suggest(context["tag"], map(str, _STEP_KINDS))
             message = f"`{context['tag']}` is not a type of step. {hint}"
-        case "missing" if key == "prompt":
-            message = "This step has no `prompt`. Add one, or set `type: human` or `type: workflow`."
         case kind if kind in _WORDING:
             message = _WORDING[kind].format(key=key, **context)
         case _:
