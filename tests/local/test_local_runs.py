@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import subprocess
 from datetime import timedelta
 
 import pytest
@@ -59,6 +60,15 @@ def test_a_failing_agent_is_tried_again_and_the_next_step_is_told_why_it_failed(
     assert "Attempt 2 of 2 follows." in said
     assert [visit["outcome"] for visit in project.state["visits"]] == ["failed", "failed", "succeeded"]
     assert "It exited with status 3." in project.file("steps/03-build/parrot.md").read_text()
+
+
+def test_an_agent_that_does_nothing_in_a_git_repository_fails(project):
+    subprocess.run(["git", "init", "--quiet"], cwd=project.root, check=True)
+    identity = ["-c", "user.name=Mia", "-c", "user.email=mia@example.com"]
+    subprocess.run(["git", *identity, "commit", "--allow-empty", "-qm", "Start"], cwd=project.root, check=True)
+    (project.root / ".github/nax.yml").write_text("agents: {planner: exit 0}")
+    project.flow(PLAN)
+    assert "printed nothing and changed no file" in project.nax("run", "docs", code=1)
 
 
 def test_a_misspelt_input_is_refused_before_any_step_runs(project):

@@ -123,7 +123,9 @@ def _keep_results(job: Job, event: Report) -> dict[str, str]:
             causes[agent] = "The job reported nothing for it."
         elif result.size > limits.RESULT_BYTES:
             causes[agent] = f"Its result is over the limit of {limits.RESULT_BYTES >> 20} MB."
-        elif not (agent in event.excerpts or patch or event.pushed or event.outputs.get(agent)):
+        elif not (
+            agent in event.excerpts or patch or event.pushed or event.may_have_edited or event.outputs.get(agent)
+        ):
             causes[agent] = "It printed nothing and changed no file. Check its command line, and the job's log."
         else:
             try:
