@@ -136,7 +136,8 @@ def _with_what_was_skipped(run: Run, entry: Entry, links: Links) -> str | None:
         return said if skip in run.skipped_gates else None
     follows_a_skip = entry.by is None and any(skip.after == len(run.visits) for skip in run.skips)
     if entry.what == "completed" or follows_a_skip:
-        return paragraphs(outcomes.where_it_stands(run, links), outcomes.skipped_in_the_end(run))
+        kept = outcomes.unpublished_patches(run, links)
+        return paragraphs(outcomes.where_it_stands(run, links), outcomes.skipped_in_the_end(run), kept)
     return None
 
 

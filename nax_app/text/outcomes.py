@@ -1,7 +1,7 @@
 """One-line accounts of where an ask or a run stands, shared by cards, replies and notices."""
 
 from nax_app.core.flows.flow import AgentStep
-from nax_app.core.state import offers, results
+from nax_app.core.state import offers, patches, results
 from nax_app.core.state.run import Run, Status
 from nax_app.core.state.visits import Ask, Job, Response, Skip
 from nax_app.text import failures, gates
@@ -89,6 +89,12 @@ def excused_before(run: Run, ask: Ask) -> str | None:
 
 def skipped_in_the_end(run: Run) -> str | None:
     return _skipped_steps([skip for skip in run.skips if run.was_skipped(skip.step_id)])
+
+
+def unpublished_patches(run: Run, links: Links) -> str | None:
+    files = [f"[{code(shown.path)}]({links.recorded(run, shown.path)})" for shown in patches.unpublished(run)]
+    files[20:] = [f"{len(files) - 20} more"] if files[20:] else []
+    return f"Changes to files were not pushed, and are kept in {listed(files)}." if files else None
 
 
 def _skipped_steps(skips: list[Skip]) -> str | None:

@@ -25,3 +25,15 @@ def of_step(run: Run, step_id: str) -> dict[str, Shown]:
 
 def to_apply(run: Run, step: AgentStep) -> Shown | None:
     return next(iter(of_step(run, step.patch).values()), None) if step.patch else None
+
+
+def unpublished(run: Run) -> list[Shown]:
+    """Return the finished patches that no later step has applied."""
+    latest = {job.step_id: job.number for job in run.jobs if job.patches}
+    applied_at = {
+        step.patch: job.number
+        for job in run.jobs
+        if job.outcome == "succeeded" and isinstance(step := run.step_of(job), AgentStep)
+    }
+    left = (step_id for step_id, number in latest.items() if applied_at.get(step_id, 0) < number)
+    return [shown for step_id in left for shown in of_step(run, step_id).values()]
