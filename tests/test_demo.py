@@ -17,16 +17,30 @@ def test_with_no_terminal_the_demo_plays_its_story(tmp_path):
         '"approvedBy": "mia"',
         "dispatch deploy.yml",
         "'Note': 'Keep it under ten lines'",
-        "Documentation: Release 2.0",
-        "Documentation is complete",
+        "From issue to deploy: Release 2.0",
+        ": in progress",
+        "reviews #2",
+        "The prompt says of README.md:3: Call it Installation",
+        "The prompt says of README.md:5: Say that it needs Python",
+        "push     #2",
+        ": in progress",
+        "approve-changes",
+        "has let this job through",
+        "deploy.yml: success",
+        "check    nax / reviewed and deployed",
+        ": success",
+        "From issue to deploy is complete",
     ]
-    positions = [played.stdout.index(part) for part in told]
-    assert (positions, played.stderr) == (sorted(positions), "")
+    rest = played.stdout
+    for part in told:
+        assert part in rest
+        rest = rest.partition(part)[2]
+    assert played.stderr == ""
 
 
 def test_at_a_terminal_the_demo_takes_comments(tmp_path):
     keyboard, terminal = pty.openpty()
-    os.write(keyboard, b"\nnoor: /nax stop Not today\n\x04")
+    os.write(keyboard, b"\napprove-changes\nnoor: /nax stop Not today\n\x04")
 
     played = subprocess.run(
         DEMO, stdin=terminal, capture_output=True, text=True, env=ENV, cwd=tmp_path, check=True, timeout=60
@@ -35,5 +49,6 @@ def test_at_a_terminal_the_demo_takes_comments(tmp_path):
     os.close(keyboard)
     os.close(terminal)
     assert "Stopped by @noor" in played.stdout
+    assert "no pull request to review yet" in played.stdout
     assert "/approvals" in played.stdout
     assert "dispatch" not in played.stdout

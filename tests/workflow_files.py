@@ -41,6 +41,7 @@ class _Runner:
         self.workspace = Path(tempfile.mkdtemp(dir=world.folder))
         self.context = {f"inputs.{key}": value for key, value in job.run.inputs.items()} | {
             "vars.NAX_SERVER": world.url,
+            "job.status": "success",  # no step is played after one has failed
             "github.run_id": str(job.run.id),
             "github.token": self.env["GITHUB_TOKEN"],
         }

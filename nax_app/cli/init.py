@@ -67,6 +67,12 @@ TEMPLATES = {
         ("nax.yml",),
         ("reviewer", "auditor", "coder"),
     ),
+    "issue-to-deploy": Template(
+        "An agent's pull request is reviewed on GitHub, revised and deployed",
+        "issue-to-deploy",
+        ("nax.yml", "deploy.yml"),
+        ("planner", "coder"),
+    ),
 }
 
 _TAKES_A_TICKET = "a `workflow_dispatch` input `ticket`, the permission `id-token: write`, and the action with"
@@ -125,7 +131,7 @@ def init(
 
 def _ask_which() -> str:
     for number, (name, template) in enumerate(TEMPLATES.items(), 1):
-        typer.echo(f"{number}. {name:<16}{template.summary}")
+        typer.echo(f"{number}. {name:<17}{template.summary}")
     if not sys.stdin.isatty():
         typer.echo("\nRun `nax-app init <template>` at the top of your repository.")
         raise typer.Exit

@@ -1,4 +1,4 @@
-"""The templates that carry data and handle failure, from the files that `nax-app init` writes to the end of a run."""
+"""The longer templates, from the files that `nax-app init` writes to the end of a run."""
 
 import json
 
@@ -6,6 +6,7 @@ import pytest
 from jobs import call, python, work
 from typer.testing import CliRunner
 from workflow_files import play_workflow
+from world import Thread
 
 from nax_app.cli.main import app
 
@@ -157,3 +158,89 @@ async def test_a_person_picks_two_of_seven_findings_and_the_agent_sees_only_thos
 
     assert [each for each in findings if each in published(world, "PROMPT.md")] == [findings[1], findings[4]]
     assert await issue.status() == "completed"
+
+
+CHECK = "nax / reviewed and deployed"
+ON_TWO_LINES = [("cart.py", 1, "Start at zero"), ("cart.py", 2, "Round to cents")]
+# The coder's result is its prompt, so the record shows what it was told. It mends only the lines that the prompt names.
+CART_AGENTS = {
+    "planner": "echo 1. P0 Add up the cart",
+    "coder": python(
+        "start = 0 if 'cart.py:1: Start at zero' in prompt else 1\n"
+        "price = 'round(total, 2)' if 'cart.py:2: Round to cents' in prompt else 'total'\n"
+        "open('cart.py', 'w').write(f'total = {start}\\nprice = {price}\\n'); print(prompt)"
+    ),
+}
+
+
+async def issue_with_a_pull_request(world):
+    issue = world.issue()
+    await issue.say("/nax run issue-to-deploy")
+    await work(world)
+    assert "1. P0 Add up the cart" in issue.card
+    await issue.say("/nax choose implement-p0-only Leave the tax out")
+    await work(world)
+    return issue, Thread(world, world.repo, world.repo.open_pulls[-1])
+
+
+def check_on(world, sha):
+    check = world.repo.check(CHECK, sha)
+    return check.conclusion or check.status
+
+
+async def test_an_issue_becomes_a_pull_request_that_is_reviewed_revised_and_deployed(world, install):
+    install("issue-to-deploy", CART_AGENTS)
+    issue, pull = await issue_with_a_pull_request(world)
+    first = pull.head
+    assert (published(world, "cart.py"), check_on(world, first)) == ("total = 1\nprice = total\n", "in_progress")
+    assert b"Note: Leave the tax out" in issue.record()["steps/03-implement/coder.md"]
+
+    await pull.review("changes_requested", "Nearly there.", comments=ON_TWO_LINES)
+    await work(world)
+    second = pull.head
+    assert published(world, "cart.py") == "total = 0\nprice = round(total, 2)\n"
+    assert [commit.sha for commit in world.repo.commits(pull.branch)][-2:] == [first, second]
+    assert check_on(world, second) == "in_progress"
+
+    assert await pull.review("approved", commit=first)  # from a tab that was left open
+    await pull.review("approved", by="rita")
+    assert (await issue.status(), started(world)) == ("awaiting_human", ["nax.yml"] * 3)
+
+    await pull.review("approved")
+    await pull.review("approved", by="omar")
+    assert check_on(world, second) == "in_progress"
+    assert "approved by noor" in (await play_workflow(world, "deploy.yml")).log
+
+    assert (check_on(world, second), check_on(world, first) == "success") == ("success", False)
+    assert (await issue.status(), started(world)) == ("completed", ["nax.yml"] * 3 + ["deploy.yml"])
+    assert (await issue.run()).jobs[-1].sha == second
+    assert [artifact["status"] for artifact in issue.artifacts()] == ["approved", "changes-requested", "approved"]
+
+
+async def test_a_review_outlasts_a_lost_database_and_the_check_waits_for_a_deploy_that_succeeds(world, install):
+    install("issue-to-deploy", CART_AGENTS)
+    issue, pull = await issue_with_a_pull_request(world)
+    await world.lose_database()
+    await world.restart()
+
+    await pull.review("approved")
+    await call(world, world.dispatches[-1], "claim")
+    await world.finish("failure")
+    assert check_on(world, pull.head) == "failure"
+
+    await pull.say("/nax retry")
+    assert check_on(world, pull.head) == "in_progress"
+    await play_workflow(world, "deploy.yml")
+    assert (await issue.status(), check_on(world, pull.head)) == ("completed", "success")
+
+
+async def test_closing_the_pull_request_deploys_nothing_and_passes_no_check(world, install):
+    install("issue-to-deploy", CART_AGENTS)
+    issue, pull = await issue_with_a_pull_request(world)
+
+    pull.close(by="noor")
+    await world.settle()
+    await pull.review("approved")
+
+    assert (await issue.status(), started(world)) == ("cancelled", ["nax.yml"] * 2)
+    assert check_on(world, pull.head) == "cancelled"

@@ -45,7 +45,7 @@ steps:
     "fix": """\
 title: Fix a bug
 steps:
-  - {id: diagnose, title: Diagnosis, agents: [scripted-planner], prompt: task.md}
+  - {id: diagnose, title: Diagnosis, agents: [planner], prompt: task.md}
   - id: choose
     title: Apply the agent's fix?
     type: human

@@ -1,6 +1,7 @@
 """Plays the demo, from a script or from typed comments, and prints what changes in the sandbox."""
 
 import asyncio
+import re
 import sys
 from contextlib import suppress
 
@@ -11,7 +12,7 @@ from nax_app.cli.console import show_markdown
 from nax_app.cli.demo import backlog, shop
 from nax_app.cli.demo.setup import DemoEnvironment, demo_environment
 from nax_app.cli.errors import CliError
-from nax_app.sandbox import Pull
+from nax_app.sandbox import Issue, Pull
 from nax_app.web import logs
 
 
@@ -31,9 +32,8 @@ class ChangePrinter:
         for run in repo.workflow_runs:
             if run.event == "workflow_dispatch" and self._is_new(("dispatch", run.id)):
                 self.line("dispatch", f"{run.workflow} on {run.ref} with {run.inputs}", "magenta")
-        for number, pull in repo.issues.items():
-            if isinstance(pull, Pull) and self._is_new(number):
-                self.line("pull", f"#{number} {pull.title}", "green")
+        for pull in self._demo.pulls:
+            self._pull(pull)
         self._issue()
 
     def _commits(self) -> None:
@@ -45,14 +45,29 @@ class ChangePrinter:
                     self.line("artifact", path)
                     self._console.print_json((repo.read(path, commit.sha) or b"").decode(), highlight=True)
 
-    def _issue(self) -> None:
-        issue = self._demo.issue
+    def _pull(self, pull: Pull) -> None:
+        if self._is_new(pull.number):
+            self.line("pull", f"#{pull.number} {pull.title}", "green")
+        if self._is_new(("head", pull.head)):
+            self.line("push", f"#{pull.number} is at {pull.head[:7]}", "green")
+        for check in self._demo.repo.check_runs:
+            state = check.conclusion or check.status.replace("_", " ")
+            if check.head_sha == pull.head and self._is_new(("check", check.id, state)):
+                self.line("check", f"{check.name} on {pull.head[:7]}: {state}", "green")
+        self._comments(pull)
+
+    def _comments(self, issue: Issue) -> None:
+        place = "" if issue is self._demo.issue else f" on #{issue.number}"
         for comment in issue.comments:
             if comment.user.login.endswith("[bot]") and self._is_new((comment.id, comment.body)):
                 is_card = comment.body.startswith("<!-- nax card:")
                 edited = "" if self._is_new(("comment", comment.id)) else ", edited"
-                title = f"{comment.user.login}: {'card' if is_card else 'comment'}{edited}"
+                title = f"{comment.user.login}: {'card' if is_card else 'comment'}{place}{edited}"
                 show_markdown(comment.body, title, "yellow" if is_card else "blue")
+
+    def _issue(self) -> None:
+        issue = self._demo.issue
+        self._comments(issue)
         marks = (sorted(issue.labels), sorted(issue.assignees))
         if marks != self._labels_and_assignees:
             self._labels_and_assignees = marks
@@ -67,17 +82,21 @@ class ChangePrinter:
 _WELCOME = """\
 This is the real server, talking to a stand-in for GitHub on this machine. The agents are small scripts, not AI.
 
-You are on issue 1 of `acme/shop`, which has two flows. `deploy` is a gate in front of a workflow. In `docs`, \
-an agent plans, a person chooses, and an agent opens a pull request. mia and noor have write access; rita has not.
+You are on issue 1 of `acme/shop`, which has two flows. `deploy` is a gate in front of a workflow. In \
+`issue-to-deploy`, an agent plans, a person chooses, and an agent revises its pull request until a review approves \
+it. mia and noor have write access; rita has not.
 """
 _HOW_TO_PLAY = """
 Type a comment as mia, or as someone else with `rita: /nax approve`. Enter alone sends the suggestion; Ctrl-D leaves.
+`approve-changes` and `request-changes FILE:LINE text; FILE:LINE text` stand for GitHub's "Review changes" button.
 """
+_REVIEW_STATES = {"approve-changes": "approved", "request-changes": "changes_requested"}
 
 
 async def play(once: bool) -> None:
     logs.configure("error")
     async with demo_environment(0 if once else backlog.SPAN_SECONDS) as demo:
+        demo.ticket_inputs = {"deploy.yml": "ticket"}
         printer = ChangePrinter(demo)
         show_markdown(_WELCOME + ("" if once else _HOW_TO_PLAY), "nax-app demo", "green")
         if once:
@@ -91,7 +110,7 @@ async def play(once: bool) -> None:
 
 async def _play_script(demo: DemoEnvironment, printer: ChangePrinter) -> None:
     for login, text in shop.SCRIPT:
-        await comment(demo, printer, login, text)
+        await _comment_or_review(demo, printer, login, text)
     if not demo.issue.comments[-1].body.endswith("is complete."):
         raise CliError("The story did not reach its end.")
     printer.line("inbox", "Run the demo at a terminal to answer in the browser too.", "green")
@@ -106,10 +125,36 @@ async def _take_comments(demo: DemoEnvironment, printer: ChangePrinter) -> None:
             return
         speaker, _, rest = (typed.strip() or suggestion).partition(": ")
         login, text = (speaker, rest) if speaker in shop.PEOPLE else ("mia", typed.strip())
-        if story and text.split()[:2] == story[0][1].split()[:2]:
+        if story and _verb(text) == _verb(story[0][1]):
             del story[0]
         if text:
-            await comment(demo, printer, login, text)
+            await _comment_or_review(demo, printer, login, text)
+
+
+def _verb(text: str) -> list[str]:
+    return text.removeprefix("/nax").split()[:1]
+
+
+async def _comment_or_review(demo: DemoEnvironment, printer: ChangePrinter, login: str, text: str) -> None:
+    verb, _, rest = text.partition(" ")
+    if verb not in _REVIEW_STATES:
+        await comment(demo, printer, login, text)
+        return
+    if not demo.pulls:
+        printer.line("demo", "There is no pull request to review yet. `/nax run issue-to-deploy` leads to one.", "red")
+        return
+    parts = {part: re.fullmatch(r"(\S+):(\d{1,9}) +(.+)", part) for part in map(str.strip, rest.split(";"))}
+    on_lines = [(found[1], int(found[2]), found[3]) for found in parts.values() if found]
+    body = "; ".join(part for part, found in parts.items() if part and not found)
+    pull = demo.pulls[-1]
+    demo.github.clock.advance(1)
+    print()
+    printer.line(login, f"reviews #{pull.number} at {pull.head[:7]}: {text}", "green")
+    try:
+        pull.review(_REVIEW_STATES[verb], body, by=login, comments=on_lines)
+    except ValueError as refused:
+        printer.line("demo", f"GitHub refuses this, because {refused}.", "red")
+    await run_until_idle(demo, printer)
 
 
 async def prompt(demo: DemoEnvironment, printer: ChangePrinter, suggestion: str) -> str:

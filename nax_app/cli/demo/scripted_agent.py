@@ -20,6 +20,20 @@ if os.environ["NAX_STEP_ID"] == "plan":
     print("1. **P0** Say in the README how to install the shop.\n2. **P1** Add a CONTRIBUTING.md.")
 elif os.environ["NAX_STEP_ID"] == "diagnose":
     print(DIAGNOSIS)
+elif " requested changes at " in prompt:
+    latest = prompt.rpartition(" requested changes at ")[2]
+    comments = re.findall(r"^(\S+):(\d+): (.*)$", latest, re.MULTILINE)
+    text = Path("README.md").read_text()
+    for path, line, comment in comments:
+        print(f"The prompt says of {path}:{line}: {comment}", file=sys.stderr)
+        if "Installation" in comment:
+            text = text.replace("## Install\n", "## Installation\n")
+        elif "Python" in comment:
+            text = text.replace("Run `make install`", "With Python 3.11 or newer, run `make install`")
+        else:
+            text += f"\n<!-- To do at {path}:{line}: {comment} -->\n"
+    Path("README.md").write_text(text)
+    print(f"Revised the README. Comments on lines: {len(comments)}.")
 else:
     decision = dict(re.findall(r"^(Selected option|Note): (.*)$", prompt, re.MULTILINE))
     print(f"The prompt says: {decision}", file=sys.stderr)

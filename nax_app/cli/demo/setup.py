@@ -14,7 +14,7 @@ from typing import Any
 from pydantic import SecretStr
 
 from nax_app.cli.demo import shop
-from nax_app.sandbox import App, Installation, Issue, Repo, Sandbox, WorkflowRun
+from nax_app.sandbox import App, Installation, Issue, Pull, Repo, Sandbox, WorkflowRun
 from nax_app.web.server import Server
 from nax_app.web.settings import Settings
 from nax_app.web.setup import read_manifest
@@ -57,6 +57,10 @@ class DemoEnvironment:
     @property
     def address(self) -> str:
         return self.server.services.settings.address
+
+    @property
+    def pulls(self) -> list[Pull]:
+        return [issue for issue in self.repo.issues.values() if isinstance(issue, Pull)]
 
     def add_repo(self, name: str, files: dict[str, str]) -> Repo:
         repo = _repo_with_people(self.github, name, files)

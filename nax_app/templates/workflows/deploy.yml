@@ -1,4 +1,4 @@
-# The App starts this once the flow `deploy` is approved. A run started by hand, or a re-run, fails at its first step.
+# The App starts this once a person has approved. A run started by hand, or a re-run, fails at its first step.
 name: deploy
 
 on:
