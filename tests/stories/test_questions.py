@@ -20,7 +20,12 @@ async def turn(world, **outcomes):
     _, claimed = await call(world, job, "claim")
     statuses = {"ask": "needs_human", "fail": "failed", "ok": "succeeded"}
     turns = [
-        {"agent": agent, "status": statuses[outcome], "ask": {"question": f"What now, asks {agent}?"}}
+        {
+            "agent": agent,
+            "status": statuses[outcome],
+            "result": "Done.",
+            "ask": {"question": f"What now, asks {agent}?"},
+        }
         for agent, outcome in outcomes.items()
     ]
     await call(world, job, "report", {"turns": turns})
