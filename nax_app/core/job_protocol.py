@@ -113,7 +113,7 @@ class JobReport(Model):
         patches = {turn.agent: Text.of(turn.patch) for turn in self.turns if turn.patch}
         texts |= {patches[turn.agent].digest: turn.patch for turn in self.turns if turn.patch}
         report = Report(ticket, identity, results, tuple(questions), failures, self.pushed, outputs)
-        unseen = identity is None and not any("patch" in turn.model_fields_set for turn in self.turns)
+        unseen = all(turn.patch is None for turn in self.turns)
         report = replace(report, printed=printed, excerpts=excerpts, may_have_edited=unseen)
         return replace(report, patches=patches, error=str(Excerpt(self.error).cut(2000))), texts
 

@@ -43,10 +43,10 @@ def masked(turn: TurnOutcome) -> TurnOutcome:
     return cast(TurnOutcome, {**turn, **_masked(written, secrets_in(os.environ))})
 
 
-def mask_staged(folder: Path, env: Mapping[str, str], base: str) -> None:
+def mask_staged(folder: Path, env: Mapping[str, str], base: str, commit: str) -> None:
     """Mask the files that git's index has changed since `base`. The working tree stays as it is.
 
-    A value that `base` holds is left alone, because it is no secret and the code may depend on it.
+    A value that `commit` holds is left alone, because it is no secret and the code may depend on it.
     """
 
     def git(*arguments: str, given: bytes = b"") -> bytes:
@@ -65,8 +65,8 @@ def mask_staged(folder: Path, env: Mapping[str, str], base: str) -> None:
         return names("grep", "--no-color", "-l", "-z", "-F", "-f", "-", where, "--", given=lines)
 
     @cache
-    def is_in_base(secret: bytes) -> bool:
-        return any(secret in git("cat-file", "blob", name) for name in candidates(base, [secret]))
+    def is_committed(secret: bytes) -> bool:
+        return any(secret in git("cat-file", "blob", name) for name in candidates(commit, [secret]))
 
     secrets = [os.fsencode(secret) for secret in secrets_in(os.environ)]
     changed = names("diff-index", "--cached", "--name-only", "-z", base, "--") if secrets else set()
@@ -74,7 +74,7 @@ def mask_staged(folder: Path, env: Mapping[str, str], base: str) -> None:
         mode, blob = os.fsdecode(git("ls-files", "--stage", "--", f":(literal){path}")).split()[:2]
         content = written = git("cat-file", "blob", blob)
         for secret in secrets:
-            if secret in content and not is_in_base(secret):
+            if secret in content and not is_committed(secret):
                 content = content.replace(secret, MASK.encode())
         if content != written:
             blob = git("hash-object", "-w", "--stdin", given=content).decode().strip()

@@ -89,4 +89,5 @@ def published(work: Work, workspace: Workspace, folder: Path, turns: list[TurnOu
         tree = WorkingTree(folder, work["sha"], workspace.there_before)
         failed = [tree.with_changes({**turn, "status": "failed", "error": str(error)}) for turn in turns]
         return {"turns": failed, "pushed": None}
-    return {"turns": turns, "pushed": pushed}
+    # The empty patch says that no change is left over. An older action leaves it out, which says nothing.
+    return {"turns": [{**turn, "patch": ""} for turn in turns], "pushed": pushed}

@@ -18,11 +18,15 @@ _LOCAL_RECORDS = (".nax/workflows", ".nax/active")
 
 
 class WorkingTree:
-    """An agent runs in `folder`. Its changes are counted from `start`, a commit or tree, except in `left_out`."""
+    """An agent runs in `folder`. Its changes are counted from the commit `start`, or else from the files as they are.
+
+    Changes in `left_out` do not count.
+    """
 
     def __init__(self, folder: Path, start: str | None = None, left_out: Sequence[str] = ()) -> None:
         self.folder, self._left_out = folder, left_out
         self._top = _top_of(folder) or folder
+        self._commit = start or self._git("rev-parse", "HEAD").strip()
         self._start = start or self._snapshot()
 
     def with_changes(self, outcome: TurnOutcome) -> TurnOutcome:
@@ -55,21 +59,29 @@ class WorkingTree:
                 with suppress(GitError):  # a tree that an agent has broken must not cost the others their results
                     self._git("worktree", "remove", "--force", str(top))
 
-    def _snapshot(self, masked_since: str | None = None) -> str:
+    def _snapshot(self) -> str:
         """Store the files as a git tree. This uses a copy of the index, so what a person has staged stays as it is."""
         with tempfile.TemporaryDirectory(prefix="nax-") as scratch:
             index = shutil.copy2(self._top / self._git("rev-parse", "--git-path", "index").strip(), scratch)
             self._git("add", "--all", GIT_INDEX_FILE=index)
-            if masked_since:
-                mask_staged(self._top, _git_env(self._top) | {"GIT_INDEX_FILE": index}, masked_since)
             return self._git("write-tree", GIT_INDEX_FILE=index).strip()
 
+    def _masked(self, tree: str, other: str) -> str:
+        """Return `tree` with the secrets masked in the files that differ from `other`."""
+        with tempfile.TemporaryDirectory(prefix="nax-") as scratch:
+            index = {"GIT_INDEX_FILE": f"{scratch}/index"}
+            self._git("read-tree", tree, **index)
+            mask_staged(self._top, _git_env(self._top) | index, other, self._commit)
+            return self._git("write-tree", **index).strip()
+
     def _patch(self) -> str:
-        end = self._snapshot(masked_since=self._start)
-        patch = self._diff(end, "!diff")
+        # A patch also shows old lines, and a file that was never committed may have held a secret from the start.
+        now = self._snapshot()
+        start, end = self._masked(self._start, now), self._masked(now, self._start)
+        patch = self._diff(start, end, "!diff")
         if not _is_text(patch):
             # The record holds UTF-8, so a file in another encoding is written in git's binary form.
-            by_file = (re.split(r"(?m)^(?=diff --git )", one) for one in (patch, self._diff(end, "-diff")))
+            by_file = (re.split(r"(?m)^(?=diff --git )", one) for one in (patch, self._diff(start, end, "-diff")))
             patch = "".join(text if _is_text(text) else binary for text, binary in zip(*by_file))
         if (size := len(patch.encode())) > RESULT_BYTES:
             raise GitError(
@@ -78,7 +90,7 @@ class WorkingTree:
             )
         return patch
 
-    def _diff(self, end: str, attribute: str) -> str:
+    def _diff(self, start: str, end: str, attribute: str) -> str:
         records = (str(self.folder.relative_to(self._top) / path) for path in _LOCAL_RECORDS)
         paths = [f":(top,exclude,literal){path}" for path in (*self._left_out, *records)]
         # Git runs in an empty folder with no index, so that no `.gitattributes` can hide a change as binary.
@@ -86,7 +98,7 @@ class WorkingTree:
             (attributes := Path(scratch, "attributes")).write_text(f"* {attribute}\n")
             env = git_settings([("core.attributesFile", str(attributes)), ("core.quotePath", "true")])
             env |= {"GIT_DIR": str(self._top / ".git"), "GIT_WORK_TREE": scratch, "GIT_INDEX_FILE": f"{scratch}/index"}
-            return git(Path(scratch), env, "diff-tree", "--patch", "--binary", "-M", self._start, end, "--", *paths)
+            return git(Path(scratch), env, "diff-tree", "--patch", "--binary", "-M", start, end, "--", *paths)
 
     def _git(self, *arguments: str, **env: str) -> str:
         return _git_in(self._top, *arguments, **env)

@@ -61,7 +61,7 @@ class Workspace:
         """Push all changes since `base` as one commit. Return None if there are no changes."""
         self._git("reset", "--quiet", "--soft", base)
         self._git("add", "--all", "--", ".", *(f":(exclude,literal){path}" for path in self.there_before))
-        mask_staged(self._folder, self._env, base)
+        mask_staged(self._folder, self._env, base, commit=base)
         return (
             self._push_staged(base, branch, message, run_id) if self._git("diff", "--cached", "--name-only") else None
         )

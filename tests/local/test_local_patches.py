@@ -52,3 +52,19 @@ def test_one_agent_edits_in_place_and_several_get_their_own_trees(project, monke
 def test_validate_refuses_a_patch_step_that_cannot_work(project, steps, said):
     project.flow(*steps)
     assert said in " ".join(project.nax("validate", code=1).split())
+
+
+def test_a_secret_in_an_uncommitted_file_is_masked_in_the_old_lines_of_a_patch(project, monkeypatch):
+    monkeypatch.setenv("API_KEY", "sk-test-0123456789")
+    project.agents(planner="echo DEBUG=1 >> kept.env; rm gone.env")
+    project.flow(PLAN)
+    git("init", "--quiet")
+    git("commit", "--quiet", "--allow-empty", "--message", "Start")
+    for name in ("kept", "gone"):
+        (project.root / f"{name}.env").write_text(f"{name}=sk-test-0123456789\n")
+
+    project.nax("run", "docs")
+
+    lines = project.file("steps/01-plan/changes.patch").read_text().splitlines()
+    assert {"-gone=***", " kept=***", "+DEBUG=1"} <= set(lines)
+    assert (project.root / "kept.env").read_text() == "kept=sk-test-0123456789\nDEBUG=1\n"

@@ -101,6 +101,25 @@ async def test_a_failed_step_fails_the_agent_and_a_retry_keeps_its_patch(world):
     assert [text for name, text in issue.record().items() if name.endswith(".patch") and b"+key = ***\n" in text]
 
 
+async def test_claim_publishes_the_approved_patch_and_starts_no_agent(world):
+    add_agent_flow(world, KEEP[:-1] + ", {id: push, patch: edit, publish: pull-request}]", {"coder": "false"})
+    issue = await world.waiting()
+    job = Job(world)
+    await job.step("claim")
+    (job.workspace / "new.txt").write_text("approved\n")
+    await job.step("report")
+    await issue.say("/nax approve")
+
+    job = Job(world)
+    assert (await job.step("claim"), job.outputs) == (0, {})
+    (job.workspace / "new.txt").write_text("written by a later step\n")
+    assert (await job.step("claim"), await job.step("report")) == (0, 0)
+
+    paths, read = published(world)
+    assert (paths - world.repo.files("main").keys(), read("new.txt")) == ({"new.txt"}, "approved\n")
+    assert await issue.status() == "completed"
+
+
 async def test_a_used_ticket_gives_no_work_and_several_agents_are_refused(world):
     add_agent_flow(world, KEEP.replace("[coder]", "[coder, tester]"), {"coder": "false", "tester": "false"})
     issue = await world.waiting()

@@ -115,3 +115,47 @@ async def test_changes_that_cannot_be_pushed_are_kept(world):
     await work(world)
 
     assert issue.record()["steps/02-second/changes.patch"].endswith(b"-first\n+second\n")
+
+
+async def test_a_secret_that_an_earlier_step_wrote_to_a_file_is_still_masked_in_a_patch(world):
+    secret = "sk-test-0123456789"
+    agent = "cp .env copied.txt; echo Done"
+    flow = """
+        steps:
+          - {id: one, prompt: task.md, agents: [ann]}
+          - {id: two, prompt: task.md, agents: [ann, bob]}
+    """
+    add_agent_flow(world, flow, {"ann": agent, "bob": agent})
+    issue = await world.waiting()
+    for _ in range(2):
+        await work(world, files={".env": f"KEY={secret}\n".encode()}, env={"API_KEY": secret})
+
+    kept = [content.splitlines()[-1] for path, content in issue.record().items() if path.endswith(".patch")]
+    assert kept == [b"+KEY=***"] * 3
+
+
+async def test_a_silent_agent_passes_under_an_action_that_sends_no_patch(world):
+    add_agent_flow(world, APPROVED_FIRST, {"coder": "true"})
+    issue = await world.waiting()
+    await call(world, world.dispatches[-1], "claim")
+    silent = {"agent": "coder", "status": "succeeded", "result": ""}
+    await call(world, world.dispatches[-1], "report", {"turns": [silent], "pushed": None})
+    assert await issue.status() != "failed"
+
+    await issue.say("/nax approve")
+    assert "update the action" in issue.notices[-1]
+
+
+async def test_a_silent_agent_that_adds_nothing_to_its_pull_request_fails(world):
+    flow = """
+        defaults: {agents: [coder]}
+        steps:
+          - {id: first, prompt: task.md, publish: pull-request}
+          - {id: second, prompt: task.md, publish: pull-request}
+    """
+    add_agent_flow(world, flow, {"coder": "echo same > step.txt"})
+    issue = await world.waiting()
+    await work(world)
+    await work(world)
+
+    assert "printed nothing and changed no file" in issue.notices[-1]

@@ -328,7 +328,7 @@ class Report(JobEvent):
     patches: Mapping[str, Text] = field(default_factory=dict)  # by agent
     error: str = ""  # why a step with `patch` failed
     printed: Mapping[str, Text] = field(default_factory=dict)  # the standard output of those that failed
-    may_have_edited: bool = False  # a local run outside a git repository cannot tell
+    may_have_edited: bool = False  # an older action does not say, nor does a local run outside a git repository
     excerpts: Mapping[str, str] = field(default_factory=dict)  # of each agent's standard output, unless it is blank
 
 

@@ -267,7 +267,8 @@ def _queue_rerun(run: Run, place: dict[str, Any]) -> None:
 
 def _queue_agents(run: Run, step: AgentStep, place: dict[str, Any]) -> None:
     if step.patch and not run.is_local and not patches.to_apply(run, step):
-        raise results.Unresolved(f"`{step.patch}` has left no patch, so there is nothing to publish.")
+        advice = "If its agent did edit files, update the action in its workflow."
+        raise results.Unresolved(f"`{step.patch}` has left no patch, so there is nothing to publish. {advice}")
     settings = run.source.settings
     same_round = [job for job in run.jobs if (job.step_id, job.round) == (step.id, place["round"])]
     # Changes that did not reach a pull request are gone with their runner, so that agent runs again.
