@@ -1,6 +1,7 @@
 """Agents' edits are kept as patches, shown, and published after an approval."""
 
 from jobs import add_agent_flow, call, python, work
+from test_gate_surfaces import pages
 
 APPROVED_FIRST = """
 defaults: {agents: [coder]}
@@ -159,3 +160,18 @@ async def test_a_silent_agent_that_adds_nothing_to_its_pull_request_fails(world)
     await work(world)
 
     assert "printed nothing and changed no file" in issue.notices[-1]
+
+
+async def test_the_run_page_shows_a_patch_as_a_diff_after_a_restore(world):
+    world.repo.push({"page.html": "<i>old\n"})
+    add_agent_flow(world, APPROVED_FIRST, {"coder": "echo '<b>new' > page.html"})
+    issue = await world.waiting()
+    await work(world)
+    await world.lose_database()
+    await world.restart()
+    await issue.say("/nax status")
+
+    [page] = await pages(world, "noor", f"/runs/{(await issue.run()).id}")
+
+    assert "Patch changes.patch" in page
+    assert '<span class="removed">-&lt;i&gt;old\n</span><span class="added">+&lt;b&gt;new\n</span>' in page
