@@ -109,3 +109,35 @@ async def test_a_job_on_pull_request_target_is_bound_to_its_pull_request(world, 
     pull.push({"search.py": "2"})
     await issue.say("/nax approve", by="noor")
     assert (await issue.status(), world.dispatches) == ("cancelled", [])
+
+
+@pytest.mark.parametrize("delivered", [True, False])
+@pytest.mark.parametrize("how", ["its outside author closes it", "it is merged"])
+async def test_a_run_that_a_writer_started_goes_on_when(world, how, delivered):
+    pull = world.pull(by="stranger", fork=True)
+    await world.waiting(staging_then(UNGATED), settings="allowForks: true", on=pull)
+    await pull.say("/nax approve", by="noor")
+    await world.wait(2)
+    world.github.webhooks.dropping = not delivered
+    pull.merge(by="mia") if how == "it is merged" else pull.close(by="stranger")
+    world.github.webhooks.dropping = False
+    await world.wait(2)
+
+    await world.finish()
+    await world.finish()
+
+    assert (await pull.status(), len(world.dispatches)) == ("completed", 2)
+
+
+async def test_a_failed_run_that_a_comment_started_can_be_retried_after_a_close(world):
+    pull = await world.waiting(staging_then(UNGATED), on=world.pull())
+    await pull.say("/nax approve", by="noor")
+    await world.finish("failure")
+    pull.close(by="mia")
+    await world.wait(2)
+
+    assert "Retrying" in await pull.say("/nax retry")
+    await world.finish()
+    await world.finish()
+
+    assert (await pull.status(), len(world.dispatches)) == ("completed", 3)

@@ -154,3 +154,32 @@ async def test_all_agents_run_again_when_a_retry_moves_to_a_new_head(world):
     await work(world)
 
     assert (await pull.status(), pull.record()["steps/02-look/ann.md"].decode().strip()) == ("completed", fixed)
+
+
+async def test_a_retry_never_moves_to_a_forks_new_commit(world):
+    add_agent_flow(world, "steps: [{id: look, prompt: task.md, agents: [coder]}]", {"coder": CODER})
+    world.repo.push({".github/nax.yml": "{agents: {coder: coder}, allowForks: true}"})
+    pull = await world.waiting(on=world.pull(by="stranger", fork=True))
+    seen = pull.head
+    await call(world, world.dispatches[-1], "claim")
+    await world.finish("failure")
+    pull.push({"unseen.txt": "x"}, by="stranger")
+
+    assert "Retrying" in await pull.say("/nax retry")
+
+    assert (await pull.run()).open_job.sha == seen != pull.head
+
+
+async def test_a_retry_never_moves_a_patch_to_a_commit_that_it_was_not_made_for(world):
+    flow = "steps: [{id: fix, prompt: task.md, agents: [coder]}, {id: push, patch: fix, publish: pull-request}]"
+    add_agent_flow(world, flow, {"coder": CODER})
+    pull = await world.waiting(on=world.pull())
+    base = pull.head
+    await work(world)
+    await call(world, world.dispatches[-1], "claim")
+    await world.finish("failure")
+    pull.push({"unseen.txt": "x"})
+
+    assert "Retrying" in await pull.say("/nax retry")
+
+    assert (await pull.run()).open_job.sha == base != pull.head

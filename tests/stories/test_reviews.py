@@ -161,3 +161,29 @@ async def test_reviews_of_the_pull_request_that_a_run_published(world):
     assert "That review is of" in await pull.review(commit=first)
     assert "@noor Approved." in await pull.review()
     assert len(world.dispatches) == 3
+
+
+@pytest.mark.parametrize("publishes", [False, True])
+async def test_a_lost_stop_in_a_review_goes_first_on_a_step_that_accepts_no_reviews(world, publishes):
+    first = "{id: change, agents: [coder], prompt: task.md, publish: pull-request}, " if publishes else ""
+    coder = python("open('log.txt', 'w').write('x'); print('Wrote it.')")
+    add_agent_flow(world, f"steps: [{first}{{id: gate, type: human}}]", {"coder": coder})
+    pull = await world.waiting(on=world.pull())
+    if publishes:
+        await work(world)
+    lost(world, lambda: pull.issue.review("commented", "/nax stop", by="omar"))
+
+    await pull.say("/nax approve", by="noor")
+
+    assert await pull.status() == "stopped"
+
+
+@pytest.mark.parametrize("edited_to", ["Too slow.", "/nax approve", "/nax status"])
+async def test_an_edit_does_not_hide_a_lost_request_for_changes(world, edited_to):
+    pull = await world.waiting(NEEDS_TWO, on=world.pull())
+    await pull.review()
+    lost(world, lambda: pull.issue.review("changes_requested", "Too slwo.", by="noor"))
+    pull.reviews[-1].edit(edited_to, by="omar")
+
+    assert "1 of 2" in await pull.say("/nax approve", by="omar")
+    assert not world.dispatches

@@ -141,7 +141,14 @@ def _was_abandoned(run: Run, pull: Pull, closed_at: datetime | None) -> bool:
         return closed_at >= run.origin.at
     # A close while the card is on the pull request is left to `lifecycle.close`, which lets an earlier answer count.
     during_the_wait = run.open_ask is not None and run.open_ask.opened_at.replace(microsecond=0) <= closed_at
-    return closed_at > run.origin.at and not during_the_wait
+    return bool(run.origin.source_run_id) and closed_at > run.origin.at and not during_the_wait
+
+
+def close_depends_on_the_closer(run: Run, closed_at: datetime) -> bool:
+    """On the pull request where a person started the run, a close counts like a stop, unless a retry came after it."""
+    if run.pull is None or run.pull.number != run.origin.issue or run.origin.source_run_id:
+        return False
+    return closed_at > max([run.origin.at, *(entry.at for entry in run.log if entry.what == "retried")])
 
 
 def _is_at_a_job_that_a_person_started(run: Run, pull: Pull) -> bool:

@@ -27,9 +27,9 @@ class LineComment:
         return f"{place}{' (before the change)' if self.is_on_old_side else ''}: {self.text.strip()}"
 
 
-def read(state: str, body: str) -> tuple[Command | Refusal | None, bool]:
+def read(state: str, body: str, *, is_edited: bool = False) -> tuple[Command | Refusal | None, bool]:
     """Return what a review says, and whether only its button says so. A command in its body goes before the button."""
-    typed = commands.parse(body)
+    typed = None if is_edited else commands.parse(body)
     if typed is not None and not (isinstance(typed, Refusal) and typed.reason in HINTS):
         return typed, False
     if state in ("approved", "changes_requested"):

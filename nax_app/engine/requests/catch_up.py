@@ -8,6 +8,7 @@ from typing import Literal
 from sqlalchemy import Connection
 
 from nax_app.core import labels
+from nax_app.core.rules.asks import close_depends_on_the_closer
 from nax_app.core.rules.events import IssueClosed, Respond, Sender, action_of
 from nax_app.core.rules.reviews import are_accepted_by
 from nax_app.core.state.run import Run
@@ -40,7 +41,7 @@ class IssueNow:
 
     @property
     def dismissed_reviews(self) -> frozenset[int]:
-        listed = (self.published or self).reviews
+        listed = self.reviews + (self.published.reviews if self.published else [])
         return frozenset(review.id for review in listed if review.state == "dismissed")
 
     async def card_state(self) -> Literal["intact", "edited", "key changed"]:
@@ -68,7 +69,8 @@ class IssueNow:
         earlier = (comment for comment in comments if before is None or comment.id < before.id)
         messages = [Message.from_comment(self.repo, self.issue, comment) for comment in earlier]
         messages += self._reviews_until(until, here)
-        commands = [message for message in messages if message and message.event and not self._was_answered(message)]
+        answers = (message for message in messages if message and (message.event or message.requests_changes))
+        commands = [message for message in answers if not self._was_answered(message)]
         labeled, closes = await self._from_history(until, here)
         found = await self.engine.db.read(_without_receipt, commands + labeled) if commands or labeled else []
         on_the_pull = await self.published.unhandled(until, own) if self.published else []
@@ -107,7 +109,8 @@ class IssueNow:
         merged = issue.pull_request and issue.pull_request.merged_at
         # "Comment and close" posts the comment first, so a close in the answer's own second comes after it.
         closed_at = issue.closed_at if self.has_the_cards and not merged else None
-        is_closed = closed_at and _waiting_since(run) <= closed_at < until
+        may_count = closed_at and (_waiting_since(run) <= closed_at or close_depends_on_the_closer(run, closed_at))
+        is_closed = closed_at and may_count and closed_at < until
         history = await issues.history(self.engine.api(self.repo), issue.number) if answers or is_closed else []
         labeled: dict[str, Message | None] = dict.fromkeys(answers)
         closes: list[IssueClosed] = []
@@ -131,12 +134,11 @@ class IssueNow:
         return any(signatures.is_intact(comment.body, name, key) for key in keys)
 
 
-async def read_issue(engine: Engine, repo: Repo, run: Run, *, for_a_review: bool = False) -> IssueNow | None:
+async def read_issue(engine: Engine, repo: Repo, run: Run) -> IssueNow | None:
     """Return None if the issue was deleted or transferred."""
-    has_reviews = for_a_review or run.published_pull or are_accepted_by(run) or _has_a_vote_by_review(run)
-    pull = run.pull.number if run.pull and has_reviews else None
-    numbers = dict.fromkeys(filter(None, (run.origin.issue, pull)))
-    seen, *published = await asyncio.gather(*(_read(engine, repo, run, number, number == pull) for number in numbers))
+    takes_answers = run.published_pull or are_accepted_by(run) or _has_a_vote_by_review(run)
+    numbers = dict.fromkeys(filter(None, (run.origin.issue, run.pull.number if run.pull and takes_answers else None)))
+    seen, *published = await asyncio.gather(*(_read(engine, repo, run, number) for number in numbers))
     return replace(seen, published=published[0]) if seen and published else seen
 
 
@@ -144,13 +146,21 @@ def _has_a_vote_by_review(run: Run) -> bool:
     return run.open_ask is not None and any(vote.review_id for vote in run.open_ask.votes)
 
 
-async def _read(engine: Engine, repo: Repo, run: Run, number: int, with_reviews: bool) -> IssueNow | None:
+async def _read(engine: Engine, repo: Repo, run: Run, number: int) -> IssueNow | None:
     api, since = engine.api(repo), _unseen_since(run)
-    issue, comments = await asyncio.gather(issues.find(api, number), unless_gone(issues.comments(api, number, since)))
+    is_bound = run.pull is not None and run.pull.number == number
+
+    async def read_reviews(is_pull: bool) -> list[Review]:
+        return (await unless_gone(reviews.on_pull(api, number)) or []) if is_pull else []
+
+    issue, comments, listed = await asyncio.gather(
+        issues.find(api, number), unless_gone(issues.comments(api, number, since)), read_reviews(is_bound)
+    )
     if issue is None or comments is None:
         return None
     unseen = [comment for comment in comments if comment.created_at >= since]
-    return IssueNow(engine, repo, run, issue, unseen, await reviews.on_pull(api, number) if with_reviews else [])
+    # A run that has published is bound to the new pull request, and may have started on another.
+    return IssueNow(engine, repo, run, issue, unseen, listed if is_bound else await read_reviews(issue.is_pull))
 
 
 def _turn(one: Message | IssueClosed) -> tuple[datetime, int, int]:
@@ -158,7 +168,7 @@ def _turn(one: Message | IssueClosed) -> tuple[datetime, int, int]:
     if isinstance(one, Message) and one.review:
         event = one.event
         turns_down = isinstance(event, Respond) and action_of(event.answer) in ("reject", "request_changes", "stop")
-        return one.sender.at, -1 if turns_down else 2, one.review.id
+        return one.sender.at, -1 if turns_down or one.requests_changes else 2, one.review.id
     comment = one.comment if isinstance(one, Message) else None
     return one.sender.at, comment is None, comment.id if comment else 0
 

@@ -45,6 +45,10 @@ class Message:
         return self.sender.review is not None and self.sender.review.is_verdict
 
     @property
+    def requests_changes(self) -> bool:
+        return self.review is not None and self.review.state == "changes_requested"
+
+    @property
     def event(self) -> UserEvent | None:
         return event_for(self.content, self.sender) if isinstance(self.content, Command) else None
 
@@ -69,8 +73,8 @@ class Message:
         return cls(f"comment:{comment.id}", repo, issue, sender, content, insider, comment=comment)
 
     @classmethod
-    def from_review(cls, repo: Repo, issue: Issue, review: Review) -> Self | None:
-        content, is_verdict = reviews.read(review.state, review.body or "")
+    def from_review(cls, repo: Repo, issue: Issue, review: Review, *, is_edited: bool = False) -> Self | None:
+        content, is_verdict = reviews.read(review.state, review.body or "", is_edited=is_edited)
         if content is None or review.submitted_at is None or review.user is None or not review.user.is_person:
             return None
         source = FromReview(review.id, review.commit_id, is_verdict)

@@ -122,9 +122,22 @@ async def apply_unhandled(
     return any_applied
 
 
+async def apply_missed_close(engine: Engine, repo: Repo, run: Run) -> None:
+    """Find out who closed the run's issue last, and do what their webhook would have done."""
+    closes = [entry for entry in await issues.history(engine.api(repo), run.origin.issue) if entry.event == "closed"]
+    if closes and (closer := closes[-1].actor) and closer.is_person:
+        await submit(engine, repo, run.id, IssueClosed(Sender(closer.person, "github", closes[-1].created_at)))
+
+
 async def _apply_message(seen: IssueNow, message: Message, limiter: LookupLimiter) -> bool:
     """Carry out the command if it is for this run. One for another run is left to its webhook, or to that run."""
     engine, is_checked = seen.engine, False
+    if message.review and message.requests_changes and reviews.are_accepted_by(seen.run):
+        # Nobody can edit which button was pressed, so an edit must not let a later approval go first.
+        await limiter.charge_lookup(seen.run)
+        if not await issues.is_unedited(engine.api(seen.repo), message.review):
+            message = Message.from_review(seen.repo, message.issue, message.review, is_edited=True) or message
+        is_checked = True
     while True:
         try:
             found = await engine.db.read(addressing.find, engine, message)
@@ -207,7 +220,7 @@ async def _with_facts(
     found, facts, seen = await asyncio.gather(
         _access(api, run, [] if sender.trusted else people),
         facts_about_the_pull(api, run),
-        read_issue(engine, repo, run, for_a_review=sender.review is not None),
+        read_issue(engine, repo, run),
     )
     facts = replace(facts, access=found)
     if not (sender.trusted or policy.is_writer_or_approver(run, sender.person, facts)):

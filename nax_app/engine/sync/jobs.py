@@ -11,12 +11,13 @@ from functools import partial
 import structlog
 from sqlalchemy import Connection
 
-from nax_app.core.rules import dispatch, events, failures
+from nax_app.core.rules import asks, dispatch, events, failures
 from nax_app.core.rules.dispatch import Move
 from nax_app.core.state.run import Run, run_id_in
 from nax_app.core.state.values import Text
 from nax_app.core.state.visits import ActionsRun, Job
 from nax_app.engine.context import CLOCK_SKEW, Engine, RetryOutOfOrder
+from nax_app.engine.requests import submit
 from nax_app.engine.sync import reruns
 from nax_app.github import actions, issues, job_logs
 from nax_app.github.errors import Ambiguous, Rejected, Unavailable, unless_gone
@@ -107,6 +108,8 @@ class JobDispatcher:
         """Ask GitHub about the run's pull request, because the webhook of its close may be late or lost."""
         assert run.pull
         pull = await issues.pull(self._api, run.pull.number)
+        if pull.closed_unmerged_at and asks.close_depends_on_the_closer(run, pull.closed_unmerged_at):
+            await submit.apply_missed_close(self._engine, self._repo, run)
         changed = events.PullChanged(pull.number, pull.head.sha, pull.closed_unmerged_at)
         return (await self._engine.apply(run.id, changed)).run
 
