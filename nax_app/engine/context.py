@@ -78,6 +78,7 @@ class Options:
     sweep_every: timedelta
     keep_runs: timedelta | None  # None keeps finished runs for ever
     retired_keys: frozenset[str]  # the fingerprints of record keys that were given up on purpose
+    policy_repos: tuple[str, ...] = ()  # as `owner/name`, at most one for each owner
 
     @property
     def record_key(self) -> bytes:

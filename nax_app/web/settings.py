@@ -52,6 +52,7 @@ class Settings(BaseSettings):
     slack_api_url: str = SLACK_API_URL
 
     allowed_owners: str = ""
+    policy_repo: str = ""
     dispatch_settle_seconds: float = Field(120, gt=0)
     lease_seconds: float = Field(30, gt=0)
     sweep_seconds: float = Field(60, gt=0)
@@ -74,6 +75,16 @@ class Settings(BaseSettings):
     def _are_fingerprints(cls, listed: str) -> str:
         if not all(re.fullmatch("[0-9a-f]{12}", each) for each in listed.replace(",", " ").split()):
             raise ValueError("it takes the 12-character fingerprints that `nax-app doctor` shows, and not the keys")
+        return listed
+
+    @field_validator("policy_repo")
+    @classmethod
+    def _are_repositories(cls, listed: str) -> str:
+        names = listed.replace(",", " ").split()
+        if not all(re.fullmatch(r"[\w-]+/[\w.-]+(?<!\.git)", name) for name in names):
+            raise ValueError("it takes a repository as owner/name, such as acme/policy")
+        if len({name.partition("/")[0].lower() for name in names}) < len(names):
+            raise ValueError("it takes only one repository for each owner")
         return listed
 
     @field_validator("database_url")
@@ -140,6 +151,7 @@ class Settings(BaseSettings):
             sweep_every=timedelta(seconds=self.sweep_seconds),
             keep_runs=timedelta(days=self.retention_days) if self.retention_days else None,
             retired_keys=frozenset(self.retired_record_keys.replace(",", " ").split()),
+            policy_repos=tuple(self.policy_repo.replace(",", " ").split()),
         )
 
     def channels(self, session: aiohttp.ClientSession) -> ChannelFactory:

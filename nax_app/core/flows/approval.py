@@ -62,6 +62,8 @@ class Approval(Spec):
     prevent_self_approval: bool = False
     count: Annotated[int | Literal["all"], BeforeValidator(_checked_count)] = 1
     accept_reviews: bool = added(False)
+    delegation: bool = added(True)
+    valid_for: Duration | None = added()
 
     timeout: Duration | None = None
     on_timeout: str = PAUSE
@@ -99,6 +101,7 @@ class QuestionApproval(Spec):
     approvers: Annotated[list[LoginOrTeam], Field(min_length=1, max_length=100)] | None = None
     permission: Literal["write", "maintain", "admin"] = "write"
     prevent_self_approval: bool = False
+    delegation: bool = added(True)
     timeout: Duration | None = None
     on_timeout: Literal["pause", "stop", "continue"] = "pause"
     remind_every: Duration | None = None

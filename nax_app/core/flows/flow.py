@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from nax_app.core import limits
 from nax_app.core.flows.approval import Approval, OneLine, QuestionApproval
+from nax_app.core.flows.environments import Environment, EnvironmentName
 from nax_app.core.flows.inputs import FlowInput
 from nax_app.core.flows.names import (
     BotLogin,
@@ -116,6 +117,7 @@ class WorkflowStep(JobStep):
     ref: RefWithReferences | None = None
     inputs: Annotated[dict[Id, str], Field(max_length=limits.WORKFLOW_INPUTS)] = {}
     timeout: Duration | None = added()
+    environment: EnvironmentName | None = added()
 
     def uses(self, reference: str) -> bool:
         return any(f"${{{reference}}}" in value for value in self.inputs.values())
@@ -232,4 +234,5 @@ class RepoSettings(Spec):
     allow_forks: bool = False
     allow_actors: Bots | None = added()
     approval: Approval = Approval()
+    environments: Annotated[dict[EnvironmentName, Environment], Field(max_length=100)] = added({})
     notify: Notify = Notify()

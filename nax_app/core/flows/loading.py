@@ -38,7 +38,7 @@ _FRONT_MATTER = re.compile(r"\A---[ \t]*\n(?:[\w-]+:.*\n(?:.*\n)*?)?---[ \t]*(?:
 _INSTRUCTION = re.compile(r"^instruction:(.*\n(?:(?:[ \t].*)?\n)*)", re.MULTILINE)
 # What is asked and where it leads depend on the step, so they cannot be repository-wide defaults.
 DEFAULTABLE = (
-    *("mode", "approvers", "permission", "preventSelfApproval", "count"),
+    *("mode", "approvers", "permission", "preventSelfApproval", "count", "delegation", "validFor"),
     *("timeout", "onTimeout", "remindEvery", "escalate"),
 )
 

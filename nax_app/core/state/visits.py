@@ -192,6 +192,7 @@ class Job(Visit):
     inputs: dict[str, str]
     claims: bool  # the job claims its ticket, so a duplicate of it does no harm
     agents: list[str] = []  # the keys of those that have yet to finish
+    environment: str | None = added()  # the one that it deploys to, in lower case
 
     check_at: datetime | None = None  # when the reconciler next looks at it
     sends: int = 0
