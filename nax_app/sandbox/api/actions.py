@@ -31,7 +31,7 @@ def _workflow(call: Call) -> Workflow:
     return found(next((each for each in call.repo.workflows() if name in (each.file, str(each.id))), None))
 
 
-def _run(call: Call) -> WorkflowRun:
+def find_run(call: Call) -> WorkflowRun:
     wanted = int(call.args["id"])
     return found(next((run for run in reversed(call.repo.workflow_runs) if run.id == wanted), None))
 
@@ -126,12 +126,12 @@ def list_runs(call: Call) -> web.Response:
 
 @routes.on("GET", "{repo}/actions/runs/{id#}", "actions")
 def get_run(call: Call) -> web.Response:
-    return reply(shapes.workflow_run(_run(call)))
+    return reply(shapes.workflow_run(find_run(call)))
 
 
 @routes.on("POST", "{repo}/actions/runs/{id#}/cancel", "actions")
 def cancel_run(call: Call) -> web.Response:
-    run = _run(call)
+    run = find_run(call)
     if run.status == "completed":
         raise Refusal(409, "Cannot cancel a workflow run that is completed.")
     run.finish("cancelled")
@@ -146,14 +146,14 @@ def _job(call: Call) -> Job:
 
 @routes.on("GET", "{repo}/actions/runs/{id#}/jobs", "actions")
 def list_jobs(call: Call) -> web.Response:
-    run = _run(call)
+    run = find_run(call)
     jobs = run.all_jobs if call.query.get("filter") == "all" else run.jobs
     return call.page([job for job in jobs if job.is_listed], shapes.job, "jobs")
 
 
 @routes.on("GET", "{repo}/actions/runs/{id#}/attempts/{attempt#}/jobs", "actions")
 def list_jobs_of_attempt(call: Call) -> web.Response:
-    run, attempt = _run(call), int(call.args["attempt"])
+    run, attempt = find_run(call), int(call.args["attempt"])
     if not 1 <= attempt <= run.attempt:
         raise not_found()
     return call.page([job for job in run.all_jobs if job.attempt == attempt and job.is_listed], shapes.job, "jobs")
@@ -193,13 +193,13 @@ def rerun_job(call: Call) -> web.Response:
 @routes.on("POST", "{repo}/actions/runs/{id#}/rerun-failed-jobs", "actions")
 def rerun_failed_jobs(call: Call) -> web.Response:
     with _refusing_reruns():
-        _run(call).rerun_failed(call.token.actor)
+        find_run(call).rerun_failed(call.token.actor)
     return reply({}, 201)
 
 
 @routes.on("POST", "{repo}/actions/runs/{id#}/rerun", "actions")
 def rerun_run(call: Call) -> web.Response:
-    run = _run(call)
+    run = find_run(call)
     with _refusing_reruns():
         run.check_rerun()
         run.rerun(by=call.token.actor)

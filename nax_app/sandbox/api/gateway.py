@@ -18,6 +18,7 @@ from nax_app.sandbox.api import (
     apps,
     auth,
     check_runs,
+    deployments,
     git_data,
     graphql,
     issues,
@@ -39,7 +40,9 @@ if TYPE_CHECKING:
 API_VERSION = "2022-11-28"
 MAX_BODY_BYTES = 100 * 1024**2
 REST_ROUTES = Routes(
-    route for area in (check_runs, issues, git_data, actions, repos, pulls, apps, users) for route in area.routes
+    route
+    for area in (check_runs, issues, git_data, actions, deployments, repos, pulls, apps, users)
+    for route in area.routes
 )
 SITE_ROUTES = Routes([*site.routes, *login.routes, *smart_http.routes])
 

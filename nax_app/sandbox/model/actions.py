@@ -15,6 +15,7 @@ import yaml
 from nax_app.sandbox import shapes
 from nax_app.sandbox.model.accounts import SOMEONE, User
 from nax_app.sandbox.model.apps import Token
+from nax_app.sandbox.model.deployments import Deployment
 from nax_app.sandbox.model.jobs import Job
 
 if TYPE_CHECKING:
@@ -101,6 +102,7 @@ class WorkflowRun:
         self.jobs: list[Job] = []
         """Those of the current attempt."""
         self.earlier_jobs: list[Job] = []
+        self.deployments: list[Deployment] = []
         self.artifacts: dict[str, bytes] = {}
         self._tokens: list[Token] = []
 
@@ -158,6 +160,16 @@ class WorkflowRun:
         """Add a job, after those that it needs."""
         self.jobs.append(job := Job(self, name, [self.job(needed).name for needed in needs]))
         return job
+
+    def request_deployment(self, job_name: str, environment: str) -> Deployment:
+        """The job has come to its turn, and waits for the protection rule of its `environment`."""
+        job = self.job(job_name)
+        if not job.is_ready:
+            raise ValueError(f"{job_name} is not about to start")
+        job.status = self.status = "waiting"
+        self.deployments.append(deployment := Deployment(self.repo.github.next_large_id(), job, environment))
+        deployment.announce()
+        return deployment
 
     def job(self, name: str) -> Job:
         return {job.name: job for job in self.jobs}[name]

@@ -48,6 +48,8 @@ class Job:
         return self.status == "queued" and self.is_listed
 
     def start(self) -> None:
+        if self.status == "waiting":
+            raise ValueError(f"{self.name} waits for a protection rule")
         if self.status != "queued":
             return
         if not self.is_ready:

@@ -1,7 +1,7 @@
 """The JSON in which GitHub describes things, in API version 2022-11-28."""
 
 from nax_app.sandbox.shapes.accounts import app, authorization, installation, organization, profile, team, user
-from nax_app.sandbox.shapes.actions import job, workflow, workflow_run
+from nax_app.sandbox.shapes.actions import job, pending_deployment, protection_request, workflow, workflow_run
 from nax_app.sandbox.shapes.basics import Json, node_id, timestamp
 from nax_app.sandbox.shapes.issues import (
     comment,
@@ -29,7 +29,9 @@ __all__ = [
     "label",
     "node_id",
     "organization",
+    "pending_deployment",
     "profile",
+    "protection_request",
     "pull",
     "repo",
     "repo_summary",

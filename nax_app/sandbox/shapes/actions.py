@@ -8,6 +8,7 @@ from nax_app.sandbox.shapes.repos import git_commit, repo
 
 if TYPE_CHECKING:
     from nax_app.sandbox.model.actions import Workflow, WorkflowRun
+    from nax_app.sandbox.model.deployments import Deployment
     from nax_app.sandbox.model.jobs import Job
 
 _RUN_LINKS = {name: name for name in ("artifacts", "cancel", "jobs", "logs", "rerun")}
@@ -119,4 +120,34 @@ def workflow_run(run: WorkflowRun) -> Json:
         },
         "repository": repo(run.repo),
         "head_repository": repo(run.pull.source if run.pull else run.repo),
+    }
+
+
+def protection_request(deployment: Deployment) -> Json:
+    """The Actions run is named only in the address for the answer."""
+    run = deployment.job.run
+    return {
+        "environment": deployment.environment,
+        "event": run.event,
+        "deployment_callback_url": f"{run.api_url}/deployment_protection_rule",
+        "deployment": {
+            "id": deployment.id,
+            "node_id": node_id("DE", deployment.id),
+            "task": "deploy",
+            "environment": deployment.environment,
+            "ref": _head_branch(run),
+            "sha": run.head_sha,
+            "creator": user(run.actor),
+        },
+        "pull_requests": _pull_requests(run),
+    }
+
+
+def pending_deployment(deployment: Deployment) -> Json:
+    return {
+        "environment": {"name": deployment.environment},
+        "wait_timer": 0,
+        "wait_timer_started_at": None,
+        "current_user_can_approve": False,
+        "reviewers": [],
     }
