@@ -121,12 +121,23 @@ class HumanStep(Model):
     run: RunSummary
 
 
+class HoldView(Model):
+    """Why an approved job has not started yet."""
+
+    kind: Literal["queue", "window", "freeze", "policy"]
+    until: datetime | None
+    behind: str | None = Field(description="The id of the run that is just ahead in the environment's queue.")
+    message: str
+
+
 class JobView(Model):
     ticket: str
     workflow: str
     agents: list[str]
     status: Literal["queued", "running", "succeeded", "failed", "needs_human", "cancelled"]
     actions_run_url: str | None
+    environment: str | None = None
+    hold: HoldView | None = None
     results: list[ShownText]
     failure: list[ShownText] = []  # the cause, and the end of the log if it was kept
     outputs: dict[str, str] = {}

@@ -10,7 +10,7 @@ from nax_app.core.state import offers, record, results
 from nax_app.core.state.run import Run, Status
 from nax_app.core.state.values import Shown
 from nax_app.core.state.visits import Ask, Job
-from nax_app.text import gates, outcomes, usage
+from nax_app.text import gates, holds, outcomes, usage
 from nax_app.text.links import Links
 from nax_app.text.markdown import code, inert, inline, listed, mentions, moment, paragraphs, quote, quote_excerpt
 from nax_app.text.signatures import STILL_WAITING
@@ -240,6 +240,6 @@ def _outcome(run: Run, ask: Ask, links: Links) -> str:
         quote(_values(ask), 6000) if artifact.values else None,
         artifact.comment and quote(artifact.comment, 6000),
         "The note is recorded, but not passed on." if withheld else None,
-        gates.about_the_job(run, gate) if gate else None,
+        (holds.why_it_waits(run, links) if ask is run.asks[-1] else None) or (gate and gates.about_the_job(run, gate)),
         " · ".join(facts),
     )

@@ -4,7 +4,7 @@ from nax_app.core.flows.flow import AgentStep
 from nax_app.core.state import offers, patches, results
 from nax_app.core.state.run import Run, Status
 from nax_app.core.state.visits import Ask, Job, Response, Skip
-from nax_app.text import failures, gates
+from nax_app.text import failures, gates, holds
 from nax_app.text.links import Links
 from nax_app.text.markdown import code, inline, listed, moment, paragraphs, quote
 from nax_app.text.usage import spelling_for
@@ -160,6 +160,8 @@ def where_it_stands(run: Run, links: Links) -> str:
         stop = spelling_for(run)("stop")
         return f"{flow} waits at {code(wait.step_id)} until {moment(wait.until)}. To end the run, send {stop}."
     if job := run.open_job:
+        if held := holds.why_it_waits(run, links):
+            return f"{flow} is approved. {held}"
         if gate and job.rerun:
             return f"{flow} goes on. {gates.about_the_job(run, gate)}"
         step = run.step_of(job)

@@ -16,7 +16,7 @@ from nax_app.core.state.run import Run, Status
 from nax_app.core.state.values import Access, Role, Shown, Text
 from nax_app.core.state.visits import Ask, Job, Response, Wait
 from nax_app.text import api_models as api
-from nax_app.text import failures, gates, outcomes
+from nax_app.text import failures, gates, holds, outcomes
 from nax_app.text.links import Links
 from nax_app.text.markdown import as_markdown, fits_as_markdown, plain_text
 
@@ -256,6 +256,12 @@ class RunView:
     def _wait(self, wait: Wait) -> api.WaitView:
         return api.WaitView(id=self.run.id_of(wait), status=wait.outcome or "waiting", until=wait.until)
 
+    def _hold(self, job: Job) -> api.HoldView | None:
+        if job.hold is None or job is not self.run.open_job:
+            return None
+        message = plain_text(holds.why_it_waits(self.run) or "")
+        return api.HoldView(kind=job.hold.kind, until=job.hold.until, behind=job.hold.behind, message=message)
+
     def _job(self, job: Job) -> api.JobView:
         ended_in = self.run.commit_with("job-ended", job)
         shown = (
@@ -267,6 +273,8 @@ class RunView:
             agents=job.agents,
             status=job.outcome or ("running" if job.actions_run else "queued"),
             actions_run_url=job.actions_run.url if job.actions_run else None,
+            environment=job.environment,
+            hold=self._hold(job),
             failure=[self._shown(job, text, ended_in) for text in results.why_it_failed(self.run, job)],
             results=[self._shown(job, result, ended_in) for result in shown],
             patches=[self._shown(job, patch, ended_in) for patch in patches.kept_by(self.run, job).values()],

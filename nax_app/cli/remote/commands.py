@@ -166,6 +166,8 @@ def _show_visit(visit: api.Visit) -> None:
         say(f"    {moment(visit.started_at)}  until {moment(wait.until)}")
     elif job := visit.job:
         say(f"{start} · {'asked a question' if job.status == 'needs_human' else job.status}", "bold")
+        if job.hold:
+            say(f"    {wording.one_line(job.hold.message)}")
         say(f"    {moment(visit.started_at)}  {job.actions_run_url or job.workflow}")
         for key, value in job.outputs.items():
             say(f"    {wording.one_line(f'{key} = {value}')}")

@@ -12,7 +12,7 @@ from enum import Enum, auto
 from nax_app.core.flows.flow import AgentStep, WorkflowStep
 from nax_app.core.flows.names import span
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.rules import failures, steps, superseding
+from nax_app.core.rules import environments, failures, steps, superseding
 from nax_app.core.rules.events import (
     CancelSent,
     CheckLater,
@@ -71,7 +71,7 @@ def next_due(run: Run, now: datetime) -> datetime | None:
 def is_urgent(run: Run) -> bool:
     """Return whether a commit or a first dispatch is about to happen, which will change what the card says."""
     job = run.open_job
-    return needs_commit(run) or (job is not None and not job.sends and next_move(run, job) == Move.SEND)
+    return needs_commit(run) or (job is not None and not (job.sends or job.hold) and next_move(run, job) == Move.SEND)
 
 
 def may_have_missed_a_close(run: Run) -> bool:
@@ -84,7 +84,7 @@ def may_have_missed_a_close(run: Run) -> bool:
 def sending(run: Run, job: Job, event: Sending, now: datetime) -> None:
     if next_move(run, job) != Move.SEND:
         raise Refusal(Reason.TICKET_VOID)
-    if gives_way(run, job, event.with_same_key, now):
+    if gives_way(run, job, event.with_same_key, now) or not environments.may_send(run, job, event.environment, now):
         return
     if job.unnamed_sends >= (_UNCLAIMED_SENDS if isinstance(run.step_of(job), AgentStep) else 1):
         failures.hold(run, job, f"`{job.workflow}` was started, but has not claimed its ticket. {_TO_CLAIM}", now)

@@ -11,7 +11,7 @@ from nax_app.core.flows.names import LOGIN_PATTERN
 from nax_app.core.flows.starters import ReusableWorkflow
 from nax_app.core.state.run import Run
 from nax_app.core.state.values import Access, FlowSnapshot, Person, Text, Via
-from nax_app.core.state.visits import Action, ActionsRun, ApproverLookup, Card, Question
+from nax_app.core.state.visits import Action, ActionsRun, ApproverLookup, Card, Hold, Question
 
 ACTION_OF_VERB: dict[Verb, Action] = {
     "approve": "approve",
@@ -38,6 +38,14 @@ class Facts:
 
     def of(self, person: Person) -> Access:
         return self.access.get(person.id, Access())
+
+
+@dataclass(frozen=True)
+class EnvironmentFacts:
+    """How a job's environment stands, in the transaction that would start the job."""
+
+    queue: Hold | None = None  # set if another run holds the environment, or is ahead in its queue
+    superseded_by: str | None = None  # the id of a newer run that has deployed there
 
 
 @dataclass(frozen=True)
@@ -195,6 +203,7 @@ class Sending(JobEvent):
     with_same_key: Sequence[Run] = ()
     at: datetime | None = None  # by GitHub's clock, which dates the Actions run
     names_runs: bool = True  # whether GitHub will say which run it started
+    environment: EnvironmentFacts = EnvironmentFacts()
 
 
 @dataclass(frozen=True)
@@ -265,6 +274,7 @@ class SeenRun(JobEvent):
     read_lag: timedelta
     status: Literal["busy", "ended", "deleted"] = "ended"
     job: SeenJob | None = None
+    environment: EnvironmentFacts = EnvironmentFacts()
     with_same_key: Sequence[Run] = ()
 
 
@@ -313,6 +323,7 @@ class GateReached:
     identity: JobIdentity
     job_id: int
     rivals: Sequence[Run] = ()  # the runs with its key that are newer or unfinished
+    environment: EnvironmentFacts = EnvironmentFacts()
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from nax_app.core.flows.approval import Approval
 from nax_app.core.flows.flow import AgentStep, Flow, HumanStep, RepoSettings, WorkflowStep
 from nax_app.core.job_protocol import GateRequest
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.rules import asks, dispatch, lifecycle, policy, steps, superseding
+from nax_app.core.rules import asks, dispatch, environments, lifecycle, policy, steps, superseding
 from nax_app.core.rules.events import Facts, GateReached, JobIdentity
 from nax_app.core.state.run import Run, Status
 from nax_app.core.state.values import Change, FlowSnapshot, Gate, digest_of
@@ -271,7 +271,9 @@ def reach(run: Run, event: GateReached, facts: Facts, now: datetime) -> None:
     passed = (other.id for other in _newer(run, event.rivals) if superseding.has_passed(other))
     if newer_id := run.superseded_by or next(passed, None):
         steps.cancel_for_newer(run, newer_id, now)
-    elif not any(_is_at_work(other) for other in event.rivals if other.id != run.id):
+    elif any(_is_at_work(other) for other in event.rivals if other.id != run.id):
+        return
+    elif environments.may_send(run, job, event.environment, now):
         job.claimed, job.actions_run, job.intent_at = True, identity.run, None
         job.rerun.passed_in, job.rerun.job_id = identity.attempt, event.job_id
         job.check_at = dispatch.next_poll(job, now)

@@ -6,7 +6,7 @@ steps before the gate and count towards GitHub's limit, so the App looks at the 
 
 from datetime import datetime, timedelta
 
-from nax_app.core.rules import dispatch, failures, steps
+from nax_app.core.rules import dispatch, environments, failures, steps
 from nax_app.core.rules.events import ActionsRunEnded, RerunAnswered, SeenJob, SeenRun
 from nax_app.core.state.run import Run
 from nax_app.core.state.visits import Job, Rerun
@@ -30,6 +30,7 @@ def seen(run: Run, job: Job, event: SeenRun, now: datetime) -> None:
     elif event.status == "deleted":
         steps.cancel(run, _DELETED, now)
     elif event.status == "busy":
+        job.hold = None  # it could not take its turn, so the environment's queue must not wait for it
         _wait(job, event.wakes, dispatch.next_poll(job, now), now)
     elif event.job is None:
         cause = f"The Actions run no longer has a job named `{_name(run)}`. Re-run all its jobs by hand."
@@ -97,7 +98,9 @@ def _send(run: Run, job: Job, rerun: Rerun, event: SeenRun, now: datetime) -> No
     assert event.job
     if steps.has_expired(run, now):
         steps.cancel(run, steps.GATE_EXPIRED, now)
-    elif not dispatch.gives_way(run, job, event.with_same_key, now):
+    elif dispatch.gives_way(run, job, event.with_same_key, now):
+        return
+    elif environments.may_send(run, job, event.environment, now):
         job.sends += 1
         rerun.sent_at, rerun.sent_for, rerun.started_at = now, event.job.id, event.job.started_at
         rerun.accepted, job.check_at = False, now + _IN_DOUBT

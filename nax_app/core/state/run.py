@@ -24,11 +24,13 @@ Ending = Literal["completed", "stopped", "cancelled"]
 EntryKind = Literal[
     "started", "asked", "voted", "vote-dropped", "checked", "delegated", "decided", "overdue", "reminded",
     "escalated", "queued", "dispatched", "claimed", "job-ended", "published", "failed", "retried", "restored",
-    "step-failed", "job-timed-out",
+    "step-failed", "job-timed-out", "deferred",
     "waiting", "waited", "reported", "superseded", "held", "skipped", "completed", "stopped", "cancelled",
 ]  # fmt: skip
 # These entries wait for the next commit, because nothing depends on their being on the state branch.
-_MINOR: tuple[EntryKind, ...] = ("held", "dispatched", "claimed", "reported", "overdue", "reminded", "escalated")
+_MINOR: tuple[EntryKind, ...] = (
+    "held", "deferred", "dispatched", "claimed", "reported", "overdue", "reminded", "escalated",
+)  # fmt: skip
 
 
 class Status(StrEnum):

@@ -182,6 +182,16 @@ class Rerun(Model):
     wakes: int = 0  # how often a webhook has said that an attempt ended
 
 
+class Hold(Value):
+    """Why an approved job has not been sent to its environment."""
+
+    kind: Literal["queue", "window", "freeze", "policy"]
+    until: datetime | None = None
+    reason: str | None = None  # a freeze's own, or why the policy cannot be read
+    behind: str | None = None  # the id of the run just ahead in the queue
+    behind_issue: int | None = None
+
+
 class Job(Visit):
     """One attempt at an agent step or a workflow step."""
 
@@ -201,6 +211,7 @@ class Job(Visit):
     intent_at: datetime | None = None  # set from just before a send until its fate is known, by GitHub's clock
     searched_for: bool = added(False)  # it was sent to a server that names no runs, so even a claim is not waited for
     last_look: bool = False
+    hold: Hold | None = added()
     actions_run: ActionsRun | None = None
     claimed: bool = False
 

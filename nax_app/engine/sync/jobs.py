@@ -137,7 +137,7 @@ class JobDispatcher:
             return False
         decision = saver.apply(conn, run.id, replace(intent, with_same_key=with_same_key), now)
         sending = decision.run.open_job
-        return not decision.refusal and sending is not None and sending.intent_at is not None
+        return not decision.refusal and sending is not None and sending.intent_at is not None and not sending.hold
 
     async def _look(self, run: Run, job: Job, ticket: str) -> list[events.Event]:
         engine = self._engine
