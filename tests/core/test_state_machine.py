@@ -1,12 +1,14 @@
 """Random histories of a run, judged by a model of the policy that shares no code with the core."""
 
 import json
+import os
 from collections import Counter
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from itertools import permutations
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
 
@@ -88,7 +90,7 @@ class History(RuleBasedStateMachine):
         self.now = datetime(2026, 3, 2, tzinfo=UTC)
         self.roles, self.members = dict(ROLES), {"mia", "raj", "lee"}
         self.head, self.pushes = "sha-0", 0
-        self.sent, self.branch = [], {}
+        self.sent, self.branch, self.texts = [], {}, {Text.of(RESULT).digest: RESULT}
         self.failures_seen, self.superseded_at, self.pull_closed_at = [], None, None
         # By ask number:
         self.cards, self.edited, self.voters, self.givers, self.ticks, self.artifacts = (
@@ -109,9 +111,15 @@ class History(RuleBasedStateMachine):
             folder="ship", default_branch="main", flow=flow, settings=repo, prompts={"draft.md": "Go"}
         )
         origin = Origin(
-            starter=PEOPLE["starter"], pull_author=PEOPLE["author"], at=self.now, via="comment", repo_id=REPO
+            starter=PEOPLE["starter"],
+            pull_author=PEOPLE["author"],
+            at=self.now,
+            via="comment",
+            repo_id=REPO,
+            key="production",  # only a run with a key is ever superseded
         )
         self.run = lifecycle.start("ship-1", origin, source, self.head, Pull(number=1, head=self.head), self.now)
+        self.newer = lifecycle.start("ship-2", origin, source, self.head, None, self.now)
 
     # People
 
@@ -178,7 +186,7 @@ class History(RuleBasedStateMachine):
         self.commit(accepted=True)
         self.send(events.Sending(ticket))
         self.send(events.Dispatched(ticket, ActionsRun(id=job.number, url="url")))
-        self.send(stop(self.sender("starter", "operator")) if act == "stop" else events.Superseded("ship-2"))
+        self.send(stop(self.sender("starter", "operator")) if act == "stop" else events.Superseded(self.newer.id))
         self.superseded_at = len(self.run.visits) if act == "supersede" else None
         self.send(events.JobEnded(ticket, job.number, conclusion))
         assert (self.run.visits[job.number - 1].outcome == "succeeded") == (conclusion == "success")
@@ -254,7 +262,7 @@ class History(RuleBasedStateMachine):
         if not accepted:
             self.send(events.RecordRefused("A ruleset forbids it."))
             return
-        files = record.write(self.run, {Text.of(RESULT).digest: RESULT}, KEY)
+        files = record.write(self.run, self.texts, KEY)
         assert not any(path.endswith("human.json") and path in self.branch for path in files)
         self.branch |= files
         restored, _ = record.read(self.branch, REPO, KEY)
@@ -306,7 +314,7 @@ class History(RuleBasedStateMachine):
         )
         self.send(events.Claim(ticket, job, bot.login))
         report = {
-            "success": {"results": {"codex": Text.of(RESULT)}},
+            "success": {"results": {"codex": Text.of(RESULT)}, "excerpts": {"codex": RESULT}},
             "failure": {"failures": {"codex": "It crashed."}},
             "question": {"questions": (Question(agent="codex", text="Sure?"),)},
         }
@@ -317,6 +325,8 @@ class History(RuleBasedStateMachine):
     def send(self, event):
         self.sent.append(event)
         before, ask = self.run, self.run.open_ask
+        if isinstance(event, events.Retry):
+            event = replace(event, with_same_key=[before, self.newer] if self.superseded_at else [before])
         access = {
             PEOPLE[login].id: Access(role, frozenset({TEAM} if login in self.members else ()))
             for login, role in self.roles.items()
@@ -331,6 +341,8 @@ class History(RuleBasedStateMachine):
         assert before.model_dump_json() == stored
         self.run = Run.model_validate_json(decision.run.model_dump_json())
         assert self.run == decision.run
+        if any(entry.what == "job-ended" for entry in decision.entries):  # the only time that the server stores them
+            self.texts |= self.run.causes
         if ask and not decision.refusal:
             self.remember(ask, event)
         if ask and not ask.question and (artifact := self.run.visits[ask.number - 1].artifact):
@@ -454,6 +466,8 @@ def test_no_history_breaks_a_promise(steps):
             deadline=None,
             max_examples=30,
             stateful_step_count=20,
+            # Shrinking takes up to five minutes a flow, and the same history fails again on a developer's machine.
+            phases=[Phase.generate] if os.environ.get("CI") else list(Phase),
             suppress_health_check=list(HealthCheck),
         ),
     )
