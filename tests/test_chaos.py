@@ -61,3 +61,5 @@ async def test_a_round_fails_without_a_safeguard():
 
     assert status == 1
     assert report["breaches"]["dispatches before their record"]
+    # A break that only makes the server raise errors would also fail the round, after everyone's patience has run out.
+    assert report["figures"]["steps run"] == 12

@@ -31,7 +31,7 @@ def _dispatch_first():
         return next_move(run.model_copy(update={"recorded": len(run.log)}), job)
 
     async def commit_late(engine, repo, lease, branch, head, unrecorded):
-        await reconciler._advance_jobs(engine, repo, lease, unrecorded)
+        await reconciler._advance_jobs(engine, jobs.JobDispatcher(engine, repo, lease), unrecorded)
         return await commit_runs(engine, repo, lease, branch, head, unrecorded)
 
     patch.object(dispatch, "next_move", as_if_recorded).start()
