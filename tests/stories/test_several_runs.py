@@ -85,6 +85,7 @@ async def test_all_answers_what_the_sender_may_answer_and_has_seen(world):
     world.github.clock.advance(1)
     world.github.webhooks.release()
     await world.settle()
+    await world.wait(1)  # a command that meets a card on its way to the issue is put off for a second
 
     db, net, web, late = issue.reply_to(comment).split("\n- ")[1:]
     assert ("Only `ada`" in db, "1 of 2" in net, "Approved" in web, "before the card" in late) == (True,) * 4
