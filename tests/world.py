@@ -24,6 +24,7 @@ from nax_app.web.server import Server
 from nax_app.web.settings import Settings
 
 STATE_BRANCH = "nax/workflows"
+HANG_SECONDS = 120  # only a hang takes this long, even on a machine that load has made ten times slower
 ROLES = {"mia": "write", "noor": "write", "omar": "write", "max": "maintain", "ada": "admin", "rita": "read"}
 
 DEPLOY_WORKFLOW = """\
@@ -182,7 +183,7 @@ class World:
 
     async def settle(self):
         """Waits until neither GitHub nor the App has anything left to do at this moment."""
-        async with asyncio.timeout(30):
+        async with asyncio.timeout(HANG_SECONDS):
             while True:
                 await self.github.webhooks.idle()
                 sent = len(self.github.webhooks.deliveries)

@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import replace
 
 import pytest
+from world import HANG_SECONDS
 
 from nax_app.engine.shares import Places, Source
 from nax_app.engine.tasks import TASKS
@@ -21,7 +22,8 @@ async def test_an_approval_passes_a_backlog_that_github_does_not_answer(world, m
         world.installation.add(slow)
     else:
         world.github.install(owner=owner, repos=[slow])
-    await world.restart(allowed_owners="*")
+    # A stalled request that timed out would give up its place, and wait for a clock that nobody moves.
+    await world.restart(allowed_owners="*", github_timeout_seconds=3 * HANG_SECONDS)
     urgent = await world.waiting()
     answer, dispatched = asyncio.Event(), asyncio.Event()
     world.github.after("POST", "/repos/acme/shop/.*/dispatches", dispatched.set)
@@ -38,7 +40,7 @@ async def test_an_approval_passes_a_backlog_that_github_does_not_answer(world, m
 
     urgent.type("/nax approve", by="noor")
     try:
-        await asyncio.wait_for(dispatched.wait(), 30)
+        await asyncio.wait_for(dispatched.wait(), HANG_SECONDS)
         assert not any(thread.cards for thread in backlog)
     finally:
         answer.set()
