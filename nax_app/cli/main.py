@@ -124,11 +124,18 @@ def validate(
     folder: Annotated[
         Path, typer.Argument(help="The top folder of a repository.", exists=True, file_okay=False)
     ] = Path(),
+    policy: Annotated[
+        Path | None, typer.Option(help="A clone of the policy repository.", exists=True, file_okay=False)
+    ] = None,
+    shared: Annotated[
+        list[str] | None,
+        typer.Option("--environment", metavar="NAME", help="One that the policy repository defines. May be repeated."),
+    ] = None,
 ) -> None:
     """Check the settings, the flows and the gates in workflows. It needs no server."""
     from nax_app.cli.local.sources import validate_folder
 
-    validate_folder(folder)
+    validate_folder(folder, policy, shared or ())
 
 
 @_command(WRITING_FLOWS)

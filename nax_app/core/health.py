@@ -110,7 +110,7 @@ def of_flows(found: RepoCheck, branch: str) -> Iterator[Finding]:
     """Report the problems in the flows. Each message already says how to fix its problem."""
     yield from (Finding("problem", "Flows", str(error)) for error in sorted(found.errors))
     yield from (Finding("warning", "Flows", str(warning)) for warning in sorted(found.warnings))
-    if not found.errors:
+    if not found.errors and (found.names or found.gates):
         names = [*found.names, *(f"the gate {name}" for name in dict.fromkeys(found.gates))]
         yield Finding("ok", "Flows", f"On `{branch}`: {', '.join(names)}.")
 

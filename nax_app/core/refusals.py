@@ -43,6 +43,7 @@ class Reason(StrEnum):
     SEAT_TAKEN = auto()
     SEAT_GIVEN_AWAY = auto()
     CANNOT_DELEGATE = auto()
+    DEPLOY_UNDER_WAY = auto()
 
     # The wrong moment.
     NO_RUN = auto()

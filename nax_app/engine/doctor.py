@@ -5,15 +5,18 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from nax_app.core import health
+from nax_app.core.flows.documents import InvalidFile
+from nax_app.core.flows.environment_checks import Definitions
 from nax_app.core.flows.notify import Project, Target
 from nax_app.core.flows.repo_check import check_repo
 from nax_app.core.health import Finding, Grants
+from nax_app.engine import environments
 from nax_app.engine.context import Engine, listed_as
 from nax_app.engine.flow_loading import CommitFiles
 from nax_app.engine.records import read
 from nax_app.engine.records.read import StateBranchReader
 from nax_app.engine.sync import notifier
-from nax_app.github import contents, projects, registration
+from nax_app.github import access, contents, projects, registration
 from nax_app.github.app import KeyRefused
 from nax_app.github.errors import GitHubError
 from nax_app.github.registration import Installed, Registration
@@ -23,6 +26,7 @@ from nax_app.store import set_aside
 from nax_app.store.database import CannotConnect
 from nax_app.store.migrations import Standing, standing
 from nax_app.store.opening import open_database
+from nax_app.text import reports
 
 _FINDINGS: dict[Standing, Finding] = {
     "current": Finding("ok", "Database", "It opens, and has this version's tables."),
@@ -96,7 +100,16 @@ async def check_app(engine: Engine, expected: Expected, repo_name: str | None) -
         attempts = await registration.newest_attempts(engine.app)
         yield health.of_deliveries([(attempt.guid, attempt.status_code or 0) for attempt in attempts], page)
         yield health.of_sign_in(expected.client_id, expected.has_client_secret, app.client_id, page)
-        async for finding in _installations(engine, app, expected.grants, repo_name):
+        policies: dict[str, Definitions] = {}
+        for name in engine.options.policy_repos:
+            findings, policy = await _of_policy(engine, name, with_rules=repo_name is None)
+            policies |= {name: policy} if policy else {}
+            for finding in findings:
+                yield finding
+        policy_repo = environments.policy_repo_for(engine, repo_name or "")
+        is_another = policy_repo and policy_repo.lower() != (repo_name or "").lower()
+        policy = policies.get(policy_repo or "") if is_another else None
+        async for finding in _installations(engine, app, expected.grants, repo_name, policy):
             yield finding
     except KeyRefused as error:
         fix = "Check that NAX_APP_ID and the private key are of the same App, and that this host's clock is right."
@@ -107,7 +120,7 @@ async def check_app(engine: Engine, expected: Expected, repo_name: str | None) -
 
 
 async def _installations(
-    engine: Engine, app: Registration, wanted: Grants, repo_name: str | None
+    engine: Engine, app: Registration, wanted: Grants, repo_name: str | None, policy: Definitions | None
 ) -> AsyncIterator[Finding]:
     if repo_name:
         found = [each] if (each := await registration.installation_on(engine.app, repo_name)) else []
@@ -132,7 +145,7 @@ async def _installations(
         else:
             yield _of_acceptance(installed, app, wanted)
             if repo_name:
-                async for finding in _check_repository(engine, installed.id, repo_name):
+                async for finding in _check_repository(engine, installed.id, repo_name, policy):
                     yield finding
 
 
@@ -147,7 +160,9 @@ def _of_acceptance(installed: Installed, app: Registration, wanted: Grants) -> F
 _MOST_RECORDS = 50  # each takes several requests of the quota that the server lives on
 
 
-async def _check_repository(engine: Engine, installation_id: int, name: str) -> AsyncIterator[Finding]:
+async def _check_repository(
+    engine: Engine, installation_id: int, name: str, policy: Definitions | None
+) -> AsyncIterator[Finding]:
     installation = engine.installation(installation_id)
     repo = next((each for each in await installation.repositories() if each.full_name.lower() == name.lower()), None)
     if repo is None:
@@ -161,12 +176,42 @@ async def _check_repository(engine: Engine, installation_id: int, name: str) -> 
         yield Finding("problem", "Repository", f"{name} is empty.", "Run `nax-app init` in a clone, and push.")
         return
     app_login = (await engine.app.identity()).login
-    found = await asyncio.to_thread(check_repo, _FetchOnRead(api, commit), app_login)
+    found = await asyncio.to_thread(check_repo, _FetchOnRead(api, commit), app_login, policy)
     for finding in (*health.of_flows(found, branch), *await _of_channels(engine, api, found.targets)):
+        yield finding
+    for finding in await _of_environments(api, found.environments):
         yield finding
     if found.settings:
         for finding in await _of_state_branch(engine, api, found.settings.state_branch, name):
             yield finding
+
+
+async def _of_policy(engine: Engine, name: str, *, with_rules: bool) -> tuple[list[Finding], Definitions | None]:
+    installed = await registration.installation_on(engine.app, name)
+    listed = await engine.installation(installed.id).repositories() if installed else []
+    repo = next((each for each in listed if each.full_name.lower() == name.lower()), None)
+    held = f"Until then, nothing of {name.partition('/')[0]} deploys to an environment."
+    if not installed or not repo:
+        what = f"The App is not installed on {name}, or no repository has that name now."
+        return [Finding("problem", "Policy", what, f"Install it there, or correct NAX_POLICY_REPO. {held}")], None
+    api = RepoClient(engine.installation(installed.id), repo.id)
+    try:
+        policy, _ = await environments.read_policy(api, repo.full_name)
+    except InvalidFile as invalid:
+        return [Finding("problem", "Policy", f"{problem} {held}") for problem in invalid.problems], None
+    if not policy.environments:
+        return [Finding("warning", "Policy", f"{name} defines no environment.", "Add `environments` there.")], policy
+    rules = await _of_environments(api, dict.fromkeys(policy.environments, policy)) if with_rules else []
+    return [Finding("ok", "Policy", f"{name} defines {', '.join(policy.environments)}."), *rules], policy
+
+
+async def _of_environments(api: RepoClient, defined: dict[str, Definitions]) -> list[Finding]:
+    named = [each for name, file in defined.items() for each in file.teams(name)]
+    missing = [team for team in {team for team, _ in named} if await access.team_size(api, team) is None]
+    return [
+        *(Finding("ok", "Environment", reports.rules_of(name, file)) for name, file in defined.items()),
+        *(Finding("problem", "Environment", str(problem)) for team, problem in named if team in missing),
+    ]
 
 
 async def _of_channels(engine: Engine, api: RepoClient, targets: list[Target]) -> list[Finding]:

@@ -1,16 +1,20 @@
 """Reads the environments that apply to a repository: those of its owner's policy repository, and its own."""
 
 import asyncio
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
-from nax_app.core.flows.documents import InvalidFile, Problem, read_document
-from nax_app.core.flows.environments import InForce
+from nax_app.core.flows import loading
+from nax_app.core.flows.documents import InvalidFile, Problem
+from nax_app.core.flows.environment_checks import Definitions
+from nax_app.core.flows.environments import Environment, InForce
 from nax_app.core.flows.flow import SETTINGS_PATH
 from nax_app.engine import flow_loading, installations
 from nax_app.engine.context import Engine
-from nax_app.engine.flow_loading import Checkout
+from nax_app.engine.flow_loading import Checkout, CommitFiles
+from nax_app.github import contents
 from nax_app.github.errors import GitHubError, Unavailable, Uninstalled
+from nax_app.github.repo import RepoClient
 from nax_app.store import repos
 from nax_app.store.repos import Repo
 
@@ -36,60 +40,58 @@ async def current(engine: Engine, repo: Repo, checkout: Checkout | None = None) 
     """
     policy_repo = policy_repo_for(engine, repo.full_name)
     is_policy_repo = (policy_repo or "").lower() == repo.full_name.lower()
-    checkout = checkout or await _check_out(engine, repo, "")
-    own = _defined_in(checkout, repo, is_shared=is_policy_repo) if checkout else {}
+    with _reading(repo.full_name):
+        checkout = checkout or await flow_loading.check_out(engine.api(repo))
+    own = checkout.loader.settings.environments if checkout else {}
+    found = _in_force(own, repo, checkout.files.commit, is_shared=is_policy_repo) if checkout else {}
     if policy_repo is None or is_policy_repo:
-        return own
-    shared = await _shared(engine, policy_repo)
-    if checkout and (redefined := sorted(own.keys() & shared.keys())):
-        document = await asyncio.to_thread(read_document, SETTINGS_PATH, checkout.files.read(SETTINGS_PATH) or b"")
-        advice = f"is defined in `{policy_repo}`, and a repository cannot redefine it. Remove it here."
-        problems = [
-            document.problem(("environments", name), f"`{name}` {advice}")
-            for name in document.data["environments"]
-            if name.lower() in redefined
-        ]
-        raise PolicyUnreadable("The settings have a mistake.", problems)
-    return shared | own
+        return found
+    with _reading(policy_repo):
+        shared = await _shared(engine, policy_repo)
+        if checkout and own.keys() & shared.keys():
+            definitions = await asyncio.to_thread(loading.definitions_in, checkout.files, checkout.loader.settings)
+            raise InvalidFile(*definitions.redefinitions(shared, f"`{policy_repo}`"))
+    return shared | found
+
+
+async def read_policy(api: RepoClient, name: str) -> tuple[Definitions, str]:
+    """Return the policy repository's environments and the commit that they were read at, or raise `InvalidFile`."""
+    commit = await contents.head_of(api, await contents.default_branch(api))
+    files = CommitFiles(api, commit or "")
+    if commit:
+        await files.fetch_files(SETTINGS_PATH)
+    else:
+        files.contents[SETTINGS_PATH] = None
+    return await asyncio.to_thread(loading.load_policy, files, name), files.commit
 
 
 async def _shared(engine: Engine, policy_repo: str) -> dict[str, InForce]:
     repo = await engine.db.read(repos.named, policy_repo)
     if repo is None or not repo.active:
-        try:
-            repo = await installations.named(engine, policy_repo)
-        except GitHubError as error:
-            raise _not_read(policy_repo, error) from error
+        repo = await installations.named(engine, policy_repo)
     if repo is None:
-        raise PolicyUnreadable(f"The App is not installed on the policy repository `{policy_repo}`. Install it there.")
-    checkout = await _check_out(engine, repo, f"{repo.full_name}/")
-    # Were a missing file to mean no rules, renaming it would let each repository write its own.
-    if checkout is None or checkout.files.read(SETTINGS_PATH) is None:
-        raise PolicyUnreadable(f"The policy repository `{policy_repo}` has no `{SETTINGS_PATH}`. Add it.")
-    return _defined_in(checkout, repo, is_shared=True)
+        raise Uninstalled(policy_repo)
+    definitions, commit = await read_policy(engine.api(repo), repo.full_name)
+    return _in_force(definitions.environments, repo, commit, is_shared=True)
 
 
-async def _check_out(engine: Engine, repo: Repo, prefix: str) -> Checkout | None:
+@contextmanager
+def _reading(full_name: str) -> Iterator[None]:
     try:
-        return await flow_loading.check_out(engine.api(repo))
+        yield
     except InvalidFile as invalid:
-        problems = [replace(problem, file=prefix + problem.file) for problem in invalid.problems]
-        raise PolicyUnreadable("The settings have a mistake.", problems) from None
+        raise PolicyUnreadable("The settings have a mistake.", invalid.problems) from None
+    except Uninstalled:
+        raise PolicyUnreadable(f"The App is not installed on `{full_name}`. Install it there.") from None
+    except Unavailable as error:
+        why = f"GitHub did not answer when the settings of `{full_name}` were read."
+        raise PolicyUnreadable(why, outage=error) from error
     except GitHubError as error:
-        raise _not_read(repo.full_name, error) from error
+        raise PolicyUnreadable(f"GitHub refused to show the settings of `{full_name}`: {error}.") from error
 
 
-def _not_read(full_name: str, error: GitHubError) -> PolicyUnreadable:
-    if isinstance(error, Uninstalled):
-        return PolicyUnreadable(f"The App is not installed on `{full_name}`. Install it there.")
-    if isinstance(error, Unavailable):
-        return PolicyUnreadable(f"GitHub did not answer when the settings of `{full_name}` were read.", outage=error)
-    return PolicyUnreadable(f"GitHub refused to show the settings of `{full_name}`: {error}.")
-
-
-def _defined_in(checkout: Checkout, repo: Repo, *, is_shared: bool) -> dict[str, InForce]:
-    commit = checkout.files.commit
+def _in_force(defined: Mapping[str, Environment], repo: Repo, commit: str, *, is_shared: bool) -> dict[str, InForce]:
     return {
         name: InForce(name=name, rules=rules, repository=repo.full_name, commit=commit, is_shared=is_shared)
-        for name, rules in checkout.loader.settings.environments.items()
+        for name, rules in defined.items()
     }

@@ -34,7 +34,7 @@ async def access_of(api: RepoClient, person: Person, teams: list[str]) -> Access
 async def look_up_approvers(api: RepoClient, approval: Approval) -> ApproverLookup:
     users, sizes = await asyncio.gather(
         asyncio.gather(*(user_and_role(api, login) for login in approval.named_users)),
-        asyncio.gather(*(_team_size(api, team) for team in approval.named_teams)),
+        asyncio.gather(*(team_size(api, team) for team in approval.named_teams)),
     )
     return ApproverLookup(
         user_ids={user.login.lower(): user.id for user, role in users if user and role >= Role.READ},
@@ -48,7 +48,7 @@ async def is_member(api: RepoClient, team: str, login: str) -> bool:
     return (await _about_team(api, team, "/memberships/{login}", login)).get("state") == "active"
 
 
-async def _team_size(api: RepoClient, team: str) -> int | None:
+async def team_size(api: RepoClient, team: str) -> int | None:
     return (await _about_team(api, team)).get("members_count")
 
 

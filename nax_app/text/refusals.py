@@ -10,7 +10,10 @@ from nax_app.text.markdown import clip, code, inline, listed, moment, paragraphs
 from nax_app.text.usage import ON_GITHUB, Spelling
 
 _SHOWS_USAGE = (Reason.BARE_APPROVAL, Reason.INVALID_ACTION, Reason.INVALID_VALUE)
-_ABOUT_THE_PERSON = (Reason.NO_ACCESS, Reason.NOT_AN_APPROVER, Reason.SEAT_GIVEN_AWAY, Reason.CANNOT_DELEGATE)
+_ABOUT_THE_PERSON = (
+    *(Reason.NO_ACCESS, Reason.NOT_AN_APPROVER, Reason.SEAT_GIVEN_AWAY),
+    *(Reason.CANNOT_DELEGATE, Reason.DEPLOY_UNDER_WAY),
+)
 _ABOUT_A_REVIEW = (Reason.REVIEW_OUTDATED, Reason.NO_ROUTE_FOR_CHANGES)
 _ABOUT_THE_START = (
     *(Reason.NOT_STARTED_BY, Reason.MISSING_INPUT, Reason.INVALID_INPUT, Reason.NO_ISSUE),
@@ -328,6 +331,15 @@ def _about_the_person(refusal: Refusal, spell: Spelling) -> str:
             return f"That takes {details['permission']} access to this repository. Ask someone who has it."
         case Reason.NOT_AN_APPROVER:
             return f"Only {listed([code(name) for name in details['approvers']], 'or')} can answer this step."
+        case Reason.DEPLOY_UNDER_WAY:
+            approval = details["approval"]
+            approvers = [code(name) for name in approval.approvers or ()]
+            who = [
+                *(approvers or [f"someone with {approval.permission} access"]),
+                "whoever started the run",
+                "an admin",
+            ]
+            return f"The deploy to {code(details['environment'])} is under way. Only {listed(who, 'or')} can stop it."
         case Reason.SEAT_GIVEN_AWAY:
             return f"You handed your seat to {code(details['taker'])}, who now answers for you."
     if not details["login"]:

@@ -5,13 +5,14 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import PurePath
 
-from nax_app.core.flows.approval import END, STOP
+from nax_app.core.flows.approval import END, STOP, Approval
+from nax_app.core.flows.environment_checks import Definitions
 from nax_app.core.flows.flow import AgentStep, Flow, Step, WaitStep, WorkflowStep
 from nax_app.core.flows.inputs import FlowInput
 from nax_app.core.flows.repo_check import RepoCheck
 from nax_app.core.flows.routes import routes_from
 from nax_app.core.health import Finding
-from nax_app.text.markdown import printable
+from nax_app.text.markdown import listed, printable
 
 
 def check_lines(found: RepoCheck, root: PurePath) -> list[str]:
@@ -24,11 +25,43 @@ def check_lines(found: RepoCheck, root: PurePath) -> list[str]:
 def check_summary(found: RepoCheck) -> str:
     if found.settings is None:
         return "The flows are checked once the settings can be read."
-    if not (found.names or found.gates):
+    kinds = {"flow": found.names, "gate": found.gates, "environment": [*found.environments, *found.unseen_environments]}
+    if not any(kinds.values()):
         return "Nothing was checked. Run this in the repository's top folder."
     errors, warnings = _counted(len(found.errors), "error"), _counted(len(found.warnings), "warning")
-    checked = (_counted(len(names), kind) for kind, names in (("flow", found.names), ("gate", found.gates)) if names)
-    return f"Checked {' and '.join(checked)}: {errors}, {warnings}."
+    checked = (_counted(len(names), kind) for kind, names in kinds.items() if names)
+    return f"Checked {listed(list(checked), 'and')}: {errors}, {warnings}."
+
+
+def rules_of(name: str, file: Definitions) -> str:
+    """Say on one line what an environment demands, and where that is written."""
+    rules = file.environments[name]
+    parts = [_approvals_needed(rules.approval)]
+    if rules.refs:
+        parts.append(f"Only {listed(rules.refs, 'or')} may be deployed")
+    if window := rules.window:
+        parts.append(f"Open {', '.join(window.days)} from {window.from_} to {window.to} ({window.time_zone})")
+    for freeze in rules.freezes:
+        zone = freeze.time_zone or (window.time_zone if window else "UTC")
+        period = f"from {freeze.from_} to {freeze.to}".replace("T", " ")
+        parts.append(f"Frozen {period} ({zone})" + (f": {freeze.reason.rstrip('.')}" if freeze.reason else ""))
+    if rules.override:
+        parts.append(f"A wait can be skipped by {listed(rules.override, 'or')}")
+    return _one_line(f"`{name}`, from {file.place_of(name)}: {'. '.join(parts)}.")
+
+
+def _approvals_needed(approval: Approval) -> str:
+    if approval.count == "all":
+        needed = f"an approval from each of {listed(approval.approvers or [], 'and')}"
+    else:
+        who = listed(approval.approvers, "or") if approval.approvers else f"anyone with {approval.permission} access"
+        needed = f"{_counted(approval.count, 'approval')} from {who}"
+    terms = (
+        approval.prevent_self_approval and "no self-approval",
+        not approval.delegation and "no delegation",
+        approval.valid_for and f"valid for {approval.valid_for}",
+    )
+    return ", ".join([f"It takes {needed}", *(term for term in terms if term)])
 
 
 def finding_lines(finding: Finding) -> str:

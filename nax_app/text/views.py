@@ -244,7 +244,8 @@ class RunView:
     def _run_actions(self) -> list[Literal["stop", "retry"]]:
         run, viewer = self.run, self.viewer
         access = Access(viewer.roles.get(run.origin.repo_id, Role.NONE), viewer.teams)
-        may_stop = policy.may_stop(run, Sender(viewer.person, "api", self.now), Facts({viewer.person.id: access}))
+        sender = Sender(viewer.person, "api", self.now)
+        may_stop = not policy.why_cannot_stop(run, sender, Facts({viewer.person.id: access}))
         failure = run.record_failure or run.failure
         is_hopeless = failure is not None and failure.is_the_flows_fault
         allowed: dict[Literal["stop", "retry"], bool] = {

@@ -1,5 +1,7 @@
 """Reads flows, prompts and settings from a folder as it is on disk, for local runs, `validate` and `graph`."""
 
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +11,7 @@ from nax_app.cli.errors import FAILED
 from nax_app.core import limits
 from nax_app.core.flows import loading
 from nax_app.core.flows.loading import FlowLoader
-from nax_app.core.flows.repo_check import check_repo
+from nax_app.core.flows.repo_check import RepoCheck, check_repo
 from nax_app.core.flows.start_check import StartCheck, copies_needed
 from nax_app.core.flows.workflows import WORKFLOWS_FOLDER
 from nax_app.core.state.values import FlowSnapshot
@@ -44,10 +46,19 @@ def load(root: Path, name: str) -> FlowSnapshot:
     return StartCheck(source, workflows).snapshot()
 
 
-def validate_folder(root: Path) -> None:
-    found = check_repo(Disk(root))
+def validate_folder(root: Path, policy_root: Path | None = None, shared: Sequence[str] = ()) -> None:
+    found = RepoCheck()
+    with found.collecting():
+        policy = None
+        if policy_root and not policy_root.samefile(root):
+            policy = loading.load_policy(Disk(policy_root), os.path.relpath(policy_root, root))
+        found = check_repo(Disk(root), policy=policy, unseen=shared)
     for line in reports.check_lines(found, root):
         print(line, flush=True)
+    for name, file in found.environments.items():
+        typer.echo(f"Environment {reports.rules_of(name, file)}", err=True)
+    if found.names_unknown_environments and not policy_root:
+        typer.echo("If a policy repository defines it, pass `--policy FOLDER` or `--environment NAME`.", err=True)
     typer.echo(reports.check_summary(found), err=True)
     raise typer.Exit(FAILED if found.errors else 0)
 

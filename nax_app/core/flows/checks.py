@@ -45,6 +45,13 @@ def check_who(written: Approval) -> Mistakes:
     yield from _repeats(("approvers",), written.approvers or (), "approver")
 
 
+def check_approval(approval: Approval) -> Mistakes:
+    """Check all that does not depend on the flow around it."""
+    yield from _check_mode(approval)
+    yield from check_count(approval)
+    yield from _check_timers(approval)
+
+
 def check_notify(notify: Notify) -> Mistakes:
     for moment, channels in {"onWait": notify.on_wait, "onFailure": notify.on_failure}.items():
         for label in channels.github.labels if channels.github else ():
@@ -107,8 +114,7 @@ def _check_step(flow: Flow, step: Step, index: int) -> Mistakes:
         return
     for message in references.mistakes(step.instructions or "", flow, has_ticket=False):
         yield ("instructions",), message
-    for check in (_check_mode(step.approval), check_count(step.approval), _check_timers(step.approval)):
-        yield from _within(("approval",), check)
+    yield from _within(("approval",), check_approval(step.approval))
     yield from _within(("approval",), _check_routes(flow, step.approval))
     yield from _within(("approval", "optionsFrom"), _check_options_from(flow, step.approval))
 

@@ -1,7 +1,7 @@
 """An environment: who guards a target, from which refs, and when, for every flow and gate that deploys to it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection
 from datetime import date, datetime
 from functools import cache
 from typing import Annotated, Literal
@@ -110,6 +110,6 @@ class InForce(Value):
     is_shared: bool = False  # they come from the policy repository
 
 
-def unknown(name: str, known: Mapping[str, object]) -> str:
+def unknown(name: str, known: Collection[str]) -> str:
     advice = suggest(name, known) if known else "Define it under `environments` in `.github/nax.yml`."
     return f"There is no environment `{name}`. {advice}"

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import PurePosixPath
 from typing import Protocol, Self
@@ -18,6 +18,7 @@ from nax_app.core.flows.documents import (
     read_document,
     read_text,
 )
+from nax_app.core.flows.environment_checks import Definitions
 from nax_app.core.flows.flow import (
     FLOW_FILE_NAMES,
     SETTINGS_PATH,
@@ -123,8 +124,24 @@ def load_settings(content: bytes | None) -> RepoSettings:
         (("approval",), misplaced),
         (("approval",), checks.check_who(settings.approval)),
         (("notify",), checks.check_notify(settings.notify)),
+        (("environments",), Definitions(document, settings.environments).mistakes()),
     )
     return settings
+
+
+def definitions_in(files: Files, settings: RepoSettings) -> Definitions:
+    return Definitions(read_document(SETTINGS_PATH, files.read(SETTINGS_PATH) or b""), settings.environments)
+
+
+def load_policy(files: Files, name: str) -> Definitions:
+    """Load the environments of the policy repository. Its problems carry `name` before the file's path."""
+    try:
+        # Were a missing file to mean no rules, renaming it would let each repository write its own.
+        if (content := files.read(SETTINGS_PATH)) is None:
+            raise InvalidFile(Problem(SETTINGS_PATH, 1, "The policy repository has no such file. Add it."))
+        return definitions_in(files, load_settings(content)).under(name)
+    except InvalidFile as invalid:
+        raise InvalidFile(*(replace(each, file=f"{name}/{each.file}") for each in invalid.problems)) from None
 
 
 def load_flow(path: str, content: bytes, settings: RepoSettings) -> Flow:

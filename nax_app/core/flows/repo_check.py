@@ -1,13 +1,24 @@
 """Checks all of a repository's flows and gates, and the files that they name, for what would fail in mid-run."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
-from nax_app.core.flows import agent_actions, checks, loading, nax, references, route_checks, routes, starters
+from nax_app.core.flows import (
+    agent_actions,
+    checks,
+    environments,
+    loading,
+    nax,
+    references,
+    route_checks,
+    routes,
+    starters,
+)
 from nax_app.core.flows.dispatch_inputs import Passed, misfits, passed_by, risks
 from nax_app.core.flows.documents import Document, InvalidFile, Location, Problem, read_document, read_workflow_document
+from nax_app.core.flows.environment_checks import Definitions
 from nax_app.core.flows.flow import SETTINGS_PATH, AgentStep, Flow, RepoSettings, WorkflowStep
 from nax_app.core.flows.gate_check import GateCheck
 from nax_app.core.flows.gate_steps import gates_in
@@ -25,6 +36,9 @@ class RepoCheck:
     names: list[str] = field(default_factory=list)
     flows: list[Flow] = field(default_factory=list)  # those that load
     gates: list[str] = field(default_factory=list)  # the names of those in workflows
+    environments: dict[str, Definitions] = field(default_factory=dict)  # by name, the file whose rules apply
+    unseen_environments: Collection[str] = ()  # the policy repository is said to define them
+    names_unknown_environments: bool = False
     errors: set[Problem] = field(default_factory=set)
     warnings: set[Problem] = field(default_factory=set)
 
@@ -32,6 +46,11 @@ class RepoCheck:
     def targets(self) -> list[Target]:
         blocks = (part.notify for flow in self.flows if not flow.disabled for part in (flow, *flow.steps))
         return list(dict.fromkeys(target for notify in blocks for target in notify.all_targets))
+
+    def require_environment(self, name: str, document: Document, at: Location) -> None:
+        if name.lower() not in (known := [*self.environments, *self.unseen_environments]):
+            self.errors.add(document.problem(at, environments.unknown(name, known)))
+            self.names_unknown_environments = True
 
     @contextmanager
     def collecting(self) -> Iterator[None]:
@@ -41,17 +60,22 @@ class RepoCheck:
             self.errors.update(invalid.problems)
 
 
-def check_repo(files: Files, app_login: str | None = None) -> RepoCheck:
-    found = RepoCheck()
+def check_repo(
+    files: Files, app_login: str | None = None, policy: Definitions | None = None, unseen: Collection[str] = ()
+) -> RepoCheck:
+    found = RepoCheck(unseen_environments=[name.lower() for name in unseen])
     with found.collecting():
         found.settings = FlowLoader.open(files).settings
     if not (settings := found.settings):
         return found
+    own, shared = loading.definitions_in(files, settings), policy.environments if policy else {}
+    found.errors.update(own.redefinitions([*shared, *found.unseen_environments], "the policy repository"))
+    found.environments = {name: file for file in (own, policy) if file for name in file.environments}
     loader = FlowLoader(files, settings)
     folders = loader.folders()
     found.names = sorted(folders)
     _check_workflows(files, settings, folders, found)
-    if not folders and not found.gates:
+    if not (folders or found.gates or found.environments or unseen):
         home = settings.flows_dirs[0]
         message = f"There is no flow, and no workflow has a gate. Add `{home}/<name>/flow.yml`, or run `nax-app init`."
         found.errors.add(Problem(home, 1, message))
@@ -176,7 +200,9 @@ class _Needs:
             (self.found.errors if for_sure else self.found.warnings).add(workflow.problem(at, message))
 
     def _check_workflow_step(self, at: Location, flow: Flow, step: WorkflowStep, is_gated: bool) -> None:
-        if is_gated and not (step.uses("run.sha") or step.uses("ticket")):
+        if step.environment:
+            self.found.require_environment(step.environment, self.document, (*at, "environment"))
+        if (is_gated or step.environment) and not (step.uses("run.sha") or step.uses("ticket")):
             message = (
                 f"`{step.id}` follows a gate and gets neither `${{run.sha}}` nor `${{ticket}}`, "
                 "so it may act on a commit that nobody approved. Pass one under `inputs`."

@@ -6,6 +6,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema
 
+from nax_app.core.flows.environment_checks import APPROVAL_KEYS
 from nax_app.core.flows.flow import Flow, RepoSettings
 from nax_app.core.flows.loading import DEFAULTABLE
 
@@ -79,6 +80,16 @@ HINTS = {
     "allowForks": "Whether runs may start on pull requests from forks.",
     "RepoSettings.allowActors": "The bots whose jobs may start flows, such as `dependabot[bot]`. They never answer.",
     "RepoSettings.approval": "Defaults for every human step.",
+    "delegation": "With `false`, an approver cannot hand their seat to someone else.",
+    "validFor": "How long an approval holds. If the job has not started by then, it is asked for again.",
+    "environment": "The environment that this step deploys to. Its gate comes just before the step.",
+    "environments": "By name, who guards each target, and when it may be deployed to.",
+    "Environment.approval": "Who must approve each deploy. By default, any one writer.",
+    "refs": "The branches and tags that may be deployed, such as `main` or `refs/tags/v*`.",
+    "window": "When deploys may start. Outside it, an approved run waits.",
+    "freezes": "Periods in which no deploy starts. A date without a time means that whole day.",
+    "timeZone": "An IANA name, such as `Europe/Berlin`.",
+    "override": "The logins and teams who may skip a window or a freeze with `/nax override`.",
 }
 
 
@@ -133,7 +144,15 @@ def settings_schema() -> Schema:
     schema = _generated(RepoSettings, "nax-app settings")
     schema["type"] = ["object", "null"]  # a file of nothing but comments
     _widen(schema, "allowActors", {"type": "string"})
-    approval = schema["$defs"]["Approval"]
+    models = schema["$defs"]
+    approval, environment = models["Approval"], models["Environment"]
+    models["EnvironmentApproval"] = approval | {
+        "properties": {key: approval["properties"][key] for key in APPROVAL_KEYS}
+    }
+    environment["properties"]["approval"]["$ref"] = "#/$defs/EnvironmentApproval"
+    for key in ("refs", "override"):
+        _widen(environment, key, {"type": "string"})
+    _widen(models["Window"], "days", {"type": "string"})
     approval["properties"] = {key: approval["properties"][key] for key in DEFAULTABLE}
     del schema["$defs"]["Option"], schema["$defs"]["FormField"]
     return schema

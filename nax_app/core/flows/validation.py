@@ -74,6 +74,8 @@ def _problem(model: type[BaseModel], document: Document, error: ErrorDetails) ->
         location = (*location[:2], *keys)
     if "default" in location[:-1] and error["type"] != "extra_forbidden":  # one error per member of its union
         return document.problem(location, "`default` must be text, or a list for a `multiselect`.")
+    if location[-1] == "[key]":  # the mistake is in a name, and not in what it holds
+        location = location[:-1]
     key, context = _key(location), error.get("ctx", {})
     match error["type"]:
         case "extra_forbidden":

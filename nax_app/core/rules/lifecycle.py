@@ -49,8 +49,8 @@ def stop(run: Run, event: Respond, facts: Facts, now: datetime) -> None:
     sender, given = event.sender, event.answer
     if event.ask_id and isinstance(meant := run.visit(event.ask_id), Ask) and meant.artifact:
         raise Refusal(Reason.ALREADY_RESOLVED, ask=meant)
-    if not policy.may_stop(run, sender, facts):
-        raise Refusal(Reason.NO_ACCESS, permission="write")
+    if refusal := policy.why_cannot_stop(run, sender, facts):
+        raise refusal
     if run.finished:
         raise Refusal(Reason.RUN_FINISHED)
     _require_sent_since(sender, run.origin.at)

@@ -41,6 +41,29 @@ def may_stop(run: Run, sender: Sender, facts: Facts) -> bool:
     return run.open_ask is not None and _is_eligible(run.open_ask, sender.person, facts.of(sender.person))
 
 
+def why_cannot_stop(run: Run, sender: Sender, facts: Facts) -> Refusal | None:
+    """A deploy that is cut off half-way can do more harm than one that never began, so fewer people may stop it."""
+    gate, job = _gate_of_deploy_under_way(run), run.open_job
+    if gate is None or job is None or sender.trusted:
+        return None if may_stop(run, sender, facts) else Refusal(Reason.NO_ACCESS, permission="write")
+    person, access = sender.person, facts.of(sender.person)
+    least_role = Role.WRITE if person.id == run.origin.starter.id else Role.ADMIN
+    if access.role >= least_role or _is_eligible(gate, person, access):
+        return None
+    return Refusal(Reason.DEPLOY_UNDER_WAY, environment=job.environment, approval=gate.approval)
+
+
+def _gate_of_deploy_under_way(run: Run) -> Ask | None:
+    """An environment's gate stands just before its job, so it is the latest ask."""
+    job = run.open_job
+    return run.asks[-1] if job and job.environment and job.possible_starts and run.asks else None
+
+
+def teams_to_check(run: Run) -> list[str]:
+    ask = run.open_ask or _gate_of_deploy_under_way(run)
+    return ask.approval.named_teams if ask else []
+
+
 def is_writer_or_approver(run: Run | None, person: Person, facts: Facts) -> bool:
     """Whether they can write to the repository, or are an approver of the run's latest ask."""
     latest = run.asks[-1:] if run else []
@@ -66,6 +89,8 @@ def why_cannot_answer(run: Run, ask: Ask, person: Person, facts: Facts) -> Refus
 
 def why_not_delegate(run: Run, ask: Ask, giver: Person, taker: Person | None, facts: Facts) -> str | None:
     """Return why the delegation is refused, if it is. The caller has checked that the giver holds a seat."""
+    if not ask.approval.delegation:
+        return "This step has `delegation: false`, so only its approvers can answer it."
     if _holder_of_seat(ask, giver).id != giver.id:
         return "A delegate cannot hand the seat on."
     if has_voted(ask, giver):

@@ -274,12 +274,12 @@ async def facts_about_people(api: RepoClient, run: Run | None, sender: Sender, *
 
 async def run_open_to(api: RepoClient, among: Sequence[Run], sender: Sender) -> tuple[Run | None, Facts]:
     """Return a run for which the sender is a writer or an approver, and their access to all of these runs."""
-    teams = dict.fromkeys(team for run in among if run.open_ask for team in run.open_ask.approval.named_teams)
+    teams = dict.fromkeys(team for run in among for team in policy.teams_to_check(run))
     facts = Facts(access={sender.person.id: await access.access_of(api, sender.person, list(teams))})
     return next((run for run in among if policy.is_writer_or_approver(run, sender.person, facts)), None), facts
 
 
 async def _access(api: RepoClient, run: Run | None, people: list[Person]) -> dict[int, Access]:
-    teams = run.open_ask.approval.named_teams if run and run.open_ask else []
+    teams = policy.teams_to_check(run) if run else []
     found = await asyncio.gather(*(access.access_of(api, person, teams) for person in people))
     return {person.id: theirs for person, theirs in zip(people, found, strict=True)}
