@@ -1,5 +1,6 @@
 """The fields of GitHub's webhooks and responses that the App reads. All others are ignored."""
 
+import re
 from datetime import datetime
 from typing import Annotated
 
@@ -145,6 +146,7 @@ class WorkflowRun(BaseModel):
     actor: User | None = None
     status: str | None = None
     conclusion: str | None = None
+    run_attempt: int = 1
     created_at: AwareDatetime
 
     @property
@@ -190,6 +192,16 @@ class Webhook(BaseModel):
     review: Review | None = None
     label: Label | None = None
     workflow_run: WorkflowRun | None = None
+    environment: str | None = None
+    deployment_callback_url: str | None = None
+
+    @property
+    def deploying_run_id(self) -> int | None:
+        """The Actions run of a deployment is named only in this address, which the App never calls as it is."""
+        found = re.search(
+            r"/actions/runs/([0-9]{1,18})/deployment_protection_rule$", self.deployment_callback_url or ""
+        )
+        return int(found[1]) if found else None
 
     @property
     def thread(self) -> Issue | None:

@@ -194,10 +194,15 @@ def with_same_key(conn: Connection, run: Run) -> list[Run]:
     return [saved.run for saved in _load(conn, same.order_by(runs.c.seq.desc()).limit(20))] if run.origin.key else []
 
 
-def gates_in(conn: Connection, repo_id: int, actions_run_id: int) -> list[Run]:
-    """Return the runs of every gate in an Actions run."""
+def gates_in(conn: Connection, repo_id: int, actions_run_id: int, protecting: bool = False) -> list[Run]:
+    """Return the runs of every gate's step in an Actions run, or those of its protected deployments."""
     query = _RUNS.where(runs.c.repo_id == repo_id, runs.c.gate_in == actions_run_id)
-    return [saved.run for saved in _load(conn, query)]
+    return [saved.run for saved in _load(conn, query) if bool(saved.run.protects) == protecting]
+
+
+def has_unfinished_gate(conn: Connection, repo_id: int, actions_run_id: int) -> bool:
+    waiting = (runs.c.repo_id == repo_id, runs.c.gate_in == actions_run_id, run_is_unfinished, ~run_is_set_aside)
+    return conn.scalar(select(runs.c.id).where(*waiting).limit(1)) is not None
 
 
 def rival_gates(conn: Connection, run: Run) -> list[Run]:

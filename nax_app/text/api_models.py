@@ -36,6 +36,7 @@ class GatedJob(Model):
     actions_run_url: str
     expires_at: datetime = Field(description="GitHub cannot re-run the job after this, so the wait ends then.")
     changed: list[str] = Field(description="If the gate asks again, what differs from the time before.")
+    is_protection_rule: bool = Field(False, description="GitHub holds the job, so it is let through and not re-run.")
 
 
 class RunSummary(Model):

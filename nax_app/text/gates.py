@@ -17,9 +17,10 @@ def job_link(run: Run, gate: Gate, job: Job | None = None) -> str:
 def which_job(run: Run, gate: Gate) -> str:
     origin = run.origin
     attempt = f" in attempt {gate.attempt}" if gate.attempt > 1 else ""
+    reached = f"waits to deploy to {code(gate.name)}" if gate.protects else f"reached the gate {code(gate.name)}"
     return (
         f"The job {job_link(run, gate)} of {code(origin.source_workflow or '')} on {code(ref_name(run))} "
-        f"reached the gate {code(gate.name)}{attempt}. The workflow was started by {inline(origin.starter.login)}."
+        f"{reached}{attempt}. The workflow was started by {inline(origin.starter.login)}."
     )
 
 
@@ -53,6 +54,12 @@ def _change(change: Change) -> str:
 
 
 def what_follows(gate: Gate) -> str:
+    if gate.protects:
+        return (
+            f"An approval lets every job of this Actions run that waits for {code(gate.name)} start, with that "
+            f"environment's secrets. A rejection or a stop fails them. "
+            f"This request expires on {moment(gate.expires_at)}."
+        )
     meanwhile = "shows as failed" if gate.fails else "shows as successful, although it has not passed the gate"
     return (
         f"Once the gate is approved, the App re-runs {code(gate.job_name)}, and the jobs that need it follow. "
@@ -69,6 +76,8 @@ def about_the_job(run: Run, gate: Gate) -> str | None:
         endings = {None: "is running", "succeeded": "succeeded", "cancelled": "was told to cancel"}
         ending = f"ended with {code(job.conclusion)}" if job.conclusion else endings.get(job.outcome, "failed")
         return f"{name} passed the gate in attempt {job.rerun.passed_in}, and {ending}."
+    if gate.protects and (job or run.ending):
+        return f"{name} starts once GitHub has the approval." if run.open_job else f"{name} was not let through."
     if run.ending == "stopped":
         return f"{name} will not be re-run."
     if job and job.outcome is None:

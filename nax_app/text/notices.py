@@ -204,7 +204,7 @@ def issue_body(run: Run) -> str:
         return (
             f"[A run of {code(origin.source_workflow or '')}]({origin.source_url}) by @{origin.starter.login} "
             f"needs approval at the gate {code(gate.name)}. The App's comment below says how to answer. "
-            "This issue is closed when the job has succeeded, or will not be re-run."
+            f"This issue is closed when the job has succeeded, or will not {'start' if gate.protects else 'be re-run'}."
         )
     return (
         f"[A run of {code(origin.source_workflow or '')}]({origin.source_url}) by @{origin.starter.login} "

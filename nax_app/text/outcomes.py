@@ -146,6 +146,8 @@ def where_it_stands(run: Run, links: Links) -> str:
         if gate and isinstance(last, Job) and last.rerun and failure is run.failure and not failure.entering:
             spell = spelling_for(run)
             again = f"Comment {spell('retry')} to re-run it with the same approval, or {spell('stop')} to give up."
+            if gate.protects and last.claimed:
+                again = f"Re-run the job in Actions, which asks again, or comment {spell('stop')} to give up."
             said = f"{flow} failed at the job {gates.job_link(run, gate, last)}."
             return paragraphs(said, quote(failure.cause, 6000), again)
         ran = getattr(last, "actions_run", None) if run.failure and not run.failure.entering else None

@@ -103,6 +103,7 @@ def gated_job(run: Run) -> api.GatedJob | None:
         actions_run_url=origin.source_url or "",
         expires_at=origin.gate.expires_at,
         changed=[plain_text(change) for change in gates.changes(origin.gate)],
+        is_protection_rule=bool(run.protects),
     )
 
 

@@ -47,6 +47,8 @@ def place(run: api.RunSummary) -> str:
 
 
 def gated_job(gate: api.GatedJob) -> str:
+    if gate.is_protection_rule:
+        return f"Approval lets the job {one_line(gate.job)} of {gate.actions_run_url} deploy to {one_line(gate.name)}"
     return (
         f"Approval re-runs the job {one_line(gate.job)} of {gate.actions_run_url}, "
         f"which GitHub allows until {moment(gate.expires_at)}"

@@ -65,7 +65,13 @@ def needs_commit(run: Run) -> bool:
 def next_due(run: Run, now: datetime) -> datetime | None:
     if needs_commit(run):
         return now
-    return min((job.check_at for job in run.jobs if job.check_at and next_move(run, job)), default=None)
+    of_jobs = (job.check_at for job in run.jobs if next_move(run, job))
+    return min(filter(None, (*of_jobs, rejection_due(run))), default=None)
+
+
+def rejection_due(run: Run) -> datetime | None:
+    """A rejection follows its record. It deploys nothing, so it is also sent if the state branch refuses that."""
+    return None if needs_commit(run) else run.reject_at
 
 
 def is_urgent(run: Run) -> bool:

@@ -279,6 +279,47 @@ class SeenRun(JobEvent):
 
 
 @dataclass(frozen=True)
+class DeployingJob:
+    id: int
+    status: str
+    conclusion: str | None  # None until it has ended
+
+
+@dataclass(frozen=True)
+class SeenDeployment(JobEvent):
+    """What GitHub shows of the attempt in which a job waited for the App as a protection rule."""
+
+    sends: int  # this and `wakes` are as they were when the look began
+    wakes: int
+    is_pending: bool  # a job of that attempt waits for the environment
+    jobs: Sequence[DeployingJob]
+    may_send: bool = False  # whoever looked is ready to send the approval
+    environment: EnvironmentFacts = EnvironmentFacts()
+    with_same_key: Sequence[Run] = ()
+
+    @property
+    def waiting(self) -> list[int]:
+        return [job.id for job in self.jobs if job.status == "waiting"]
+
+
+@dataclass(frozen=True)
+class DeploymentAnswered(JobEvent):
+    """GitHub took the approval of a deployment, or certainly did not."""
+
+    wakes: int
+    was_awaited: bool = True
+    retry_at: datetime | None = None
+    failure: str | None = None  # set if GitHub would refuse it again
+
+
+@dataclass(frozen=True)
+class RejectionTried:
+    """The App has rejected the deployment of a run that ended without approving it, or will try again."""
+
+    retry_at: datetime | None = None
+
+
+@dataclass(frozen=True)
 class RerunAnswered(JobEvent):
     """GitHub took the re-run of a gated job, or certainly did not."""
 
@@ -360,7 +401,8 @@ class Published(JobEvent):
 UserEvent = Respond | Delegate | Retry | IssueClosed
 Event = (
     UserEvent | Cancel | Superseded | PullChanged | CardEdited | ApproversLookedUp | CardShown | CardRefused | Tick
-    | Recorded | RecordRefused | ClockSetBack | JobEvent | GateReached | ReviewDismissed
+    | Recorded | RecordRefused
+    | RejectionTried | ClockSetBack | JobEvent | GateReached | ReviewDismissed
 )  # fmt: skip
 
 

@@ -17,7 +17,7 @@ from nax_app.core.flows.approval import Approval
 from nax_app.core.flows.flow import AgentStep, Flow, HumanStep, RepoSettings, WorkflowStep
 from nax_app.core.job_protocol import GateRequest
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.rules import asks, dispatch, environments, lifecycle, policy, steps, superseding
+from nax_app.core.rules import asks, dispatch, environments, lifecycle, policy, protection, steps, superseding
 from nax_app.core.rules.events import Facts, GateReached, JobIdentity
 from nax_app.core.state.run import Run, Status
 from nax_app.core.state.values import Change, FlowSnapshot, Gate, digest_of
@@ -47,12 +47,15 @@ class Call:
     request: GateRequest
     job: ListedJob
     jobs: Sequence[ListedJob]
+    protects: str | None = None  # GitHub's environment, if it is GitHub that calls, for a protection rule
 
     @property
     def run_id(self) -> str:
         """The id of the run that this call would start."""
         identity, name = self.identity, self.request.name
-        return lifecycle.run_id(_as_id(name), identity.repo_id, f"gate:{identity.run.id}:{identity.attempt}:{name}")
+        # One attempt can deploy to an environment several times.
+        kind = f"deployment {self.job.id}" if self.protects else "gate"
+        return lifecycle.run_id(_as_id(name), identity.repo_id, f"{kind}:{identity.run.id}:{identity.attempt}:{name}")
 
     @property
     def sent(self) -> dict[str, str]:
@@ -91,6 +94,8 @@ def call_from(identity: JobIdentity, request: GateRequest, jobs: Sequence[Listed
 
 def latest_run(call: Call, in_actions_run: Sequence[Run]) -> Run | None:
     """Return the run in which this gate last asked, from those of all the gates in its Actions run."""
+    if call.protects:
+        return protection.latest_run(call.protects, in_actions_run)
     name, attempt = call.request.name, call.identity.attempt
     for other in map(gate_of, in_actions_run):
         if other.job_name == call.job.name and other.name != name:
@@ -180,7 +185,8 @@ def describe(call: Call, in_actions_run: Sequence[Run], before: Run | None, crea
         earlier_jobs=earlier,
         expires_at=created_at + _RERUNS_LAST,
         fails=call.request.fail,
-        changed=changes(before, call) if before else [],
+        changed=changes(before, call) if before and not call.protects else [],
+        protects=call.protects,
     )
 
 

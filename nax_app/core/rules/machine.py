@@ -12,6 +12,7 @@ from nax_app.core.rules import (
     events,
     gates,
     lifecycle,
+    protection,
     reruns,
     reviews,
     steps,
@@ -37,6 +38,8 @@ _JOB_RULES: dict[type[events.JobEvent], Callable[[Run, Job, Any, datetime], None
     events.SeenRun: reruns.seen,
     events.RerunAnswered: reruns.answered,
     events.ActionsRunEnded: reruns.actions_run_ended,
+    events.SeenDeployment: protection.seen,
+    events.DeploymentAnswered: protection.answered,
     events.Claim: tickets.claim,
     events.Report: tickets.report,
     events.OutputsReported: tickets.report_outputs,
@@ -111,6 +114,8 @@ def _apply(run: Run, event: Event, facts: Facts, now: datetime) -> Refusal | Non
             lifecycle.close(run, event, facts, now)
         case events.GateReached():
             gates.reach(run, event, facts, now)
+        case events.RejectionTried():
+            run.reject_at = event.retry_at
         case events.JobEvent():
             if not isinstance(job := run.visit(event.ticket), Job):
                 raise Refusal(Reason.TICKET_VOID)

@@ -18,6 +18,7 @@ from nax_app.core.state.visits import Artifact, Ask, AskStatus, Job, Question, R
 ISSUE_GONE = "The issue was deleted or transferred."
 PUSHED = "The pull request has a new commit."
 OUTDATED_PLAN = f"{PUSHED} Run the workflow that started this again."
+DEPLOYMENT_EXPIRED = "GitHub lets a deployment wait for only 30 days, and that time is over. Start the workflow again."
 GATE_EXPIRED = "GitHub re-runs a job for only 30 days, and that time is over. Start the workflow again."
 
 
@@ -202,6 +203,8 @@ def finish(run: Run, ending: Ending, now: datetime, sender: Sender | None = None
         job.check_at = now if job.actions_run or job.unconfirmed else None
     if wait := run.open_wait:
         wait.outcome = "cancelled"
+    if run.protects and not any(job.rerun and job.rerun.accepted for job in run.jobs):
+        run.reject_at = now
     run.ending = ending
     run.failure = run.record_failure = None
     run.note(ending, now, by=sender.person if sender else None, via=sender.via if sender else "app", detail=why)

@@ -40,7 +40,7 @@ def tick(run: Run, now: datetime) -> None:
     if ask is None:
         return
     if steps.has_expired(run, now):
-        steps.cancel(run, steps.GATE_EXPIRED, now)
+        steps.cancel(run, steps.DEPLOYMENT_EXPIRED if run.protects else steps.GATE_EXPIRED, now)
         return
     if moves_on(run, now):
         steps.close_ask(run, ask, "timed-out", now)

@@ -83,6 +83,7 @@ class Run(Model):
     handle: str | None = added()  # names the run in commands, and is unique among the issue's unfinished runs
     needs_handle: bool = added(False)  # it has overlapped with another run on its issue
     alone_until: datetime | None = added()  # when that overlap began
+    reject_at: datetime | None = added()  # when to tell GitHub that the deployment which waits for it is not approved
     log: list[Entry] = []
     recorded: int = 0  # how many log entries are on the state branch
     commits: dict[int, str] = {}  # by how many log entries each brought the state branch to
@@ -217,6 +218,11 @@ class Run(Model):
     def gated_step(self) -> Step | None:
         """Return the step that stands for a gated job. The App adds it to the end of the run's copy of the flow."""
         return self.flow.steps[-1] if self.origin.gate else None
+
+    @property
+    def protects(self) -> str | None:
+        """Return the environment of the deployment for which the run answers as a protection rule."""
+        return self.origin.gate.protects if self.origin.gate else None
 
     @property
     def full_key(self) -> str:

@@ -87,6 +87,7 @@ class Gate(Value):
     expires_at: datetime  # GitHub re-runs no job after this
     fails: bool = True  # the job fails while the gate waits
     changed: list[Change] = []  # what differs from the time before, if the gate asks again
+    protects: str | None = added()  # GitHub's environment, if the App is asked as its protection rule and by no step
 
 
 class Remark(Value):

@@ -180,6 +180,7 @@ class Rerun(Model):
     started_at: datetime | None = None  # and when the job had last started
     accepted: bool = False  # GitHub has confirmed that re-run
     wakes: int = 0  # how often a webhook has said that an attempt ended
+    let_through: list[int] = added([])  # under a protection rule, the jobs that were waiting when the App approved
 
 
 class Hold(Value):

@@ -7,7 +7,7 @@ from nax_app.core.flows.inputs import Given
 from nax_app.core.job_protocol import Claimed, GateAnswer, GateRequest
 from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.rules import gates, lifecycle
-from nax_app.core.rules.events import Cancel, Facts, GateReached, JobEnded, JobIdentity, Superseded
+from nax_app.core.rules.events import Cancel, Facts, GateReached, JobEnded, JobIdentity, RejectionTried, Superseded
 from nax_app.core.rules.gates import Call, ListedJob
 from nax_app.core.rules.machine import decide
 from nax_app.core.state import results
@@ -41,7 +41,7 @@ async def reach(engine: Engine, job: JobIdentity, repository: Repository, reques
         if run and not gates.asks_again(run, call):
             run = await engine.db.write(_try_to_pass, engine, run.id, call, await submit.facts_about_the_pull(api, run))
         else:
-            run = await _ask(engine, api, call, in_actions_run, run)
+            run = await ask(engine, api, call, in_actions_run, run)
     except Conflict:
         raise Unavailable("The gate's run was changing at the same moment") from None
     engine.new_work.set()
@@ -68,7 +68,7 @@ def _try_to_pass(conn: Connection, engine: Engine, run_id: str, call: Call, fact
     return decision.run
 
 
-async def _ask(engine: Engine, api: RepoClient, call: Call, in_actions_run: list[Run], before: Run | None) -> Run:
+async def ask(engine: Engine, api: RepoClient, call: Call, in_actions_run: list[Run], before: Run | None) -> Run:
     job, request = call.identity, call.request
     await start.require_actor(engine, api, job)
     source = gates.with_gated_job(await _flow_for(api, request), call)
@@ -80,7 +80,7 @@ async def _ask(engine: Engine, api: RepoClient, call: Call, in_actions_run: list
     pull = await start.pull_of(api, job, request)
     if pull and await _was_pushed_to(api, job, actions_run, pull, before):
         raise Refusal(Reason.PULL_MOVED)
-    if before:
+    if before and not call.protects:
         before = await _with_its_outcome(engine, api, before)
 
     number = request.issue or (pull.number if pull else None)
@@ -88,7 +88,9 @@ async def _ask(engine: Engine, api: RepoClient, call: Call, in_actions_run: list
     handed_on = before.origin.issue if before and before.origin.opened_issue and not before.ending else None
     origin = (await start.origin_of(engine, api, job, request, pull)).model_copy(
         update={
-            "gate": gates.describe(call, in_actions_run, before, actions_run.created_at),
+            "gate": gates.describe(
+                call, in_actions_run, before, engine.now() if call.protects else actions_run.created_at
+            ),
             "key": call.key,
             "context": request.instructions or "",  # which is shown as text, with no `${…}` replaced
             "opened_issue": number is None,
@@ -161,7 +163,7 @@ def _replaced_by(conn: Connection, run: Run) -> list[Run]:
 def _save(conn: Connection, engine: Engine, run: Run, call: Call) -> Run:
     now, identity = engine.now(), call.identity
     repos.lock(conn, identity.repo_id)  # or two gates with one name or key could each miss the other
-    before = gates.latest_run(call, runs.gates_in(conn, identity.repo_id, identity.run.id))
+    before = gates.latest_run(call, runs.gates_in(conn, identity.repo_id, identity.run.id, bool(call.protects)))
     if before and before.id == run.id:
         return before
     for older in _replaced_by(conn, run):
@@ -170,6 +172,8 @@ def _save(conn: Connection, engine: Engine, run: Run, call: Call) -> Run:
         if before.ending and before.origin.opened_issue and run.origin.issue == before.origin.issue:
             raise Conflict  # it ended meanwhile, so its issue is being closed
         engine.saver.apply(conn, before.id, Cancel(gates.why_replaced(run)), now)
+        if before.protects:  # a rejection would hit the job that the new run asks about
+            engine.saver.apply(conn, before.id, RejectionTried(), now)
     start.save_new(conn, engine, run, call.request)
     return run
 

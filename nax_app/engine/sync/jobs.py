@@ -18,7 +18,7 @@ from nax_app.core.state.values import Text
 from nax_app.core.state.visits import ActionsRun, Job
 from nax_app.engine.context import CLOCK_SKEW, Engine, RetryOutOfOrder
 from nax_app.engine.requests import submit
-from nax_app.engine.sync import reruns
+from nax_app.engine.sync import protection, reruns
 from nax_app.github import actions, issues, job_logs
 from nax_app.github.errors import Ambiguous, Rejected, Unavailable, unless_gone
 from nax_app.github.payloads import WorkflowRun
@@ -46,6 +46,7 @@ class JobDispatcher:
         self._workflows: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._logs: dict[str, str] = {}  # by digest
         self.gates = reruns.Rerunner(engine, repo, lease)
+        self.deployments = protection.DeploymentReviewer(engine, repo, lease)
 
     async def advance(self, run: Run, job: Job) -> None:
         move, ticket = dispatch.next_move(run, job), run.id_of(job)
@@ -59,6 +60,8 @@ class JobDispatcher:
             Move.PUBLISH: self._publish,
             Move.CANCEL: self._cancel,
         }
+        if run.protects:
+            moves |= dict.fromkeys((Move.SEND, Move.POLL), self.deployments.advance)
         # A search can tell a workflow's runs apart only if one at a time is in doubt.
         one_at_a_time = move == Move.LOOK or (move == Move.SEND and _may_need_a_search(job, names_runs))
         async with self._workflows[job.workflow] if one_at_a_time else nullcontext():
@@ -193,7 +196,7 @@ class JobDispatcher:
 
     async def _cancel(self, run: Run, job: Job, ticket: str) -> list[events.Event]:
         assert job.actions_run
-        if job.rerun and not await self.gates.is_still_running(run, job):
+        if job.rerun and not await (self.deployments if run.protects else self.gates).is_still_running(run, job):
             return []
         try:
             now = self._engine.now()

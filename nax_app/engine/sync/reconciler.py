@@ -52,6 +52,9 @@ def _load(conn: Connection, engine: Engine, repo_id: int) -> tuple[Repo, dict[st
 async def _advance_jobs(engine: Engine, dispatcher: jobs.JobDispatcher, due: list[Run]) -> None:
     now = engine.now()
     turns = (dispatcher.advance(run, job) for run in due for job in run.jobs if job.check_at and job.check_at <= now)
-    for outcome in await asyncio.gather(*turns, return_exceptions=True):
+    rejections = (
+        dispatcher.deployments.reject(run) for run in due if (at := dispatch.rejection_due(run)) and at <= now
+    )
+    for outcome in await asyncio.gather(*turns, *rejections, return_exceptions=True):
         if isinstance(outcome, BaseException):
             raise outcome

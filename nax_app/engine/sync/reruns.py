@@ -47,6 +47,7 @@ class Rerunner:
 
     async def look_ahead(self, due: list[Run]) -> None:
         """Look up the jobs whose approval is being committed, so that each re-run can follow its commit at once."""
+        due = [run for run in due if not run.protects]
         approved = [(run, job) for run in due if dispatch.needs_commit(run) and (job := run.open_job) and job.rerun]
         # A look that fails here is made again after the commit, and its error is handled there.
         looks = await asyncio.gather(*(self._look(*pair) for pair in approved), return_exceptions=True)

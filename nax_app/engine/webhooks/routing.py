@@ -7,11 +7,12 @@ from nax_app.core import commands, labels
 from nax_app.core.rules import reviews
 from nax_app.engine import installations
 from nax_app.engine.context import Engine
+from nax_app.engine.requests import protection
 from nax_app.engine.sync import jobs
 from nax_app.engine.webhooks import issue_events
 from nax_app.engine.webhooks.issue_events import IssueEvent
 from nax_app.github.payloads import Webhook
-from nax_app.store import dispatches
+from nax_app.store import dispatches, runs
 from nax_app.store.deliveries import Delivery
 from nax_app.store.tables import thread_key
 
@@ -76,13 +77,29 @@ def _queue_of_actions_run(hook: Webhook) -> str | None:
 
 async def _is_actions_run_awaited(engine: Engine, hook: Webhook) -> bool:
     """Most Actions runs have nothing to do with the App. A gate that is approved later looks at its run by itself."""
-    run = hook.workflow_run
-    return run is not None and (run.is_dispatched_by_a_bot or bool(await engine.db.read(dispatches.gates_in, run.id)))
+    run, repo = hook.workflow_run, hook.repository
+    if run is None or repo is None:
+        return False
+    return run.is_dispatched_by_a_bot or await engine.db.read(
+        lambda conn: bool(dispatches.gates_in(conn, run.id)) or runs.has_unfinished_gate(conn, repo.id, run.id)
+    )
 
 
 async def _actions_run_ended(engine: Engine, delivery: Delivery, hook: Webhook) -> None:
     if (repo := await installations.repo_of(engine, hook)) and hook.workflow_run:
         await jobs.actions_run_ended(engine, repo, hook.workflow_run, delivery.received_at)
+        await protection.actions_run_ended(engine, repo, hook.workflow_run)
+
+
+def _queue_of_deployment(hook: Webhook) -> str | None:
+    return (
+        f"actions:{hook.deploying_run_id}" if hook.repository and hook.environment and hook.deploying_run_id else None
+    )
+
+
+async def _deployment_requested(engine: Engine, delivery: Delivery, hook: Webhook) -> None:
+    if (repo := await installations.repo_of(engine, hook)) and hook.deploying_run_id and hook.environment:
+        await protection.requested(engine, repo, hook.deploying_run_id, hook.environment, delivery.received_at)
 
 
 _INSTALLATION_CHANGED = Route(
@@ -113,6 +130,7 @@ ROUTES: dict[str, dict[str, Route]] = {
         "dismissed": _on_an_issue(issue_events.review_dismissed),
     },
     "workflow_run": {"completed": Route(_queue_of_actions_run, _actions_run_ended, _is_actions_run_awaited)},
+    "deployment_protection_rule": {"requested": Route(_queue_of_deployment, _deployment_requested)},
     "installation": dict.fromkeys(
         ("created", "deleted", "suspend", "unsuspend", "new_permissions_accepted"), _INSTALLATION_CHANGED
     ),
