@@ -1,6 +1,6 @@
 """The base classes of all models, and helpers for adding stored fields. Names are camelCase in files and JSON."""
 
-from typing import Any, Self, get_args
+from typing import Any, Self, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 from pydantic.alias_generators import to_camel
@@ -54,6 +54,8 @@ def as_stored(model: type[Spec]) -> WrapValidator:
 def _without_rules(annotation: Any, value: Any) -> Any:
     if isinstance(value, list):
         return [_without_rules(annotation, item) for item in value]
+    if get_origin(annotation) is dict:
+        return {key: _without_rules(get_args(annotation)[1], item) for key, item in value.items()}
     if not isinstance(value, dict) or not (models := models_in(annotation)):
         return value
     if len(models) > 1:  # a step, whose `type` says which model it is
