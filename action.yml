@@ -9,6 +9,11 @@ inputs:
     description: >-
       The gate's name. The job stops here, and the App re-runs it after the approval.
       Give one of gate, start, verify, report, ticket and claim.
+  environment:
+    description: >-
+      With gate, the environment whose rules decide. By default, the one with the gate's name, if there is one.
+      With verify, also fails the job unless its step passed that environment's gate.
+    default: (not given)
   approvers:
     description: With gate, the logins and org/team names that may approve, with commas between.
     # This default lets the action refuse a list that is given but empty, as it is when a variable is not set.
@@ -119,6 +124,7 @@ runs:
         HAS_ATTACH: ${{ inputs.attach != '' }}
         HAS_OUTPUTS: ${{ inputs.outputs != '' }}
         HAS_GATE_OPTIONS: ${{ inputs.approvers != '(any writer)' || inputs.count != '' || inputs.flow != '' || inputs.instructions != '' || inputs.check != '' }}
+        HAS_ENVIRONMENT: ${{ inputs.environment != '(not given)' }}
         REQUIRE_APPROVAL: ${{ inputs.require-approval }}
         FAIL: ${{ inputs.fail }}
       run: |
@@ -137,6 +143,8 @@ runs:
           fail "The input 'outputs' goes only with 'report'. Move it to a step of its own, after 'verify'."
         elif [ "$HAS_GATE_OPTIONS" = true ] && [ "$MODES" != g ]; then
           fail "The inputs 'approvers', 'count', 'flow', 'instructions' and 'check' go only with 'gate'. Remove them."
+        elif [ "$HAS_ENVIRONMENT" = true ] && [[ "$MODES" != [gv] ]]; then
+          fail "The input 'environment' goes only with 'gate' or 'verify'. Remove it."
         fi
         case "$FAIL" in
           true | True | TRUE) ;;
@@ -163,6 +171,7 @@ runs:
         NAX_WITH_REPORT: ${{ inputs.report }}
         NAX_WITH_OUTPUTS: ${{ inputs.outputs }}
         NAX_WITH_GATE: ${{ inputs.gate }}
+        NAX_WITH_ENVIRONMENT: ${{ inputs.environment }}
         NAX_WITH_APPROVERS: ${{ inputs.approvers }}
         NAX_WITH_COUNT: ${{ inputs.count }}
         NAX_WITH_FLOW: ${{ inputs.flow }}
@@ -195,6 +204,9 @@ runs:
             if [ -n "$line" ]; then arguments+=("$1=$line"); fi
           done <<< "$2"
         }
+        add_environment() {
+          if [ "$NAX_WITH_ENVIRONMENT" != "(not given)" ]; then arguments+=("--environment=$NAX_WITH_ENVIRONMENT"); fi
+        }
         if [ -n "$NAX_WITH_TICKET" ]; then
           arguments=(work "--ticket=$NAX_WITH_TICKET")
         elif [ -n "$NAX_WITH_CLAIM" ]; then
@@ -202,6 +214,7 @@ runs:
         elif [ -n "$NAX_WITH_VERIFY" ]; then
           arguments=(verify "--ticket=$NAX_WITH_VERIFY")
           if [[ "$NAX_WITH_REQUIRE_APPROVAL" != [Ff]* ]]; then arguments+=(--require-approval); fi
+          add_environment
         elif [ -n "$NAX_WITH_REPORT" ]; then
           arguments=(report "--ticket=$NAX_WITH_REPORT" "--status=$NAX_WITH_STATUS")
           add_each_line --output "$NAX_WITH_OUTPUTS"
@@ -213,6 +226,7 @@ runs:
             if [ -n "$NAX_WITH_CHECK" ]; then arguments+=("--check=$NAX_WITH_CHECK"); fi
             if [ "$NAX_WITH_APPROVERS" != "(any writer)" ]; then arguments+=("--approvers=$NAX_WITH_APPROVERS"); fi
             if [[ "$NAX_WITH_FAIL" == [Ff]* ]]; then arguments+=(--no-fail); fi
+            add_environment
           else
             arguments=(start)
           fi

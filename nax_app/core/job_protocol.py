@@ -65,6 +65,7 @@ class Claimed(Model):
     inputs: dict[str, str]
     answer: Artifact | None
     approved: bool | None = None  # an older server does not say
+    environment: str | None = None  # the one whose gate the job has passed
     work: Work | None = None
 
 
@@ -164,6 +165,7 @@ class StartRequest(SentByJob):
 
 class GateRequest(SentByJob):
     name: Annotated[str, Field(max_length=200, pattern=r"^[^\x00-\x1f]+$")]
+    environment: Annotated[str, Field(max_length=200, pattern=r"^[^\x00-\x1f]+$")] | None = None
     approvers: Annotated[list[str], Field(max_length=100)] = []
     count: Annotated[str, Field(max_length=20)] | int | None = None
     flow: Annotated[str, Field(max_length=200)] | None = None

@@ -80,6 +80,8 @@ class Reason(StrEnum):
     GATE_JOB_NOT_FOUND = auto()
     GATE_ENDED = auto()
     NEWER_GATE = auto()
+    WRONG_ENVIRONMENT = auto()
+    POLICY_UNREADABLE = auto()
 
     # The wrong job.
     TICKET_VOID = auto()

@@ -97,13 +97,15 @@ async def check_out(api: RepoClient) -> Checkout | None:
     return Checkout(files, await asyncio.to_thread(loading.FlowLoader.open, files, branch))
 
 
-async def load(api: RepoClient, name: str, given: inputs.Given) -> tuple[FlowSnapshot, str]:
-    """Return the flow with this name and the commit that it was read at, or raise a `Refusal`."""
+async def load(
+    api: RepoClient, name: str, given: inputs.Given, checkout: Checkout | None = None
+) -> tuple[FlowSnapshot, Checkout]:
+    """Return the flow with this name and where it was read, or raise a `Refusal`."""
     with loading.refusing_invalid_files():
-        checkout = await check_out(api)
+        checkout = checkout or await check_out(api)
         folder = loading.folder_named(name, await checkout.folders() if checkout else {})
         assert checkout
-        return await checkout.snapshot_to_start(folder, given), checkout.files.commit
+        return await checkout.snapshot_to_start(folder, given), checkout
 
 
 async def flow_names(api: RepoClient) -> list[str] | None:

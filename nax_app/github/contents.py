@@ -34,6 +34,25 @@ async def parents(api: RepoClient, commit: str) -> list[str]:
     return [parent["sha"] for parent in (await api.get("/git/commits/{sha}", sha=commit))["parents"]]
 
 
+async def commit_at(api: RepoClient, full_ref: str) -> str | None:
+    """Return the commit of a branch or tag. Unlike `/git/ref`, this route looks through an annotated tag."""
+    try:
+        reply = await api.find("/commits{/ref*}?per_page=1", ref=full_ref.split("/")[1:])
+    except Rejected as error:
+        if error.status == 422:  # there is no such ref
+            return None
+        raise
+    return reply.json()["sha"] if reply else None
+
+
+async def is_ancestor(api: RepoClient, commit: str, of: str) -> bool:
+    """A commit counts as its own ancestor. GitHub answers 404 for two that share no history."""
+    if commit == of:
+        return True
+    reply = await api.find("/compare/{base}...{head}?per_page=1", base=of, head=commit)
+    return reply is not None and reply.json()["status"] == "behind"
+
+
 async def read(api: RepoClient, path: str, commit: str | None, most_bytes: int | None = None) -> bytes | None:
     """A file over `most_bytes` is cut one byte past that, so the caller can tell without the rest being downloaded."""
     reply = await api.find(

@@ -59,6 +59,7 @@ def _start_options(parser: _Parser) -> None:
 
 def _gate_options(parser: _Parser) -> None:
     parser.add_argument("name", help="The gate's name, such as production.")
+    parser.option("--environment", "Use this environment's rules. By default, the one with that name.", default=None)
     parser.option("--approvers", "Logins and org/team names, with commas between. By default, any writer.", default=[])
     parser.option("--count", "How many must approve: a number, or all. By default, 1.")
     parser.option("--flow", "Take the steps from this flow on the default branch.")
@@ -80,6 +81,7 @@ def _verify_options(parser: _Parser) -> None:
     _ticket_options(parser)
     about = "Also fail unless the last gate approved this job's commit."
     parser.add_argument("--require-approval", action="store_true", help=about)
+    parser.option("--environment", "Also fail unless the step passed this environment's gate.", default=None)
 
 
 def _report_options(parser: _Parser) -> None:

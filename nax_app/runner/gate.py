@@ -10,7 +10,7 @@ from nax_app.runner.client import ServerClient
 from nax_app.runner.errors import JobError, Waiting
 from nax_app.runner.protocol import GateAnswer
 from nax_app.runner.start import naming_the_input, request_from
-from nax_app.runner.verify import outputs_of
+from nax_app.runner.verify import environment_name, outputs_of, require_environment
 
 # How long a job holds its runner for an approval that is about to be recorded. After that it waits for its re-run.
 _RECORDING_SECONDS = 30
@@ -29,10 +29,12 @@ def run(
     key: str,
     fail: bool,
     check: str = "",
+    environment: str | None = None,
 ) -> None:
     """`fail` is only about waiting. An error always fails the job, or a broken gate would look like a waiting one."""
     if not name.strip():
         raise JobError("The gate has no name. Give it one, such as production.")
+    environment = environment_name(environment)
     request = {
         "name": name.strip(),
         "approvers": _approvers(approvers),
@@ -40,6 +42,7 @@ def run(
         "flow": flow.strip() or None,
         "instructions": instructions.strip() or None,
         **({"check": check.strip()} if check.strip() else {}),
+        **({"environment": environment} if environment else {}),
         "fail": fail,
         "runnerName": os.environ.get("RUNNER_NAME") or None,
         **request_from(issue, inputs, attach, key),
@@ -48,6 +51,7 @@ def run(
         answer = _ask(server, request)
     actions.write_summary(answer["summary"])
     if passed := answer["passed"]:
+        require_environment(passed, environment)  # an older server ignores the name, and asks any writer
         actions.log(f"Run {answer['runId']} has let this job through. The approval is on {answer['url']}")
         actions.set_outputs({**outputs_of(passed), "approved": "true", "url": answer["url"]})
         return

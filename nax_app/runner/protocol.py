@@ -36,6 +36,7 @@ class Work(_AddedToWork):
 
 class _AddedToClaimed(TypedDict, total=False):
     approved: bool | None  # an older server does not say
+    environment: str | None
 
 
 class Claimed(_AddedToClaimed):

@@ -1,5 +1,7 @@
 """`nax-app verify`: fails the job unless the App dispatched it, and outputs what was approved."""
 
+from __future__ import annotations
+
 import json
 
 from nax_app.runner import actions
@@ -8,17 +10,37 @@ from nax_app.runner.errors import JobError
 from nax_app.runner.protocol import Claimed
 
 
-def run(server: ServerClient, ticket: str, require_approval: bool) -> None:
+def run(server: ServerClient, ticket: str, require_approval: bool, environment: str | None = None) -> None:
     """Every refusal fails the job, as the steps after this one are the ones that the gate guards."""
     if not ticket.strip():
         raise JobError("The job has no ticket, so the App did not dispatch it. Start it through its flow.")
+    environment = environment_name(environment)
     claimed = server.ticket(ticket.strip(), "claim", None, Claimed)
     if claimed["work"]:
         raise JobError("This ticket is for an agent step. Use the action's `ticket` or `claim`, not `verify`.")
+    require_environment(claimed, environment)
     if require_approval and not _is_approved(claimed):
         raise JobError(_why_not_approved(claimed))
     actions.log(f"Run {claimed['runId']} has let this job through, at {claimed['sha'][:7]}.")
     actions.set_outputs(outputs_of(claimed))
+
+
+def environment_name(given: str | None) -> str | None:
+    if given is not None and not given.strip():  # as a variable that is not set gives, which must not lift the check
+        raise JobError("`environment` is empty. Name the environment that this job deploys to, or remove the input.")
+    return given and given.strip()
+
+
+def require_environment(claimed: Claimed, wanted: str | None) -> None:
+    if wanted is None:
+        return
+    if "environment" not in claimed:
+        raise JobError("The server is too old to know environments, which `environment` needs. Upgrade it.")
+    passed = claimed["environment"]
+    if passed is None or passed.lower() != wanted.lower():
+        instead = f", but that of `{passed}`" if passed else ""
+        advice = f"Give its step in the flow `environment: {wanted}`, and start a new run."
+        raise JobError(f"This job has not passed the gate of the environment `{wanted}`{instead}. {advice}")
 
 
 def outputs_of(claimed: Claimed) -> dict[str, str]:

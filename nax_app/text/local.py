@@ -30,6 +30,11 @@ def recorded_as(login: str) -> str:
 
 
 def cannot_dispatch(step: WorkflowStep, job: Job) -> str:
+    if step.environment:  # the command would start the workflow without the environment's approvers
+        return (
+            f"`{job.workflow}` was not started: it deploys to the environment `{step.environment}`, "
+            "whose approvers only the App can ask. Start this flow on GitHub."
+        )
     fields = (part for key, value in job.inputs.items() for part in ("--raw-field", f"{key}={value}"))
     line = shlex.join(["gh", "workflow", "run", job.workflow, *(("--ref", job.ref) if step.ref else ()), *fields])
     ticket = " No server knows this run's ticket, so a job that verifies it will fail." if job.claims else ""

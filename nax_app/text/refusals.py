@@ -6,7 +6,7 @@ from nax_app.core.state.run import Run, Status
 from nax_app.core.state.values import Origin, Via
 from nax_app.core.state.visits import Ask, Job
 from nax_app.text import inputs, outcomes, usage
-from nax_app.text.markdown import clip, code, inline, listed, moment, paragraphs
+from nax_app.text.markdown import clip, code, inert, inline, listed, moment, paragraphs
 from nax_app.text.usage import ON_GITHUB, Spelling
 
 _SHOWS_USAGE = (Reason.BARE_APPROVAL, Reason.INVALID_ACTION, Reason.INVALID_VALUE)
@@ -21,7 +21,7 @@ _ABOUT_THE_START = (
 )
 _ABOUT_A_GATE = (
     *(Reason.INVALID_GATE, Reason.GATE_MISPLACED, Reason.GATE_JOB_NOT_FOUND),
-    *(Reason.GATE_ENDED, Reason.NEWER_GATE),
+    *(Reason.GATE_ENDED, Reason.NEWER_GATE, Reason.WRONG_ENVIRONMENT, Reason.POLICY_UNREADABLE),
 )
 
 _MISPLACED_GATE = {
@@ -33,6 +33,10 @@ _MISPLACED_GATE = {
     ),
     "job name": "Several jobs are named {job}, so the App could not tell which to re-run. Give each its own `name`.",
     "flow and approvers": "A flow sets its own approvers. Remove `approvers` and `count` from the step, or `flow`.",
+    "own rules": (
+        "The environment {environment}, which {repository} defines, says who approves this job. "
+        "Remove `approvers`, `count` and `flow` from the step."
+    ),
     "no human step": "The flow {flow} has no human step, so nobody could approve this job. Add one.",
     "publishes": (
         "The flow {flow} opens a pull request, so its approvals would be for another commit than this job runs. "
@@ -260,6 +264,11 @@ def _about_a_gate(refusal: Refusal, spell: Spelling) -> str:
         case Reason.INVALID_GATE:
             problems = " ".join(clip(" ".join(problem.split()), 300) for problem in details["problems"][:5])
             return f"The gate cannot ask as it is written. {problems} Check its `approvers` and `count`."
+        case Reason.WRONG_ENVIRONMENT:
+            return f"The gate cannot ask. {inert(clip(details['why'], 1000))}"
+        case Reason.POLICY_UNREADABLE:
+            why = inert(clip(" ".join(details["why"].split()), 2000))
+            return f"Nothing was started, because the rules of the environments cannot be read. {why}"
         case Reason.GATE_MISPLACED:
             return _MISPLACED_GATE[details["mistake"]].format_map({key: code(name) for key, name in details.items()})
         case Reason.GATE_JOB_NOT_FOUND if details["by_runner"]:

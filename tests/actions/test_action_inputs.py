@@ -67,6 +67,12 @@ def test_text_reaches_nax_app_as_it_was_written(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("mode", ["verify", "gate"])
+@pytest.mark.parametrize("written", ["production", ""])
+def test_an_environment_is_passed_on_even_if_it_is_empty(tmp_path, mode, written):
+    assert f"--environment={written}" in arguments(tmp_path, {mode: "a.2", "environment": written})
+
+
 @pytest.mark.parametrize(("written", "passed"), [(None, False), ("False", False), ("true", True), ("TRUE", True)])
 def test_require_approval_becomes_a_flag(tmp_path, written, passed):
     given = {"verify": "a.2"} | ({"require-approval": written} if written else {})

@@ -53,6 +53,15 @@ def test_a_workflow_step_fails_with_the_line_that_would_start_it(project):
     assert project.state["status"] == "stopped"
 
 
+def test_a_step_with_an_environment_asks_nobody_and_gives_no_line_to_start_it(project):
+    (project.root / ".github/nax.yml").write_text("environments: {production: {approval: {count: 2}}}")
+    project.flow({"id": "ship", "type": "workflow", "workflow": "ship.yml", "environment": "production"})
+    said = project.nax("run", "docs", code=1)
+    assert "only the App can ask" in said
+    assert "gh workflow" not in said
+    assert project.state["visits"] == [{"step": "ship", "outcome": "failed", "files": []}]
+
+
 def test_a_failing_agent_is_tried_again_and_the_next_step_is_told_why_it_failed(project):
     (project.root / ".github/nax.yml").write_text("agents: {planner: exit 3, parrot: cat}")
     project.flow(PLAN | {"attempts": 2, "onFailure": "build", "next": "end"}, BUILD | {"input": [{"step": "plan"}]})

@@ -56,6 +56,11 @@ def allows(text: str, workflow: str, ref: str, reusable: ReusableWorkflow | None
     return is_named and (entry.ref == reusable.ref or _fits(entry.ref, reusable.ref, (_BRANCH, _TAG)))
 
 
+def allows_ref(pattern: str, ref: str) -> bool:
+    """Return whether a pattern allows the full ref, as it would after the `@` of an entry."""
+    return _fits(pattern, ref, (_BRANCH, _TAG) if "*" in pattern else (_BRANCH,))
+
+
 def _fits(pattern: str, ref: str, prefixes: tuple[str, ...]) -> bool:
     """As in a workflow's `branches` filter, `*` stops at a slash and `**` does not."""
     if not pattern:

@@ -4,16 +4,16 @@ A gate is named by its repository, its Actions run and its name. Each time that 
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import to_json
 
-from nax_app.core.flows import checks
+from nax_app.core.flows import checks, environment_gates
 from nax_app.core.flows.approval import Approval
+from nax_app.core.flows.environments import InForce, unknown
 from nax_app.core.flows.flow import AgentStep, Flow, HumanStep, RepoSettings, WorkflowStep
 from nax_app.core.job_protocol import GateRequest
 from nax_app.core.refusals import Reason, Refusal
@@ -190,6 +190,26 @@ def describe(call: Call, in_actions_run: Sequence[Run], before: Run | None, crea
     )
 
 
+def environment_for(request: GateRequest, in_force: Mapping[str, InForce]) -> InForce | None:
+    """Return the environment that the gate names, or else the one with its name. Nothing may stand in for its rules."""
+    name = (request.environment or request.name).strip().lower()
+    if name not in in_force:
+        if request.environment:
+            raise Refusal(Reason.WRONG_ENVIRONMENT, why=unknown(name, in_force))
+        return None
+    if request.approvers or request.count is not None or request.flow is not None:
+        found = in_force[name]
+        raise Refusal(Reason.GATE_MISPLACED, mistake="own rules", environment=name, repository=found.repository)
+    return in_force[name]
+
+
+def flow_of(environment: InForce, request: GateRequest, settings: RepoSettings, default_branch: str) -> FlowSnapshot:
+    step = environment_gates.gate_for(environment, "approval", request.name)
+    step = step.model_copy(update={"notify": settings.notify})
+    flow = Flow(id=_as_id(request.name), title=request.name, notify=settings.notify, steps=[step])
+    return FlowSnapshot(folder="", default_branch=default_branch, flow=flow, settings=settings)
+
+
 def own_flow(request: GateRequest, settings: RepoSettings, default_branch: str) -> FlowSnapshot:
     """Build the one human step of a gate that names no flow, with the repository's defaults filled in."""
     given = {"approvers": request.approvers or None, "count": request.count}
@@ -206,7 +226,7 @@ def own_flow(request: GateRequest, settings: RepoSettings, default_branch: str) 
     return FlowSnapshot(folder="", default_branch=default_branch, flow=flow, settings=settings)
 
 
-def with_gated_job(source: FlowSnapshot, call: Call) -> FlowSnapshot:
+def with_gated_job(source: FlowSnapshot, call: Call, environment: InForce | None = None) -> FlowSnapshot:
     """Add the step that stands for the calling job, or refuse a flow that could not gate it."""
     flow, request = source.flow, call.request
     if request.flow and (request.approvers or request.count is not None):
@@ -225,10 +245,11 @@ def with_gated_job(source: FlowSnapshot, call: Call) -> FlowSnapshot:
     workflow = call.identity.workflow_path.removeprefix(".github/workflows/")
     title = " ".join(call.job.name.split())[:200]
     job = WorkflowStep.model_construct(id=step_id, type="workflow", title=title, workflow=workflow, notify=flow.notify)
-    # A copy would share the cached positions of the steps.
-    fields: dict[str, Any] = {name: getattr(flow, name) for name in Flow.model_fields}
-    fields["steps"] = [*flow.steps, job]
-    return source.model_copy(update={"flow": Flow.model_construct(**fields)})
+    guards = source.guards
+    if environment:
+        job = job.model_copy(update={"environment": environment.name})
+        guards = {step_id: environment_gates.guard_for(environment, flow.steps[0].id)}
+    return source.model_copy(update={"flow": environment_gates.with_steps(flow, [*flow.steps, job]), "guards": guards})
 
 
 def require_reachable_count(run: Run, survey: ApproverLookup) -> None:

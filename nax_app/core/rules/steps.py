@@ -6,9 +6,10 @@ from typing import Any
 
 from nax_app.core import limits
 from nax_app.core.flows.approval import END, STOP, Approval, Option
+from nax_app.core.flows.environment_gates import environment_of
 from nax_app.core.flows.flow import AgentStep, HumanStep, WaitStep, WorkflowStep
 from nax_app.core.flows.routes import Outcome, next_step
-from nax_app.core.rules import skipping
+from nax_app.core.rules import guards, skipping
 from nax_app.core.rules.events import Sender
 from nax_app.core.state import offers, patches, results
 from nax_app.core.state.run import Ending, Failure, Run
@@ -46,6 +47,8 @@ def go(run: Run, from_id: str, target: str, now: datetime, sender: Sender | None
 
 
 def enter(run: Run, step_id: str, now: datetime) -> None:
+    if guarded := guards.step_behind(run, step_id):  # its `if` decides whether the gate opens
+        step_id = guarded.id
     rounds = max((visit.round for visit in run.visits if visit.step_id == step_id), default=0)
     if rounds + sum(skip.step_id == step_id for skip in run.skips) >= limits.VISITS_PER_STEP:
         cause = f"The flow came to `{step_id}` {limits.VISITS_PER_STEP} times, which is the limit."
@@ -79,7 +82,10 @@ def open_visit(run: Run, step_id: str, round_: int, now: datetime) -> None:
         return
     place: dict[str, Any] = {"number": len(run.visits) + 1, "step_id": step_id, "round": round_, "opened_at": now}
     try:
-        if isinstance(step, HumanStep):
+        if gate_id := guards.gate_to_pass(run, step, round_):
+            rounds = max((ask.round for ask in run.asks if ask.step_id == gate_id), default=0)
+            open_visit(run, gate_id, rounds + 1, now)
+        elif isinstance(step, HumanStep):
             _open_gate(run, step, place)
         elif isinstance(step, WaitStep):
             run.visits.append(wait := Wait(**place, sha=run.sha, length=step.length))
@@ -219,7 +225,9 @@ def _open_gate(run: Run, step: HumanStep, place: dict[str, Any]) -> None:
         offered = offers.read(run, approval.options_from)
         approval = approval.model_copy(update={"options": offers.options_for(offered)})
         instructions = "\n\n".join(filter(None, (instructions, offers.details(offered)))) or None
-    if refs := results.refs_from_outputs(run):
+    if guarded := guards.step_behind(run, step.id):
+        instructions = guards.what_is_sent(run, guarded)
+    elif refs := results.refs_from_outputs(run):
         lines = (f"If the run comes to `{step_id}`, that step runs on `{ref}`." for step_id, ref in refs.items())
         instructions = "\n\n".join(filter(None, (*lines, instructions)))
     shown = results.shown_by(run, step)
@@ -303,6 +311,6 @@ def _missing_tool(run: Run, step: AgentStep) -> str | None:
 
 
 def _add_job(run: Run, job: Job) -> None:
-    job.check_at = job.opened_at
+    job.check_at, job.environment = job.opened_at, environment_of(run.step_of(job))
     run.visits.append(job)
     run.note("queued", job.opened_at, job)

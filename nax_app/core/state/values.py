@@ -141,6 +141,15 @@ class Origin(Value):
         return list(filter(None, (self.starter, self.pull_author, self.source_author)))
 
 
+class Guard(Value):
+    """What a step's environment required of it when the run started, and where that was written."""
+
+    gate_id: str  # the human step that the App added for it
+    refs: list[str] | None = None
+    repository: str
+    commit: str
+
+
 class FlowSnapshot(Value):
     """The run's own copy of what the default branch said when it started."""
 
@@ -151,6 +160,7 @@ class FlowSnapshot(Value):
     prompts: dict[str, str] = {}
     # By workflow step, the inputs to leave out of the dispatch when nothing was given for them.
     left_out_when_empty: dict[str, list[str]] = added({})
+    guards: dict[str, Guard] = added({})  # by step, for those that have an environment
 
 
 class Pull(Model):

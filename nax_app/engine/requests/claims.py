@@ -33,6 +33,7 @@ async def claim(engine: Engine, ticket: str, identity: JobIdentity) -> Claimed:
         inputs=run.origin.inputs,
         answer=answer,
         approved=results.is_approved(run, job),
+        environment=job.environment,
         work=work,
     )
 

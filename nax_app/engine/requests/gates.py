@@ -13,7 +13,7 @@ from nax_app.core.rules.machine import decide
 from nax_app.core.state import results
 from nax_app.core.state.run import Run, Status
 from nax_app.core.state.values import FlowSnapshot, Pull
-from nax_app.engine import flow_loading
+from nax_app.engine import flow_loading, guards
 from nax_app.engine.context import Engine
 from nax_app.engine.records import restore
 from nax_app.engine.requests import discussion, start, submit
@@ -41,7 +41,7 @@ async def reach(engine: Engine, job: JobIdentity, repository: Repository, reques
         if run and not gates.asks_again(run, call):
             run = await engine.db.write(_try_to_pass, engine, run.id, call, await submit.facts_about_the_pull(api, run))
         else:
-            run = await ask(engine, api, call, in_actions_run, run)
+            run = await ask(engine, repo, call, in_actions_run, run)
     except Conflict:
         raise Unavailable("The gate's run was changing at the same moment") from None
     engine.new_work.set()
@@ -68,10 +68,10 @@ def _try_to_pass(conn: Connection, engine: Engine, run_id: str, call: Call, fact
     return decision.run
 
 
-async def ask(engine: Engine, api: RepoClient, call: Call, in_actions_run: list[Run], before: Run | None) -> Run:
-    job, request = call.identity, call.request
+async def ask(engine: Engine, repo: Repo, call: Call, in_actions_run: list[Run], before: Run | None) -> Run:
+    api, job, request = engine.api(repo), call.identity, call.request
     await start.require_actor(engine, api, job)
-    source = gates.with_gated_job(await _flow_for(api, request), call)
+    source = await _flow_for(engine, repo, call)
     if await start.is_on_record(engine, api, source, call.run_id):
         raise Refusal(Reason.GATE_ENDED, run=None)
     actions_run = await actions.find(api, job.run.id)
@@ -100,6 +100,7 @@ async def ask(engine: Engine, api: RepoClient, call: Call, in_actions_run: list[
     # Run every check that can refuse the gate now, before an issue is opened for it.
     trial = lifecycle.start(call.run_id, origin, source, job.sha, None, engine.now())
     await start.require_permissions(api, source)
+    await guards.require_allowed_source(api, trial, pull.head.sha if pull else None)
     await engine.db.read(_replaced_by, trial)
     survey = None
     if trial.open_ask and trial.open_ask.approval.approvers:
@@ -122,14 +123,19 @@ async def ask(engine: Engine, api: RepoClient, call: Call, in_actions_run: list[
     return await start.once_its_card_was_tried(engine, run) if issue.locked else run
 
 
-async def _flow_for(api: RepoClient, request: GateRequest) -> FlowSnapshot:
-    if request.flow is not None:
-        return (await flow_loading.load(api, request.flow, Given(request.inputs)))[0]
+async def _flow_for(engine: Engine, repo: Repo, call: Call) -> FlowSnapshot:
     with loading.refusing_invalid_files():
-        checkout = await flow_loading.check_out(api)
+        checkout = await flow_loading.check_out(engine.api(repo))
     if checkout is None:
         raise Unavailable("GitHub does not show the default branch")
-    return gates.own_flow(request, checkout.loader.settings, checkout.loader.branch)
+    request, settings, branch = call.request, checkout.loader.settings, checkout.loader.branch
+    if environment := gates.environment_for(request, await guards.in_force(engine, repo, checkout)):
+        source = gates.flow_of(environment, request, settings, branch)
+    elif request.flow is not None:
+        source, _ = await guards.load_flow(engine, repo, request.flow, Given(request.inputs), checkout)
+    else:
+        source = gates.own_flow(request, settings, branch)
+    return gates.with_gated_job(source, call, environment)
 
 
 async def _was_pushed_to(
@@ -194,6 +200,7 @@ def _answer(engine: Engine, repo: Repo, run: Run, call: Call) -> GateAnswer:
             inputs=run.origin.inputs,
             answer=results.answer_for_a_job(run),
             approved=True,
+            environment=job.environment,
         )
     elif run.open_job and run.open_job.rerun and run.unrecorded:
         answer.ask_again_in = _UNTIL_RECORDED_SECONDS

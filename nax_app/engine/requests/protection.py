@@ -61,7 +61,7 @@ async def requested(engine: Engine, repo: Repo, actions_run_id: int, environment
             call = await _call_for(api, actions_run, environment, sender)
             if call is None:
                 return _look_again(engine, received_at)
-            await gate_requests.ask(engine, api, call, in_actions_run, before)
+            await gate_requests.ask(engine, repo, call, in_actions_run, before)
         except Refusal as refusal:
             log.info("deployment refused", actions_run=actions_run_id, reason=refusal.reason.name)
             await deployments.review(api, actions_run_id, environment, "rejected", wording.refused(refusal))

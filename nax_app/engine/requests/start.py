@@ -19,7 +19,7 @@ from nax_app.core.rules.machine import Decision
 from nax_app.core.state import record
 from nax_app.core.state.run import Run, Status
 from nax_app.core.state.values import FlowSnapshot, Origin, Person, Pull, Text
-from nax_app.engine import flow_loading, installations
+from nax_app.engine import guards, installations
 from nax_app.engine.context import Engine, RetryInOrder
 from nax_app.engine.records import restore
 from nax_app.engine.requests import discussion, submit
@@ -45,7 +45,7 @@ async def from_issue(engine: Engine, message: Message, command: Command, facts: 
     api, sender = engine.api(message.repo), message.sender
     name, context = command.split()
     policy.require_write(sender, facts)
-    source, commit = await flow_loading.load(api, name, Given(typed=context, trailer=command.trailer))
+    source, commit = await guards.load_flow(engine, message.repo, name, Given(typed=context, trailer=command.trailer))
     await engine.db.read(_require_free, engine, message.thread_key, source.flow.id)
     run_id = lifecycle.run_id(source.flow.id, message.repo.id, message.name)
     if await is_on_record(engine, api, source, run_id):
@@ -61,7 +61,7 @@ async def from_person(engine: Engine, repo: Repo, sender: Sender, request: Perso
     await restore.ensure_current(engine, repo)
     api = engine.api(repo)
     policy.require_write(sender, await submit.facts_about_people(api, None, sender))
-    source, commit = await flow_loading.load(api, request.flow, Given(request.inputs, request.context))
+    source, commit = await guards.load_flow(engine, repo, request.flow, Given(request.inputs, request.context))
     asked = json.dumps(request.model_dump(exclude={"repository", "flow"}), sort_keys=True)
     run_id = lifecycle.run_id(source.flow.id, repo.id, f"person:{sender.person.id}:{asked}")
     origin = Origin(
@@ -156,7 +156,7 @@ async def from_job(engine: Engine, job: JobIdentity, repository: Repository, req
     repo = await installed(engine, repository)
     api = engine.api(repo)
     await require_actor(engine, api, job)
-    source, _ = await flow_loading.load(api, request.flow, Given(request.inputs))
+    source, _ = await guards.load_flow(engine, repo, request.flow, Given(request.inputs))
     event = f"job:{job.run.id}:{job.attempt}:{request.digest}"
     run_id = lifecycle.run_id(source.flow.id, repo.id, event)
     if saved := await engine.db.read(runs.find, run_id):

@@ -201,6 +201,33 @@ def get_commit(call: Call) -> web.Response:
     return reply(shapes.git_commit(call.repo, call.args["sha"]))
 
 
+def _commit_at(call: Call, ref: str) -> web.Response:
+    if not (sha := _git(call).ref(f"refs/{ref}")):
+        raise Refusal(422, f"No commit found for SHA: {ref}")
+    return reply({"sha": sha, "commit": shapes.git_commit(call.repo, sha)})
+
+
+@routes.on("GET", "{repo}/commits/heads/{name*}", "contents")
+def get_commit_of_branch(call: Call) -> web.Response:
+    return _commit_at(call, f"heads/{call.args['name']}")
+
+
+@routes.on("GET", "{repo}/commits/tags/{name*}", "contents")
+def get_commit_of_tag(call: Call) -> web.Response:
+    return _commit_at(call, f"tags/{call.args['name']}")
+
+
+@routes.on("GET", "{repo}/compare/{basehead}", "contents")
+def compare_commits(call: Call) -> web.Response:
+    git, ends = _git(call), call.args["basehead"].partition("...")[::2]
+    base, head = (set(git.ancestry(found(call.repo.resolve(end)))) for end in ends)
+    if not base & head:
+        raise Refusal(404, f"No common ancestor between {ends[0]} and {ends[1]}.")
+    ahead, behind = len(head - base), len(base - head)
+    status = "diverged" if ahead and behind else "ahead" if ahead else "behind" if behind else "identical"
+    return reply({"status": status, "ahead_by": ahead, "behind_by": behind, "total_commits": ahead})
+
+
 @routes.on("POST", "{repo}/git/commits", "contents", creates_content=True)
 def create_commit(call: Call) -> web.Response:
     git, tree, parents = _git(call), required(call.body, "tree", str), list_of(call.body, "parents", str)
