@@ -1,5 +1,7 @@
 """Sizes past which input is refused."""
 
+from datetime import timedelta
+
 REQUEST_BYTES = 1024 * 1024
 JSON_VALUES = 20_000  # in a request, not counting the fields of a webhook that the App ignores
 WEBHOOK_BYTES = 25 * 1024 * 1024
@@ -26,6 +28,7 @@ VISITS_PER_STEP = 20
 UNANSWERED_QUESTIONS = 3  # of one agent at one step
 ATTEMPTS = 10
 LOG_CHARACTERS = 20_000  # kept from the end of a failed step's logs
+RERUNS_LAST = timedelta(days=30)  # from the start of an Actions run
 WORKFLOW_INPUTS = 25
 WORKFLOW_INPUT_CHARACTERS = 65_535  # of one dispatch's inputs together
 WORKFLOW_VALUES = 100_000

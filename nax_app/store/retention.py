@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import Connection, delete, exists, func, or_, select, update
 
 from nax_app.core.state.run import Run
-from nax_app.store import asks, repos
+from nax_app.store import asks, locks, repos
 from nax_app.store import runs as stored_runs
 from nax_app.store.repos import Repo
 from nax_app.store.set_aside import UnreadableRun
@@ -102,6 +102,7 @@ def _delete(conn: Connection, run: Run) -> None:
     conn.execute(delete(notifications).where(notifications.c.run_id == run.id))
     conn.execute(delete(dispatches).where(dispatches.c.ticket.in_([run.id_of(job) for job in run.jobs])))
     conn.execute(delete(runs).where(runs.c.id == run.id))
+    locks.prune(conn, run)
     for number in filter(None, (run.origin.issue, run.published_pull)):
         lane = thread_key(run.origin.repo_id, number)
         is_unused = threads.c.due_at.is_(None) & ~exists().where(runs.c.lane == lane)

@@ -249,7 +249,7 @@ def save(
     timer_due_at: datetime | None,
 ) -> None:
     """Save the run. `version` is the version that was read, or None for a new run."""
-    key = thread_key_of(run)
+    key, failure = thread_key_of(run), run.failure or run.record_failure
     values = {
         "held_lane": f"{key} {run.handle or ''}".strip() if run.blocks_its_issue else None,
         "pull": run.pull.number if run.pull and (run.pull.published or not run.finished) else None,
@@ -259,6 +259,7 @@ def save(
         "work_due_at": work_due_at,
         "timer_due_at": timer_due_at,
         "kept_since": run.log[-1].at if run.finished else None,
+        "failed_at": failure.at if failure and not run.finished else None,
         "state": run.model_dump_json(exclude_none=True),
     }
     if version is None:

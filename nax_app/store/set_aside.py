@@ -42,6 +42,10 @@ class Note:
     cause: str
 
 
+def is_set_aside(run_id: ColumnElement[Any]) -> ColumnElement[bool]:
+    return exists().where(_row_is_unreadable, set_aside.c.run_id == run_id)
+
+
 def is_of_a_run_set_aside(visit_id: ColumnElement[Any]) -> ColumnElement[bool]:
     start = func.substr(visit_id, 1, func.length(set_aside.c.run_id) + 1)
     return exists().where(_row_is_unreadable, start == set_aside.c.run_id + ".")

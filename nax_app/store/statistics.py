@@ -4,7 +4,16 @@ from datetime import datetime
 
 from sqlalchemy import Connection, func, select
 
-from nax_app.store.tables import deliveries, notifications, repos, run_is_unfinished, runs, threads
+from nax_app.store.tables import (
+    asks,
+    deliveries,
+    environment_runs,
+    notifications,
+    repos,
+    run_is_unfinished,
+    runs,
+    threads,
+)
 
 
 def backlog(conn: Connection, now: datetime) -> dict[str, tuple[int, datetime | None]]:
@@ -22,6 +31,21 @@ def backlog(conn: Connection, now: datetime) -> dict[str, tuple[int, datetime | 
         count, oldest = conn.execute(select(func.count(), func.min(since)).where(condition)).one()
         found[kind] = count, oldest
     return found
+
+
+def oldest_runs(conn: Connection) -> dict[str, datetime | None]:
+    """For each way in which a run can stand still: since when the oldest has."""
+    held_since, is_planned = environment_runs.c.held_since, environment_runs.c.hold_kind.in_(("window", "freeze"))
+    since = {
+        "waiting": (asks.c.opened_at, asks.c.pending),
+        "queued": (held_since, ~is_planned),
+        "scheduled": (held_since, is_planned),
+        "failed": (runs.c.failed_at, runs.c.failed_at.is_not(None)),
+    }
+    return {
+        state: conn.scalar(select(func.min(column)).where(column.is_not(None), condition))
+        for state, (column, condition) in since.items()
+    }
 
 
 def unfinished_runs(conn: Connection) -> dict[str, int]:

@@ -137,6 +137,7 @@ runs = Table(
     Column("state", Text, nullable=False),
     Column("kept_since", Moment),  # retention counts from here; null until the run has finished
     Column("gate_in", BigInteger),  # the Actions run whose gate opened it
+    Column("failed_at", Moment),  # set while it is failed
 )
 # A completed run counts as unfinished until its last decision is on the state branch.
 run_is_unfinished = runs.c.held_lane.is_not(None)
@@ -147,6 +148,7 @@ _when_set(runs, "repo_id", "pull")
 _when_set(runs, "repo_id", "start_key")
 _when_set(runs, "kept_since")
 _when_set(runs, "gate_in")
+_when_set(runs, "failed_at")
 
 # What stays of a pruned run: enough to say where its record is, and to refuse a repeated or older start.
 pruned_runs = Table(
@@ -212,6 +214,28 @@ dispatches = Table(
 )
 _when_set(dispatches, "gated_run_id")
 _when_set(dispatches, "repo_id", "workflow", "intent_at")
+
+# The columns are those of `core.rules.locks.Place`.
+environment_runs = Table(
+    "environment_runs",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("environment", Text, primary_key=True),
+    Column("repo_id", BigInteger, nullable=False),
+    Column("issue", Integer, nullable=False),
+    Column("started_at", Moment, nullable=False),
+    Column("created_at", Moment, nullable=False),
+    Column("source_run_id", BigInteger),
+    Column("holds", Boolean, nullable=False),
+    Column("deployed", Boolean, nullable=False),
+    Column("pending", Boolean, nullable=False),
+    Column("ready_at", Moment),
+    Column("behind", Text),
+    Column("hold_kind", Text),
+    Column("held_since", Moment),
+    Index("ix_environment_runs_repo_id_environment", "repo_id", "environment"),
+)
+_when_set(environment_runs, "held_since")
 
 threads = Table(
     "threads",

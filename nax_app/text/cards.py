@@ -240,6 +240,7 @@ def _outcome(run: Run, ask: Ask, links: Links) -> str:
         quote(_values(ask), 6000) if artifact.values else None,
         artifact.comment and quote(artifact.comment, 6000),
         "The note is recorded, but not passed on." if withheld else None,
-        (holds.why_it_waits(run, links) if ask is run.asks[-1] else None) or (gate and gates.about_the_job(run, gate)),
+        (holds.why_it_waits(run, links) if ask is run.asks[-1] else None)
+        or (gates.about_the_job(run, gate) if gate else None),
         " · ".join(facts),
     )

@@ -55,6 +55,10 @@ async def metrics(request: web.Request) -> web.Response:
     for status in (Status.RUNNING, Status.AWAITING_HUMAN, Status.FAILED):
         runs.labels(status.value).set(counted.get(status.value, 0))
 
+    oldest = gauge("nax_oldest_run_age_seconds", "How long the oldest run in this state has been in it.", "state")
+    for state, since in (await engine.db.read(statistics.oldest_runs)).items():
+        oldest.labels(state).set((now - since).total_seconds() if since else 0)
+
     aside = gauge("nax_run_set_aside", "A run that cannot be read, or a part that cannot be rendered.", "run", "part")
     for note in await engine.db.read(set_aside.notes):
         aside.labels(note.run_id, note.part).set(1)

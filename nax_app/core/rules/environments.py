@@ -2,8 +2,9 @@
 
 from datetime import datetime, timedelta
 
-from nax_app.core.rules import steps
-from nax_app.core.rules.events import EnvironmentFacts
+from nax_app.core.rules import locks, steps
+from nax_app.core.rules.events import EnvironmentChanged, EnvironmentFacts
+from nax_app.core.rules.locks import holds
 from nax_app.core.state.run import Run
 from nax_app.core.state.visits import Hold, Job
 
@@ -18,6 +19,9 @@ def may_send(run: Run, job: Job, facts: EnvironmentFacts, now: datetime) -> bool
     """
     if job.environment is None:
         return True
+    if run.pull and run.pull.closed and not holds(run, job):  # a close spares only a job that is under way
+        steps.cancel_for_closed_pull(run, now)
+        return False
     if facts.superseded_by and not holds(run, job):
         supersede(run, job.environment, facts.superseded_by, now)
         return False
@@ -38,10 +42,16 @@ def set_hold(run: Run, job: Job, hold: Hold | None, now: datetime) -> None:
 
 
 def supersede(run: Run, environment: str, newer_id: str, now: datetime) -> None:
-    steps.cancel(run, f"It is superseded: a newer run, {newer_id}, has deployed to {environment}.", now)
+    steps.cancel(run, f"It is superseded in {environment} by a newer run, {newer_id}.", now)
 
 
-def holds(run: Run, job: Job) -> bool:
-    """Return whether the job may be at work in its environment, so that no other may start there."""
-    is_sent = job.may_have_started or job.unnamed_sends > 0 or bool(job.rerun and job.rerun.sent_at)
-    return is_sent and job.check_at is not None
+def moved(run: Run, event: EnvironmentChanged, now: datetime) -> None:
+    """Tell a waiting run what others have done. Its job is only made due, as `may_send` has the last word."""
+    if not any(place.environment == event.environment and place.pending for place in locks.places_of(run)):
+        return
+    job, facts = run.open_job, event.facts
+    if facts.superseded_by:
+        supersede(run, event.environment, facts.superseded_by, now)
+    elif job and job.hold and job.hold.kind == "queue":
+        set_hold(run, job, facts.queue, now)
+        job.check_at = job.check_at if facts.queue else now

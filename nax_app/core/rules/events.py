@@ -133,6 +133,14 @@ class Superseded:
 
 
 @dataclass(frozen=True)
+class EnvironmentChanged:
+    """Another run has deployed to the environment that this one waits for, or has left its queue."""
+
+    environment: str
+    facts: EnvironmentFacts
+
+
+@dataclass(frozen=True)
 class PullChanged:
     pull: int
     head: str
@@ -402,7 +410,7 @@ UserEvent = Respond | Delegate | Retry | IssueClosed
 Event = (
     UserEvent | Cancel | Superseded | PullChanged | CardEdited | ApproversLookedUp | CardShown | CardRefused | Tick
     | Recorded | RecordRefused
-    | RejectionTried | ClockSetBack | JobEvent | GateReached | ReviewDismissed
+    | RejectionTried | ClockSetBack | JobEvent | GateReached | ReviewDismissed | EnvironmentChanged
 )  # fmt: skip
 
 

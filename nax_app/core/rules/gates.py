@@ -6,11 +6,12 @@ A gate is named by its repository, its Actions run and its name. Each time that 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from pydantic import ValidationError
 from pydantic_core import to_json
 
+from nax_app.core import limits
 from nax_app.core.flows import checks, environment_gates
 from nax_app.core.flows.approval import Approval
 from nax_app.core.flows.environments import InForce, unknown
@@ -23,7 +24,6 @@ from nax_app.core.state.run import Run, Status
 from nax_app.core.state.values import Change, FlowSnapshot, Gate, digest_of
 from nax_app.core.state.visits import ApproverLookup, Job
 
-_RERUNS_LAST = timedelta(days=30)
 _REPLACING_EVENTS = ("push", "pull_request", "schedule")
 
 
@@ -183,7 +183,7 @@ def describe(call: Call, in_actions_run: Sequence[Run], before: Run | None, crea
         sha=call.identity.sha,
         sent=call.sent,
         earlier_jobs=earlier,
-        expires_at=created_at + _RERUNS_LAST,
+        expires_at=created_at + limits.RERUNS_LAST,
         fails=call.request.fail,
         changed=changes(before, call) if before and not call.protects else [],
         protects=call.protects,

@@ -9,6 +9,7 @@ from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.rules import (
     asks,
     dispatch,
+    environments,
     events,
     gates,
     lifecycle,
@@ -116,6 +117,8 @@ def _apply(run: Run, event: Event, facts: Facts, now: datetime) -> Refusal | Non
             gates.reach(run, event, facts, now)
         case events.RejectionTried():
             run.reject_at = event.retry_at
+        case events.EnvironmentChanged():
+            environments.moved(run, event, now)
         case events.JobEvent():
             if not isinstance(job := run.visit(event.ticket), Job):
                 raise Refusal(Reason.TICKET_VOID)

@@ -3,6 +3,7 @@
 import hmac
 import json
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
 from pydantic import ValidationError
@@ -41,6 +42,12 @@ def key_marker_of(run: Run) -> str:
     """The name holds the key's digest and the run's age, so that one listing shows the order of each key's runs."""
     key = digest_of(run.full_key.encode())[-16:]
     return f"{KEYS_FOLDER}/{key}.{run.origin.source_run_id or 0}.{run.id}"
+
+
+def environment_marker_of(run: Run, environment: str, started_at: datetime) -> str:
+    """It is listed with those of the keys, because a restore needs the newer runs of an environment just as much."""
+    key = digest_of(f"environment {environment}".encode())[-16:]
+    return f"{KEYS_FOLDER}/{key}.{int(started_at.timestamp() * 1_000_000)}.{run.id}"
 
 
 def was_active(run: Run) -> bool:

@@ -11,6 +11,7 @@ from typing import Self
 import structlog
 from sqlalchemy import Connection
 
+from nax_app.core.rules import locks
 from nax_app.core.rules.events import Event, Recorded, RecordRefused
 from nax_app.core.state import record
 from nax_app.core.state.run import Run, why_unreadable
@@ -163,6 +164,9 @@ class _Writer:
             files |= _in_folder(run, (await self._send_texts_ahead(change)).files)
             if run.origin.key and not run.recorded:
                 files[record.key_marker_of(run)] = f"{record.folder_of(run.id)}\n".encode()
+            for environment in [] if run.recorded else locks.environments_of(run):
+                marker = record.environment_marker_of(run, environment, locks.started_at(run))
+                files[marker] = f"{record.folder_of(run.id)}\n".encode()
             if not run.finished:
                 files[record.marker_of(run.id)] = f"{record.folder_of(run.id)}\n".encode()
             elif change.has_marker:

@@ -23,7 +23,7 @@ from nax_app.github import issues
 from nax_app.github.errors import Rejected, Uninstalled, unless_gone
 from nax_app.github.payloads import Comment
 from nax_app.github.repo import RepoClient
-from nax_app.store import asks, deliveries, dispatches, repos, retention, runs, set_aside, threads
+from nax_app.store import asks, deliveries, dispatches, locks, repos, retention, runs, set_aside, threads
 from nax_app.store.leases import Lease
 from nax_app.store.repos import Repo
 from nax_app.store.runs import Conflict, Saved
@@ -120,6 +120,7 @@ def _take_up_again(conn: Connection, engine: Engine, run_id: str) -> None:
     else:  # the operator has deleted the row
         asks.forget_all(conn, run_id)
         dispatches.stop_looking(conn, run_id)
+        locks.release(conn, run_id)
 
 
 async def _restore_damaged(engine: Engine, bad: UnreadableRun) -> Finding:
@@ -273,6 +274,7 @@ def _save(
     asks.forget(conn, saved.run if isinstance(saved, Saved) else decision.run)
     asks.index(conn, decision.run, None)
     dispatches.index(conn, decision.run, None)
+    locks.index(conn, decision.run, None)
     # A command that has a reply was already handled, and must not be handled again if it is redelivered.
     for answered in filter(None, (signatures.answered_by(comment.body) for comment in own_comments)):
         deliveries.add_receipt(conn, answered)

@@ -21,7 +21,7 @@ from nax_app.github import access, actions
 from nax_app.github.errors import Unavailable, unless_gone
 from nax_app.github.payloads import PullRequest, Repository, WorkflowRun
 from nax_app.github.repo import RepoClient
-from nax_app.store import repos, retention, runs
+from nax_app.store import locks, repos, retention, runs
 from nax_app.store.repos import Repo
 from nax_app.store.runs import Conflict
 from nax_app.text import notices, refusals
@@ -63,7 +63,8 @@ def _try_to_pass(conn: Connection, engine: Engine, run_id: str, call: Call, fact
     saved, now = runs.find(conn, run_id, lock=True), engine.now()
     if saved is None:
         raise Conflict
-    decision = decide(saved.run, GateReached(call.identity, call.job.id, runs.rival_gates(conn, saved.run)), facts, now)
+    rivals, environment = runs.rival_gates(conn, saved.run), locks.facts_before_sending(conn, saved.run, now)
+    decision = decide(saved.run, GateReached(call.identity, call.job.id, rivals, environment), facts, now)
     engine.saver.save(conn, decision, saved.version, now)
     return decision.run
 

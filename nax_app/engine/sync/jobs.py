@@ -24,7 +24,7 @@ from nax_app.github import actions, issues, job_logs
 from nax_app.github.errors import Ambiguous, Rejected, Unavailable, unless_gone
 from nax_app.github.payloads import WorkflowRun
 from nax_app.github.repo import RepoClient
-from nax_app.store import dispatches, leases, runs
+from nax_app.store import dispatches, leases, locks, runs
 from nax_app.store.leases import Lease, LeaseLost
 from nax_app.store.repos import Repo
 from nax_app.store.set_aside import UnreadableRun
@@ -142,7 +142,8 @@ class JobDispatcher:
                 raise
             saver.apply(conn, run.id, events.CheckLater(ticket, now + _WHILE_SET_ASIDE), now)
             return False
-        decision = saver.apply(conn, run.id, replace(intent, with_same_key=with_same_key), now)
+        environment = locks.facts_before_sending(conn, run, now)
+        decision = saver.apply(conn, run.id, replace(intent, with_same_key=with_same_key, environment=environment), now)
         sending = decision.run.open_job
         return not decision.refusal and sending is not None and sending.intent_at is not None and not sending.hold
 

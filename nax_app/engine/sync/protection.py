@@ -16,7 +16,7 @@ from nax_app.engine.context import Engine
 from nax_app.github import actions, deployments
 from nax_app.github.errors import Ambiguous, Rejected, Unavailable, unless_gone
 from nax_app.github.repo import RepoClient
-from nax_app.store import leases, runs
+from nax_app.store import leases, locks, runs
 from nax_app.store.leases import Lease
 from nax_app.store.repos import Repo
 from nax_app.store.set_aside import UnreadableRun
@@ -86,7 +86,9 @@ class DeploymentReviewer:
                 raise
             saver.apply(conn, run.id, events.CheckLater(seen.ticket, now + _WHILE_SET_ASIDE), now)
             return False
-        decision = saver.apply(conn, run.id, replace(seen, may_send=True, with_same_key=with_same_key), now)
+        environment = locks.facts_before_sending(conn, run, now)
+        seen = replace(seen, may_send=True, with_same_key=with_same_key, environment=environment)
+        decision = saver.apply(conn, run.id, seen, now)
         assert decision.before
         return decision.run.jobs[-1].sends > decision.before.jobs[-1].sends
 

@@ -4,12 +4,13 @@ import asyncio
 
 from sqlalchemy import Connection
 
-from nax_app.core.rules import dispatch
+from nax_app.core.rules import dispatch, events
+from nax_app.core.rules.locks import environments_of
 from nax_app.core.state.run import Run
 from nax_app.engine.context import Engine
 from nax_app.engine.records import commit, restore
 from nax_app.engine.sync import jobs
-from nax_app.store import repos, runs
+from nax_app.store import locks, repos, runs
 from nax_app.store.leases import Lease
 from nax_app.store.repos import Repo
 
@@ -58,3 +59,19 @@ async def _advance_jobs(engine: Engine, dispatcher: jobs.JobDispatcher, due: lis
     for outcome in await asyncio.gather(*turns, *rejections, return_exceptions=True):
         if isinstance(outcome, BaseException):
             raise outcome
+    if any(environments_of(run) for run in due):
+        await _update_queues(engine, due[0].origin.repo_id)
+
+
+async def _update_queues(engine: Engine, repo_id: int) -> None:
+    """Wake the runs whose turn has come in an environment, and cancel those that a deploy has superseded."""
+
+    def update(conn: Connection) -> None:
+        repos.lock(conn, repo_id)
+        now = engine.now()
+        for place, facts in locks.out_of_date(conn, repo_id, now):
+            engine.saver.apply(conn, place.run_id, events.EnvironmentChanged(place.environment, facts), now)
+
+    if await engine.db.read(locks.out_of_date, repo_id, engine.now()):
+        await engine.db.write(update)
+        engine.new_work.set()

@@ -17,7 +17,7 @@ from nax_app.engine.context import Engine
 from nax_app.github import actions
 from nax_app.github.errors import Ambiguous, Rejected, Unavailable, unless_gone
 from nax_app.github.payloads import WorkflowJob
-from nax_app.store import dispatches, leases, runs
+from nax_app.store import dispatches, leases, locks, runs
 from nax_app.store.leases import Lease
 from nax_app.store.repos import Repo
 from nax_app.store.set_aside import UnreadableRun
@@ -119,7 +119,8 @@ class Rerunner:
                 raise
             saver.apply(conn, run.id, events.CheckLater(seen.ticket, now + _WHILE_SET_ASIDE), now)
             return False
-        decision = saver.apply(conn, run.id, replace(seen, with_same_key=with_same_key), now)
+        environment = locks.facts_before_sending(conn, run, now)
+        decision = saver.apply(conn, run.id, replace(seen, with_same_key=with_same_key, environment=environment), now)
         assert decision.before
         return decision.run.jobs[-1].sends > decision.before.jobs[-1].sends
 

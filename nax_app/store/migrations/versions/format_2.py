@@ -1,5 +1,8 @@
 """The second schema. Each function adds what one feature stores."""
 
+import json
+from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
@@ -32,6 +35,8 @@ def upgrade() -> None:
     _reruns()
     _gates()
     _check_results()
+    _environment_runs()
+    _failure_times()
 
 
 def _retention() -> None:
@@ -78,6 +83,44 @@ def _check_results() -> None:
     op.create_index("ix_check_results_check_key", "check_results", ["check_key"])
     op.create_index("ix_check_results_run_id_check_key", "check_results", ["run_id", "check_key"], unique=True)
     op.create_index("ix_check_results_due_at", "check_results", ["due_at"], **_where_set("due_at"))
+
+
+def _environment_runs() -> None:
+    op.create_table(
+        "environment_runs",
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("environment", sa.Text(), nullable=False),
+        sa.Column("repo_id", sa.BigInteger(), nullable=False),
+        sa.Column("issue", sa.Integer(), nullable=False),
+        sa.Column("started_at", sa.BigInteger(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("source_run_id", sa.BigInteger(), nullable=True),
+        sa.Column("holds", sa.Boolean(), nullable=False),
+        sa.Column("deployed", sa.Boolean(), nullable=False),
+        sa.Column("pending", sa.Boolean(), nullable=False),
+        sa.Column("ready_at", sa.BigInteger(), nullable=True),
+        sa.Column("behind", sa.Text(), nullable=True),
+        sa.Column("hold_kind", sa.Text(), nullable=True),
+        sa.Column("held_since", sa.BigInteger(), nullable=True),
+        sa.PrimaryKeyConstraint("run_id", "environment"),
+    )
+    op.create_index("ix_environment_runs_repo_id_environment", "environment_runs", ["repo_id", "environment"])
+    op.create_index("ix_environment_runs_held_since", "environment_runs", ["held_since"], **_where_set("held_since"))
+
+
+def _failure_times() -> None:
+    op.add_column("runs", sa.Column("failed_at", sa.BigInteger(), nullable=True))
+    op.create_index("ix_runs_failed_at", "runs", ["failed_at"], **_where_set("failed_at"))
+    conn = op.get_bind()
+    # SQLite can hold text that is not UTF-8, and its driver would then fail the whole query.
+    state = sa.cast(sa.column("state"), sa.Text().with_variant(sa.LargeBinary, "sqlite"))
+    failed = sa.select(sa.column("id"), state).select_from(sa.table("runs")).where(sa.column("status") == "failed")
+    for run_id, stored in conn.execute(failed).all():
+        with suppress(ValueError, LookupError, TypeError, AttributeError):  # a damaged row is set aside later
+            run = json.loads(stored)
+            at = datetime.fromisoformat((run.get("failure") or run["recordFailure"])["at"])
+            values = {"at": int(at.timestamp() * 1_000_000), "id": run_id}
+            conn.execute(sa.text("UPDATE runs SET failed_at = :at WHERE id = :id"), values)
 
 
 def _record_keys() -> None:
