@@ -12,7 +12,7 @@ from nax_app.core.flows.flow import SETTINGS_PATH
 from nax_app.engine import flow_loading, installations
 from nax_app.engine.context import Engine
 from nax_app.engine.flow_loading import Checkout, CommitFiles
-from nax_app.github import contents
+from nax_app.github import access, contents
 from nax_app.github.errors import GitHubError, Unavailable, Uninstalled
 from nax_app.github.repo import RepoClient
 from nax_app.store import repos
@@ -54,6 +54,19 @@ async def current(engine: Engine, repo: Repo, checkout: Checkout | None = None) 
     return shared | found
 
 
+async def require_teams(engine: Engine, repo: Repo, environment: InForce) -> None:
+    """Raise `PolicyUnreadable` if a team among the approvers is unknown, so that nobody waits for it in vain."""
+    api, teams = engine.api(repo), environment.rules.approval.named_teams
+    with _reading(environment.repository):
+        sizes = await asyncio.gather(*(access.team_size(api, team) for team in teams))
+        if missing := [team for team, size in zip(teams, sizes, strict=True) if size is None]:
+            source = await _repo_named(engine, environment.repository) if environment.is_shared else repo
+            files = CommitFiles(engine.api(source), environment.commit)
+            await files.fetch_files(SETTINGS_PATH)
+            file = await asyncio.to_thread(loading.load_policy, files, source.full_name)
+            raise InvalidFile(*(problem for team, problem in file.teams(environment.name) if team in missing))
+
+
 async def read_policy(api: RepoClient, name: str) -> tuple[Definitions, str]:
     """Return the policy repository's environments and the commit that they were read at, or raise `InvalidFile`."""
     commit = await contents.head_of(api, await contents.default_branch(api))
@@ -65,12 +78,17 @@ async def read_policy(api: RepoClient, name: str) -> tuple[Definitions, str]:
     return await asyncio.to_thread(loading.load_policy, files, name), files.commit
 
 
-async def _shared(engine: Engine, policy_repo: str) -> dict[str, InForce]:
-    repo = await engine.db.read(repos.named, policy_repo)
+async def _repo_named(engine: Engine, full_name: str) -> Repo:
+    repo = await engine.db.read(repos.named, full_name)
     if repo is None or not repo.active:
-        repo = await installations.named(engine, policy_repo)
+        repo = await installations.named(engine, full_name)
     if repo is None:
-        raise Uninstalled(policy_repo)
+        raise Uninstalled(full_name)
+    return repo
+
+
+async def _shared(engine: Engine, policy_repo: str) -> dict[str, InForce]:
+    repo = await _repo_named(engine, policy_repo)
     definitions, commit = await read_policy(engine.api(repo), repo.full_name)
     return _in_force(definitions.environments, repo, commit, is_shared=True)
 

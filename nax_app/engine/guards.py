@@ -1,6 +1,8 @@
 """Loads a flow with the gates of its environments, and asks GitHub whether a deploy is from an allowed ref."""
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 
 from nax_app.core.flows import environment_gates
@@ -32,14 +34,28 @@ async def load_flow(
             path = checkout.loader.flow_path(source.folder)
             document = await asyncio.to_thread(read_document, path, checkout.files.read(path) or b"")
             raise Refusal(Reason.INVALID_FLOW, problems=[document.problem(at, message) for at, message in mistakes])
+        used = set(map(environment_gates.environment_of, source.flow.steps))
+        await require_teams(engine, repo, *(known[name] for name in known if name in used))
         source = environment_gates.with_gates(source, known)
     return source, checkout.files.commit
 
 
 async def in_force(engine: Engine, repo: Repo, checkout: Checkout) -> dict[str, InForce]:
+    with _refusing_the_start():
+        return await environments.current(engine, repo, checkout)
+
+
+async def require_teams(engine: Engine, repo: Repo, *used: InForce) -> None:
+    with _refusing_the_start():
+        for environment in used:
+            await environments.require_teams(engine, repo, environment)
+
+
+@contextmanager
+def _refusing_the_start() -> Iterator[None]:
     """Without the rules nobody can be asked, so a start is refused, or tried again after an outage."""
     try:
-        return await environments.current(engine, repo, checkout)
+        yield
     except environments.PolicyUnreadable as error:
         raise error.outage or Refusal(Reason.POLICY_UNREADABLE, why=str(error)) from None
 

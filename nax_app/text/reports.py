@@ -25,7 +25,7 @@ def check_lines(found: RepoCheck, root: PurePath) -> list[str]:
 def check_summary(found: RepoCheck) -> str:
     if found.settings is None:
         return "The flows are checked once the settings can be read."
-    kinds = {"flow": found.names, "gate": found.gates, "environment": [*found.environments, *found.unseen_environments]}
+    kinds = {"flow": found.names, "gate": found.gates, "environment": found.environment_names}
     if not any(kinds.values()):
         return "Nothing was checked. Run this in the repository's top folder."
     errors, warnings = _counted(len(found.errors), "error"), _counted(len(found.warnings), "warning")

@@ -129,3 +129,20 @@ async def test_doctor_shows_the_rules_and_what_is_wrong_with_the_policy(world):
     assert f"{SETTINGS}:2: `production` is defined in the policy" in problem(await run_doctor(env, "acme/shop"))
     for wrong in ("policy", "https://github.com/acme/policy", "acme/a,Acme/b"):
         assert "NAX_POLICY_REPO: it takes" in problem(await run_doctor(env | {"NAX_POLICY_REPO": wrong}))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("live --environment Production", None),
+        ("live --environment $TARGET", None),
+        ("live --environment prodution", "There is no environment `prodution`. Did you mean `production`?"),
+        ("live --environment production --count 1", "says who approves this gate. Remove `count`."),
+        ("Production --approvers mia", "says who approves this gate. Remove `approvers`."),
+    ],
+)
+def test_validate_checks_the_environment_of_a_gate(tmp_path, monkeypatch, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    workflow = f"permissions: {{id-token: write}}\njobs:\n  ship: {{steps: [{{run: nax-app gate {arguments}}}]}}"
+    found = run({SETTINGS: EXAMPLE, ".github/workflows/ship.yml": workflow}).stdout
+    assert found.startswith(".github/workflows/ship.yml:3: ") and message in found if message else not found

@@ -1,6 +1,6 @@
 """Checks the gates in a workflow for what the App would refuse, and for work that would not wait for them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import combinations, islice, product
 from typing import Any, NamedTuple
@@ -35,6 +35,7 @@ class GateCheck:
     settings: RepoSettings
     folders: Mapping[str, str]  # of the flows, by name
     gated_paths: set[str]  # of all the repository's workflows that have a gate
+    environments: Collection[str]
 
     def mistakes(self) -> Iterator[Mistake]:
         yield from self._check_callers()
@@ -43,7 +44,10 @@ class GateCheck:
             if self._lacks_a_token(gate.job):
                 message = f"The gate `{gate.name}` needs the permission `id-token: write`. {_ADD_THE_PERMISSION}"
                 yield Mistake(("jobs", gate.job_id, "permissions"), message)
-            yield from self._check_flow(gate) if gate.inputs.get("flow") else self._check_approval(gate)
+            if gate.inputs.get("environment") or gate.name.strip().lower() in self.environments:
+                yield from _check_own_rules(gate)
+            else:
+                yield from self._check_flow(gate) if gate.inputs.get("flow") else self._check_approval(gate)
             yield from _check_matrix(gate)
             yield from _check_continuing(gate)
             yield from self._check_what_follows(gate)
@@ -135,6 +139,12 @@ def _check_continuing(gate: GateStep) -> Iterator[Mistake]:
                 "Remove it. To keep the job green, give the gate `fail: false` and test its output `approved`."
             )
             yield Mistake((*at, "continue-on-error"), message, for_sure=value is not None)
+
+
+def _check_own_rules(gate: GateStep) -> Iterator[Mistake]:
+    for key in filter(gate.inputs.get, ("approvers", "count", "flow")):
+        name = gate.inputs.get("environment") or gate.name
+        yield Mistake(gate.input_at(key), f"The environment `{name}` says who approves this gate. Remove `{key}`.")
 
 
 def _check_matrix(gate: GateStep) -> Iterator[Mistake]:

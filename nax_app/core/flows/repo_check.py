@@ -47,9 +47,13 @@ class RepoCheck:
         blocks = (part.notify for flow in self.flows if not flow.disabled for part in (flow, *flow.steps))
         return list(dict.fromkeys(target for notify in blocks for target in notify.all_targets))
 
+    @property
+    def environment_names(self) -> list[str]:
+        return [*self.environments, *self.unseen_environments]
+
     def require_environment(self, name: str, document: Document, at: Location) -> None:
-        if name.lower() not in (known := [*self.environments, *self.unseen_environments]):
-            self.errors.add(document.problem(at, environments.unknown(name, known)))
+        if name.lower() not in self.environment_names:
+            self.errors.add(document.problem(at, environments.unknown(name, self.environment_names)))
             self.names_unknown_environments = True
 
     @contextmanager
@@ -75,7 +79,7 @@ def check_repo(
     folders = loader.folders()
     found.names = sorted(folders)
     _check_workflows(files, settings, folders, found)
-    if not (folders or found.gates or found.environments or unseen):
+    if not (folders or found.gates or found.environment_names):
         home = settings.flows_dirs[0]
         message = f"There is no flow, and no workflow has a gate. Add `{home}/<name>/flow.yml`, or run `nax-app init`."
         found.errors.add(Problem(home, 1, message))
@@ -100,7 +104,11 @@ def _check_workflows(files: Files, settings: RepoSettings, folders: dict[str, st
     for document, gates in workflows:
         found.gates += [gate.name for gate in gates]
         found.warnings.update(document.problem(at, does_not_wait) for at in work_after_a_start(document))
-        for at, message, for_sure in GateCheck(document, gates, settings, folders, gated_paths).mistakes():
+        for gate in gates:
+            if name := gate.written("environment"):
+                found.require_environment(name, document, gate.input_at("environment"))
+        check = GateCheck(document, gates, settings, folders, gated_paths, found.environment_names)
+        for at, message, for_sure in check.mistakes():
             (found.errors if for_sure else found.warnings).add(document.problem(at, message))
 
 

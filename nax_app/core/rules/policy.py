@@ -56,7 +56,9 @@ def why_cannot_stop(run: Run, sender: Sender, facts: Facts) -> Refusal | None:
 def _gate_of_deploy_under_way(run: Run) -> Ask | None:
     """An environment's gate stands just before its job, so it is the latest ask."""
     job = run.open_job
-    return run.asks[-1] if job and job.environment and job.possible_starts and run.asks else None
+    if job is None or job.environment is None or not (job.possible_starts or job.may_have_started):
+        return None
+    return next(reversed(run.asks), None)
 
 
 def teams_to_check(run: Run) -> list[str]:

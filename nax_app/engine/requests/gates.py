@@ -131,6 +131,7 @@ async def _flow_for(engine: Engine, repo: Repo, call: Call) -> FlowSnapshot:
         raise Unavailable("GitHub does not show the default branch")
     request, settings, branch = call.request, checkout.loader.settings, checkout.loader.branch
     if environment := gates.environment_for(request, await guards.in_force(engine, repo, checkout)):
+        await guards.require_teams(engine, repo, environment)
         source = gates.flow_of(environment, request, settings, branch)
     elif request.flow is not None:
         source, _ = await guards.load_flow(engine, repo, request.flow, Given(request.inputs), checkout)
