@@ -1,19 +1,12 @@
 """The commands that run on the server's host, with its settings and database."""
 
 import asyncio
-import csv
-import json
 import re
-import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, fields
 from typing import TypeVar
 
 import typer
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 from sqlalchemy.exc import SQLAlchemyError
 
 from nax_app.cli import git
@@ -23,8 +16,6 @@ from nax_app.core import commands
 from nax_app.core.health import Finding
 from nax_app.core.refusals import Refusal
 from nax_app.engine import installations
-from nax_app.engine.records import read
-from nax_app.engine.records.read import Line, StateBranchReader, configured_branch
 from nax_app.engine.records.restore import restore_repo
 from nax_app.engine.requests import operator
 from nax_app.engine.saving import UnknownRun
@@ -34,7 +25,7 @@ from nax_app.store.migrations import NewerDatabase
 from nax_app.store.repos import Repo
 from nax_app.store.set_aside import UnreadableRun
 from nax_app.text import refusals, replies, reports
-from nax_app.text.markdown import clip, paragraphs, plain_text, printable, quote
+from nax_app.text.markdown import paragraphs, plain_text, printable, quote
 from nax_app.web import logs
 from nax_app.web.doctor import examine
 from nax_app.web.services import Services
@@ -100,55 +91,6 @@ def restore(name: str | None) -> None:
 
     if not with_services(act):
         raise CliError("Some records were refused, and nothing was taken from them.")
-
-
-def audit(name: str, branch: str | None, run_id: str | None, shape: str) -> None:
-    async def act(services: Services) -> list[Line]:
-        api = services.engine.api(await repo_named(services, name))
-        wanted = branch or await configured_branch(api)
-        reader = await StateBranchReader.open(api, wanted, services.engine.options.record_keys)
-        if reader is None:
-            raise CliError(f"{name} has no branch {wanted}.", USAGE)
-        if run_id and not await reader.has(run_id):
-            raise CliError(f"{wanted} has no run {run_id}.", USAGE)
-        return await read.audit(reader, run_id)
-
-    lines = with_services(act)
-    {"table": _as_table, "json": _as_json, "csv": _as_csv}[shape](lines)
-    if bad := sum(bool(line.problem) for line in lines):
-        raise CliError(f"Records that do not hold: {bad}.")
-
-
-def _as_table(lines: list[Line]) -> None:
-    table = Table("When", "Run", "Step", "Who", "Did", "Outcome", "Note", box=None)
-    for column in table.columns:
-        column.overflow = "fold"
-    for line in lines:
-        did, outcome = f"{line.action} {line.option}", "DOES NOT HOLD" if line.problem else line.status
-        cells = (
-            line.at[:16].replace("T", " "),
-            line.run,
-            f"{line.gate}: {line.step}" if line.gate and line.step else line.gate or line.step,
-            line.by,
-            did,
-            outcome,
-            line.problem or line.comment,
-        )
-        table.add_row(*(Text(clip(printable(cell), 200)) for cell in cells), style="red" if line.problem else None)
-    Console().print(table)
-
-
-def _as_json(lines: list[Line]) -> None:
-    print(json.dumps([asdict(line) for line in lines], indent=2))
-
-
-def _as_csv(lines: list[Line]) -> None:
-    writer = csv.writer(sys.stdout, quoting=csv.QUOTE_ALL)
-    writer.writerow(field.name for field in fields(Line))
-    for line in lines:
-        cells = map(printable, asdict(line).values())
-        # A spreadsheet would run a cell that starts like a formula.
-        writer.writerow(f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell for cell in cells)
 
 
 def respond(run_or_ask_id: str, reply: str) -> None:

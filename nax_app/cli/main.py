@@ -100,15 +100,23 @@ def restore(
 
 @_command(ON_SERVER)
 def audit(
-    repo: Annotated[str, typer.Argument(help="owner/name")],
+    repo: Annotated[str | None, typer.Argument(help="owner/name")] = None,
     shape: Annotated[Literal["table", "json", "csv"], typer.Option("--format", help="How to print it.")] = "table",
-    branch: Annotated[str | None, typer.Option(help="By default, the repository's state branch.")] = None,
+    branch: Annotated[str | None, typer.Option(help="By default, the repository's state branches.")] = None,
     run: Annotated[str | None, typer.Option(help="Only the run with this id.")] = None,
+    everywhere: Annotated[bool, typer.Option("--all", help="List the deploys of every repository.")] = False,
+    deploys: Annotated[bool, typer.Option("--deploys", help="List deploys instead of decisions.")] = False,
+    environment: Annotated[str | None, typer.Option(metavar="NAME", help="List the deploys to it.")] = None,
+    since: Annotated[str | None, typer.Option(metavar="DATE", help="Leave out what is older. UTC by default.")] = None,
 ) -> None:
-    """Check the records on a state branch, and print who decided what."""
-    from nax_app.cli import host
+    """Check the records against the database, and print who decided what, or what was deployed."""
+    from nax_app.cli import audit
 
-    host.audit(repo, branch, run, shape)
+    if everywhere == (repo is not None):
+        raise CliError("Give either a repository, as owner/name, or `--all`.", USAGE)
+    if everywhere and (branch or run):
+        raise CliError("`--branch` and `--run` need a repository instead of `--all`.", USAGE)
+    audit.audit(repo, branch, run, shape, since, environment, deploys=deploys or everywhere or environment is not None)
 
 
 @_command(ON_SERVER)

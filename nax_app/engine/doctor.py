@@ -10,10 +10,10 @@ from nax_app.core.flows.environment_checks import Definitions
 from nax_app.core.flows.notify import Project, Target
 from nax_app.core.flows.repo_check import check_repo
 from nax_app.core.health import Finding, Grants
+from nax_app.core.state.record import BadRecord
 from nax_app.engine import environments
 from nax_app.engine.context import Engine, listed_as
 from nax_app.engine.flow_loading import CommitFiles
-from nax_app.engine.records import read
 from nax_app.engine.records.read import StateBranchReader
 from nax_app.engine.sync import notifier
 from nax_app.github import access, contents, projects, registration
@@ -237,14 +237,14 @@ async def _of_state_branch(engine: Engine, api: RepoClient, branch: str, repo_na
         return [Finding("ok", area, f"`{branch}` is not there yet. The first run creates it.")]
     runs, active = await reader.folders(), set(await reader.active_ids())
     chosen = sorted(runs, key=lambda run_id: run_id not in active)[:_MOST_RECORDS]
-    bad = [line for run_id in chosen for line in await read.audit(reader, run_id) if line.problem]
+    bad = {run_id: found for run_id, found in (await reader.check(chosen)).items() if isinstance(found, BadRecord)}
     fix = (
         "If the record key or the webhook secret has changed, add the old record key to NAX_EARLIER_RECORD_KEYS. "
         f"Otherwise, find the edit in the history of `{branch}`, and revert it."
     )
     rest = f" `nax-app audit {repo_name}` checks them all." if len(chosen) < len(runs) else ""
     return [
-        Finding("problem", area, f"The record of {line.run} does not hold: {line.problem}.", fix) for line in bad
+        Finding("problem", area, f"The record of {run_id} does not hold: {why}.", fix) for run_id, why in bad.items()
     ] or [Finding("ok", area, f"The records on `{branch}` hold: {len(chosen)} of {len(runs)} checked.{rest}")]
 
 

@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from nax_app.github import git_objects
 from nax_app.github.errors import Rejected
+from nax_app.github.git_objects import Blob
 from nax_app.github.repo import RepoClient
 from nax_app.github.transport import RAW
 
@@ -86,20 +88,17 @@ async def tree_if_whole(api: RepoClient, folder: str, commit: str) -> dict[str, 
     return None if listing is None else _hashes(listing)
 
 
-async def files_below(api: RepoClient, folder: str, commit: str) -> dict[str, str]:
-    """Return the hash of every file at any depth in a folder, by its path there."""
+async def files_below(api: RepoClient, folder: str, commit: str) -> dict[str, Blob]:
+    """Return every file at any depth in a folder, by its path there."""
     listing = await _tree_if_whole(api, folder, commit, recursive=True)
-    if listing is not None:
-        return _hashes([entry for entry in listing if entry["type"] != "tree"])
-    files: dict[str, str] = {}
-    for entry in await _whole_tree(api, folder, commit):
-        name = entry["path"]
-        if entry["type"] == "tree":
-            below = await files_below(api, f"{folder}/{name}", commit)
-            files |= {f"{name}/{path}": sha for path, sha in below.items()}
-        else:
-            files[name] = entry["sha"]
-    return files
+    if listing is None:  # it was truncated, so go down one level at a time
+        level = await _whole_tree(api, folder, commit)
+        listing = list(level)
+        while trees := {entry["path"]: entry["sha"] for entry in level if entry["type"] == "tree"}:
+            below = await git_objects.tree_entries(api, trees.values())
+            level = [entry | {"path": f"{path}/{entry['path']}"} for path, sha in trees.items() for entry in below[sha]]
+            listing += level
+    return {entry["path"]: Blob(entry["sha"], entry.get("size", 0)) for entry in listing if entry["type"] != "tree"}
 
 
 async def _tree_if_whole(

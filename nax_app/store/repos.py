@@ -42,6 +42,11 @@ def lock(conn: Connection, repo_id: int) -> None:
     conn.execute(select(repos.c.id).where(repos.c.id == repo_id).with_for_update())
 
 
+def every(conn: Connection) -> list[Repo]:
+    """This includes those that are archived, and those that the App was removed from."""
+    return [Repo(*row) for row in conn.execute(_REPOS.order_by(repos.c.full_name))]
+
+
 def of_installation(conn: Connection, installation_id: int) -> list[Repo]:
     return [Repo(*row) for row in conn.execute(_REPOS.where(repos.c.installation_id == installation_id))]
 

@@ -101,6 +101,16 @@ def unreadable(conn: Connection) -> list[UnreadableRun]:
     return found
 
 
+def readable_in(conn: Connection, repo_id: int, only: str | None) -> list[Run]:
+    """Return all of the repository's runs, or the one with this id, without those that cannot be read."""
+    query = _RUNS.where(runs.c.repo_id == repo_id).order_by(runs.c.seq)
+    found = []
+    for row in conn.execute(query.where(runs.c.id == only) if only else query):
+        with suppress(UnreadableRun):
+            found.append(_parse(row).run)
+    return found
+
+
 def _first(conn: Connection, query: Select[*tuple[Any, ...]]) -> Saved | None:
     return next(iter(_load(conn, query.limit(1))), None)
 

@@ -31,6 +31,7 @@ def respond(run: Run, event: Respond, facts: Facts, now: datetime) -> Refusal | 
             return reviews.withdraw_approval(run, ask, sender.person, now)
     reviews.drop_dismissed(run, ask, facts.dismissed_reviews, now)
     answer = answers.understand(event.answer, ask)
+    policy.remember_teams(ask, sender.person, facts)
     if answer.action == "approve":
         _vote(run, ask, sender, answer, facts, now)
         return None

@@ -128,7 +128,32 @@ def seats_filled(ask: Ask, votes: list[Response], facts: Facts) -> int:
     if ask.approval.count != "all":
         return len(votes)
     holders = [_holder_of_seat(ask, vote.person) for vote in votes]
-    return _largest_matching([_entries_for(ask, holder, facts.of(holder)) for holder in holders])
+    return len(_largest_matching([_entries_for(ask, holder, facts.of(holder)) for holder in holders]))
+
+
+def remember_teams(ask: Ask, person: Person, facts: Facts) -> None:
+    """Teams change, so an audit could not find out later for which of them a person answered."""
+    holder = _holder_of_seat(ask, person)
+    if teams := [entry for entry in _entries_for(ask, holder, facts.of(holder)) if "/" in entry]:
+        ask.teams_of = ask.teams_of | {person.id: teams}
+
+
+def seats_of(ask: Ask, answers: list[Response]) -> list[str]:
+    """Name, for each of these answers, the entry of `approvers` or the permission by which it counted."""
+    approval = ask.approval
+    entries = [
+        _entries_for(ask, _holder_of_seat(ask, one.person), Access(teams=frozenset(ask.teams_of.get(one.user_id, ()))))
+        for one in answers
+    ]
+    if approval.count == "all":
+        filled = {voter: [entry] for entry, voter in _largest_matching(entries).items()}
+        entries = [filled.get(voter, []) for voter in range(len(answers))]
+    # An earlier release stored no teams.
+    otherwise = " or ".join(approval.named_teams) if approval.approvers else f"{approval.permission} access"
+    return [
+        "operator" if answer.via == "operator" else " and ".join(named) or otherwise
+        for answer, named in zip(answers, entries, strict=True)
+    ]
 
 
 def obstacles(run: Run, ask: Ask) -> list[str]:
@@ -184,8 +209,8 @@ def _is_their_own(run: Run, ask: Ask, person: Person) -> bool:
     return ask.approval.prevent_self_approval and any(author.id == person.id for author in run.origin.authors)
 
 
-def _largest_matching(entries_by_voter: list[list[str]]) -> int:
-    """Count the voters who can each be given an entry of their own, reassigning earlier ones where that helps."""
+def _largest_matching(entries_by_voter: list[list[str]]) -> dict[str, int]:
+    """Give as many voters as possible an entry of their own, and return the voter of each entry that is filled."""
     voter_in: dict[str, int] = {}
 
     def place(voter: int, tried: set[str]) -> bool:
@@ -197,7 +222,9 @@ def _largest_matching(entries_by_voter: list[list[str]]) -> int:
                     return True
         return False
 
-    return sum(place(voter, set()) for voter in range(len(entries_by_voter)))
+    for voter in range(len(entries_by_voter)):
+        place(voter, set())
+    return voter_in
 
 
 @dataclass(frozen=True)

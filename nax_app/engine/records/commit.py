@@ -1,7 +1,6 @@
 """Commits runs to the state branch. Those that are due together share one commit, if GitHub takes it."""
 
 import asyncio
-import hashlib
 import json
 from collections.abc import Collection
 from contextlib import suppress
@@ -18,6 +17,7 @@ from nax_app.core.state.run import Run, why_unreadable
 from nax_app.engine.context import Engine
 from nax_app.github import contents, state_branch
 from nax_app.github.errors import Rejected
+from nax_app.github.git_objects import Blob
 from nax_app.github.repo import RepoClient
 from nax_app.github.state_branch import BranchMoved
 from nax_app.store import leases, repos, runs
@@ -129,7 +129,7 @@ class _Writer:
             change = await _change(engine, run.model_copy(update={"recorded": 0}))
         if change.size > _BYTES_A_COMMIT:  # an earlier attempt may have sent some of its texts
             present = await contents.files_below(api, record.folder_of(run.id), head)
-            change = change.without([path for path, text in _texts(change) if present.get(path) == _blob_id(text)])
+            change = change.without([path for path, text in _texts(change) if present.get(path) == Blob.of(text)])
         has_marker = run.finished and await contents.read(api, record.marker_of(run.id), head) is not None
         return replace(change, has_marker=has_marker)
 
@@ -224,7 +224,3 @@ def _texts(change: _Change) -> list[tuple[str, bytes]]:
 
 def _in_folder(run: Run, files: dict[str, bytes]) -> dict[str, bytes]:
     return {f"{record.folder_of(run.id)}/{path}": content for path, content in files.items()}
-
-
-def _blob_id(content: bytes) -> str:
-    return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()

@@ -1,8 +1,8 @@
-"""Reads and audits the records on a state branch. Anyone with push access can edit it, so each MAC is verified."""
+"""Reads the records on a state branch. Anyone with push access can edit it, so each MAC is verified."""
 
 import asyncio
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 from nax_app.core import limits
@@ -12,9 +12,11 @@ from nax_app.core.flows.flow import SETTINGS_PATH, RepoSettings
 from nax_app.core.state import record
 from nax_app.core.state.record import BadRecord
 from nax_app.core.state.run import Run
-from nax_app.core.state.visits import Ask
-from nax_app.github import contents
+from nax_app.github import contents, git_objects
+from nax_app.github.git_objects import Blob
 from nax_app.github.repo import RepoClient
+
+_BYTES_IN_MEMORY = 40_000_000
 
 
 async def configured_branch(api: RepoClient) -> str:
@@ -80,116 +82,55 @@ class StateBranchReader:
         folder = record.folder_of(run_id)
         found = await asyncio.gather(*(contents.read(self.api, f"{folder}/{path}", self.head) for path in paths))
         files = {path: content for path, content in zip(paths, found, strict=True) if content is not None}
-        run, texts = record.read(files | {record.RUN_FILE: run_file}, self.api.id, key)
+        return self._parse(run_id, files | {record.RUN_FILE: run_file}, key)
+
+    async def check(self, only: list[str] | None = None) -> dict[str, Run | BadRecord]:
+        """Read the records in bulk, and return by id each run, or why its record does not hold."""
+        folders = await self._files_by_run(only)
+        checked: dict[str, Run | BadRecord] = {}
+        sizes = {run_id: sum(blob.size for blob in files.values()) for run_id, files in folders.items()}
+        for batch in git_objects.batches(folders, sizes.__getitem__, _BYTES_IN_MEMORY):
+            checked |= await self._check_batch({run_id: folders[run_id] for run_id in batch})
+        return checked
+
+    async def _files_by_run(self, only: list[str] | None) -> dict[str, dict[str, Blob]]:
+        if only and len(only) == 1:
+            files = await contents.files_below(self.api, record.folder_of(only[0]), self.head)
+            return {only[0]: files} if files else {}
+        folders: dict[str, dict[str, Blob]] = {}
+        for path, blob in (await contents.files_below(self.api, record.RUNS_FOLDER, self.head)).items():
+            run_id, _, name = path.partition("/")
+            folders.setdefault(run_id, {})[name] = blob
+        return folders if only is None else {run_id: folders[run_id] for run_id in only if run_id in folders}
+
+    async def _check_batch(self, folders: dict[str, dict[str, Blob]]) -> dict[str, Run | BadRecord]:
+        """`run.json` is verified first, so that no file is downloaded that a record does not list."""
+        checked: dict[str, Run | BadRecord] = {}
+        run_files = {run_id: files[record.RUN_FILE] for run_id, files in folders.items() if record.RUN_FILE in files}
+        found = await git_objects.read_blobs(self.api, run_files.values())
+        keys = {}
+        for run_id, files in folders.items():
+            try:
+                if run_id not in run_files or (run_file := found.get(run_files[run_id].sha)) is None:
+                    raise BadRecord(f"{record.RUN_FILE} is missing")
+                key = self.key_of(run_file)
+                if strays := files.keys() - {record.RUN_FILE, *record.listed_files(run_file, self.api.id, key)}:
+                    raise BadRecord(f"{min(strays)} is not part of it")
+                keys[run_id] = key
+            except BadRecord as bad:
+                checked[run_id] = bad
+        rest = (blob for run_id in keys for blob in folders[run_id].values() if blob.sha not in found)
+        found |= await git_objects.read_blobs(self.api, rest)
+        for run_id, key in keys.items():
+            content = {path: found[blob.sha] for path, blob in folders[run_id].items() if blob.sha in found}
+            try:
+                checked[run_id], _ = self._parse(run_id, content, key)
+            except BadRecord as bad:
+                checked[run_id] = bad
+        return checked
+
+    def _parse(self, run_id: str, files: dict[str, bytes], key: bytes) -> tuple[Run, dict[str, str]]:
+        run, texts = record.read(files, self.api.id, key)
         if run.id != run_id:
             raise BadRecord(f"it is a copy of the run {run.id}")
         return run, texts
-
-
-@dataclass(frozen=True)
-class Line:
-    """A line of the audit: a response, an ask that ended without one, or a record that fails verification."""
-
-    run: str
-    issue: str = ""
-    step: str = ""
-    status: str = ""
-    action: str = ""
-    by: str = ""
-    at: str = ""
-    via: str = ""
-    option: str = ""
-    comment: str = ""
-    commit: str = ""
-    problem: str = ""
-    gate: str = ""
-    actions_run: str = ""  # of the gated job
-
-
-async def audit(reader: StateBranchReader, only: str | None = None) -> list[Line]:
-    lines: list[Line] = []
-    for run_id in [only] if only else await reader.folders():
-        try:
-            lines += _decisions(await _checked(reader, run_id))
-        except BadRecord as bad:
-            lines.append(Line(run_id, problem=str(bad)))
-    return sorted(lines, key=lambda line: line.at)
-
-
-async def _checked(reader: StateBranchReader, run_id: str) -> Run:
-    run_file = await reader.run_file(run_id)
-    run, _ = await reader.read(run_id, run_file)
-    vouched_for = {record.RUN_FILE, *record.listed_files(run_file, reader.api.id, reader.key_of(run_file))}
-    present = await contents.files_below(reader.api, record.folder_of(run_id), reader.head)
-    if strays := sorted(present.keys() - vouched_for):
-        raise BadRecord(f"{strays[0]} is not part of it")
-    return run
-
-
-def _decisions(run: Run) -> list[Line]:
-    lines = []
-    for ask in run.asks:
-        artifact = ask.artifact
-        about = {
-            "issue": str(run.origin.issue),
-            "step": ask.step_id,
-            "status": artifact.status if artifact else "waiting",
-            "option": (artifact.selected_option if artifact else None) or "",
-            "commit": ask.subject.sha,
-        }
-        for response in ask.responses:
-            said = {
-                "action": response.action,
-                "by": response.by,
-                "via": response.via,
-                "comment": response.comment or "",
-            }
-            lines.append(Line(run.id, at=response.at.isoformat(timespec="seconds"), **about, **said))
-        if artifact and ask.closed_at and artifact.status in ("timed-out", "cancelled"):
-            at = ask.closed_at.isoformat(timespec="seconds")
-            lines.append(Line(run.id, at=at, via="app", comment=ask.cancelled_because or "", **about))
-    for entry in run.log:
-        if entry.what in ("started", "retried", "delegated") or (
-            entry.what == "stopped" and entry.by and not _stopped_at_an_ask(run)
-        ):
-            by, at = entry.by.login if entry.by else "", entry.at.isoformat(timespec="seconds")
-            lines.append(
-                Line(
-                    run.id,
-                    str(run.origin.issue),
-                    action=entry.what,
-                    by=by,
-                    at=at,
-                    via=entry.via,
-                    comment=entry.detail or "",
-                )
-            )
-    if gate := run.origin.gate:
-        return [
-            replace(line, gate=gate.name, actions_run=str(run.origin.source_run_id)) for line in lines + _passes(run)
-        ]
-    return lines
-
-
-def _passes(run: Run) -> list[Line]:
-    """Return a line for each attempt of the gated job that an approval let through."""
-    passed_at = {entry.visit: entry.at for entry in run.log if entry.what == "claimed"}
-    return [
-        Line(
-            run.id,
-            str(run.origin.issue),
-            step=job.step_id,
-            status=job.conclusion or job.outcome or "running",
-            action="passed",
-            at=passed_at.get(job.number, job.opened_at).isoformat(timespec="seconds"),
-            via="job",
-            comment=f"attempt {job.rerun.passed_in}",
-            commit=job.sha,
-        )
-        for job in run.jobs
-        if job.rerun and job.rerun.passed_in
-    ]
-
-
-def _stopped_at_an_ask(run: Run) -> bool:
-    return isinstance(run.current_visit, Ask)

@@ -13,6 +13,7 @@ from nax_app.sandbox.model.git import Entry, Git, is_legal_branch, is_legal_path
 from nax_app.sandbox.model.repos import Repo
 
 MAX_INLINE_BYTES = 1024**2
+MAX_TEXT_BYTES = 512_000  # of a blob in GraphQL; the figure is from its users
 MAX_DIRECTORY_ENTRIES = 1000
 MAX_TREE_ENTRIES = 100_000
 MAX_COMMIT_BYTES = 40 * 1000**2  # GitHub documents neither this limit nor its error; its users report the figure
@@ -119,17 +120,30 @@ def _tree(repo: Repo, sha: str, *, recursive: bool = False) -> shapes.Json:
     return {"sha": sha, "url": url, "tree": entries[:MAX_TREE_ENTRIES], "truncated": len(entries) > MAX_TREE_ENTRIES}
 
 
-def query_tree(call: Call, variables: object) -> shapes.Json:
-    """GraphQL's `repository { object(expression:) { entries } }`, with each field under REST's name for it."""
+def query_objects(call: Call, variables: object) -> shapes.Json:
+    """GraphQL's `repository { object }`: a tree by `expression`, or trees and blobs by `oid`, each under an alias."""
     name = f"{required(variables, 'owner', str)}/{required(variables, 'name', str)}"
     repo = call.github.find_repo(name)
     if repo is None or (repo.private and not (call.token.reaches(repo) and call.token.may("contents", "read"))):
         raise GraphQLError("NOT_FOUND", f"Could not resolve to a Repository with the name '{name}'.")
+    if by_id := re.findall(r"(\w+): object\(oid: \$(\w+)\) \{ \.\.\. on (Tree|Blob)", call.body["query"]):
+        return {alias: _object(repo, required(variables, variable, str), kind) for alias, variable, kind in by_id}
     ref, _, path = required(variables, "expression", str).partition(":")
     commit = repo.resolve(ref, lagging=True)
     folder = repo.git.entry(repo.git.tree_of(commit), path) if commit else None
     if folder is None or not folder.is_tree:
         return {"object": folder and {}}
+    return {"object": _object(repo, folder.sha, "Tree")}
+
+
+def _object(repo: Repo, sha: str, fragment: str) -> shapes.Json | None:
+    """A tree's entries have each field under REST's name for it."""
+    kind = repo.git.kind(sha)
+    if kind != fragment.lower():
+        return None if kind is None else {}
+    if kind == "blob":
+        content = repo.git.blob(sha)
+        return {"text": None if b"\0" in content[:8000] else content[:MAX_TEXT_BYTES].decode(errors="replace")}
     entries = [
         {
             "path": entry.path,
@@ -137,9 +151,9 @@ def query_tree(call: Call, variables: object) -> shapes.Json:
             "sha": entry.sha,
             "size": 0 if entry.is_tree else len(repo.git.blob(entry.sha)),
         }
-        for entry in repo.git.entries(folder.sha)
+        for entry in repo.git.entries(sha)
     ]
-    return {"object": {"entries": entries}}
+    return {"entries": entries}
 
 
 def check_content(repo: Repo, changes: Mapping[str, bytes | None]) -> None:

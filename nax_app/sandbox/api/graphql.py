@@ -7,7 +7,7 @@ from aiohttp import web
 
 from nax_app.sandbox.api import projects
 from nax_app.sandbox.api.call import Call, GraphQLError, Refusal, list_of, optional, reply, required
-from nax_app.sandbox.api.git_data import RULE_VIOLATION, check_content, query_tree
+from nax_app.sandbox.api.git_data import RULE_VIOLATION, check_content, query_objects
 from nax_app.sandbox.api.routing import Routes
 from nax_app.sandbox.model.git import is_legal_path
 from nax_app.sandbox.model.repos import WORKFLOWS_FOLDER, Repo
@@ -118,5 +118,5 @@ _OPERATIONS = {
     "addProjectV2ItemById": projects.add_item,
     "updateProjectV2ItemFieldValue": projects.set_value,
     "clearProjectV2ItemFieldValue": projects.set_value,
-    "repository": query_tree,
+    "repository": query_objects,
 }
