@@ -28,7 +28,7 @@ class Blob(NamedTuple):
 
 
 async def tree_entries(api: RepoClient, shas: Iterable[str]) -> dict[str, list[dict[str, Any]]]:
-    entries = {}
+    entries: dict[str, list[dict[str, Any]]] = {}
     for batch in batches(dict.fromkeys(shas), lambda _: 0, _BYTES_A_REQUEST):
         entries |= {sha: tree["entries"] for sha, tree in (await _objects(api, batch, _ENTRIES)).items()}
     return entries

@@ -148,7 +148,8 @@ def _approvals_in(ask: Ask) -> list[Approval]:
 
 
 def _overrides(run: Run, job: Job) -> list[Override]:
-    return []
+    given = (entry for entry in run.log if (entry.what, entry.visit) == ("overridden", job.number))
+    return [Override(entry.by.login, timestamp(entry.at), entry.detail or "") for entry in given if entry.by]
 
 
 def decisions(run: Run) -> list[Line]:
@@ -174,7 +175,7 @@ def decisions(run: Run) -> list[Line]:
             at = ask.closed_at.isoformat(timespec="seconds")
             lines.append(Line(run.id, at=at, via="app", comment=ask.cancelled_because or "", **about))
     for entry in run.log:
-        if entry.what in ("started", "retried", "delegated") or (
+        if entry.what in ("started", "retried", "delegated", "overridden") or (
             entry.what == "stopped" and entry.by and not _stopped_at_an_ask(run)
         ):
             by, at = entry.by.login if entry.by else "", entry.at.isoformat(timespec="seconds")

@@ -12,7 +12,7 @@ from nax_app.core.state import record
 from nax_app.core.state.run import load
 from nax_app.engine.records.audit import audit_repo
 from nax_app.sandbox.api import git_data
-from nax_app.store import repos, runs
+from nax_app.store import repos, retention, runs
 
 WITH_NOTE = '{sha: "${run.sha}", note: "${steps.gate.comment}"}'
 
@@ -48,7 +48,7 @@ async def test_every_deploy_is_listed_with_its_approvers_and_their_seats(world):
     world.installation.add(unused)
     await world.settle()
     await deployed(world, world.issue(other), conclusion="failure")
-    await world.wait(86_400)
+    await world.wait(10)
     since = world.github.clock.now().isoformat()
     world.github.team("acme/ops", ["noor", "max"])
     world.github.team("acme/security", ["noor"])
@@ -95,10 +95,10 @@ async def test_a_record_that_was_deleted_or_rewound_is_reported_even_after_pruni
         world.repo.push(changes, branch=STATE_BRANCH)
         return ids
 
-    await world.restart(retention_days=1)
     await deployed(world)
     pruned = await tampered_with()
-    await world.wait(3 * 86_400, steps=3)
+    await world.wait(60, steps=2)
+    await world.db.write(retention.prune, world.github.clock.now())
     assert not await world.db.read(runs.find, pruned[0])
     kept = await tampered_with()
 
