@@ -19,12 +19,13 @@ async def review(
     api: RepoClient,
     run_id: int,
     environment: str,
-    state: Literal["approved", "rejected"],
+    state: Literal["approved", "rejected"] | None,
     comment: str,
     send_by: datetime | None = None,
 ) -> bool:
-    """Answer for the jobs that wait for the environment. Return False if none was waiting for this App."""
-    data = {"environment_name": environment, "state": state, "comment": comment[:_COMMENT_CHARACTERS]}
+    """Answer for the jobs that wait for the environment, or only comment. Return False if none waits for this App."""
+    data = {"environment_name": environment, "comment": comment[:_COMMENT_CHARACTERS]}
+    data |= {"state": state} if state else {}
     try:
         await api.request("POST", "/actions/runs/{id}/deployment_protection_rule", data, id=run_id, send_by=send_by)
     except Rejected as error:

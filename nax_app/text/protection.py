@@ -19,6 +19,12 @@ def refused(refusal: Refusal) -> str:
     return f"Nobody was asked. {plain_text(refusals.explain(refusal))}"
 
 
+def waits_for_rules(refusal: Refusal) -> str:
+    return (
+        f"The App asks for approval within five minutes of this being mended. {plain_text(refusals.explain(refusal))}"
+    )
+
+
 def answer_refused(reason: str) -> str:
     advice = "The App needs write access to Deployments. `nax-app doctor` checks its permissions."
     return f"GitHub would not take the approval: {reason}" + (f"\n{advice}" if "not accessible" in reason else "")

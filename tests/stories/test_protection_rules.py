@@ -27,7 +27,8 @@ def newest_issue(world):
 
 
 def answers(world):
-    return [made.body["state"] for made in world.github.requests if made.path.endswith("/deployment_protection_rule")]
+    sent = (made.body for made in world.github.requests if made.path.endswith("/deployment_protection_rule"))
+    return [body.get("state", "comment") for body in sent]
 
 
 def states(run):
@@ -176,6 +177,32 @@ async def test_what_a_gate_would_refuse_is_rejected_with_the_reason(world):
     assert "write access" in by_a_reader.deployments[0].comment
     assert "main" in unmerged.deployments[0].comment
     assert list(world.repo.issues) == [pull.number]
+
+
+async def test_a_deployment_waits_while_the_rules_cannot_be_read(world):
+    world.repo.push({".github/nax.yml": "environments: {production: {window: {timeZone: Berlin}}}"})
+    run = await deploying(world, LEGS)
+    await world.wait(900, steps=3)
+    assert (answers(world), states(run), len(world.repo.issues)) == (["comment"], ["pending"] * 3, 0)
+    assert ".github/nax.yml:1" in run.deployments[0].comment
+    world.repo.push({".github/nax.yml": PRODUCTION})
+    await world.wait(300)
+    await approve(newest_issue(world))
+    assert (states(run), len(world.repo.issues)) == (["approved"] * 3, 1)
+
+
+async def test_an_app_without_the_permission_says_so_and_can_be_retried(world):
+    run, thread = await deploying(world), newest_issue(world)
+    world.installation.permissions["deployments"] = "read"
+    world.github.expire_tokens()
+    await thread.say("/nax approve", by="noor")
+    await world.wait(10)
+    assert "write access to Deployments" in thread.notices[-1]
+    world.installation.permissions["deployments"] = "write"
+    world.github.expire_tokens()
+    await thread.say("/nax retry")
+    await world.wait(10)
+    assert states(run) == ["approved"]
 
 
 async def test_deployments_take_turns_and_wait_out_a_freeze(world):

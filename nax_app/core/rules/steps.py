@@ -19,7 +19,7 @@ from nax_app.core.state.visits import Artifact, Ask, AskStatus, Job, Question, R
 ISSUE_GONE = "The issue was deleted or transferred."
 PUSHED = "The pull request has a new commit."
 OUTDATED_PLAN = f"{PUSHED} Run the workflow that started this again."
-DEPLOYMENT_EXPIRED = "GitHub lets a deployment wait for only 30 days, and that time is over. Start the workflow again."
+DEPLOYMENT_EXPIRED = "A deployment can wait until its Actions run is 30 days old. Start the workflow again."
 GATE_EXPIRED = "GitHub re-runs a job for only 30 days, and that time is over. Start the workflow again."
 
 

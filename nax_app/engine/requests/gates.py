@@ -89,9 +89,7 @@ async def ask(engine: Engine, repo: Repo, call: Call, in_actions_run: list[Run],
     handed_on = before.origin.issue if before and before.origin.opened_issue and not before.ending else None
     origin = (await start.origin_of(engine, api, job, request, pull)).model_copy(
         update={
-            "gate": gates.describe(
-                call, in_actions_run, before, engine.now() if call.protects else actions_run.created_at
-            ),
+            "gate": gates.describe(call, in_actions_run, before, actions_run.created_at),
             "key": call.key,
             "context": request.instructions or "",  # which is shown as text, with no `${…}` replaced
             "opened_issue": number is None,

@@ -18,7 +18,7 @@ from nax_app.engine.sync.protection import look
 from nax_app.github import actions, contents, deployments, issues
 from nax_app.github.payloads import WorkflowRun
 from nax_app.github.repo import RepoClient
-from nax_app.store import dispatches, runs
+from nax_app.store import deliveries, dispatches, runs
 from nax_app.store.repos import Repo
 from nax_app.store.runs import Conflict
 from nax_app.text import protection as wording
@@ -26,6 +26,7 @@ from nax_app.text import protection as wording
 log = structlog.get_logger()
 
 _SOON = timedelta(seconds=2)
+_UNTIL_MENDED = timedelta(minutes=5)
 _LISTS_CATCH_UP = timedelta(minutes=2)
 
 
@@ -63,11 +64,23 @@ async def requested(engine: Engine, repo: Repo, actions_run_id: int, environment
                 return _look_again(engine, received_at)
             await gate_requests.ask(engine, repo, call, in_actions_run, before)
         except Refusal as refusal:
+            if refusal.reason in (Reason.POLICY_UNREADABLE, Reason.INVALID_FLOW):
+                await _say_why_it_waits(engine, api, actions_run, environment, refusal)
+                raise RetryOutOfOrder(engine.now() + _UNTIL_MENDED) from None
             log.info("deployment refused", actions_run=actions_run_id, reason=refusal.reason.name)
             await deployments.review(api, actions_run_id, environment, "rejected", wording.refused(refusal))
     except Conflict:
         raise RetryInOrder(engine.now() + _SOON) from None
     return None
+
+
+async def _say_why_it_waits(
+    engine: Engine, api: RepoClient, actions_run: WorkflowRun, environment: str, refusal: Refusal
+) -> None:
+    """There is no card yet. GitHub takes only ten such comments on a deployment, so this is said once."""
+    log.warning("deployment waits for its rules", actions_run=actions_run.id, reason=refusal.reason.name)
+    if await engine.db.write(deliveries.add_receipt, f"rules:{actions_run.id}:{actions_run.run_attempt}:{environment}"):
+        await deployments.review(api, actions_run.id, environment, None, wording.waits_for_rules(refusal))
 
 
 def _look_again(engine: Engine, received_at: datetime) -> None:

@@ -22,13 +22,16 @@ def list_pending(call: Call) -> web.Response:
 def review(call: Call) -> web.Response:
     """One answer goes to every job of the run that waits for the environment at that moment."""
     run, name = find_run(call), required(call.body, "environment_name", str)
-    state, comment = required(call.body, "state", str), optional(call.body, "comment", str) or ""
-    if state not in ("approved", "rejected") or len(comment) > MAX_COMMENT_CHARACTERS:
+    state, comment = optional(call.body, "state", str), optional(call.body, "comment", str) or ""
+    if state not in ("approved", "rejected", None) or not (state or comment) or len(comment) > MAX_COMMENT_CHARACTERS:
         raise Refusal(422, "Invalid request.")
     waiting = [each for each in run.deployments if each.is_waiting and each.environment.lower() == name.lower()]
     if not waiting:
         raise Refusal(422, f"No pending custom deployment requests in workflow run `{run.id}` to approve or reject")
     for deployment in waiting:
-        deployment.review(state, comment)
+        if state:
+            deployment.review(state, comment)
+        else:
+            deployment.comment = comment
     run.follow_jobs()
     return web.Response(status=204)
