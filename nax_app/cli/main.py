@@ -281,7 +281,7 @@ def respond(
     as_json: AsJson = False,
     server: Server = None,
 ) -> None:
-    """Answer a waiting step, or stop or retry a run."""
+    """Answer a waiting step, stop or retry a run, or override its wait."""
     typed = " ".join(reply or ())
     if operator:
         if as_json:

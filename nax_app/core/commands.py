@@ -12,7 +12,7 @@ from nax_app.core.spelling import closest, fold, plain
 
 Verb = Literal[
     "run", "approve", "choose", "stop", "reject", "changes", "check", "submit", "answer", "delegate",
-    "retry", "status", "help",
+    "retry", "override", "status", "help",
 ]  # fmt: skip
 VERBS: tuple[Verb, ...] = get_args(Verb)
 ALL = "all"  # in place of a handle, it stands for every unfinished run on the issue

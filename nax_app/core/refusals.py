@@ -44,6 +44,7 @@ class Reason(StrEnum):
     SEAT_GIVEN_AWAY = auto()
     CANNOT_DELEGATE = auto()
     DEPLOY_UNDER_WAY = auto()
+    CANNOT_OVERRIDE = auto()
 
     # The wrong moment.
     NO_RUN = auto()
@@ -52,6 +53,9 @@ class Reason(StrEnum):
     NOT_FAILED = auto()
     FAILED_AGAIN = auto()
     NOT_WAITING = auto()
+    NOTHING_TO_OVERRIDE = auto()
+    OVERRIDE_BEFORE_APPROVAL = auto()
+    OVERRIDE_WITHOUT_RULES = auto()
     ALREADY_RESOLVED = auto()
     ALREADY_VOTED = auto()
     TOO_EARLY = auto()

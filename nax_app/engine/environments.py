@@ -3,12 +3,16 @@
 import asyncio
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import timedelta
 
 from nax_app.core.flows import loading
 from nax_app.core.flows.documents import InvalidFile, Problem
 from nax_app.core.flows.environment_checks import Definitions
 from nax_app.core.flows.environments import Environment, InForce
 from nax_app.core.flows.flow import SETTINGS_PATH
+from nax_app.core.rules.events import Policy
+from nax_app.core.state.run import Run
+from nax_app.core.state.visits import Job
 from nax_app.engine import flow_loading, installations
 from nax_app.engine.context import Engine
 from nax_app.engine.flow_loading import Checkout, CommitFiles
@@ -17,6 +21,8 @@ from nax_app.github.errors import GitHubError, Unavailable, Uninstalled
 from nax_app.github.repo import RepoClient
 from nax_app.store import repos
 from nax_app.store.repos import Repo
+
+_AFTER_AN_OUTAGE = timedelta(seconds=10)
 
 
 class PolicyUnreadable(Exception):
@@ -76,6 +82,36 @@ async def read_policy(api: RepoClient, name: str) -> tuple[Definitions, str]:
     else:
         files.contents[SETTINGS_PATH] = None
     return await asyncio.to_thread(loading.load_policy, files, name), files.commit
+
+
+class PolicyReader:
+    """Reads a repository's rules at most once, for all the jobs that are about to be sent."""
+
+    def __init__(self, engine: Engine, repo: Repo) -> None:
+        self._engine, self._repo, self._lock = engine, repo, asyncio.Lock()
+        self._found: dict[str, InForce] | PolicyUnreadable | None = None
+
+    async def for_job(self, run: Run, job: Job | None) -> Policy:
+        if job is None or job.environment is None:
+            return Policy()
+        found = await self._read()
+        if isinstance(found, PolicyUnreadable):
+            retry_at = (found.outage.retry_at or self._engine.now() + _AFTER_AN_OUTAGE) if found.outage else None
+            return Policy(problem=str(found), retry_at=retry_at)
+        if job.environment in found:
+            return Policy(found[job.environment].rules)
+        if job.step_id in run.source.guards:  # or removing an environment would lift its freezes
+            return Policy(problem=f"The environment `{job.environment}` is no longer defined. Define it again.")
+        return Policy(Environment())
+
+    async def _read(self) -> dict[str, InForce] | PolicyUnreadable:
+        async with self._lock:
+            if self._found is None:
+                try:
+                    self._found = await current(self._engine, self._repo)
+                except PolicyUnreadable as error:
+                    self._found = error
+            return self._found
 
 
 async def _repo_named(engine: Engine, full_name: str) -> Repo:

@@ -286,6 +286,12 @@ class RetryRequest(Model):
     )
 
 
+class OverrideRequest(Model):
+    model_config = ConfigDict(extra="forbid")
+
+    comment: str = Field(description="Why the deploy cannot wait. It goes into the record.")
+
+
 class Accepted(Model):
     id: str
     status: StepStatus

@@ -159,7 +159,7 @@ def _checklist(ask: Ask) -> str:
 
 
 def _warnings(run: Run, ask: Ask, others: Sequence[str]) -> str | None:
-    warnings = [*policy.obstacles(run, ask)[-10:], *others]
+    warnings = [*policy.obstacles(run, ask)[-10:], *others, *filter(None, [holds.why_asked_again(run, ask)])]
     if run.status == Status.FAILED:
         warnings.append(f"The run is on hold, and takes no answer until {usage.spelling_for(run)('retry')}.")
     return "\n".join(["> [!WARNING]", *(f"> {warning}  " for warning in warnings)]) if warnings else None
@@ -242,5 +242,6 @@ def _outcome(run: Run, ask: Ask, links: Links) -> str:
         "The note is recorded, but not passed on." if withheld else None,
         (holds.why_it_waits(run, links) if ask is run.asks[-1] else None)
         or (gates.about_the_job(run, gate) if gate else None),
+        holds.who_overrode(run, ask),
         " · ".join(facts),
     )

@@ -5,14 +5,14 @@ from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.state.run import Run, Status
 from nax_app.core.state.values import Origin, Via
 from nax_app.core.state.visits import Ask, Job
-from nax_app.text import inputs, outcomes, usage
-from nax_app.text.markdown import clip, code, inert, inline, listed, moment, paragraphs
+from nax_app.text import holds, inputs, outcomes, usage
+from nax_app.text.markdown import clip, code, inert, inline, listed, moment, paragraphs, plain_text
 from nax_app.text.usage import ON_GITHUB, Spelling
 
 _SHOWS_USAGE = (Reason.BARE_APPROVAL, Reason.INVALID_ACTION, Reason.INVALID_VALUE)
 _ABOUT_THE_PERSON = (
     *(Reason.NO_ACCESS, Reason.NOT_AN_APPROVER, Reason.SEAT_GIVEN_AWAY),
-    *(Reason.CANNOT_DELEGATE, Reason.DEPLOY_UNDER_WAY),
+    *(Reason.CANNOT_DELEGATE, Reason.CANNOT_OVERRIDE, Reason.DEPLOY_UNDER_WAY),
 )
 _ABOUT_A_REVIEW = (Reason.REVIEW_OUTDATED, Reason.NO_ROUTE_FOR_CHANGES)
 _ABOUT_THE_START = (
@@ -77,7 +77,7 @@ def explain(refusal: Refusal, spell: Spelling = ON_GITHUB) -> str:
         case Reason.INVALID_VALUE:
             return _invalid_value(details["problems"])
         case Reason.REASON_REQUIRED:
-            command, _ = usage.COMMANDS["reject" if details["action"] == "reject" else "changes"]
+            command, _ = usage.COMMANDS["changes" if details["action"] == "request_changes" else details["action"]]
             example = spell(command.removeprefix("/nax "))
             return f"Say why, in {limits.REASON_MIN_CHARACTERS} characters or more: {example}."
         case Reason.CHECKLIST_INCOMPLETE:
@@ -123,6 +123,16 @@ def _without_details(spell: Spelling) -> dict[Reason, str]:
         ),
         Reason.FAILED_AGAIN: "The run was retried and has failed again since. Read the new failure before you retry.",
         Reason.NOT_WAITING: f"The run is not waiting for a person. {spell('status')} shows where it is.",
+        Reason.NOTHING_TO_OVERRIDE: (
+            f"No window or freeze holds the run, so there is nothing to override. {spell('status')} shows where it is."
+        ),
+        Reason.OVERRIDE_BEFORE_APPROVAL: (
+            "An override skips a window or a freeze, but never an approval. Send it again once the step is approved."
+        ),
+        Reason.OVERRIDE_WITHOUT_RULES: (
+            "The environment's rules cannot be read, so the App cannot tell who may override. "
+            f"{spell('status')} says why. Send it again once they can be read."
+        ),
         Reason.ALREADY_VOTED: "Your approval is already counted. Someone else has to give the next one.",
         Reason.TOO_EARLY: "That was sent before the card appeared, so it does not count. Read the card, then answer.",
         Reason.OUTDATED_COMMAND: (
@@ -253,6 +263,8 @@ def gate_message(run: Run, url: str) -> str:
         return f"Waiting for approval. This job is re-run once it is approved on {url}"
     if job.claimed:
         return f"Approved on {url}"
+    if held := holds.why_it_waits(run):
+        return f"Approved. {plain_text(held)} See {url}"
     if run.unrecorded:
         return f"Approved. This job is re-run once the approval is recorded. See {url}"
     return f"Approved. This job is re-run once this attempt and any older release have ended. See {url}"
@@ -349,6 +361,11 @@ def _about_the_person(refusal: Refusal, spell: Spelling) -> str:
                 "an admin",
             ]
             return f"The deploy to {code(details['environment'])} is under way. Only {listed(who, 'or')} can stop it."
+        case Reason.CANNOT_OVERRIDE if not details["allowed"]:
+            return f"The environment {code(details['environment'])} names nobody in `override`, so the deploy waits."
+        case Reason.CANNOT_OVERRIDE:
+            allowed = listed([code(name) for name in details["allowed"]], "or")
+            return f"Only {allowed} can override the window and the freezes of {code(details['environment'])}."
         case Reason.SEAT_GIVEN_AWAY:
             return f"You handed your seat to {code(details['taker'])}, who now answers for you."
     if not details["login"]:

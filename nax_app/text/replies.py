@@ -1,5 +1,6 @@
 """What the App says back to a command that it carried out."""
 
+from nax_app.core.rules import validity
 from nax_app.core.rules.machine import Decision
 from nax_app.core.state.run import Run
 from nax_app.text import outcomes, refusals, usage
@@ -28,6 +29,8 @@ def for_decision(decision: Decision, links: Links) -> str | None:
         return None if run.open_ask or not now_what else f"Started. {now_what}"
     if "retried" in happened:
         return now_what and f"Retrying. {now_what}"
+    if "overridden" in happened:
+        return f"Your override is recorded. {now_what}"
     if decided := happened.get("decided"):
         ask = next(ask for ask in run.asks if ask.number == decided.visit)
         return " ".join(filter(None, (f"{outcomes.verdict(ask)}.", now_what)))
@@ -38,9 +41,12 @@ def for_decision(decision: Decision, links: Links) -> str | None:
         dropped = [
             (code(one.by.login), one.detail) for one in decision.entries if one.what == "vote-dropped" and one.by
         ]
-        no_access, dismissed = [who for who, why in dropped if not why], [who for who, why in dropped if why]
+        no_access = [who for who, why in dropped if not why]
+        too_old = [who for who, why in dropped if why == validity.LAPSED]
+        dismissed = [who for who, why in dropped if why and why != validity.LAPSED]
         lapsed = f" No longer counted, for lack of access: {listed(no_access)}." if no_access else ""
         lapsed += f" No longer counted, because the review was dismissed: {listed(dismissed)}." if dismissed else ""
+        lapsed += f" No longer counted, for being older than `validFor`: {listed(too_old)}." if too_old else ""
         return f"Your approval is counted: {outcomes.progress(ask_now)}.{lapsed}"
     if ask_now and "checked" in happened:
         total = len(ask_now.approval.required or ())

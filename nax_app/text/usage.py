@@ -23,6 +23,7 @@ COMMANDS: dict[Verb, tuple[str, str]] = {
     "delegate": ("/nax delegate @user", "hand your seat to someone else"),
     "stop": ("/nax stop [reason]", "end the run"),
     "retry": ("/nax retry", "try a failed step again"),
+    "override": ("/nax override <reason>", "deploy now, outside the window or in a freeze"),
     "status": ("/nax status", "show the state of the run"),
     "help": ("/nax help", "list the commands and flows"),
 }

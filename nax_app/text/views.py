@@ -313,7 +313,7 @@ class RunView:
             warnings.append(f"This is commit `{ask.subject.sha[:7]}`, and an earlier gate approved `{approved[:7]}`.")
         if (gate := self.run.origin.gate) and gate.changed:
             warnings.append(f"This gate asks again. {' '.join(gates.changes(gate))}")
-        return warnings
+        return [*warnings, *filter(None, [holds.why_asked_again(self.run, ask)])]
 
 
 def _fitted(title: str, text: Excerpt, url: str, room: int, *, is_markdown: bool) -> api.ShownText:

@@ -227,6 +227,19 @@ async def test_a_forged_form_is_refused_and_a_stale_one_says_who_decided(world, 
     await expect(page.get_by_label("What you typed")).to_have_value("Not this week")
 
 
+async def test_a_freeze_is_overridden_on_the_runs_page(world, visit):
+    rules = "environments: {production: {freezes: [{from: 2000-01-01, to: 2999-01-01}], override: [noor]}}"
+    flow = "steps: [{id: ship, type: workflow, workflow: deploy.yml, environment: production}]"
+    thread = await world.waiting(flow, settings=rules)
+    await thread.say("/nax approve")
+    page = await visit("noor", f"/runs/{(await thread.run()).id}")
+    await page.get_by_label("Why it cannot wait").fill("Checkout is down")
+    await press(page, "Override and deploy now")
+    await expect(page.locator("#override-form")).to_have_count(0)
+    await world.settle()
+    assert len(world.dispatches) == 1
+
+
 async def test_a_failed_run_is_retried_and_stopped_by_those_who_may(world, visit):
     thread = await world.waiting()
     await thread.say("/nax approve")

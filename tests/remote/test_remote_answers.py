@@ -67,6 +67,19 @@ async def test_the_inbox_filters_and_pages(world, terminal):
     assert "1 to 1 of 2. For more, add `--offset 1`" in page
 
 
+async def test_a_freeze_is_overridden(world, terminal):
+    rules = "environments: {production: {freezes: [{from: 2000-01-01, to: 2999-01-01}], override: [noor]}}"
+    flow = "steps: [{id: ship, type: workflow, workflow: deploy.yml, environment: production}]"
+    issue = await world.waiting(flow, settings=rules)
+    run_id, step_id = await ids(issue)
+    await issue.say("/nax approve")
+
+    assert "is frozen" in (await terminal.run("show", run_id, by="noor")).out
+    assert f"nax-app respond {run_id} override" in (await terminal.run("respond", run_id, "override", by="noor")).err
+    assert (await terminal.run("respond", step_id, "override", "Checkout is down", by="noor")).status == 0
+    assert len(world.dispatches) == 1
+
+
 async def test_a_failed_run_is_retried_and_then_stopped(world, terminal):
     issue = await world.waiting()
     run_id, step_id = await ids(issue)

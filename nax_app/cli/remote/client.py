@@ -162,6 +162,10 @@ class Client:
         body = api.RetryRequest(failure_id=failure_id) if failure_id else None
         return self._read(api.OneRun, self._send("POST", f"/runs/{_segment(run_id)}/retry", body))
 
+    def override(self, run_id: str, reason: str) -> api.OneRun:
+        body = api.OverrideRequest(comment=reason)
+        return self._read(api.OneRun, self._send("POST", f"/runs/{_segment(run_id)}/override", body))
+
     def _send(self, method: str, path: str, body: BaseModel | None = None) -> httpx.Response:
         # httpx would refuse such a header with an error that quotes the token.
         if self.token and not re.fullmatch(r"[!-~]+", self.token):

@@ -253,6 +253,8 @@ def respond(server: str | None, target: str, reply: str, as_json: bool) -> None:
 
 def _send(client: Client, target: str, command: commands.Command, reply: str) -> api.OneAccepted | api.OneRun:
     """Pick the API route by the verb. The server parses the rest of the reply."""
+    if command.verb == "override":
+        return client.override(run_id_in(target) or target, command.text)
     if command.verb == "retry":
         return client.retry(run_id_in(target) or target, target if is_failure_id(target) else None)
     target = run_id_in(target) if is_failure_id(target) else target

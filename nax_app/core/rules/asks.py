@@ -6,7 +6,7 @@ from nax_app.core.flows.approval import PAUSE, STOP
 from nax_app.core.flows.flow import AgentStep
 from nax_app.core.forms import digits_to_store
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.rules import answers, policy, reviews, steps, timers
+from nax_app.core.rules import answers, policy, reviews, steps, timers, validity
 from nax_app.core.rules.events import Answer, Delegate, Facts, Respond, Sender, action_of
 from nax_app.core.spelling import fold
 from nax_app.core.state import offers
@@ -133,6 +133,12 @@ def is_past_the_gate(run: Run) -> bool:
     return run.is_running_after_approval and job is not None and (job.claimed if job.rerun else job.may_have_started)
 
 
+def is_held(run: Run) -> bool:
+    """Return whether an approved job has had to wait for its environment, and has still not started."""
+    job = run.open_job
+    return job is not None and bool(job.hold or job.override) and not job.may_have_started
+
+
 def _was_abandoned(run: Run, pull: Pull, closed_at: datetime | None) -> bool:
     if closed_at is None:
         return False
@@ -159,7 +165,7 @@ def _is_at_a_job_that_a_person_started(run: Run, pull: Pull) -> bool:
 
 def _finishes_its_step(run: Run, pull: Pull) -> bool:
     """Half a deploy is worse than a whole one, and an approval that was sent with the close still counts."""
-    if run.open_wait:
+    if run.open_wait or is_held(run):
         return False
     if run.origin.gate:  # its job may reach the gate long after the approval
         return is_past_the_gate(run)
@@ -211,6 +217,7 @@ def _vote(run: Run, ask: Ask, sender: Sender, answer: Answer, facts: Facts, now:
     items = ask.approval.required or []
     if missing := [number for number in range(1, len(items) + 1) if number not in ask.checked]:
         raise Refusal(Reason.CHECKLIST_INCOMPLETE, missing=missing)
+    validity.drop_lapsed_votes(run, ask, sender.at, now)
     if policy.has_voted(ask, sender.person):
         raise Refusal(Reason.ALREADY_VOTED)
     recount = policy.next_vote_recounts(ask)

@@ -82,6 +82,8 @@ def is_urgent(run: Run) -> bool:
 
 def may_have_missed_a_close(run: Run) -> bool:
     """Return whether to ask about the pull request before a dispatch. A start and an answer have just done so."""
+    if run.pull and run.open_job and (run.open_job.hold or run.open_job.override):
+        return True
     if run.pull is None or len(run.jobs) < 2:
         return False
     return bool(run.origin.source_run_id) or run.pull.published or run.visits[-2].kind != "ask"
@@ -90,7 +92,9 @@ def may_have_missed_a_close(run: Run) -> bool:
 def sending(run: Run, job: Job, event: Sending, now: datetime) -> None:
     if next_move(run, job) != Move.SEND:
         raise Refusal(Reason.TICKET_VOID)
-    if gives_way(run, job, event.with_same_key, now) or not environments.may_send(run, job, event.environment, now):
+    if gives_way(run, job, event.with_same_key, now):
+        return
+    if not environments.may_send(run, job, event.environment, event.policy, now):
         return
     if job.unnamed_sends >= (_UNCLAIMED_SENDS if isinstance(run.step_of(job), AgentStep) else 1):
         failures.hold(run, job, f"`{job.workflow}` was started, but has not claimed its ticket. {_TO_CLAIM}", now)

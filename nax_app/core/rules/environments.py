@@ -2,8 +2,8 @@
 
 from datetime import datetime, timedelta
 
-from nax_app.core.rules import locks, steps
-from nax_app.core.rules.events import EnvironmentChanged, EnvironmentFacts
+from nax_app.core.rules import locks, steps, validity, windows
+from nax_app.core.rules.events import EnvironmentChanged, EnvironmentFacts, Policy, StillHeld
 from nax_app.core.rules.locks import holds
 from nax_app.core.state.run import Run
 from nax_app.core.state.visits import Hold, Job
@@ -12,25 +12,59 @@ from nax_app.core.state.visits import Hold, Job
 _LOOK_AGAIN = timedelta(minutes=5)
 
 
-def may_send(run: Run, job: Job, facts: EnvironmentFacts, now: datetime) -> bool:
-    """Return whether an approved job may start now. If not, hold the job or cancel its run.
+def may_send(run: Run, job: Job, facts: EnvironmentFacts, policy: Policy, now: datetime) -> bool:
+    """Return whether an approved job may start now. If not, hold the job, ask again or cancel its run.
 
     Everything that lets a job start has to ask this, in the transaction that records the start.
     """
     if job.environment is None:
-        return True
+        return _is_still_approved(run, job, now)
     if run.pull and run.pull.closed and not holds(run, job):  # a close spares only a job that is under way
         steps.cancel_for_closed_pull(run, now)
         return False
     if facts.superseded_by and not holds(run, job):
         supersede(run, job.environment, facts.superseded_by, now)
         return False
-    set_hold(run, job, _reason_to_wait(run, job, facts, now), now)
-    return job.hold is None
+    set_hold(run, job, _reason_to_wait(run, job, facts, policy, now), now)
+    if job.hold and job.hold.kind != "queue":
+        job.check_at = next_look(job.hold, policy, now)
+    return job.hold is None and _is_still_approved(run, job, now)
 
 
-def _reason_to_wait(run: Run, job: Job, facts: EnvironmentFacts, now: datetime) -> Hold | None:
-    return None if holds(run, job) else facts.queue
+def _reason_to_wait(run: Run, job: Job, facts: EnvironmentFacts, policy: Policy, now: datetime) -> Hold | None:
+    if holds(run, job):  # a job that was re-run in time may pass its gate, but a dispatch in doubt is not repeated
+        return None if job.rerun else why_not_now(job, policy, now)
+    return why_not_now(job, policy, now) or facts.queue
+
+
+def why_not_now(job: Job, policy: Policy, now: datetime) -> Hold | None:
+    if policy.rules is None:
+        return Hold(kind="policy", reason=policy.problem)
+    if job.override:
+        return windows.why_still_closed(policy.rules, job.override.freezes, now)
+    return windows.why_closed(policy.rules, now)
+
+
+def next_look(hold: Hold, policy: Policy, now: datetime) -> datetime:
+    """The rules may change during a wait. All held jobs look at the same moments, so that one reading serves them."""
+    regular = now + _LOOK_AGAIN - timedelta(minutes=now.minute, seconds=now.second) % _LOOK_AGAIN
+    return min(filter(None, (hold.until, policy.retry_at, regular.replace(microsecond=0))))
+
+
+def still_held(run: Run, job: Job, event: StillHeld, now: datetime) -> None:
+    if job is not run.open_job or job.hold is None:  # it was stopped or overridden meanwhile
+        return
+    if steps.has_expired(run, now):
+        steps.cancel(run, steps.GATE_EXPIRED, now)
+    else:
+        job.check_at = next_look(job.hold, event.policy, now)
+
+
+def _is_still_approved(run: Run, job: Job, now: datetime) -> bool:
+    """This comes last, so that nobody is asked for an approval that would lapse again during the same wait."""
+    if lapsed := None if holds(run, job) else validity.lapsed_by(run, job, now):
+        steps.ask_again(run, job, lapsed, now)
+    return lapsed is None
 
 
 def set_hold(run: Run, job: Job, hold: Hold | None, now: datetime) -> None:

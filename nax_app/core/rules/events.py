@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from nax_app.core.commands import Command, Verb
+from nax_app.core.flows.environments import Environment
 from nax_app.core.flows.names import LOGIN_PATTERN
 from nax_app.core.flows.starters import ReusableWorkflow
 from nax_app.core.state.run import Run
@@ -46,6 +47,15 @@ class EnvironmentFacts:
 
     queue: Hold | None = None  # set if another run holds the environment, or is ahead in its queue
     superseded_by: str | None = None  # the id of a newer run that has deployed there
+
+
+@dataclass(frozen=True)
+class Policy:
+    """The rules of a job's environment, as they have just been read. Without them the job is not sent."""
+
+    rules: Environment | None = None
+    problem: str | None = None  # why there are none
+    retry_at: datetime | None = None  # set if that will pass by itself
 
 
 @dataclass(frozen=True)
@@ -112,6 +122,13 @@ class Retry:
     failure_id: str | None = None  # a comment names no failure; its timestamp picks one
     current: FlowSnapshot | None = None  # the default branch today, to mend a missing prompt or agent from
     with_same_key: Sequence[Run] = ()
+
+
+@dataclass(frozen=True)
+class Override:
+    sender: Sender
+    reason: str
+    policy: Policy = Policy()
 
 
 @dataclass(frozen=True)
@@ -212,6 +229,7 @@ class Sending(JobEvent):
     at: datetime | None = None  # by GitHub's clock, which dates the Actions run
     names_runs: bool = True  # whether GitHub will say which run it started
     environment: EnvironmentFacts = EnvironmentFacts()
+    policy: Policy = Policy()
 
 
 @dataclass(frozen=True)
@@ -242,6 +260,13 @@ class NotFound(JobEvent):
 @dataclass(frozen=True)
 class CheckLater(JobEvent):
     at: datetime | None = None  # by default, later the longer the job has run
+
+
+@dataclass(frozen=True)
+class StillHeld(JobEvent):
+    """The environment's rules were read again, and give the same reason to wait."""
+
+    policy: Policy
 
 
 @dataclass(frozen=True)
@@ -283,6 +308,7 @@ class SeenRun(JobEvent):
     status: Literal["busy", "ended", "deleted"] = "ended"
     job: SeenJob | None = None
     environment: EnvironmentFacts = EnvironmentFacts()
+    policy: Policy = Policy()
     with_same_key: Sequence[Run] = ()
 
 
@@ -303,6 +329,7 @@ class SeenDeployment(JobEvent):
     jobs: Sequence[DeployingJob]
     may_send: bool = False  # whoever looked is ready to send the approval
     environment: EnvironmentFacts = EnvironmentFacts()
+    policy: Policy = Policy()
     with_same_key: Sequence[Run] = ()
 
     @property
@@ -373,6 +400,7 @@ class GateReached:
     job_id: int
     rivals: Sequence[Run] = ()  # the runs with its key that are newer or unfinished
     environment: EnvironmentFacts = EnvironmentFacts()
+    policy: Policy = Policy()
 
 
 @dataclass(frozen=True)
@@ -406,7 +434,7 @@ class Published(JobEvent):
     pull: int
 
 
-UserEvent = Respond | Delegate | Retry | IssueClosed
+UserEvent = Respond | Delegate | Retry | Override | IssueClosed
 Event = (
     UserEvent | Cancel | Superseded | PullChanged | CardEdited | ApproversLookedUp | CardShown | CardRefused | Tick
     | Recorded | RecordRefused
@@ -418,6 +446,8 @@ def event_for(command: Command, sender: Sender, ask_id: str | None = None) -> Us
     """Return what a typed command asks of a run, or None for `run`, `status` and `help`, which ask nothing of one."""
     if command.verb == "retry":
         return Retry(sender)
+    if command.verb == "override":
+        return Override(sender, command.text)
     if command.verb == "delegate":
         login = command.split()[0].removeprefix("@")
         return Delegate(sender, login if re.fullmatch(LOGIN_PATTERN, login) else "", None)

@@ -300,7 +300,7 @@ def reach(run: Run, event: GateReached, facts: Facts, now: datetime) -> None:
         steps.cancel_for_newer(run, newer_id, now)
     elif any(_is_at_work(other) for other in event.rivals if other.id != run.id):
         return
-    elif environments.may_send(run, job, event.environment, now):
+    elif environments.may_send(run, job, event.environment, event.policy, now):
         job.claimed, job.actions_run, job.intent_at = True, identity.run, None
         job.rerun.passed_in, job.rerun.job_id = identity.attempt, event.job_id
         job.check_at = dispatch.next_poll(job, now)

@@ -101,7 +101,7 @@ def close(run: Run, event: IssueClosed, facts: Facts, now: datetime) -> None:
         steps.cancel(run, "The issue was closed.", now, sender)
     elif run.status == Status.RUNNING and run.pull and run.pull.number == run.origin.issue:
         run.pull.closed = True
-        if run.open_wait or (run.origin.gate and not asks.is_past_the_gate(run)):
+        if run.open_wait or asks.is_held(run) or (run.origin.gate and not asks.is_past_the_gate(run)):
             steps.cancel_for_closed_pull(run, now)
 
 

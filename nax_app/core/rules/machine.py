@@ -13,6 +13,7 @@ from nax_app.core.rules import (
     events,
     gates,
     lifecycle,
+    overrides,
     protection,
     reruns,
     reviews,
@@ -32,6 +33,7 @@ _JOB_RULES: dict[type[events.JobEvent], Callable[[Run, Job, Any, datetime], None
     events.SentUnnamed: dispatch.sent_unnamed,
     events.NotFound: dispatch.not_found,
     events.CheckLater: dispatch.check_later,
+    events.StillHeld: environments.still_held,
     events.JobFailed: dispatch.failed,
     events.CancelSent: dispatch.cancel_sent,
     events.StillRunning: dispatch.still_running,
@@ -111,6 +113,8 @@ def _apply(run: Run, event: Event, facts: Facts, now: datetime) -> Refusal | Non
             asks.delegate(run, event, facts, now)
         case events.Retry():
             return lifecycle.retry(run, event, facts, now)
+        case events.Override():
+            overrides.override(run, event, facts, now)
         case events.IssueClosed():
             lifecycle.close(run, event, facts, now)
         case events.GateReached():

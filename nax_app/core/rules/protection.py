@@ -58,7 +58,7 @@ def seen(run: Run, job: Job, event: SeenDeployment, now: datetime) -> None:
         job.check_at = now + _SOON
     elif not event.may_send or dispatch.gives_way(run, job, event.with_same_key, now):
         return
-    elif environments.may_send(run, job, event.environment, now):
+    elif environments.may_send(run, job, event.environment, event.policy, now):
         assert run.origin.source_run_id
         assert run.origin.source_url
         # The jobs may start as soon as the answer leaves, so they count as started from here on.

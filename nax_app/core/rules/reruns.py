@@ -100,7 +100,7 @@ def _send(run: Run, job: Job, rerun: Rerun, event: SeenRun, now: datetime) -> No
         steps.cancel(run, steps.GATE_EXPIRED, now)
     elif dispatch.gives_way(run, job, event.with_same_key, now):
         return
-    elif environments.may_send(run, job, event.environment, now):
+    elif environments.may_send(run, job, event.environment, event.policy, now):
         job.sends += 1
         rerun.sent_at, rerun.sent_for, rerun.started_at = now, event.job.id, event.job.started_at
         rerun.accepted, job.check_at = False, now + _IN_DOUBT

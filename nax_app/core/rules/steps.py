@@ -9,7 +9,7 @@ from nax_app.core.flows.approval import END, STOP, Approval, Option
 from nax_app.core.flows.environment_gates import environment_of
 from nax_app.core.flows.flow import AgentStep, HumanStep, WaitStep, WorkflowStep
 from nax_app.core.flows.routes import Outcome, next_step
-from nax_app.core.rules import guards, skipping
+from nax_app.core.rules import guards, skipping, validity
 from nax_app.core.rules.events import Sender
 from nax_app.core.state import offers, patches, results
 from nax_app.core.state.run import Ending, Failure, Run
@@ -31,7 +31,10 @@ def leave(
     sender: Sender | None = None,
     option: Option | None = None,
 ) -> None:
-    go(run, visit.step_id, next_step(run.flow, run.step_of(visit), outcome, option), now, sender)
+    if job := validity.job_to_resume(run, visit):
+        open_visit(run, job.step_id, job.round, now)
+    else:
+        go(run, visit.step_id, next_step(run.flow, run.step_of(visit), outcome, option), now, sender)
 
 
 def go(run: Run, from_id: str, target: str, now: datetime, sender: Sender | None = None) -> None:
@@ -135,6 +138,13 @@ def reopen_ask(run: Run, ask: Ask, now: datetime) -> None:
         open_question(run, ask, ask.question, now)
     else:
         open_visit(run, ask.step_id, ask.round, now)
+
+
+def ask_again(run: Run, job: Job, lapsed: Ask, now: datetime) -> None:
+    """Withdraw a job that has not been sent, because the approval for it is too old."""
+    job.outcome, job.check_at, job.hold, job.lapsed = "cancelled", None, None, lapsed.number
+    run.note("lapsed", now, job, detail=lapsed.step_id)
+    open_visit(run, lapsed.step_id, lapsed.round, now)
 
 
 def close_ask(

@@ -24,7 +24,8 @@ def claim(run: Run, job: Job, event: Claim, now: datetime) -> None:
     if not job.claimed:
         job.claimed, job.actions_run, job.intent_at = True, identity.run, None
         job.check_at = dispatch.next_poll(job, now)
-        run.note("claimed", now, job, via="job", detail=identity.run.url)
+        job.hold = None
+    run.note("claimed", now, job, via="job", detail=identity.run.url)
 
 
 def report(run: Run, job: Job, event: Report, now: datetime) -> None:

@@ -194,6 +194,20 @@ class Hold(Value):
     behind_issue: int | None = None
 
 
+class Period(Value):
+    start: datetime
+    end: datetime  # the first moment after it
+
+
+class Overridden(Value):
+    """Someone has let a job skip its environment's window, and these freezes."""
+
+    by: Person
+    at: datetime
+    reason: str
+    freezes: list[Period] = []
+
+
 class Job(Visit):
     """One attempt at an agent step or a workflow step."""
 
@@ -214,6 +228,8 @@ class Job(Visit):
     searched_for: bool = added(False)  # it was sent to a server that names no runs, so even a claim is not waited for
     last_look: bool = False
     hold: Hold | None = added()
+    override: Overridden | None = added()
+    lapsed: int | None = added()  # the number of the ask whose approval was too old for it, so that it was not sent
     actions_run: ActionsRun | None = None
     claimed: bool = False
 

@@ -7,7 +7,16 @@ from nax_app.core.flows.inputs import Given
 from nax_app.core.job_protocol import Claimed, GateAnswer, GateRequest
 from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.rules import gates, lifecycle
-from nax_app.core.rules.events import Cancel, Facts, GateReached, JobEnded, JobIdentity, RejectionTried, Superseded
+from nax_app.core.rules.events import (
+    Cancel,
+    Facts,
+    GateReached,
+    JobEnded,
+    JobIdentity,
+    Policy,
+    RejectionTried,
+    Superseded,
+)
 from nax_app.core.rules.gates import Call, ListedJob
 from nax_app.core.rules.machine import decide
 from nax_app.core.state import results
@@ -15,6 +24,7 @@ from nax_app.core.state.run import Run, Status
 from nax_app.core.state.values import FlowSnapshot, Pull
 from nax_app.engine import flow_loading, guards
 from nax_app.engine.context import Engine
+from nax_app.engine.environments import PolicyReader
 from nax_app.engine.records import restore
 from nax_app.engine.requests import discussion, start, submit
 from nax_app.github import access, actions
@@ -39,7 +49,9 @@ async def reach(engine: Engine, job: JobIdentity, repository: Repository, reques
     run = gates.latest_run(call, in_actions_run)
     try:
         if run and not gates.asks_again(run, call):
-            run = await engine.db.write(_try_to_pass, engine, run.id, call, await submit.facts_about_the_pull(api, run))
+            facts = await submit.facts_about_the_pull(api, run)
+            policy = await PolicyReader(engine, repo).for_job(run, run.open_job)
+            run = await engine.db.write(_try_to_pass, engine, run.id, call, facts, policy)
         else:
             run = await ask(engine, repo, call, in_actions_run, run)
     except Conflict:
@@ -58,13 +70,13 @@ async def _call_from(api: RepoClient, job: JobIdentity, request: GateRequest) ->
     return gates.call_from(job, request, listed)
 
 
-def _try_to_pass(conn: Connection, engine: Engine, run_id: str, call: Call, facts: Facts) -> Run:
+def _try_to_pass(conn: Connection, engine: Engine, run_id: str, call: Call, facts: Facts, policy: Policy) -> Run:
     repos.lock(conn, call.identity.repo_id)  # or an older and a newer gate could each miss the other
     saved, now = runs.find(conn, run_id, lock=True), engine.now()
     if saved is None:
         raise Conflict
     rivals, environment = runs.rival_gates(conn, saved.run), locks.facts_before_sending(conn, saved.run, now)
-    decision = decide(saved.run, GateReached(call.identity, call.job.id, rivals, environment), facts, now)
+    decision = decide(saved.run, GateReached(call.identity, call.job.id, rivals, environment, policy), facts, now)
     engine.saver.save(conn, decision, saved.version, now)
     return decision.run
 

@@ -10,7 +10,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from nax_app.core import commands
 from nax_app.core.excerpts import Excerpt
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.rules.events import Answer, Respond, Retry, Sender, UserEvent, event_for
+from nax_app.core.rules.events import Answer, Override, Respond, Retry, Sender, UserEvent, event_for
 from nax_app.core.rules.machine import Decision
 from nax_app.core.rules.policy import Viewer
 from nax_app.core.state.run import Run, run_id_in
@@ -140,6 +140,9 @@ class Inbox:
 
     async def retry(self, run_id: str, failure_id: str | None) -> api.RunDetail:
         return await self._submit_for_run(run_id, Retry(self._sender(), failure_id))
+
+    async def override(self, run_id: str, reason: str) -> api.RunDetail:
+        return await self._submit_for_run(run_id, Override(self._sender(), reason))
 
     async def _submit_for_run(self, run_id: str, event: UserEvent) -> api.RunDetail:
         if refusal := (await self._submit(*await self._readable(run_id, fresh=True), event)).refusal:

@@ -8,12 +8,13 @@ from datetime import datetime
 
 from sqlalchemy import Connection
 
-from nax_app.core.rules import handles, policy, reviews
+from nax_app.core.rules import handles, overrides, policy, reviews
 from nax_app.core.rules.events import (
     Cancel,
     Delegate,
     Facts,
     IssueClosed,
+    Override,
     Respond,
     Retry,
     Sender,
@@ -24,9 +25,10 @@ from nax_app.core.rules.events import (
 from nax_app.core.rules.machine import Decision, decide
 from nax_app.core.rules.steps import ISSUE_GONE
 from nax_app.core.state.run import Run, Status
-from nax_app.core.state.values import Access, Person
+from nax_app.core.state.values import Access, Person, Role
 from nax_app.engine import flow_loading
 from nax_app.engine.context import CLOCK_SKEW, Engine, RetryInOrder, RetryOutOfOrder
+from nax_app.engine.environments import PolicyReader
 from nax_app.engine.records import restore
 from nax_app.engine.requests import addressing
 from nax_app.engine.requests.addressing import Addressed
@@ -207,6 +209,8 @@ async def _with_facts(
 ) -> tuple[UserEvent, Facts]:
     """Ask GitHub all that the rules need, in one round. Raise `Conflict` if an earlier command had to go first."""
     api, sender = engine.api(repo), event.sender
+    if isinstance(event, Override):
+        return await _with_the_rules(engine, repo, run, event, message)
     people = [sender.person]
     if isinstance(event, Delegate):
         event = replace(event, taker=(await access.user_and_role(api, event.login))[0] if event.login else None)
@@ -238,6 +242,24 @@ async def _with_facts(
     facts = replace(facts, dismissed_reviews=seen.dismissed_reviews)
     card = await seen.card_state()
     return event, replace(facts, card_intact=card == "intact", key_changed=card == "key changed")
+
+
+async def _with_the_rules(
+    engine: Engine, repo: Repo, run: Run, event: Override, message: Message | None
+) -> tuple[Override, Facts]:
+    """Who may override is read at that moment. An earlier stop, or the approval itself, has to go first."""
+    sender = event.sender
+    event = replace(event, policy=await PolicyReader(engine, repo).for_job(run, overrides.job_to_override(run)))
+    teams = [name for name in event.policy.rules.override if "/" in name] if event.policy.rules else []
+    theirs = Access() if sender.trusted else await access.access_of(engine.api(repo), sender.person, teams)
+    facts = Facts(access={sender.person.id: theirs})
+    if not run.finished and (theirs.role >= Role.WRITE or overrides.may_override(event.policy.rules, sender, facts)):
+        if (seen := await read_issue(engine, repo, run)) is None:
+            await engine.apply(run.id, Cancel(ISSUE_GONE))
+            raise Conflict
+        if await apply_unhandled(seen, _latest_time_before(event), message, for_an_approver=True):
+            raise Conflict
+    return event, facts
 
 
 async def _with_line_comments(api: RepoClient, pull: int, review_id: int, event: Respond) -> Respond:

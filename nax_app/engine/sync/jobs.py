@@ -11,13 +11,14 @@ from functools import partial
 import structlog
 from sqlalchemy import Connection
 
-from nax_app.core.rules import asks, dispatch, events, failures
+from nax_app.core.rules import asks, dispatch, environments, events, failures
 from nax_app.core.rules.dispatch import Move
 from nax_app.core.state.run import Run, run_id_in
 from nax_app.core.state.values import Text
 from nax_app.core.state.visits import ActionsRun, Job
 from nax_app.engine import guards
 from nax_app.engine.context import CLOCK_SKEW, Engine, RetryOutOfOrder
+from nax_app.engine.environments import PolicyReader
 from nax_app.engine.requests import submit
 from nax_app.engine.sync import protection, reruns
 from nax_app.github import actions, issues, job_logs
@@ -46,12 +47,15 @@ class JobDispatcher:
         self._api = engine.api(repo)
         self._workflows: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._logs: dict[str, str] = {}  # by digest
-        self.gates = reruns.Rerunner(engine, repo, lease)
-        self.deployments = protection.DeploymentReviewer(engine, repo, lease)
+        self._policy = PolicyReader(engine, repo)
+        self.gates = reruns.Rerunner(engine, repo, lease, self._policy)
+        self.deployments = protection.DeploymentReviewer(engine, repo, lease, self._policy)
 
     async def advance(self, run: Run, job: Job) -> None:
         move, ticket = dispatch.next_move(run, job), run.id_of(job)
         if move is None:
+            return
+        if move == Move.SEND and await self._stays_closed(run, job):
             return
         names_runs = self._engine.github_names_runs
         moves: dict[Move, Callable[[Run, Job, str], Awaitable[list[events.Event]]]] = {
@@ -80,6 +84,16 @@ class JobDispatcher:
             if news:
                 await self._engine.apply(run.id, *news, texts=self._logs)
 
+    async def _stays_closed(self, run: Run, job: Job) -> bool:
+        """A freeze can last for weeks, so nothing but the rules is read until they give another answer."""
+        if job.hold is None or job.hold.kind == "queue":
+            return False
+        policy, now = await self._policy.for_job(run, job), self._engine.now()
+        if environments.why_not_now(job, policy, now) != job.hold:
+            return False
+        await self._engine.apply(run.id, events.StillHeld(run.id_of(job), policy))
+        return True
+
     async def _send(self, run: Run, job: Job, ticket: str, names_runs: bool) -> list[events.Event]:
         engine = self._engine
         await self._api.name()  # get a token first, so that failing to get one leaves no dispatch in doubt
@@ -88,9 +102,10 @@ class JobDispatcher:
         # Once a dispatch may have started, failing the job would free the environment under it.
         if not job.may_have_started and (why := await guards.why_not_from_here(self._api, run, job)):
             return [events.JobFailed(ticket, why)]
+        policy = await self._policy.for_job(run, job)
         intent_at, send_by = await self._github_time(), engine.now() + engine.options.settle / 4
         if not await engine.db.write(
-            self._record_intent, run, job, events.Sending(ticket, at=intent_at, names_runs=names_runs)
+            self._record_intent, run, job, events.Sending(ticket, at=intent_at, names_runs=names_runs, policy=policy)
         ):
             return []
         try:

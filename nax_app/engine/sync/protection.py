@@ -13,6 +13,7 @@ from nax_app.core.rules.events import DeployingJob, DeploymentAnswered, Rejectio
 from nax_app.core.state.run import Run
 from nax_app.core.state.visits import Job
 from nax_app.engine.context import Engine
+from nax_app.engine.environments import PolicyReader
 from nax_app.github import actions, deployments
 from nax_app.github.errors import Ambiguous, Rejected, Unavailable, unless_gone
 from nax_app.github.repo import RepoClient
@@ -31,13 +32,16 @@ _WHILE_SET_ASIDE = timedelta(seconds=30)
 class DeploymentReviewer:
     """Handles one repository's deployments for one pass of the reconciler."""
 
-    def __init__(self, engine: Engine, repo: Repo, lease: Lease) -> None:
+    def __init__(self, engine: Engine, repo: Repo, lease: Lease, policy: PolicyReader) -> None:
+        self._policy = policy
         self._engine, self._repo, self._lease, self._api = engine, repo, lease, engine.api(repo)
 
     async def advance(self, run: Run, job: Job, ticket: str) -> list[events.Event]:
         """Look at the deployment, and approve it if the rules say so."""
         engine = self._engine
         seen = await look(self._api, run, job)
+        if not job.claimed:
+            seen = replace(seen, policy=await self._policy.for_job(run, job))
         send_by = engine.now() + _AFTER_A_FAULT / 2
         if not await engine.db.write(self._record_intent, run, seen):
             engine.new_work.set()

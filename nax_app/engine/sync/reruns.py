@@ -14,6 +14,7 @@ from nax_app.core.rules.events import RerunAnswered, SeenJob, SeenRun
 from nax_app.core.state.run import Run, run_id_in
 from nax_app.core.state.visits import Job
 from nax_app.engine.context import Engine
+from nax_app.engine.environments import PolicyReader
 from nax_app.github import actions
 from nax_app.github.errors import Ambiguous, Rejected, Unavailable, unless_gone
 from nax_app.github.payloads import WorkflowJob
@@ -40,7 +41,8 @@ class _Turn:
 class Rerunner:
     """Handles one repository's gated jobs for one pass of the reconciler."""
 
-    def __init__(self, engine: Engine, repo: Repo, lease: Lease) -> None:
+    def __init__(self, engine: Engine, repo: Repo, lease: Lease, policy: PolicyReader) -> None:
+        self._policy = policy
         self._engine, self._lease, self._api = engine, lease, engine.api(repo)
         self._turns: defaultdict[int | None, _Turn] = defaultdict(lambda: _Turn(asyncio.Lock()))
         self._seen_early: dict[str, SeenRun] = {}
@@ -58,6 +60,8 @@ class Rerunner:
         if run.log[-1].what == "held" and await engine.db.read(_is_still_held, run, job):
             return [events.CheckLater(ticket, engine.now() + dispatch.WHILE_HELD)]
         seen = self._seen_early.pop(ticket, None) or await self._look(run, job)
+        if seen.status == "ended":
+            seen = replace(seen, policy=await self._policy.for_job(run, job))
         turn = self._turns[run.origin.source_run_id]
         async with turn.lock:
             if turn.taken:

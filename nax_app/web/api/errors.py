@@ -29,7 +29,7 @@ DATABASE_DEADLINE_SECONDS = 4.0  # a request gets its 503 within five
 _FORBIDDEN = (
     *(Reason.NO_ACCESS, Reason.NOT_AN_APPROVER, Reason.SELF_APPROVAL, Reason.SEAT_GIVEN_AWAY),
     Reason.DEPLOY_UNDER_WAY,
-    Reason.NO_CHECKS_PERMISSION,
+    *(Reason.NO_CHECKS_PERMISSION, Reason.CANNOT_OVERRIDE),
     *(Reason.WRONG_JOB, Reason.FORK, Reason.NOT_STARTED_BY, Reason.NOT_INSTALLED, Reason.ACTOR_HAS_NO_ACCESS),
 )
 _INVALID = (

@@ -74,6 +74,12 @@ async def retry_run(request: web.Request, caller: Inbox, body: models.RetryReque
     return models.OneRun(data=await caller.retry(request.match_info["id"], body.failure_id))
 
 
+@api.on("POST", "/runs/{id}/override")
+async def override_run(request: web.Request, caller: Inbox, body: models.OverrideRequest) -> models.OneRun:
+    """Let an approved run deploy outside its environment's window, or in a freeze."""
+    return models.OneRun(data=await caller.override(request.match_info["id"], body.comment))
+
+
 @open_api.on("GET", "/login")
 async def login_info(request: web.Request) -> models.LoginInfo:
     """What a command line needs to start GitHub's device flow."""

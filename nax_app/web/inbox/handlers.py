@@ -154,8 +154,10 @@ async def _steer(inbox: Inbox, run_id: str, draft: Draft) -> None:
             await inbox.stop(run_id, draft.one("comment").strip() or None)
         case "retry":
             await inbox.retry(run_id, draft.one("failure") or None)
+        case "override":
+            await inbox.override(run_id, draft.one("comment"))
         case _:
-            raise ApiError(400, "INVALID_ACTION", "A run can only be stopped or retried.")
+            raise ApiError(400, "INVALID_ACTION", "A run can only be stopped or retried, or have its wait overridden.")
 
 
 async def _attempt(draft: Draft, event: Awaitable[None]) -> int:
