@@ -6,7 +6,8 @@ import json
 
 import pytest
 from jobs import host_env, nax_app
-from world import STATE_BRANCH, gated
+from pipelines import Pipeline
+from world import STATE_BRANCH, Thread, gated
 
 from nax_app.core.state import record
 from nax_app.core.state.run import load
@@ -82,6 +83,44 @@ async def test_every_deploy_is_listed_with_its_approvers_and_their_seats(world):
     [row] = csv.DictReader(io.StringIO(said))
     assert (status, row["outcome"], json.loads(row["inputs"])) == (0, "succeeded", dispatch.inputs)
     assert row["approvals"] == "gate: noor (acme/security)\ngate: omar (acme/ops, delegated by max)"
+
+
+async def test_an_environment_lists_its_steps_gates_and_protected_jobs_with_any_override(world):
+    await deployed(world)
+    rules = "environments: {production: {approval: {approvers: [noor]}, override: [omar], freezes: [%s]}}"
+    world.repo.push({".github/nax.yml": rules % ""})
+    gate = {"name": "=1+1", "environment": "production", "inputs": {"region": "eu"}}
+    pipeline = await Pipeline(world, {"deploy": []}, {"deploy": gate}).play()
+    await pipeline.thread("deploy").say("/nax approve", by="noor")
+    await pipeline.play()
+    await world.wait(3)
+
+    protected = world.repo.run_workflow("ci.yml", by="max", event="workflow_dispatch")
+    job = protected.add_job("deploy")
+    protected.request_deployment("deploy", "Production")
+    await world.settle()
+    await Thread(world, world.repo, world.repo.issues[max(world.repo.issues)]).say("/nax approve", by="noor")
+    job.finish("failure")
+    await world.wait(3)
+
+    flow = "steps: [{id: ship, type: workflow, workflow: deploy.yml, environment: production}]"
+    issue = await world.waiting(flow, rules % "{from: 2020-01-01, to: 2099-01-01, reason: Holidays}")
+    await issue.say("/nax approve", by="noor")
+    assert len((await listed(world, "--all", "--environment", "production"))[1]) == 2
+    await issue.say("/nax override The checkout is down", by="omar")
+    await world.finish()
+
+    status, said = await audit(world, "--all", "--environment", "Production", "--format", "csv")
+    rows = list(csv.DictReader(io.StringIO(said)))
+    assert status == 0
+    assert [(row["asked_by"], row["outcome"], row["overrides"], row["actions_run"]) for row in rows] == [
+        ("mia", "succeeded", "", str(pipeline.run.id)),
+        ("max", "failed", "", str(protected.id)),
+        ("mia", "succeeded", "omar: The checkout is down", str(world.dispatches[-1].id)),
+    ]
+    assert all(row["approvals"].endswith(": noor (noor)") for row in rows)
+    assert (rows[0]["step"], rows[0]["inputs"]) == ("'=1+1", '{"region": "eu"}')
+    assert "Override by omar" in (await audit(world, "acme/shop", "--deploys"))[1]
 
 
 @pytest.mark.both_databases
