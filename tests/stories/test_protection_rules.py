@@ -225,6 +225,19 @@ async def test_deployments_take_turns_and_wait_out_a_freeze(world):
     assert states(second) == ["approved"]
 
 
+async def test_an_approval_that_lapses_in_the_queue_is_asked_for_again(world):
+    world.repo.push({".github/nax.yml": PRODUCTION.replace("count: 2", "count: 2, validFor: 1h")})
+    first = await deploying(world)
+    await approve(newest_issue(world))
+    second, thread = await deploying(world), newest_issue(world)
+    await approve(thread)
+    await world.wait(2 * 3600)
+    await finish(world, first)
+    assert (states(second), await thread.status()) == (["pending"], "awaiting_human")
+    await approve(thread)
+    assert states(second) == ["approved"]
+
+
 async def test_a_flows_step_that_holds_the_environment_is_not_asked_twice(world):
     flow = "steps: [{id: ship, type: workflow, workflow: deploy.yml, environment: production}]"
     thread = await world.waiting(flow, settings=PRODUCTION)
