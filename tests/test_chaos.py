@@ -40,6 +40,7 @@ async def clean_round(database, **variables):
     assert (figures["decisions"], figures["steps run"], figures["orderings"]) == (14, 12, 2)
     assert (figures["workflows with gates"], figures["attempts that passed a gate"]) == (2, 2)
     assert figures["flows with a wait, attempts and a rollback"] == 2
+    assert figures["deploys from an environment's queue"]
     for trouble in ("API faults", "webhooks that never arrived", "webhooks that arrived twice"):
         assert figures[trouble], trouble
     return figures

@@ -32,6 +32,7 @@ class Breach(StrEnum):
     UNANSWERED = "commands without a reply"
     AFTER_STOP = "deploys after a stop"
     OLDER = "older releases deployed after a newer one"
+    OVERLAP = "deploys to one environment at the same time"
     OUTDATED = "deploys for a pull request that had moved or closed"
     MISRECORDED = "jobs recorded with the wrong ending"
     WAIT_CUT_SHORT = "waits cut short"

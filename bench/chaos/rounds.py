@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench import harness
-from bench.chaos import failures, faults, gates, orderings, scenarios
+from bench.chaos import crowds, failures, faults, gates, orderings, scenarios
 from bench.chaos.audit import Breach, audit
 from bench.chaos.orderings import Ordering
 from bench.chaos.people import UNCLEAR_DISPATCH, Conversation
@@ -66,12 +66,13 @@ async def play(plan: Plan, folder: Path, postgresql_url: str | None) -> Result:
         scripts = list(orderings.draw(plan.decisions, repos, random.Random(plan.seed), cluster.url, plan.patience))
         gated = list(gates.draw(plan.decisions, repos, random.Random(plan.seed), cluster.url, plan.patience, runners))
         failing = list(failures.draw(plan.decisions, repos, random.Random(plan.seed), cluster.url, plan.patience))
+        crowded = crowds.draw(plan.decisions, repos, random.Random(plan.seed), cluster.url, plan.patience)
         async with injector.raging():
             conversations, *_ = await asyncio.gather(
-                _converse(plan, repos), *(_play_orderings(plan, each) for each in (scripts, gated, failing))
+                _converse(plan, repos), *(_play_orderings(plan, each) for each in (scripts, gated, failing, crowded))
             )
         spoiled = [request.fault is not None for request in github.requests if request.is_api]
-        await _let_settle(plan, conversations, [*scripts, *gated, *failing], runners)
+        await _let_settle(plan, conversations, [*scripts, *gated, *failing, *crowded], runners)
         for server in cluster.servers:
             server.require_alive()
 
@@ -83,6 +84,7 @@ async def play(plan: Plan, folder: Path, postgresql_url: str | None) -> Result:
             "workflows with gates": len(gated),
             "attempts that passed a gate": sum(workflow.passed.total() for workflow in gated),
             "flows with a wait, attempts and a rollback": len(failing),
+            "deploys from an environment's queue": sum(len(crowd.jobs) for crowd in crowded),
             "runs held for /nax retry": sum(bool(conversation.retried) for conversation in conversations),
             "holds other than a doubtful dispatch": sum(UNCLEAR_DISPATCH not in notice.body for notice in holds),
             "steps run": len(runners.worked),
@@ -94,7 +96,7 @@ async def play(plan: Plan, folder: Path, postgresql_url: str | None) -> Result:
             **_webhook_figures(github),
             "seconds": round(time.monotonic() - started),
         }
-        return Result(audit(conversations, [*scripts, *gated, *failing], runners.worked), figures)
+        return Result(audit(conversations, [*scripts, *gated, *failing, *crowded], runners.worked), figures)
 
 
 def _install(github: Sandbox) -> list[Repo]:

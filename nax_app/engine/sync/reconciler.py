@@ -22,6 +22,8 @@ async def reconcile(engine: Engine, lease: Lease) -> None:
     if repo.is_unchecked:
         await restore.ensure_current(engine, repo)
         return  # whatever is still due is picked up again in its current state
+    # A run whose job has ended stays due until that is committed, so up to here no crash can lose the next one's turn.
+    await _update_queues(engine, due)
     current = {run.id: run for run in due}
     dispatcher = jobs.JobDispatcher(engine, repo, lease)
     looking = asyncio.create_task(dispatcher.gates.look_ahead(due))
@@ -59,12 +61,14 @@ async def _advance_jobs(engine: Engine, dispatcher: jobs.JobDispatcher, due: lis
     for outcome in await asyncio.gather(*turns, *rejections, return_exceptions=True):
         if isinstance(outcome, BaseException):
             raise outcome
-    if any(environments_of(run) for run in due):
-        await _update_queues(engine, due[0].origin.repo_id)
+    await _update_queues(engine, due)
 
 
-async def _update_queues(engine: Engine, repo_id: int) -> None:
+async def _update_queues(engine: Engine, due: list[Run]) -> None:
     """Wake the runs whose turn has come in an environment, and cancel those that a deploy has superseded."""
+    if not any(environments_of(run) for run in due):
+        return
+    repo_id = due[0].origin.repo_id
 
     def update(conn: Connection) -> None:
         repos.lock(conn, repo_id)
