@@ -136,6 +136,21 @@ async def test_a_gate_and_a_flow_share_the_lock_and_a_rerun_by_hand_cannot_jump_
     assert len(world.dispatches) == 2
 
 
+async def test_runs_that_wait_for_a_freeze_go_in_the_order_of_their_age(world):
+    today = world.github.clock.now().date()
+    frozen = f"environments: {{production: {{freezes: [{{from: {today}, to: {today}}}]}}}}"
+    world.add_flow(flow(), settings=frozen)
+    issues = [await world.waiting() for _ in range(3)]
+    await approve(*reversed(issues))
+    assert world.dispatches == []
+
+    await world.wait(2 * 86400)
+    for issue in issues:
+        assert (await issue.run()).open_job.actions_run.id == world.dispatches[-1].id
+        await world.finish()
+    assert await statuses(*issues) == ["completed"] * 3
+
+
 async def test_a_restore_rebuilds_the_lock(world):
     first, second = await started(world, 2)
     await approve(first)

@@ -114,7 +114,8 @@ def _failure_times() -> None:
     conn = op.get_bind()
     # SQLite can hold text that is not UTF-8, and its driver would then fail the whole query.
     state = sa.cast(sa.column("state"), sa.Text().with_variant(sa.LargeBinary, "sqlite"))
-    failed = sa.select(sa.column("id"), state).select_from(sa.table("runs")).where(sa.column("status") == "failed")
+    runs = sa.table("runs", sa.column("id"), sa.column("status"))
+    failed = sa.select(runs.c.id, state).where(runs.c.status == "failed")
     for run_id, stored in conn.execute(failed).all():
         with suppress(ValueError, LookupError, TypeError, AttributeError):  # a damaged row is set aside later
             run = json.loads(stored)
