@@ -228,3 +228,43 @@ async def test_a_protection_rule_is_answered_once_the_window_opens(world):
     assert deployment.state == "pending"
     await go_to(world, world.monday)
     assert deployment.state == "approved"
+
+
+async def test_an_override_does_not_skip_a_freeze_that_is_added_while_it_queues(world):
+    first, second = await approved(world), await approved(world)
+    for issue in (first, second):
+        await issue.say("/nax override Checkout is down", by="omar")
+    set_rules(world, freezes="{from: 2000-01-01, to: 2999-01-01, reason: Incident}")
+    await world.finish()
+    assert "frozen (Incident)" in await second.say("/nax status")
+    assert len(world.dispatches) == 1
+
+    await second.say("/nax override This is the fix", by="omar")
+    assert len(world.dispatches) == 2
+
+
+async def test_an_outage_of_the_policy_holds_the_step_only_while_it_lasts(world):
+    await approved(world)
+    world.github.fail("GET", "/acme/policy", times=None)
+    await go_to(world, world.monday)
+    assert not world.dispatches
+    world.github.heal()
+    await world.wait(60)
+    assert len(world.dispatches) == 1
+
+
+async def test_a_renewed_approval_of_a_new_commit_goes_through_every_step_again(world):
+    flow = """
+        steps:
+          - {id: gate, type: human, approval: {validFor: 1h}}
+          - {id: stage, type: workflow, workflow: deploy.yml, inputs: {note: stage, sha: "${run.sha}"}}
+          - {id: ship, type: workflow, workflow: deploy.yml, inputs: {note: ship, sha: "${run.sha}"}}
+    """
+    pull = await world.waiting(flow, on=world.pull())
+    await pull.say("/nax approve")
+    pull.push({"search.py": "2\n"})
+    await world.wait(2 * HOUR)
+    await world.finish()
+    await pull.say("/nax approve")
+    assert [job.inputs["note"] for job in world.dispatches] == ["stage", "stage"]
+    assert len({job.inputs["sha"] for job in world.dispatches}) == 2
