@@ -2,6 +2,8 @@
 
 import pytest
 from pipelines import Pipeline
+from rest import Caller
+from test_gate_surfaces import pages
 from world import World
 
 SETTINGS = "environments: {production: {approval: {approvers: [noor]}}, staging: {approval: {approvers: [noor]}}}"
@@ -40,6 +42,11 @@ async def test_runs_queue_by_age_and_the_card_names_the_run_ahead(world):
     assert await behind(first) in second.card
     assert await behind(second) in third.card
     assert await behind(second) in await third.say("/nax status")
+    path, ahead = f"/runs/{(await third.run()).id}", (await second.run()).id
+    hold = (await Caller(world, "noor")("GET", path)).data["timeline"][-1]["job"]["hold"]
+    assert (hold["kind"], hold["behind"]) == ("queue", ahead)
+    [page] = await pages(world, "noor", path)
+    assert f"queued behind run {ahead}" in page
 
     world.add_flow(flow("staging"), name="preview")
     elsewhere = world.issue()
@@ -178,8 +185,9 @@ async def test_a_restore_remembers_a_newer_deploy_that_has_finished(world):
     assert (await older.status(), len(world.dispatches)) == ("cancelled", 2)
 
 
-async def test_a_pruned_deploy_still_supersedes(tmp_path):
-    async with World(tmp_path, retention_days=30) as world:
+@pytest.mark.both_databases
+async def test_a_pruned_deploy_still_supersedes(tmp_path, database_url):
+    async with World(tmp_path, database_url=database_url, retention_days=30) as world:
         older, newer = await started(world, 2)
         await approve(older)
         await world.finish("failure")
@@ -192,6 +200,7 @@ async def test_a_pruned_deploy_still_supersedes(tmp_path):
         assert (await older.status(), len(world.dispatches)) == ("cancelled", 2)
 
 
+@pytest.mark.both_databases
 async def test_the_metrics_give_the_age_of_the_oldest_run_in_each_state(world):
     await world.restart(metrics_token="t" * 32)
     failed, deploying, queued, _ = await started(world, 4)
