@@ -44,7 +44,7 @@ def started(flow, via="job", **origin):
     (["approved", "new commit", "approved"], True),
 ])  # fmt: skip
 def test_a_job_is_approved_only_by_the_last_gate_and_for_its_own_commit(history, approved):
-    run = started({"steps": [SHIP, GATE]})
+    run = started({"steps": [{"id": "code", "agents": ["claude"], "prompt": "Do the work."}, SHIP, GATE]})
     for happened in history:
         if happened == "new commit":
             run.sha = "sha-1"

@@ -153,7 +153,10 @@ async def test_a_server_finishes_every_run_from_the_state_branch_alone(world, is
 
 
 def assert_still_there(stored, today, where):
-    """Today's response may have more fields. A `summary` is Markdown for people, so its wording may change."""
+    """Today's response may have more fields. A `summary` is Markdown for people, so its wording may change.
+
+    A job hands a `prompt` to its agent unread, so that may gain sections, but must keep the ones it had.
+    """
     assert type(today) is type(stored), where
     if isinstance(stored, dict):
         assert stored.keys() <= today.keys(), where
@@ -164,6 +167,9 @@ def assert_still_there(stored, today, where):
             assert_still_there(value, found, where)
     elif where.endswith(" summary"):
         assert today, where
+    elif where.endswith(" prompt"):
+        had, has = (prompt.rstrip().split("\n\n## ") for prompt in (stored, today))
+        assert [section for section in has if section in had] == had, where
     else:
         assert today == stored, where
 
