@@ -28,6 +28,7 @@ VISITS_PER_STEP = 20
 UNANSWERED_QUESTIONS = 3  # of one agent at one step
 ATTEMPTS = 10
 LOG_CHARACTERS = 20_000  # kept from the end of a failed step's logs
+TIME_TO_CLAIM = timedelta(minutes=30)  # for a job that was dispatched with a ticket
 RERUNS_LAST = timedelta(days=30)  # from the start of an Actions run
 WORKFLOW_INPUTS = 25
 WORKFLOW_INPUT_CHARACTERS = 65_535  # of one dispatch's inputs together

@@ -9,6 +9,7 @@ from rest import Caller
 from world import Thread, World, gated
 
 SHIP = "steps: [{id: ship, type: workflow, workflow: deploy.yml, environment: production}]"
+WITH_TICKET = SHIP.replace("production", 'production, inputs: {ticket: "${ticket}"}')
 HOUR = 3600
 
 
@@ -268,3 +269,79 @@ async def test_a_renewed_approval_of_a_new_commit_goes_through_every_step_again(
     await pull.say("/nax approve")
     assert [job.inputs["note"] for job in world.dispatches] == ["stage", "stage"]
     assert len({job.inputs["sha"] for job in world.dispatches}) == 2
+
+
+@pytest.mark.parametrize("held_by", ["freeze", "policy"])
+async def test_an_older_gate_goes_before_a_flow_when_their_wait_ends_early(world, held_by):
+    set_rules(world, freezes=freeze_on_monday(world))
+    ci = await Pipeline(world, {"deploy": []}, {"deploy": {"name": "production"}}).play()
+    older = ci.thread("deploy")
+    await go_to(world, world.monday)
+    newer = await world.waiting(SHIP)
+    if held_by == "policy":
+        world.policy.push({".github/nax.yml": "{}"})
+    for issue in (newer, older):
+        await issue.say("/nax approve", by="noor")
+    await world.wait(600, steps=2)
+
+    set_rules(world)
+    await world.wait(300)
+    assert not world.dispatches
+    await ci.play()
+    await world.wait(1)
+    await world.finish()
+    assert (await older.status(), await newer.status()) == ("completed", "completed")
+
+
+async def in_doubt_as_the_window_closes(world, **options):
+    """GitHub gives no answer to the dispatch of a job with a ticket, and it is too late to send another."""
+    issue = await world.waiting(WITH_TICKET, **options)
+    await go_to(world, world.monday + timedelta(hours=7, seconds=-5))
+    world.github.fail("POST", "/dispatches$")
+    await issue.say("/nax approve", by="noor")
+    await world.wait(60, steps=2)
+    job = (await issue.run()).open_job
+    assert (job.sends, job.hold.kind, world.dispatches) == (1, "window", [])
+    return issue
+
+
+async def test_a_dispatch_in_doubt_does_not_keep_the_environment_from_an_override_all_night(world):
+    older = await in_doubt_as_the_window_closes(world)
+    fix = await approved(world)
+    await fix.say("/nax override Checkout is down", by="omar")
+    assert not world.dispatches  # the older job may yet claim its ticket
+
+    await world.wait(2100, steps=7)
+    await world.finish()
+    assert (await older.status(), await fix.status()) == ("cancelled", "completed")
+
+
+async def test_a_dispatch_in_doubt_is_not_repeated_with_a_lapsed_approval(world):
+    set_rules(world, "validFor: 4h")
+    issue = await in_doubt_as_the_window_closes(world)
+    await world.wait(18 * HOUR)
+    assert (await issue.status(), world.dispatches) == ("awaiting_human", [])
+    await issue.say("/nax approve", by="noor")
+    assert len(world.dispatches) == 1
+
+
+async def test_a_dispatch_in_doubt_is_not_repeated_for_a_pull_request_that_was_closed_overnight(world):
+    pull = await in_doubt_as_the_window_closes(world, on=world.pull())
+    pull.close(by="mia")
+    await world.settle()
+    await world.wait(18 * HOUR)
+    assert (await pull.status(), world.dispatches) == ("cancelled", [])
+
+
+async def test_a_job_that_starts_after_its_dispatch_was_given_up_cannot_claim_its_ticket(world):
+    issue = await in_doubt_as_the_window_closes(world)
+    await world.wait(2100, steps=7)
+    run = await issue.run()
+    late = world.repo.run_workflow("deploy.yml", by=world.app.bot.login, event="workflow_dispatch")
+    headers = {"Authorization": f"Bearer {late.oidc_token(world.url)}"}
+    path = f"/api/v1/tickets/{run.id_of(run.open_job)}/claim"
+    async with world.http.post(path, json={}, headers=headers) as response:
+        assert response.status == 409, await response.text()
+
+    await world.wait(18 * HOUR)
+    assert (await issue.run()).open_job.actions_run.id == world.dispatches[-1].id != late.id

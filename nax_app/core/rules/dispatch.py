@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from enum import Enum, auto
 
+from nax_app.core import limits
 from nax_app.core.flows.flow import AgentStep, WorkflowStep
 from nax_app.core.flows.names import span
 from nax_app.core.refusals import Reason, Refusal
@@ -29,7 +30,6 @@ from nax_app.core.state.run import Run, Status
 from nax_app.core.state.visits import Job
 
 _UNCLAIMED_SENDS = 3
-_TIME_TO_CLAIM = timedelta(minutes=30)
 _TIME_TO_CANCEL = timedelta(seconds=10)
 WHILE_HELD = timedelta(seconds=10)
 _TO_CLAIM = "Its log says why; it needs `id-token: write`, the server's address and the nax-app action."
@@ -125,7 +125,7 @@ def sent_unnamed(run: Run, job: Job, event: SentUnnamed, now: datetime) -> None:
     """Record a dispatch that returned no run id. A search or a claim will supply it."""
     if job.claims and not job.claimed and job.outcome is None:
         job.unnamed_sends += 1
-        job.check_at = now + _TIME_TO_CLAIM
+        job.check_at = now + limits.TIME_TO_CLAIM
     if job.unconfirmed and job.check_at:
         job.check_at = now
 
@@ -161,7 +161,7 @@ def not_found(run: Run, job: Job, event: NotFound, now: datetime) -> None:
     elif job.outcome:
         job.check_at = None
     elif job.claims:  # it may be sent again, but one that GitHub accepted gets its time to claim first
-        job.intent_at, job.check_at = None, now + _TIME_TO_CLAIM if job.unnamed_sends else now
+        job.intent_at, job.check_at = None, now + limits.TIME_TO_CLAIM if job.unnamed_sends else now
     elif job.last_look:
         job.intent_at, job.last_look, job.check_at = None, False, now
     else:
@@ -242,7 +242,7 @@ def next_poll(job: Job, now: datetime) -> datetime:
 def earliest_safe_check(job: Job, now: datetime) -> datetime:
     """Return when to look at a job whose `check_at` is wrong. Only the wait for a claim must not be cut short."""
     awaits_claim = job.unnamed_sends and not (job.actions_run or job.outcome or job.unconfirmed)
-    return now + _TIME_TO_CLAIM if awaits_claim else now
+    return now + limits.TIME_TO_CLAIM if awaits_claim else now
 
 
 def _ended_unclaimed(run: Run, job: Job, event: JobEnded, now: datetime) -> None:

@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta
 
+from nax_app.core import limits
 from nax_app.core.rules import locks, steps, validity, windows
 from nax_app.core.rules.events import EnvironmentChanged, EnvironmentFacts, Policy, StillHeld
 from nax_app.core.rules.locks import holds
@@ -19,7 +20,7 @@ def may_send(run: Run, job: Job, facts: EnvironmentFacts, policy: Policy, now: d
     """
     if job.environment is None:
         return _is_still_approved(run, job, now)
-    if run.pull and run.pull.closed and not holds(run, job):  # a close spares only a job that is under way
+    if run.pull and run.pull.closed and (job.hold or not holds(run, job)):  # a close spares only a job under way
         steps.cancel_for_closed_pull(run, now)
         return False
     if facts.superseded_by and not holds(run, job):
@@ -58,11 +59,24 @@ def still_held(run: Run, job: Job, event: StillHeld, now: datetime) -> None:
         steps.cancel(run, steps.GATE_EXPIRED, now)
     else:
         job.check_at = next_look(job.hold, event.policy, now)
+        _give_up_unclaimed_sends(run, job, now)
+
+
+def _give_up_unclaimed_sends(run: Run, job: Job, now: datetime) -> None:
+    """A dispatch in doubt must not keep the environment from an override for the whole of a freeze.
+
+    Its ticket cannot be claimed from here until it is sent again, so nothing deploys without the lock.
+    """
+    deferrals = (entry.at for entry in reversed(run.log) if (entry.what, entry.visit) == ("deferred", job.number))
+    if job.claims and not job.rerun and not job.actions_run and now >= next(deferrals, now) + limits.TIME_TO_CLAIM:
+        job.intent_at, job.refused_sends = None, job.sends
 
 
 def _is_still_approved(run: Run, job: Job, now: datetime) -> bool:
     """This comes last, so that nobody is asked for an approval that would lapse again during the same wait."""
-    if lapsed := None if holds(run, job) else validity.lapsed_by(run, job, now):
+    # Withdrawing a dispatch in doubt voids its ticket. One that GitHub accepted has had its approval in time.
+    was_accepted = holds(run, job) if job.rerun else job.unnamed_sends > 0
+    if lapsed := None if was_accepted else validity.lapsed_by(run, job, now):
         steps.ask_again(run, job, lapsed, now)
     return lapsed is None
 

@@ -114,7 +114,7 @@ def _is_at_the_gate(run: Run, environment: str) -> bool:
 
 def _ready_at(job: Job) -> datetime | None:
     if job.hold and job.hold.kind != "queue":
-        return job.hold.until
+        return job.check_at  # the rules may have changed by its next look, so a newer run lets it look first
     # A gated job cannot be re-run while its Actions run is busy, which may take hours.
     return job.check_at if job.rerun and not job.hold else job.opened_at
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from nax_app.core import limits
 from nax_app.core.flows.flow import AgentStep
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.rules import dispatch, failures, outputs, steps
+from nax_app.core.rules import dispatch, failures, locks, outputs, steps
 from nax_app.core.rules.events import Claim, JobIdentity, OutputsReported, Published, Report
 from nax_app.core.state.run import Run, Status
 from nax_app.core.state.values import Pull
@@ -20,6 +20,8 @@ def claim(run: Run, job: Job, event: Claim, now: datetime) -> None:
     if job.claimed and not _is_claimer(run, job, identity):
         raise Refusal(Reason.TICKET_TAKEN)
     if job is not run.open_job or run.status != Status.RUNNING or not job.claims or not job.sends or job.reported:
+        raise Refusal(Reason.TICKET_VOID)
+    if job.environment and not locks.holds(run, job):  # its dispatch was given up, and another run may be deploying
         raise Refusal(Reason.TICKET_VOID)
     if not job.claimed:
         job.claimed, job.actions_run, job.intent_at = True, identity.run, None
