@@ -13,7 +13,7 @@ from nax_app.core.flows.flow import SETTINGS_PATH
 from nax_app.core.rules.events import Policy
 from nax_app.core.state.run import Run
 from nax_app.core.state.visits import Job
-from nax_app.engine import flow_loading, installations
+from nax_app.engine import flow_loading, installations, refs
 from nax_app.engine.context import Engine
 from nax_app.engine.flow_loading import Checkout, CommitFiles
 from nax_app.github import access, contents
@@ -92,17 +92,33 @@ class PolicyReader:
         self._found: dict[str, InForce] | PolicyUnreadable | None = None
 
     async def for_job(self, run: Run, job: Job | None) -> Policy:
-        if job is None or job.environment is None:
+        if job is None or (name := job.environment or self._name_to_watch(run, job)) is None:
             return Policy()
         found = await self._read()
         if isinstance(found, PolicyUnreadable):
             retry_at = (found.outage.retry_at or self._engine.now() + _AFTER_AN_OUTAGE) if found.outage else None
             return Policy(problem=str(found), retry_at=retry_at)
-        if job.environment in found:
-            return Policy(found[job.environment].rules)
+        if name in found:
+            return Policy(found[name].rules, in_force=found[name], bars=await self._why_barred(run, job, found[name]))
         if job.step_id in run.source.guards:  # or removing an environment would lift its freezes
             return Policy(problem=f"The environment `{job.environment}` is no longer defined. Define it again.")
         return Policy(Environment())
+
+    def _name_to_watch(self, run: Run, job: Job) -> str | None:
+        """An environment with a gate's name may be defined while the gate waits."""
+        is_watched = run.protects or policy_repo_for(self._engine, self._repo.full_name)
+        return run.origin.gate.name.strip().lower() if run.origin.gate and job.rerun and is_watched else None
+
+    async def _why_barred(self, run: Run, job: Job, environment: InForce) -> str | None:
+        if job.environment is None:
+            return (
+                f"The environment `{environment.name}` was defined after this asked. Re-run the job, which asks again."
+            )
+        guard, allowed = run.source.guards.get(job.step_id), environment.rules.refs
+        if job.rerun is None or (guard and guard.refs == allowed):
+            return None
+        pull_head = run.pull.head if run.pull else None
+        return await refs.why_gate_cannot_pass(self._engine.api(self._repo), run, pull_head, allowed)
 
     async def _read(self) -> dict[str, InForce] | PolicyUnreadable:
         async with self._lock:

@@ -129,6 +129,7 @@ class HoldView(Model):
     until: datetime | None
     behind: str | None = Field(description="The id of the run that is just ahead in the environment's queue.")
     message: str
+    override_as: list[str] = Field([], description="Your login if it is in `override`, and the teams there.")
 
 
 class JobView(Model):

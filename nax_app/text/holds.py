@@ -11,7 +11,7 @@ def why_it_waits(run: Run, links: Links | None = None) -> str | None:
     job = run.open_job
     if job is None or (hold := job.hold) is None:
         return None
-    environment = code(job.environment or "")
+    environment = code(job.environment or (run.origin.gate.name if run.origin.gate else ""))
     until = f" until {moment(hold.until)}" if hold.until else ""
     then = "It then starts by itself."
     if hold.until and validity.lapsed_by(run, job, hold.until):
@@ -39,6 +39,8 @@ def who_overrode(run: Run, ask: Ask) -> str | None:
 
 
 def why_asked_again(run: Run, ask: Ask) -> str | None:
-    if validity.renewed_for(run, ask) is None:
+    if (job := validity.renewed_for(run, ask)) is None:
         return None
+    if any(earlier.number == job.lapsed and earlier.approval != ask.approval for earlier in run.asks):
+        return f"The rules for {code(job.environment or '')} have changed since the earlier approval, and ask for more."
     return f"The earlier approval was valid for {ask.approval.valid_for}, and lapsed before the next step could start."

@@ -1,6 +1,6 @@
 """What the App says about a deployment that waits for it as a protection rule."""
 
-from nax_app.core.refusals import Refusal
+from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.state.run import Run
 from nax_app.text import refusals
 from nax_app.text.links import Links
@@ -20,9 +20,11 @@ def refused(refusal: Refusal) -> str:
 
 
 def waits_for_rules(refusal: Refusal) -> str:
-    return (
-        f"The App asks for approval within five minutes of this being mended. {plain_text(refusals.explain(refusal))}"
-    )
+    if refusal.reason == Reason.POLICY_UNREADABLE:
+        why = f"The deployment waits, because {refusals.unreadable_rules(refusal)}"
+    else:
+        why = refusals.explain(refusal)
+    return f"The App asks for approval within five minutes of this being mended. {plain_text(why)}"
 
 
 def answer_refused(reason: str) -> str:

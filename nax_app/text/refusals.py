@@ -270,6 +270,11 @@ def gate_message(run: Run, url: str) -> str:
     return f"Approved. This job is re-run once this attempt and any older release have ended. See {url}"
 
 
+def unreadable_rules(refusal: Refusal) -> str:
+    why = inert(clip(" ".join(refusal.details["why"].split()), 2000))
+    return f"the rules of the environments cannot be read. {why}"
+
+
 def _about_a_gate(refusal: Refusal, spell: Spelling) -> str:
     details = refusal.details
     match refusal.reason:
@@ -279,8 +284,10 @@ def _about_a_gate(refusal: Refusal, spell: Spelling) -> str:
         case Reason.WRONG_ENVIRONMENT:
             return f"The gate cannot ask. {inert(clip(details['why'], 1000))}"
         case Reason.POLICY_UNREADABLE:
-            why = inert(clip(" ".join(details["why"].split()), 2000))
-            return f"Nothing was started, because the rules of the environments cannot be read. {why}"
+            return (
+                f"Nothing was started, because {unreadable_rules(refusal)} "
+                "Once that is mended, start the run again or re-run the job."
+            )
         case Reason.GATE_MISPLACED:
             return _MISPLACED_GATE[details["mistake"]].format_map({key: code(name) for key, name in details.items()})
         case Reason.GATE_JOB_NOT_FOUND if details["by_runner"]:

@@ -262,7 +262,10 @@ class RunView:
         if job.hold is None or job is not self.run.open_job:
             return None
         message = plain_text(holds.why_it_waits(self.run) or "")
-        return api.HoldView(kind=job.hold.kind, until=job.hold.until, behind=job.hold.behind, message=message)
+        # Only the teams that are being asked are known of a viewer, so others are checked when the override is sent.
+        hold, login = job.hold, self.viewer.person.login.lower()
+        override = [name for name in hold.override if "/" in name or name.lower() == login]
+        return api.HoldView(kind=hold.kind, until=hold.until, behind=hold.behind, message=message, override_as=override)
 
     def _job(self, job: Job) -> api.JobView:
         ended_in = self.run.commit_with("job-ended", job)

@@ -232,6 +232,9 @@ async def test_a_freeze_is_overridden_on_the_runs_page(world, visit):
     flow = "steps: [{id: ship, type: workflow, workflow: deploy.yml, environment: production}]"
     thread = await world.waiting(flow, settings=rules)
     await thread.say("/nax approve")
+    other = await visit("omar", f"/runs/{(await thread.run()).id}")
+    await expect(other.get_by_text("is frozen")).to_be_visible()
+    await expect(other.locator("#override-form")).to_have_count(0)
     page = await visit("noor", f"/runs/{(await thread.run()).id}")
     await page.get_by_label("Why it cannot wait").fill("Checkout is down")
     await press(page, "Override and deploy now")

@@ -42,6 +42,7 @@ async def test_no_fault_in_the_policy_lets_a_repository_write_its_own_rules(worl
     assert "acme/policy/.github/nax.yml:4: `Europe/Berlim` is not a time zone" in await refusal(world)
     world.policy.push({SETTINGS: None})
     assert "has no such file" in await refusal(world)
+    assert "start the run again" in await refusal(world)
     world.policy.push({SETTINGS: POLICY})
     world.installation.remove(world.policy)
     assert "not installed on `Acme/Policy`" in await refusal(world)
@@ -126,3 +127,55 @@ async def test_a_stored_run_opens_after_its_time_zone_is_withdrawn(world):
     stored = (await issue.run()).model_dump(mode="json")
     stored["source"]["settings"]["environments"]["staging"]["window"]["timeZone"] = "Europe/Atlantis"
     assert load(stored).model_dump(mode="json") == stored
+
+
+async def start(world, form):
+    """Return the issue, and a function that says whether the deploy has been let through."""
+    if form == "step":
+        issue = await world.waiting()
+
+        async def has_deployed():
+            return bool(world.dispatches)
+    else:
+        pipeline = await Pipeline(world, {"deploy": []}, {"deploy": {"name": "production"}}).play()
+        issue = pipeline.thread("deploy")
+
+        async def has_deployed():
+            return any(job.sends for job in (await issue.run()).jobs)
+
+    return issue, has_deployed
+
+
+@pytest.mark.parametrize("form", ["step", "gate"])
+async def test_approvers_that_were_tightened_during_the_wait_are_asked(world, form):
+    issue, has_deployed = await start(world, form)
+    world.policy.push({SETTINGS: POLICY.replace("[acme/ops]", "[omar, max], count: 2")})
+    await issue.say("/nax approve", by="noor")
+    await world.wait(3)
+    assert not await has_deployed()
+    assert "have changed since" in issue.card
+    await world.lose_database()
+    await world.restart()
+    await issue.say("/nax approve", by="noor")
+    await issue.say("/nax approve", by="omar")
+    assert not await has_deployed()
+    world.policy.push({SETTINGS: POLICY.replace("[acme/ops]", "[omar, Max, ada], count: 2")})  # this asks for no more
+    await issue.say("/nax approve", by="max")
+    assert await has_deployed()
+
+
+@pytest.mark.parametrize("form", ["step", "gate"])
+async def test_refs_that_were_narrowed_during_the_wait_apply(world, form):
+    issue, has_deployed = await start(world, form)
+    world.policy.push({SETTINGS: POLICY + "    refs: [release]\n"})
+    await issue.say("/nax approve", by="noor")
+    assert not await has_deployed()
+    assert "only from `release`" in (await issue.run()).log[-1].detail
+
+
+async def test_a_gate_that_asked_before_its_environment_was_defined_does_not_pass(world):
+    world.policy.push({SETTINGS: "environments: {staging: {}}"})
+    issue, has_deployed = await start(world, "gate")
+    world.policy.push({SETTINGS: POLICY})
+    await issue.say("/nax approve", by="omar")
+    assert (await has_deployed(), await issue.status()) == (False, "cancelled")

@@ -1,5 +1,7 @@
 """A job with GitHub's own `environment:` waits for the App, with no step in it."""
 
+from datetime import timedelta
+
 import pytest
 from world import Thread
 
@@ -275,3 +277,68 @@ async def test_a_waiting_deployment_survives_a_lost_database_and_a_stop_cancels_
     await thread.say("/nax stop", by="mia")
     await world.wait(20)
     assert (run.conclusion, await thread.status(), answers(world)) == ("cancelled", "stopped", ["approved"])
+
+
+async def test_a_job_that_begins_to_wait_just_before_the_answer_keeps_the_environment(world):
+    world.repo.push({".github/nax.yml": PRODUCTION})
+    first, first_thread = await deploying(world), newest_issue(world)
+    second, second_thread = await deploying(world), newest_issue(world)
+
+    def late_leg():
+        if len(first.deployments) == 1:
+            first.add_job("deploy (us)")
+            first.request_deployment("deploy (us)", "production")
+
+    world.github.before("POST", ANSWER, late_leg)
+    await approve(first_thread)
+    await approve(second_thread)
+    first.job("deploy").finish()
+    first.add_job("migrate")
+    first.request_deployment("migrate", "production")
+    await world.wait(600, steps=4)
+    assert (states(first), states(second)) == (["approved", "approved", "pending"], ["pending"])
+    first.job("deploy (us)").finish()
+    await world.wait(900, steps=3)
+    assert (await first_thread.status(), states(second)) == ("completed", ["approved"])
+    assert states(first)[-1] != "approved"
+
+
+async def test_a_deployment_is_overridden_out_of_its_window_and_stopped_only_by_those_who_may(world):
+    closed = f"window: {{days: {world.github.clock.now() + timedelta(days=3):%a}}}, override: [max], refs:"
+    world.repo.push({".github/nax.yml": PRODUCTION.replace("refs:", closed)})
+    run, thread = await deploying(world), newest_issue(world)
+    assert "never an approval" in await thread.say("/nax override Checkout is down", by="max")
+    await approve(thread)
+    assert "outside its window" in thread.card
+    assert "Only `max`" in await thread.say("/nax override Checkout is down", by="noor")
+    assert states(run) == ["pending"]
+    await thread.say("/nax override Checkout is down", by="max")
+    assert states(run) == ["approved"]
+    assert "is under way" in await thread.say("/nax stop", by="max")
+    await thread.say("/nax stop", by="omar")
+    await world.wait(20)
+    assert run.conclusion == "cancelled"
+
+    later = await deploying(world)
+    await approve(newest_issue(world))
+    await world.wait(60)
+    assert states(later) == ["pending"]
+    await world.wait(3 * 24 * 3600 - 60)
+    assert states(later) == ["approved"]
+
+
+async def test_a_waiting_deployment_comes_under_rules_that_were_written_since(world):
+    unguarded = await deploying(world)
+    world.repo.push({".github/nax.yml": "environments: {production: {approval: {count: 0}}}"})
+    await newest_issue(world).say("/nax approve", by="noor")
+    assert states(unguarded) == ["pending"]
+    world.repo.push({".github/nax.yml": "environments: {production: {}}"})
+    await world.wait(310, steps=2)
+    assert states(unguarded) == ["rejected"]
+
+    run, thread = await deploying(world), newest_issue(world)
+    world.repo.push({".github/nax.yml": PRODUCTION})
+    await thread.say("/nax approve", by="max")
+    assert states(run) == ["pending"]
+    await approve(thread)
+    assert states(run) == ["approved"]

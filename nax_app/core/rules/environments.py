@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from nax_app.core import limits
-from nax_app.core.rules import locks, steps, validity, windows
+from nax_app.core.rules import guards, locks, steps, validity, windows
 from nax_app.core.rules.events import EnvironmentChanged, EnvironmentFacts, Policy, StillHeld
 from nax_app.core.rules.locks import holds
 from nax_app.core.state.run import Run
@@ -18,8 +18,13 @@ def may_send(run: Run, job: Job, facts: EnvironmentFacts, policy: Policy, now: d
 
     Everything that lets a job start has to ask this, in the transaction that records the start.
     """
+    if policy.bars and not holds(run, job):
+        steps.cancel(run, policy.bars, now)
+        return False
     if job.environment is None:
-        return _is_still_approved(run, job, now)
+        is_unknown = policy.problem and not holds(run, job)  # whether there is an environment with its gate's name
+        set_hold(run, job, why_not_now(job, policy, now) if is_unknown else None, now)
+        return job.hold is None and _is_still_approved(run, job, policy, now)
     if run.pull and run.pull.closed and (job.hold or not holds(run, job)):  # a close spares only a job under way
         steps.cancel_for_closed_pull(run, now)
         return False
@@ -29,7 +34,7 @@ def may_send(run: Run, job: Job, facts: EnvironmentFacts, policy: Policy, now: d
     set_hold(run, job, _reason_to_wait(run, job, facts, policy, now), now)
     if job.hold and job.hold.kind != "queue":
         job.check_at = next_look(job.hold, policy, now)
-    return job.hold is None and _is_still_approved(run, job, now)
+    return job.hold is None and _is_still_approved(run, job, policy, now)
 
 
 def _reason_to_wait(run: Run, job: Job, facts: EnvironmentFacts, policy: Policy, now: datetime) -> Hold | None:
@@ -42,8 +47,10 @@ def why_not_now(job: Job, policy: Policy, now: datetime) -> Hold | None:
     if policy.rules is None:
         return Hold(kind="policy", reason=policy.problem)
     if job.override:
-        return windows.why_still_closed(policy.rules, job.override.freezes, now)
-    return windows.why_closed(policy.rules, now)
+        hold = windows.why_still_closed(policy.rules, job.override.freezes, now)
+    else:
+        hold = windows.why_closed(policy.rules, now)
+    return hold and hold.model_copy(update={"override": policy.rules.override})
 
 
 def next_look(hold: Hold, policy: Policy, now: datetime) -> datetime:
@@ -72,11 +79,13 @@ def _give_up_unclaimed_sends(run: Run, job: Job, now: datetime) -> None:
         job.intent_at, job.refused_sends = None, job.sends
 
 
-def _is_still_approved(run: Run, job: Job, now: datetime) -> bool:
+def _is_still_approved(run: Run, job: Job, policy: Policy, now: datetime) -> bool:
     """This comes last, so that nobody is asked for an approval that would lapse again during the same wait."""
     # Withdrawing a dispatch in doubt voids its ticket. One that GitHub accepted has had its approval in time.
     was_accepted = holds(run, job) if job.rerun else job.unnamed_sends > 0
-    if lapsed := None if was_accepted else validity.lapsed_by(run, job, now):
+    if was_accepted:
+        return True
+    if lapsed := guards.take_stricter_rules(run, job, policy.in_force) or validity.lapsed_by(run, job, now):
         steps.ask_again(run, job, lapsed, now)
     return lapsed is None
 

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from nax_app.core.commands import Command, Verb
-from nax_app.core.flows.environments import Environment
+from nax_app.core.flows.environments import Environment, InForce
 from nax_app.core.flows.names import LOGIN_PATTERN
 from nax_app.core.flows.starters import ReusableWorkflow
 from nax_app.core.state.run import Run
@@ -56,6 +56,8 @@ class Policy:
     rules: Environment | None = None
     problem: str | None = None  # why there are none
     retry_at: datetime | None = None  # set if that will pass by itself
+    in_force: InForce | None = None  # where they are written
+    bars: str | None = None  # why they would not let this gate ask now, although it has
 
 
 @dataclass(frozen=True)

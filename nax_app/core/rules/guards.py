@@ -3,10 +3,13 @@
 import json
 
 from nax_app.core.flows import environment_gates
+from nax_app.core.flows.approval import Approval
+from nax_app.core.flows.environments import InForce
 from nax_app.core.flows.flow import Step, WorkflowStep
+from nax_app.core.flows.names import span
 from nax_app.core.state import results
 from nax_app.core.state.run import Run
-from nax_app.core.state.visits import Job
+from nax_app.core.state.visits import Ask, Job
 
 
 def step_behind(run: Run, gate_id: str) -> WorkflowStep | None:
@@ -36,6 +39,37 @@ def gate_to_pass(run: Run, step: Step, round_: int) -> str | None:
         return guard.gate_id
     is_the_same = ask.subject.sha == run.sha and ask.instructions == what_is_sent(run, step)
     return None if ask.artifact.status == "approved" and is_the_same else guard.gate_id
+
+
+def take_stricter_rules(run: Run, job: Job, environment: InForce | None) -> Ask | None:
+    """If the environment asks for more than it did, give the run the new gate and return the ask that fell short."""
+    if environment is None or (guard := run.source.guards.get(job.step_id)) is None:
+        return None
+    ask = next(ask for ask in reversed(run.asks) if ask.step_id == guard.gate_id)
+    approval = environment_gates.gate_for(environment, guard.gate_id, environment.name).approval
+    if not _asks_for_more(approval, ask.approval):
+        return None
+    steps = [one.model_copy(update={"approval": approval}) if one.id == ask.step_id else one for one in run.flow.steps]
+    guards = run.source.guards | {job.step_id: environment_gates.guard_for(environment, guard.gate_id)}
+    run.source = run.source.model_copy(update={"flow": environment_gates.with_steps(run.flow, steps), "guards": guards})
+    return ask
+
+
+def _asks_for_more(new: Approval, old: Approval) -> bool:
+    """Return whether answers that satisfied the old block might not satisfy the new one."""
+    named_now, named_before = ({name.lower() for name in one.approvers or ()} for one in (new, old))
+    return any(
+        (
+            not named_before <= named_now or bool(named_now) != bool(named_before),
+            new.permission not in ("write", old.permission),
+            new.votes_needed > old.votes_needed or (new.count == "all" and old.count != "all"),
+            new.prevent_self_approval and not old.prevent_self_approval,
+            old.delegation and not new.delegation,
+            new.valid_for and (old.valid_for is None or span(new.valid_for) < span(old.valid_for)),
+            not set(new.required or ()) <= set(old.required or ()),
+            old.escalate and new.escalate != old.escalate,
+        )
+    )
 
 
 def what_is_sent(run: Run, step: WorkflowStep) -> str | None:

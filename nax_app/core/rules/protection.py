@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from nax_app.core.rules import dispatch, environments, failures, steps
-from nax_app.core.rules.events import DeploymentAnswered, SeenDeployment
+from nax_app.core.rules.events import DeployingJob, DeploymentAnswered, SeenDeployment
 from nax_app.core.state.run import Run
 from nax_app.core.state.values import Gate
 from nax_app.core.state.visits import ActionsRun, Job, Rerun
@@ -17,6 +17,7 @@ NO_LONGER_WAITS = (
     "The deployment no longer waits for an answer. To deploy, re-run its job in Actions, which asks again."
 )
 _SOON = timedelta(seconds=5)
+_AT_WORK = ("queued", "in_progress")
 
 
 def gate_of(run: Run) -> Gate:
@@ -48,7 +49,7 @@ def seen(run: Run, job: Job, event: SeenDeployment, now: datetime) -> None:
     if move is None or job.sends != event.sends:  # it has stopped or been answered since the look began
         return
     if rerun.may_have_passed:
-        is_at_work = any(other.status in ("queued", "in_progress") for other in event.jobs)
+        is_at_work = any(other.status in _AT_WORK for other in event.jobs)
         job.check_at = dispatch.next_poll(job, now) if is_at_work else None
     elif job.claimed:
         _follow(run, job, rerun, event, now)
@@ -88,6 +89,7 @@ def answered(run: Run, job: Job, event: DeploymentAnswered, now: datetime) -> No
 
 def _send(job: Job, rerun: Rerun, event: SeenDeployment, now: datetime) -> None:
     rerun.let_through = sorted({*rerun.let_through, *event.waiting})
+    rerun.begun_before = [other.id for other in event.jobs if other.status in (*_AT_WORK, "completed")]
     job.sends, job.check_at = job.sends + 1, now + _SOON
 
 
@@ -100,6 +102,7 @@ def _confirm(run: Run, job: Job, rerun: Rerun, now: datetime) -> None:
 def _take_back(job: Job, rerun: Rerun) -> None:
     """The approval has not reached GitHub, so the queue and the window apply again before it is next sent."""
     job.claimed, job.actions_run, rerun.passed_in, rerun.let_through = False, None, None, []
+    rerun.begun_before, rerun.begun_with = None, []
 
 
 def _follow(run: Run, job: Job, rerun: Rerun, event: SeenDeployment, now: datetime) -> None:
@@ -114,16 +117,30 @@ def _follow(run: Run, job: Job, rerun: Rerun, event: SeenDeployment, now: dateti
         _take_back(job, rerun)
         return
     _confirm(run, job, rerun, now)
-    if not own or (begun and all(other.conclusion for other in begun)):
-        _end(run, job, [other.conclusion or "" for other in begun] or ["deleted"], now)
+    unseen = _let_through_unseen(rerun, event)
+    is_used_up = not own or (begun and all(other.conclusion for other in begun))
+    if is_used_up and all(other.conclusion for other in unseen):
+        _end(run, job, [other.conclusion or "" for other in (*begun, *unseen)] or ["deleted"], now)
     elif dispatch.next_move(run, job) == dispatch.Move.CANCEL:
         return
-    elif not event.is_pending or job.outcome:
+    elif not event.is_pending or job.outcome or is_used_up:
         _wait(job, rerun, event.wakes, dispatch.next_poll(job, now), now)
     elif event.may_send:  # a later leg of a matrix
         _send(job, rerun, event, now)
     else:
         rerun.wakes, job.check_at = rerun.wakes + 1, now
+
+
+def _let_through_unseen(rerun: Rerun, event: SeenDeployment) -> list[DeployingJob]:
+    """An answer also starts a job that began to wait after the look, and GitHub does not say which those were.
+
+    Any job that began at that time therefore keeps the environment, but does not make the approval last longer.
+    """
+    if rerun.begun_before is not None:
+        known = {*rerun.begun_before, *rerun.let_through, *rerun.begun_with}
+        rerun.begun_with += [other.id for other in event.jobs if other.status in _AT_WORK and other.id not in known]
+        rerun.begun_before = None
+    return [other for other in event.jobs if other.id in rerun.begun_with and other.status != "waiting"]
 
 
 def _end(run: Run, job: Job, conclusions: list[str], now: datetime) -> None:

@@ -141,7 +141,7 @@ def reopen_ask(run: Run, ask: Ask, now: datetime) -> None:
 
 
 def ask_again(run: Run, job: Job, lapsed: Ask, now: datetime) -> None:
-    """Withdraw a job that has not been sent, because the approval for it is too old."""
+    """Withdraw a job that has not been sent, because the approval for it is too old, or its rules have changed."""
     job.outcome, job.check_at, job.hold, job.lapsed = "cancelled", None, None, lapsed.number
     run.note("lapsed", now, job, detail=lapsed.step_id)
     open_visit(run, lapsed.step_id, lapsed.round, now)

@@ -142,7 +142,7 @@ class Origin(Value):
 
 
 class Guard(Value):
-    """What a step's environment required of it when the run started, and where that was written."""
+    """What a step's environment required of it when its gate was last written, and where that was written."""
 
     gate_id: str  # the human step that the App added for it
     refs: list[str] | None = None

@@ -182,6 +182,8 @@ class Rerun(Model):
     accepted: bool = False  # GitHub has confirmed that re-run
     wakes: int = 0  # how often a webhook has said that an attempt ended
     let_through: list[int] = added([])  # under a protection rule, the jobs that were waiting when the App approved
+    begun_before: list[int] | None = added()  # from an approval until the next look, the jobs that did not need it
+    begun_with: list[int] = added([])  # those that began meanwhile, which the approval may have let through unseen
 
 
 class Hold(Value):
@@ -190,6 +192,7 @@ class Hold(Value):
     kind: Literal["queue", "window", "freeze", "policy"]
     until: datetime | None = None
     reason: str | None = None  # a freeze's own, or why the policy cannot be read
+    override: list[str] = added([])  # who may skip a window or a freeze
     behind: str | None = None  # the id of the run just ahead in the queue
     behind_issue: int | None = None
 
@@ -229,7 +232,7 @@ class Job(Visit):
     last_look: bool = False
     hold: Hold | None = added()
     override: Overridden | None = added()
-    lapsed: int | None = added()  # the number of the ask whose approval was too old for it, so that it was not sent
+    lapsed: int | None = added()  # the number of the ask whose approval no longer held, so that it was not sent
     actions_run: ActionsRun | None = None
     claimed: bool = False
 

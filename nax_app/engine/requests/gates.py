@@ -22,7 +22,7 @@ from nax_app.core.rules.machine import decide
 from nax_app.core.state import results
 from nax_app.core.state.run import Run, Status
 from nax_app.core.state.values import FlowSnapshot, Pull
-from nax_app.engine import flow_loading, guards
+from nax_app.engine import flow_loading, guards, refs
 from nax_app.engine.context import Engine
 from nax_app.engine.environments import PolicyReader
 from nax_app.engine.records import restore
@@ -111,7 +111,7 @@ async def ask(engine: Engine, repo: Repo, call: Call, in_actions_run: list[Run],
     # Run every check that can refuse the gate now, before an issue is opened for it.
     trial = lifecycle.start(call.run_id, origin, source, job.sha, None, engine.now())
     await start.require_permissions(api, source)
-    await guards.require_allowed_source(api, trial, pull.head.sha if pull else None)
+    await refs.require_allowed_source(api, trial, pull.head.sha if pull else None)
     await engine.db.read(_replaced_by, trial)
     survey = None
     if trial.open_ask and trial.open_ask.approval.approvers:

@@ -42,7 +42,7 @@ async def requested(engine: Engine, repo: Repo, actions_run_id: int, environment
     if before and (job := before.open_job) and job.claimed:
         before = (await engine.apply(before.id, seen := await look(api, before, job))).run
         if seen.is_pending and before.open_job:  # if its jobs end before this one is answered, this one has to ask
-            return _look_again(engine, received_at)
+            raise RetryOutOfOrder(engine.now() + min(max(_SOON, engine.now() - received_at), _UNTIL_MENDED))
     if before and protection.answers_for(before, actions_run.run_attempt):
         return None
     if before and before.reject_at:  # that answer goes first, and may be this job's too

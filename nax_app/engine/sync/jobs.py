@@ -16,7 +16,7 @@ from nax_app.core.rules.dispatch import Move
 from nax_app.core.state.run import Run, run_id_in
 from nax_app.core.state.values import Text
 from nax_app.core.state.visits import ActionsRun, Job
-from nax_app.engine import guards
+from nax_app.engine import refs
 from nax_app.engine.context import CLOCK_SKEW, Engine, RetryOutOfOrder
 from nax_app.engine.environments import PolicyReader
 from nax_app.engine.requests import submit
@@ -99,10 +99,11 @@ class JobDispatcher:
         await self._api.name()  # get a token first, so that failing to get one leaves no dispatch in doubt
         if dispatch.may_have_missed_a_close(run):
             await self._check_pull(run)
-        # Once a dispatch may have started, failing the job would free the environment under it.
-        if not job.may_have_started and (why := await guards.why_not_from_here(self._api, run, job)):
-            return [events.JobFailed(ticket, why)]
         policy = await self._policy.for_job(run, job)
+        allowed = policy.rules.refs if policy.rules else None
+        # Once a dispatch may have started, failing the job would free the environment under it.
+        if not job.may_have_started and (why := await refs.why_not_dispatched(self._api, run, job, allowed)):
+            return [events.JobFailed(ticket, why)]
         intent_at, send_by = await self._github_time(), engine.now() + engine.options.settle / 4
         if not await engine.db.write(
             self._record_intent, run, job, events.Sending(ticket, at=intent_at, names_runs=names_runs, policy=policy)
