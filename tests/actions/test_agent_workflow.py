@@ -80,7 +80,8 @@ async def test_a_plan_a_choice_and_a_pull_request_with_no_work_for_a_manual_disp
         assert part in prompt
     assert {path.name: path.read_text() for path in act.runner_temp.iterdir()} == {"found": ""}
     path, api_key, tokens = issue.record()["steps/03-implement/scripted-coder.md"].decode().splitlines()
-    assert (path, api_key, tokens) == (act.path, "a-made-up-key", "")
+    # The agent had the key and printed it, so it is masked; without one the line would be empty.
+    assert (path, api_key, tokens) == (act.path, "***", "")
 
 
 async def test_a_repository_without_the_server_variable_is_told_to_set_it(world, act):
