@@ -18,24 +18,34 @@ from bench.speed.scene import Scene, scene
 
 _SERVER_STACK = {"aiohttp", "alembic", "gidgethub", "jinja2", "psycopg", "slack_sdk", "sqlalchemy"}
 _DECISIONS = 15
+_INBOX = "/approvals"
+_LISTS = {
+    "/runs": "the first page of runs",
+    "/runs?flow=deploy&status=AWAITING_HUMAN&person=mia&repository=shop-0": "runs, by filters that all of them meet",
+    "/runs?q=depl": "runs, by a word that all of them have",
+    "/runs?q=%231001": "one old run, by its issue",
+    "/approvals?flow=deploy&q=depl": "the inbox, by filters that all steps meet",
+    "/approvals?q=%231001": "one old step, by its issue",
+}
 
 
 @dataclass(frozen=True)
 class _Figures:
     ready: float
     decision: float
-    inbox: float
+    pages: dict[str, float]  # by address
     megabytes: float
 
 
 async def many_runs() -> AsyncIterator[Result]:
     few, many = await _with(100), await _with(100_000)
-    for measure, name in (
-        ("100,000 waiting runs against 100: a decision", "decision"),
-        ("… the first inbox page", "inbox"),
+    for measure, slow, quick, target in (
+        ("100,000 waiting runs against 100: a decision", many.decision, few.decision, 1.2),
+        ("… the first inbox page", many.pages[_INBOX], few.pages[_INBOX], 1.2),
+        *((f"… {name}", many.pages[path], few.pages[path], 1.5) for path, name in _LISTS.items()),
     ):
-        slow, quick = getattr(many, name), getattr(few, name)
-        yield at_most(measure, slow / quick, 1.2, "×", f"{slow * 1000:.0f} ms against {quick * 1000:.0f} ms, no delay")
+        beside = f"{slow * 1000:.0f} ms against {quick * 1000:.0f} ms, no delay"
+        yield at_most(measure, slow / quick, target, "×", beside)
     yield at_most("… peak memory", many.megabytes, 150, " MB", f"against {few.megabytes:.0f} MB")
     yield at_most("… ready after", many.ready, 2, " s", f"against {few.ready:.2f} s")
 
@@ -49,8 +59,8 @@ async def _with(waiting: int) -> _Figures:
         await stage.server.start()
         ready = time.monotonic() - started
         stage.app.webhook_url = f"{stage.server.url}/webhook"
-        inbox = await _first_inbox_page(stage)
-        return _Figures(ready, await median_decision(stage, issues), inbox, stage.server.peak_megabytes())
+        pages = {path: await _time_of_page(stage, path) for path in (_INBOX, *_LISTS)}
+        return _Figures(ready, await median_decision(stage, issues), pages, stage.server.peak_megabytes())
 
 
 def _copy_a_waiting_run(database: Path, copies: int) -> None:
@@ -61,9 +71,9 @@ def _copy_a_waiting_run(database: Path, copies: int) -> None:
         f"""INSERT INTO runs (id, repo_id, lane, held_lane, status, version, drawn_version, state)
             SELECT {new_id}, repo_id, {lane}, {lane}, status, version, drawn_version,
                    json_set(state, '$.id', {new_id}, '$.origin.issue', i) FROM n, runs WHERE id = :run""",
-        """INSERT INTO asks (id, repo_id, pending, opened_at, least_role)
-           SELECT :run || '-' || i || '.1', repo_id, pending, opened_at - i, least_role FROM n, asks
-           WHERE id = :run || '.1'""",
+        """INSERT INTO asks (id, run_id, repo_id, pending, opened_at, least_role)
+           SELECT :run || '-' || i || '.1', :run || '-' || i, repo_id, pending, opened_at - :copies - 1000 + i,
+                  least_role FROM n, asks WHERE id = :run || '.1'""",
         f"""INSERT INTO threads (lane, repo_id, issue, version, marks)
             SELECT {lane}, repo_id, i, version, marks FROM n, threads WHERE issue = 1""",
         """INSERT INTO posts (name, lane, kind, content)
@@ -75,19 +85,23 @@ def _copy_a_waiting_run(database: Path, copies: int) -> None:
             db.execute(f"{numbers} {statement}", {"copies": copies, "run": run_id})
             if (made := db.execute("SELECT changes()").fetchone()[0]) != copies:
                 raise RuntimeError(f"{made} rows instead of {copies} came from: {statement}")
+        terms = """INSERT INTO run_terms (run_id, term, repo_id, started_at)
+            SELECT run_id || '-' || i, iif(term LIKE 'issue:%', 'issue:' || i, term), repo_id,
+                   started_at - :copies - 1000 + i FROM n, run_terms WHERE run_id = :run"""
+        db.execute(f"{numbers} {terms}", {"copies": copies, "run": run_id})
 
 
-async def _first_inbox_page(stage: Scene) -> float:
+async def _time_of_page(stage: Scene, path: str) -> float:
     async with aiohttp.ClientSession(stage.server.url, raise_for_status=True) as http:
         bearer = {"Authorization": f"Bearer {stage.github.user_token('mia')}"}
         session = await (await http.post("/api/v1/sessions", headers=bearer)).json()
         times = []
         for _ in range(100):
             started = time.monotonic()
-            page = await (await http.get("/approvals", headers={"Cookie": f"nax_session={session['token']}"})).text()
+            page = await (await http.get(path, headers={"Cookie": f"nax_session={session['token']}"})).text()
             times.append(time.monotonic() - started)
     if "acme/shop-0#" not in page:
-        raise RuntimeError("The inbox lists nothing")
+        raise RuntimeError(f"{path} lists nothing")
     return median(times)
 
 

@@ -10,7 +10,7 @@ from nax_app.core.rules import announcements, dispatch, handles, timers
 from nax_app.core.rules.events import Event, Facts
 from nax_app.core.rules.machine import Decision, decide
 from nax_app.core.state.run import Run
-from nax_app.store import asks, check_runs, dispatches, locks, notifications, repos, runs, set_aside, threads
+from nax_app.store import asks, check_runs, dispatches, locks, notifications, repos, runs, search, set_aside, threads
 from nax_app.store.notifications import Outgoing
 from nax_app.store.repos import Repo
 from nax_app.store.runs import thread_key_of
@@ -70,6 +70,7 @@ class RunSaver:
         dispatches.index(conn, run, before)
         locks.index(conn, run, before)
         asks.index(conn, run, before)
+        search.index(conn, run, before)
         check_runs.index(conn, run, now)
         self._queue_notices(conn, decision, now)
         self._queue_link_to_card(conn, decision, now)

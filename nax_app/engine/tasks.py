@@ -1,5 +1,6 @@
 """All the work that the server does by itself: the list of its tasks, and those that run on a timer."""
 
+from contextlib import suppress
 from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
@@ -10,12 +11,13 @@ from nax_app.engine.records import restore
 from nax_app.engine.sync import check_runs, comments, labels, notifier, reconciler
 from nax_app.engine.webhooks import missed, queues
 from nax_app.engine.worker import Task
+from nax_app.store import asks, chores, deliveries, notifications, repos, retention, runs, search, set_aside, threads
 from nax_app.store import check_runs as stored_checks
-from nax_app.store import chores, deliveries, notifications, repos, retention, runs, set_aside, threads
 from nax_app.store.leases import Lease
 
 # GitHub can redeliver for three days, and Enterprise Server for seven.
 _KEEP_DELIVERIES = timedelta(days=8)
+_INDEXED_AT_ONCE = 25  # decisions wait for this transaction on SQLite
 
 
 async def _sweep(engine: Engine) -> timedelta:
@@ -38,7 +40,22 @@ async def _discover(engine: Engine) -> timedelta:
     return timedelta(days=1)
 
 
-_PERIODIC_TASKS = {missed.NAME: _sweep, "prune": _prune, "discover": _discover}
+async def _index(engine: Engine) -> timedelta:
+    """Make the runs that an earlier release stored searchable."""
+    return timedelta() if await engine.db.write(_index_some) else timedelta(days=1)
+
+
+def _index_some(conn: Connection) -> bool:
+    run_ids = runs.take_unindexed(conn, _INDEXED_AT_ONCE)
+    for run_id in run_ids:
+        with suppress(set_aside.UnreadableRun):  # it is indexed when it is restored
+            if saved := runs.find(conn, run_id, lock=True):
+                asks.index(conn, saved.run, None)
+                search.index_again(conn, saved.run)
+    return len(run_ids) == _INDEXED_AT_ONCE
+
+
+_PERIODIC_TASKS = {missed.NAME: _sweep, "prune": _prune, "discover": _discover, "index": _index}
 
 
 def schedule_for_start(conn: Connection, now: datetime) -> None:

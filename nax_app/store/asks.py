@@ -12,22 +12,18 @@ from nax_app.core.rules.policy import Viewer, audience_of, user_name
 from nax_app.core.state.run import Run
 from nax_app.core.state.values import Role
 from nax_app.core.state.visits import Ask
+from nax_app.store import repos, search
 from nax_app.store.set_aside import is_of_a_run_set_aside
 from nax_app.store.tables import ask_people, asks, upsert
 from nax_app.text.api_models import StepFilter
 
-_FEW_ANSWERS = 5000
-_ORDERS: dict[str, tuple[Any, ...]] = {
-    "newest": (asks.c.opened_at.desc(), asks.c.id.desc()),
-    "oldest": (asks.c.opened_at, asks.c.id),
-    "due": (asks.c.due_at.asc().nulls_last(), asks.c.opened_at, asks.c.id),
-}
+_answers, _of_few_runs = ask_people.alias("answers"), asks.alias("of_few_runs")
 
 
 @dataclass(frozen=True)
 class _Indexed:
     row: dict[str, Any]
-    people: frozenset[tuple[str, str]]  # relation and name
+    people: frozenset[tuple[str, str, datetime | None]]  # relation, name, and when they answered
 
 
 def index(conn: Connection, run: Run, before: Run | None) -> None:
@@ -42,7 +38,10 @@ def index(conn: Connection, run: Run, before: Run | None) -> None:
             conn.execute(change, {"id": ask_id, **now.row})
         if now.people != (was.people if was else frozenset()):
             conn.execute(delete(ask_people).where(ask_people.c.ask_id == ask_id))
-            rows = [{"ask_id": ask_id, "relation": relation, "name": name} for relation, name in now.people]
+            rows = [
+                {"ask_id": ask_id, "relation": relation, "name": name, "answered_at": at}
+                for relation, name, at in now.people
+            ]
             if rows:
                 conn.execute(insert(ask_people), rows)
 
@@ -60,7 +59,13 @@ def forget_all(conn: Connection, run_id: str) -> None:
 
 
 def page(conn: Connection, viewer: Viewer, wanted: StepFilter, now: datetime) -> list[str]:
-    query = _matching(conn, viewer, wanted, now).order_by(*_ORDERS[wanted.sort])
+    at = _time_of(wanted)
+    orders: dict[str, tuple[Any, ...]] = {
+        "newest": (at.desc(), asks.c.id.desc()),
+        "oldest": (at, asks.c.id),
+        "due": (asks.c.due_at.asc().nulls_last(), at, asks.c.id),
+    }
+    query = _matching(conn, viewer, wanted, now).order_by(*orders[wanted.sort])
     return list(conn.scalars(query.limit(wanted.page_size).offset(wanted.offset or 0)))
 
 
@@ -73,19 +78,21 @@ def count(conn: Connection, viewer: Viewer, wanted: StepFilter, now: datetime, m
 def teams_asked(conn: Connection, repo_ids: list[int]) -> dict[str, int]:
     """The teams that open asks in these repositories name, each with one such repository."""
     query = select(ask_people.c.name, func.min(asks.c.repo_id)).join(asks, asks.c.id == ask_people.c.ask_id)
-    named = query.where(ask_people.c.relation == "team", asks.c.repo_id.in_(repo_ids)).group_by(ask_people.c.name)
-    return dict(conn.execute(named).all())
+    named = query.where(ask_people.c.relation.in_(("team", "filled")), asks.c.repo_id.in_(repo_ids))
+    return dict(conn.execute(named.group_by(ask_people.c.name)).all())
 
 
 def _indexed(run: Run, ask: Ask) -> _Indexed:
     audience = audience_of(run, ask)
-    answered = (response for response in ask.responses if response.action != "check")
+    answered = {response.user_id: response.at for response in ask.responses if response.action != "check"}
     people = {
-        *(("team" if "/" in name else "seated", name) for name in audience.seated),
-        *(("barred", name) for name in audience.barred),
-        *(("answered", user_name(response.user_id)) for response in answered),
+        *(("team" if "/" in name else "seated", name, None) for name in audience.seated),
+        *(("filled", name, None) for name in audience.filled),
+        *(("barred", name, None) for name in audience.barred),
+        *(("answered", user_name(user_id), at) for user_id, at in answered.items()),
     }
     row = {
+        "run_id": run.id,
         "repo_id": run.origin.repo_id,
         "pending": ask.artifact is None,
         "opened_at": ask.opened_at,
@@ -95,24 +102,33 @@ def _indexed(run: Run, ask: Ask) -> _Indexed:
     return _Indexed(row, frozenset(people))
 
 
+def _time_of(wanted: StepFilter) -> ColumnElement[Any]:
+    """Return the time by which the list is sorted and filtered."""
+    return _answers.c.answered_at if wanted.answered_by_me else asks.c.opened_at
+
+
 def _matching(conn: Connection, viewer: Viewer, wanted: StepFilter, now: datetime) -> Select[str]:
     def related(*relations: str) -> ColumnElement[bool]:
         is_them = ask_people.c.relation.in_(relations) & ask_people.c.name.in_(viewer.names)
         return exists().where(ask_people.c.ask_id == asks.c.id, is_them)
 
-    query = select(asks.c.id).where(asks.c.repo_id.in_(viewer.roles), ~is_of_a_run_set_aside(asks.c.id))
+    readable = repos.names(conn, viewer.roles, only_active=wanted.actionable)
+    checks, few_runs = search.narrowing(conn, readable, wanted, wanted.run_status, asks.c.run_id)
+    query = select(asks.c.id).where(
+        asks.c.repo_id.in_(search.repos_named(readable, wanted)),
+        *search.within_dates(_time_of(wanted), wanted),
+        *checks,
+        ~is_of_a_run_set_aside(asks.c.id),
+    )
+    if few_runs is not None:
+        query = query.where(asks.c.id.in_(select(_of_few_runs.c.id).where(_of_few_runs.c.run_id.in_(few_runs))))
     if wanted.status == "PENDING" or wanted.actionable:
         query = query.where(asks.c.pending)
     if wanted.overdue:
         query = query.where(asks.c.due_at <= now)
     if wanted.answered_by_me:
-        answered = ask_people.c.relation == "answered", ask_people.c.name == user_name(viewer.person.id)
-        theirs = select(ask_people.c.ask_id).where(*answered)
-        # A few answers are quickest to fetch and sort. With many, going through the asks in order soon fills a page.
-        has_many = conn.scalar(theirs.offset(_FEW_ANSWERS).limit(1)) is not None
-        query = query.where(
-            theirs.where(ask_people.c.ask_id == asks.c.id).exists() if has_many else asks.c.id.in_(theirs)
-        )
+        theirs = _answers.c.name == user_name(viewer.person.id), _answers.c.answered_at.is_not(None)
+        query = query.join(_answers, _answers.c.ask_id == asks.c.id).where(*theirs)
     if wanted.actionable:
         repos_by_role: defaultdict[Role, list[int]] = defaultdict(list)
         for repo_id, role in viewer.roles.items():

@@ -1,5 +1,6 @@
 """The repositories that the App is installed on."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -45,6 +46,11 @@ def lock(conn: Connection, repo_id: int) -> None:
 def every(conn: Connection) -> list[Repo]:
     """This includes those that are archived, and those that the App was removed from."""
     return [Repo(*row) for row in conn.execute(_REPOS.order_by(repos.c.full_name))]
+
+
+def names(conn: Connection, repo_ids: Iterable[int], only_active: bool = False) -> dict[int, str]:
+    query = select(repos.c.id, repos.c.full_name).where(repos.c.id.in_(repo_ids))
+    return dict(conn.execute(query.where(repos.c.active) if only_active else query).all())
 
 
 def of_installation(conn: Connection, installation_id: int) -> list[Repo]:

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import Connection, delete, exists, func, or_, select, update
 
 from nax_app.core.state.run import Run
-from nax_app.store import asks, locks, repos
+from nax_app.store import asks, locks, repos, search
 from nax_app.store import runs as stored_runs
 from nax_app.store.repos import Repo
 from nax_app.store.set_aside import UnreadableRun
@@ -97,6 +97,7 @@ def _delete(conn: Connection, run: Run) -> None:
     }
     conn.execute(upsert(conn, pruned_runs).on_conflict_do_nothing(), remembered)
     asks.forget(conn, run)
+    search.forget(conn, run.id)
     conn.execute(delete(check_results).where(check_results.c.run_id == run.id))
     conn.execute(delete(texts).where(texts.c.run_id == run.id))
     conn.execute(delete(notifications).where(notifications.c.run_id == run.id))

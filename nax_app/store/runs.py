@@ -192,6 +192,13 @@ def mark_cards_stale(conn: Connection, run_id: str) -> None:
     conn.execute(update(runs).where(runs.c.id == run_id).values(drawn_version=0))
 
 
+def take_unindexed(conn: Connection, most: int) -> list[str]:
+    """Return the ids of some runs that need indexing. The caller indexes them in this transaction."""
+    run_ids = list(conn.scalars(select(runs.c.id).where(runs.c.needs_indexing.is_not(None)).limit(most)))
+    conn.execute(update(runs).where(runs.c.id.in_(run_ids)).values(needs_indexing=None))
+    return run_ids
+
+
 def unfinished_ids(conn: Connection, repo_id: int, pull: int | None = None) -> list[str]:
     """Those that are set aside come last, so that a caller gets through the others first."""
     query = select(runs.c.id).where(runs.c.repo_id == repo_id, run_is_unfinished).order_by(run_is_set_aside)

@@ -138,6 +138,7 @@ runs = Table(
     Column("kept_since", Moment),  # retention counts from here; null until the run has finished
     Column("gate_in", BigInteger),  # the Actions run whose gate opened it
     Column("failed_at", Moment),  # set while it is failed
+    Column("needs_indexing", Boolean),  # set while `run_terms` lacks a run that an earlier release stored
 )
 # A completed run counts as unfinished until its last decision is on the state branch.
 run_is_unfinished = runs.c.held_lane.is_not(None)
@@ -149,6 +150,19 @@ _when_set(runs, "repo_id", "start_key")
 _when_set(runs, "kept_since")
 _when_set(runs, "gate_in")
 _when_set(runs, "failed_at")
+_when_set(runs, "needs_indexing")
+
+run_terms = Table(
+    "run_terms",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    # Only in the order of their bytes do the terms that start alike stand together.
+    Column("term", Text().with_variant(Text(collation="C"), "postgresql"), primary_key=True),
+    Column("repo_id", BigInteger, nullable=False),
+    Column("started_at", Moment, nullable=False),
+    Index("ix_run_terms_term", "term", "started_at", "run_id", "repo_id"),
+    sqlite_with_rowid=False,
+)
 
 # What stays of a pruned run: enough to say where its record is, and to refuse a repeated or older start.
 pruned_runs = Table(
@@ -302,6 +316,7 @@ asks = Table(
     Column("opened_at", Moment, nullable=False),
     Column("due_at", Moment),
     Column("least_role", Integer),
+    Column("run_id", Text, index=True),
     # Both are in the inbox's order, so its first page costs the same however many asks there are.
     Index("ix_asks_pending", "pending", "opened_at", "id", "repo_id", "least_role"),
     Index("ix_asks_opened_at", "opened_at", "id", "repo_id"),
@@ -311,10 +326,12 @@ ask_people = Table(
     "ask_people",
     metadata,
     Column("ask_id", Text, primary_key=True),
-    Column("relation", Text, primary_key=True),  # seated, team, barred or answered
+    Column("relation", Text, primary_key=True),  # seated, team, filled, barred or answered
     Column("name", Text, primary_key=True),
+    Column("answered_at", Moment),  # their latest answer, if the relation is `answered`
     Index("ix_ask_people_relation", "relation", "name"),
 )
+_when_set(ask_people, "name", "answered_at")
 
 sessions = Table(
     "sessions",

@@ -1,9 +1,9 @@
 """What the REST API takes and gives. The inbox's pages and the command line show these same objects."""
 
-from datetime import datetime
+from datetime import date, datetime
 from typing import Annotated, Literal
 
-from pydantic import ConfigDict, Field, JsonValue, ValidationInfo, field_validator
+from pydantic import BeforeValidator, ConfigDict, Field, JsonValue, ValidationInfo, field_validator
 
 from nax_app.core.flows.approval import FormField, Mode
 from nax_app.core.forms import FieldValue
@@ -204,10 +204,58 @@ class RunDetail(RunSummary):
     actions: list[Literal["stop", "retry"]] = Field(description="What the caller may do to the run.")
 
 
-class StepFilter(Model):
+class ListedRun(RunSummary):
+    started_by: str
+    started_at: datetime
+    environments: list[str]
+    current_step: str | None = Field(description="The title of the step that it is at. Null once it has ended.")
+
+
+def _unless_blank(value: object) -> object:
+    """A form sends its empty fields too."""
+    return value.strip() or None if isinstance(value, str) else value
+
+
+def _in_capitals(value: object) -> object:
+    return _unless_blank(value.upper() if isinstance(value, str) else value)
+
+
+_Words = Annotated[Annotated[str, Field(max_length=200)] | None, BeforeValidator(_unless_blank)]
+_Day = Annotated[date | None, BeforeValidator(_unless_blank)]
+StatusToFind = Annotated[RunStatus | None, BeforeValidator(_in_capitals)]
+
+
+class Search(Model):
+    """The filters that the lists of runs and of steps share."""
+
     model_config = ConfigDict(extra="forbid")
 
+    q: _Words = Field(None, description="Each word must start a word of the run. `#12` means that issue.")
+    repository: _Words = Field(None, description="As `owner/name`, or the name alone.")
+    flow: _Words = Field(None, description="Its id or its title.")
+    environment: _Words = None
+    person: _Words = Field(None, description="Someone who started the run, acted on it, or was asked by name.")
+    since: _Day = Field(None, description="The first day, in UTC.")
+    until: _Day = Field(None, description="The last day, in UTC.")
+
+    @field_validator("until")
+    @classmethod
+    def _not_before_since(cls, until: date | None, info: ValidationInfo) -> date | None:
+        if until and (since := info.data.get("since")) and until < since:
+            raise ValueError(f"the last day is before the first, {since}; swap them")
+        return until
+
+
+class RunFilter(Search):
+    status: StatusToFind = None
+    sort: Literal["newest", "oldest"] = "newest"
+    limit: Annotated[int, Field(ge=1, le=200)] = 50
+    offset: Annotated[int, Field(ge=0, le=10**9)] = 0
+
+
+class StepFilter(Search):
     status: Literal["PENDING", "ALL"] = "PENDING"
+    run_status: StatusToFind = None
     actionable: bool = False
     answered_by_me: bool = False
     overdue: bool = False
@@ -233,6 +281,17 @@ class Meta(Model):
 class StepList(Model):
     data: list[HumanStep]
     meta: Meta | None = Field(None, exclude_if=lambda meta: meta is None)
+
+
+class RunListMeta(Model):
+    limit: int
+    offset: int
+    has_more: bool
+
+
+class RunList(Model):
+    data: list[ListedRun]
+    meta: RunListMeta
 
 
 class OneStep(Model):

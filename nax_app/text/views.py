@@ -10,6 +10,7 @@ from nax_app.core.flows.approval import Mode
 from nax_app.core.forms import FieldValue
 from nax_app.core.rules import answers, policy, timers
 from nax_app.core.rules.events import Facts, Sender
+from nax_app.core.rules.locks import environments_named_by
 from nax_app.core.rules.policy import Viewer, audience_of
 from nax_app.core.state import patches, record, results
 from nax_app.core.state.run import Run, Status
@@ -116,6 +117,7 @@ class RunView:
     texts: Mapping[str, Excerpt]  # by digest
     rooms: Rooms  # the texts of other visits are not loaded
     now: datetime
+    repo_is_active: bool = True
 
     def step(self, ask: Ask) -> api.HumanStep:
         run, approval, artifact = self.run, ask.approval, ask.artifact
@@ -155,7 +157,7 @@ class RunView:
             due_at=deadline,
             overdue=artifact is None and deadline is not None and deadline <= self.now,
             resolved_at=ask.closed_at,
-            actionable=audience_of(run, ask).includes(self.viewer, run.origin.repo_id),
+            actionable=self.repo_is_active and audience_of(run, ask).includes(self.viewer, run.origin.repo_id),
             my_response=mine[-1] if mine else None,
             responses=[
                 api.GivenResponse(
@@ -222,6 +224,16 @@ class RunView:
             actions=self._run_actions(),
         )
 
+    def listed(self) -> api.ListedRun:
+        run, visit = self.run, self.run.current_visit
+        return api.ListedRun(
+            **self._summary(),
+            started_by=run.origin.starter.login,
+            started_at=run.origin.at,
+            environments=environments_named_by(run),
+            current_step=results.visit_title(run, visit) if visit and not run.finished else None,
+        )
+
     def _summary(self) -> dict[str, Any]:
         run = self.run
         issue = f"{self.repo_name}#{run.origin.issue}"
@@ -253,7 +265,7 @@ class RunView:
             "retry": run.status == Status.FAILED and access.role >= Role.WRITE and not is_hopeless,
             "stop": may_stop and not run.finished,
         }
-        return [action for action, may in allowed.items() if may]
+        return [action for action, may in allowed.items() if may and self.repo_is_active]
 
     def _wait(self, wait: Wait) -> api.WaitView:
         return api.WaitView(id=self.run.id_of(wait), status=wait.outcome or "waiting", until=wait.until)
@@ -311,6 +323,8 @@ class RunView:
 
     def _warnings(self, ask: Ask) -> list[str]:
         warnings = policy.obstacles(self.run, ask)
+        if not self.repo_is_active:
+            warnings.append("Nobody can answer while the repository is archived or the App has no access to it.")
         approved = results.last_approved_sha(self.run, ask)
         if approved and approved != ask.subject.sha and not ask.question:
             warnings.append(f"This is commit `{ask.subject.sha[:7]}`, and an earlier gate approved `{approved[:7]}`.")

@@ -4,6 +4,7 @@ import json
 import shutil
 
 import pytest
+from rest import Caller
 from stored import KEY, Stored, assert_only_added_to, files_in
 from typer.testing import CliRunner
 from world import STATE_BRANCH
@@ -49,6 +50,10 @@ async def test_a_server_goes_on_from_the_database(world, issues, tmp_path):
     [answer] = issues["pending"].artifacts()
     assert (answer["approvedBy"], answer["comment"]) == ("noor", "Sent just before the upgrade")
     assert await issues["completed"].status() == "completed"
+    mia, completed = Caller(world, "mia"), await issues["completed"].run()
+    assert len((await mia("GET", "/runs")).data) == len(issues)
+    assert [run["id"] for run in (await mia("GET", "/runs?status=COMPLETED")).data] == [completed.id]
+    assert await mia.ids(f"status=ALL&q={completed.id}") == [completed.id_of(ask) for ask in reversed(completed.asks)]
     await go_on_with_every_run(world, issues)
     assert len(world.dispatches) == 3
 

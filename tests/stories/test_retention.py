@@ -9,7 +9,7 @@ from world import DEPLOY_WORKFLOW, STATE_BRANCH, gated
 from nax_app.store import retention, tables
 
 DAY = 24 * 3600
-OF_RUNS = ("runs", "texts", "asks", "ask_people", "dispatches", "notifications", "threads", "posts")
+OF_RUNS = ("runs", "texts", "asks", "ask_people", "run_terms", "dispatches", "notifications", "threads", "posts")
 
 
 @pytest.fixture

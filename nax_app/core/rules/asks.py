@@ -66,6 +66,7 @@ def delegate(run: Run, event: Delegate, facts: Facts, now: datetime) -> None:
     if why := policy.why_not_delegate(run, ask, giver, event.taker, facts):
         raise Refusal(Reason.CANNOT_DELEGATE, login=event.login, why=why)
     assert event.taker
+    policy.remember_teams(ask, giver, facts)
     ask.delegations.append(Delegation(giver=giver, taker=event.taker))
     run.note("delegated", now, ask, by=giver, via=event.sender.via, detail=event.taker.login)
 

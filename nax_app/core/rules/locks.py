@@ -46,6 +46,11 @@ def environments_of(run: Run) -> list[str]:
     return sorted(filter(None, names))
 
 
+def environments_named_by(run: Run) -> list[str]:
+    """This includes GitHub's environment for which the run answers as a protection rule, where it takes no lock."""
+    return sorted({*environments_of(run), *([run.protects.lower()] if run.protects else [])})
+
+
 def started_at(run: Run) -> datetime:
     """A gate is as old as its Actions run, however late it asks."""
     return run.origin.gate.expires_at - limits.RERUNS_LAST if run.origin.gate else run.origin.at

@@ -141,10 +141,7 @@ def remember_teams(ask: Ask, person: Person, facts: Facts) -> None:
 def seats_of(ask: Ask, answers: list[Response]) -> list[str]:
     """Name, for each of these answers, the entry of `approvers` or the permission by which it counted."""
     approval = ask.approval
-    entries = [
-        _entries_for(ask, _holder_of_seat(ask, one.person), Access(teams=frozenset(ask.teams_of.get(one.user_id, ()))))
-        for one in answers
-    ]
+    entries = [_known_entries(ask, one.person) for one in answers]
     if approval.count == "all":
         filled = {voter: [entry] for entry, voter in _largest_matching(entries).items()}
         entries = [filled.get(voter, []) for voter in range(len(answers))]
@@ -245,6 +242,7 @@ class Audience:
     least_role: Role | None = None  # where a role is enough
     seated: frozenset[str] = frozenset()
     barred: frozenset[str] = frozenset()  # they have voted, delegated, or may not approve their own work
+    filled: frozenset[str] = frozenset()  # the teams for which another vote would add nothing
 
     def includes(self, viewer: Viewer, repo_id: int) -> bool:
         role = viewer.roles.get(repo_id, Role.NONE)
@@ -260,13 +258,31 @@ def audience_of(run: Run, ask: Ask) -> Audience:
     if ask.artifact or run.status != Status.AWAITING_HUMAN:
         return Audience()
     approval, user_ids = ask.approval, (ask.survey or ApproverLookup()).user_ids
-    logins = map(str.lower, approval.named_users)
+    logins, teams = map(str.lower, approval.named_users), frozenset(map(str.lower, approval.named_teams))
+    filled = frozenset(team for team in teams if not _could_count(ask, [team]))
     seated = {
         *(user_name(user_ids[login]) if login in user_ids else f"login:{login}" for login in logins),
-        *map(str.lower, approval.named_teams),
-        *(user_name(given.taker.id) for given in ask.delegations),
+        *(teams - filled),
+        *(
+            user_name(given.taker.id)
+            for given in ask.delegations
+            if _could_count(ask, _known_entries(ask, given.giver))
+        ),
     }
     authors = run.origin.authors if approval.prevent_self_approval else []
     barred = [*(vote.person for vote in ask.votes), *(given.giver for given in ask.delegations), *authors]
     least_role = None if approval.approvers else Role[approval.permission.upper()]
-    return Audience(least_role, frozenset(seated), frozenset(user_name(person.id) for person in barred))
+    return Audience(least_role, frozenset(seated), frozenset(user_name(person.id) for person in barred), filled)
+
+
+def _could_count(ask: Ask, entries: list[str]) -> bool:
+    """Return whether a vote for one of these entries would fill another seat. If none is known, it may."""
+    if ask.approval.count != "all" or not entries:
+        return True
+    given = [_known_entries(ask, vote.person) for vote in ask.votes]
+    return len(_largest_matching([*given, entries])) > len(_largest_matching(given))
+
+
+def _known_entries(ask: Ask, person: Person) -> list[str]:
+    """Return the entries of `approvers` that gave this person a seat when they answered or delegated."""
+    return _entries_for(ask, _holder_of_seat(ask, person), Access(teams=frozenset(ask.teams_of.get(person.id, ()))))

@@ -129,7 +129,7 @@ class Ask(Visit):
     responses: list[Response] = []
     checked: list[int] = []
     delegations: list[Delegation] = []
-    teams_of: dict[int, list[str]] = added({})  # by who answered, the teams in `approvers` that gave them a seat
+    teams_of: dict[int, list[str]] = added({})  # by who answered or delegated, the teams that gave them a seat
 
     overdue: bool = False
     reminded_at: datetime | None = None

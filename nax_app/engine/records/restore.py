@@ -23,7 +23,7 @@ from nax_app.github import issues
 from nax_app.github.errors import Rejected, Uninstalled, unless_gone
 from nax_app.github.payloads import Comment
 from nax_app.github.repo import RepoClient
-from nax_app.store import asks, deliveries, dispatches, locks, repos, retention, runs, set_aside, threads
+from nax_app.store import asks, deliveries, dispatches, locks, repos, retention, runs, search, set_aside, threads
 from nax_app.store.leases import Lease
 from nax_app.store.repos import Repo
 from nax_app.store.runs import Conflict, Saved
@@ -116,9 +116,12 @@ def _take_up_again(conn: Connection, engine: Engine, run_id: str) -> None:
     if not set_aside.clear(conn, run_id):
         return
     if saved:
+        asks.index(conn, saved.run, None)  # it may have been unreadable when the other runs were indexed
+        search.index_again(conn, saved.run)
         engine.saver.schedule_issue_update(conn, saved.run, engine.now())
     else:  # the operator has deleted the row
         asks.forget_all(conn, run_id)
+        search.forget(conn, run_id)
         dispatches.stop_looking(conn, run_id)
         locks.release(conn, run_id)
 
@@ -273,6 +276,7 @@ def _save(
     engine.saver.save(conn, decision, saved.version if saved else None, engine.now(), texts)
     asks.forget(conn, saved.run if isinstance(saved, Saved) else decision.run)
     asks.index(conn, decision.run, None)
+    search.index_again(conn, decision.run)
     dispatches.index(conn, decision.run, None)
     locks.index(conn, decision.run, None)
     # A command that has a reply was already handled, and must not be handled again if it is redelivered.

@@ -1,4 +1,4 @@
-"""Lists the asks that wait for a signed-in person, and takes their answers. Runs they cannot read are hidden."""
+"""Lists runs and asks for a signed-in person, and takes their answers. Runs that they cannot read are hidden."""
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -21,7 +21,7 @@ from nax_app.engine.requests import start, submit
 from nax_app.engine.requests.accounts import Account, Accounts
 from nax_app.engine.requests.lookup_limits import LookupLimiter
 from nax_app.github.errors import Unavailable
-from nax_app.store import asks, database, notifications, repos, retention, runs, set_aside
+from nax_app.store import asks, database, notifications, repos, retention, runs, search, set_aside
 from nax_app.store.repos import Repo
 from nax_app.store.set_aside import UnreadableRun
 from nax_app.text import api_models as api
@@ -63,9 +63,18 @@ class Inbox:
         with database.access(for_display=True):  # also when a form that was posted is shown again
             viewer = await self.accounts.viewer(self.account)
             page, left_out = await self.engine.db.read(self._page, viewer, wanted, count_to)
-        for run_id, error in left_out.items():
-            await self.engine.db.write(set_aside.note_not_rendered, run_id, "inbox", error, self.engine.now())
+        await self._note_not_rendered(left_out)
         return page
+
+    async def find_runs(self, wanted: api.RunFilter) -> api.RunList:
+        page, left_out = await self.engine.db.read(self._page_of_runs, await self.accounts.viewer(self.account), wanted)
+        await self._note_not_rendered(left_out)
+        return page
+
+    async def repositories(self) -> list[str]:
+        with database.access(for_display=True):
+            viewer = await self.accounts.viewer(self.account)
+            return sorted((await self.engine.db.read(repos.names, viewer.roles)).values(), key=str.lower)
 
     async def waiting_count(self) -> int:
         """Counts no further than `BADGE_LIMIT`."""
@@ -206,6 +215,24 @@ class Inbox:
             data=steps, meta=api.Meta(limit=wanted.page_size, offset=wanted.offset or 0, total=total)
         ), left_out
 
+    def _page_of_runs(
+        self, conn: Connection, viewer: Viewer, wanted: api.RunFilter
+    ) -> tuple[api.RunList, dict[str, Exception]]:
+        run_ids = search.page(conn, repos.names(conn, viewer.roles), wanted)
+        found = runs.with_repos(conn, run_ids[: wanted.limit])
+        listed, left_out = [], {}
+        for run, repo in (found[run_id] for run_id in run_ids if run_id in found):
+            try:
+                listed.append(self._view(conn, run, repo, viewer, {}).listed())
+            except Exception as error:
+                left_out[run.id] = error
+        meta = api.RunListMeta(limit=wanted.limit, offset=wanted.offset, has_more=len(run_ids) > wanted.limit)
+        return api.RunList(data=listed, meta=meta), left_out
+
+    async def _note_not_rendered(self, errors: dict[str, Exception]) -> None:
+        for run_id, error in errors.items():
+            await self.engine.db.write(set_aside.note_not_rendered, run_id, "inbox", error, self.engine.now())
+
     def _view(self, conn: Connection, run: Run, repo: Repo, viewer: Viewer, rooms: views.Rooms) -> RunView:
         visits = (visit for visit in run.visits if visit.number in rooms)
         wanted: dict[str, int] = {}
@@ -215,7 +242,8 @@ class Inbox:
         loaded: dict[str, Excerpt] = {}
         for room in set(wanted.values()):
             loaded |= runs.load_excerpts(conn, run.id, (digest for digest in wanted if wanted[digest] == room), room)
-        return RunView(run, repo.full_name, self.engine.saver.links(repo), viewer, loaded, rooms, self.engine.now())
+        links = self.engine.saver.links(repo)
+        return RunView(run, repo.full_name, links, viewer, loaded, rooms, self.engine.now(), repo.active)
 
 
 def _answer(given: api.StepResponse, sender: Sender, step_id: str) -> Respond:

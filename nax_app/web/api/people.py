@@ -50,6 +50,12 @@ async def respond(request: web.Request, caller: Inbox, body: models.StepResponse
     return models.OneAccepted(data=await caller.respond(request.match_info["id"], body))
 
 
+@api.on("GET", "/runs")
+async def list_runs(request: web.Request, caller: Inbox, query: models.RunFilter) -> models.RunList:
+    """List the runs in the repositories that you can read, including those that have ended."""
+    return await caller.find_runs(query)
+
+
 @api.on("POST", "/runs")
 async def start_own_run(request: web.Request, caller: Inbox, body: models.PersonsStart) -> models.OneRun:
     """Start a flow as yourself, under the rules of `/nax run`."""

@@ -1,4 +1,4 @@
-"""`/approvals` and `/runs/{id}`. A form posts to the page that it is on, so a refusal can be shown in place."""
+"""`/approvals`, `/runs` and `/runs/{id}`. A form posts to its own page, so a refusal can be shown in place."""
 
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
@@ -16,7 +16,7 @@ from nax_app.web import signin
 from nax_app.web.api import errors
 from nax_app.web.api.errors import ApiError
 from nax_app.web.inbox.drafts import Draft
-from nax_app.web.inbox.listing import PAGE_SIZE, Listing
+from nax_app.web.inbox.listing import PAGE_SIZE, Listing, RunListing
 from nax_app.web.pages import page, page_in_thread
 from nax_app.web.prose import Formatter
 from nax_app.web.services import SERVICES
@@ -77,6 +77,8 @@ async def home(request: web.Request) -> web.Response:
 async def approvals(request: web.Request, inbox: Inbox) -> web.Response:
     listing, draft, status = Listing.of(request.query), await Draft.of(request), 200
     here = listing.url(page=listing.page)
+    if request.method == "GET" and "" in request.query.values():  # the filters' form sends its empty fields too
+        return _redirect(here)
     if request.method == "POST" and (status := await _attempt(draft, _answer(inbox, draft))) == 200:
         return _redirect(str(URL(here).update_query(done=draft.step_id)))
     found = await inbox.steps(listing.wanted, listing.count_to)
@@ -91,9 +93,29 @@ async def approvals(request: web.Request, inbox: Inbox) -> web.Response:
         here=here,
         draft=draft,
         listing=listing,
+        repositories=await inbox.repositories(),
         formatter=Formatter(),
         gone=gone,
         steps=found.data,
+        meta=found.meta,
+    )
+
+
+@routes.get("/runs")
+@_signed_in
+async def runs(request: web.Request, inbox: Inbox) -> web.Response:
+    listing = RunListing.of(request.query)
+    if "" in request.query.values():
+        return _redirect(listing.url(page=listing.page))
+    found = await inbox.find_runs(listing.wanted)
+    return await page_in_thread(
+        "runs.html",
+        200,
+        **await _shared_values(request, inbox),
+        here=listing.url(page=listing.page),
+        listing=listing,
+        repositories=await inbox.repositories(),
+        runs=found.data,
         meta=found.meta,
     )
 

@@ -1,47 +1,88 @@
-"""Reads from the address of `/approvals` which steps the page lists."""
+"""Reads from the address of `/approvals` or `/runs` what the page lists."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 from urllib.parse import urlencode
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import ConfigDict, Field, ValidationError
 
-from nax_app.text.api_models import StepFilter
+from nax_app.text.api_models import RunFilter, Search, StatusToFind, StepFilter
 from nax_app.web.api.errors import invalid
 
 PAGE_SIZE = 20
+_FILTERS = {*Search.model_fields, "status"}
 
 
-class Listing(BaseModel):
-    tab: Literal["mine", "all", "answered"] = "mine"
-    overdue: bool = False
-    sort: Literal["newest", "oldest", "due"] = "newest"
+class _Listing(Search):
+    model_config = ConfigDict(extra="ignore")
+    path: ClassVar[str]
+
+    status: StatusToFind = None
     page: Annotated[int, Field(ge=1, le=10**6)] = 1
 
     @classmethod
-    def of(cls, query: Mapping[str, str]) -> "Listing":
+    def of(cls, query: Mapping[str, str]) -> Self:
         try:
             return cls.model_validate(dict(query))
         except ValidationError as error:
             raise invalid(error) from None
 
     @property
+    def filters(self) -> dict[str, str]:
+        return {name: value for name, value in self._query().items() if name in _FILTERS}
+
+    @property
+    def view(self) -> dict[str, str]:
+        """Return the tab and the order, which stay when the filters change."""
+        return {name: value for name, value in self._query().items() if name not in {*_FILTERS, "page"}}
+
+    @property
+    def unfiltered_url(self) -> str:
+        return self.url(**dict.fromkeys(_FILTERS))
+
+    def url(self, **changes: Any) -> str:
+        """Return the address with these changes. Changing anything but the page leads back to the first page."""
+        query = urlencode(self.model_copy(update={"page": 1} | changes)._query())
+        return f"{self.path}?{query}" if query else self.path
+
+    def _query(self) -> dict[str, str]:
+        given = self.model_dump(exclude_defaults=True)
+        return {name: "true" if value is True else str(value) for name, value in given.items()}
+
+    def _search_and_page(self) -> dict[str, Any]:
+        search = self.model_dump(include=set(Search.model_fields))
+        return search | {"limit": PAGE_SIZE, "offset": (self.page - 1) * PAGE_SIZE}
+
+
+class Listing(_Listing):
+    path = "/approvals"
+
+    tab: Literal["mine", "all", "answered"] = "mine"
+    overdue: bool = False
+    sort: Literal["newest", "oldest", "due"] = "newest"
+
+    @property
     def wanted(self) -> StepFilter:
         return StepFilter(
             status="ALL",
+            run_status=self.status,
             actionable=self.tab == "mine",
             answered_by_me=self.tab == "answered",
             overdue=self.overdue,
             sort=self.sort,
-            limit=PAGE_SIZE,
-            offset=(self.page - 1) * PAGE_SIZE,
+            **self._search_and_page(),
         )
 
     @property
     def count_to(self) -> int:
         return (self.page + 9) * PAGE_SIZE
 
-    def url(self, **changes: Any) -> str:
-        """Return the address with these changes. Changing anything but the page leads back to the first page."""
-        query = urlencode(self.model_copy(update={"page": 1} | changes).model_dump(exclude_defaults=True)).lower()
-        return f"/approvals?{query}" if query else "/approvals"
+
+class RunListing(_Listing):
+    path = "/runs"
+
+    sort: Literal["newest", "oldest"] = "newest"
+
+    @property
+    def wanted(self) -> RunFilter:
+        return RunFilter(status=self.status, sort=self.sort, **self._search_and_page())

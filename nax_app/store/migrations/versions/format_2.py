@@ -37,6 +37,7 @@ def upgrade() -> None:
     _check_results()
     _environment_runs()
     _failure_times()
+    _search()
 
 
 def _retention() -> None:
@@ -122,6 +123,32 @@ def _failure_times() -> None:
             at = datetime.fromisoformat((run.get("failure") or run["recordFailure"])["at"])
             values = {"at": int(at.timestamp() * 1_000_000), "id": run_id}
             conn.execute(sa.text("UPDATE runs SET failed_at = :at WHERE id = :id"), values)
+
+
+def _search() -> None:
+    op.create_table(
+        "run_terms",
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("term", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
+        sa.Column("repo_id", sa.BigInteger(), nullable=False),
+        sa.Column("started_at", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("run_id", "term"),
+        sqlite_with_rowid=False,
+    )
+    op.create_index("ix_run_terms_term", "run_terms", ["term", "started_at", "run_id", "repo_id"])
+    # The server indexes these runs a few at a time after it has started, which also gives answers their true times.
+    op.add_column("runs", sa.Column("needs_indexing", sa.Boolean(), nullable=True))
+    op.execute("UPDATE runs SET needs_indexing = true")
+    op.create_index("ix_runs_needs_indexing", "runs", ["needs_indexing"], **_where_set("needs_indexing"))
+    op.add_column("asks", sa.Column("run_id", sa.Text(), nullable=True))
+    op.create_index("ix_asks_run_id", "asks", ["run_id"])
+    op.add_column("ask_people", sa.Column("answered_at", sa.BigInteger(), nullable=True))
+    op.execute(
+        "UPDATE ask_people SET answered_at = (SELECT opened_at FROM asks WHERE id = ask_id) WHERE relation = 'answered'"
+    )
+    op.create_index(
+        "ix_ask_people_name_answered_at", "ask_people", ["name", "answered_at"], **_where_set("answered_at")
+    )
 
 
 def _record_keys() -> None:
