@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import json
+import re
 from dataclasses import dataclass
 from urllib.parse import urlencode
 
@@ -116,9 +117,18 @@ class Outside:
     def modal(self):
         return list(self.modals.values())[-1]
 
+    @property
+    def link(self):
+        """The address in the modal that asks a person to link their account."""
+        return re.search(r"<(.*?)\|", words(self.modal))[1]
+
     async def interact(self, world, payload, secret=SLACK_SECRET, age=0):
         body = urlencode(
-            {"payload": json.dumps({"trigger_id": f"t{next(self._ids)}", "team": {"id": "T1"}, **payload})}
+            {
+                "payload": json.dumps(
+                    {"trigger_id": f"t{next(self._ids)}", "team": {"id": "T1", "domain": "acme"}, **payload}
+                )
+            }
         )
         stamp = str(int(world.github.clock.now().timestamp() - age))
         headers = {
@@ -132,7 +142,7 @@ class Outside:
 
     async def click(self, world, user, button, **options):
         button = self.buttons[button] if isinstance(button, str) else button
-        payload = {"type": "block_actions", "user": {"id": user}, "channel": {"id": "C1"}, "actions": [button]}
+        payload = {"type": "block_actions", "user": _user(user), "channel": {"id": "C1"}, "actions": [button]}
         return await self.interact(world, payload, **options)
 
     async def submit(self, world, user, typed, **changes):
@@ -141,13 +151,17 @@ class Outside:
         [field] = [block for block in modal["blocks"] if block["type"] == "input"]
         state = {"values": {field["block_id"]: {field["element"]["action_id"]: {"value": typed or None}}}}
         view = {**modal, "id": view_id, "state": state, **changes}
-        answer = await self.interact(world, {"type": "view_submission", "user": {"id": user}, "view": view})
+        answer = await self.interact(world, {"type": "view_submission", "user": _user(user), "view": view})
         if answer == 200:
             return None
         if answer["response_action"] == "errors":
             return answer["errors"][field["block_id"]]
         self.modals[view_id] = answer["view"]
         return words(answer["view"])
+
+
+def _user(name):
+    return {"id": name, "username": f"{name}.slack", "team_id": "T1"}
 
 
 def words(surface):

@@ -15,6 +15,7 @@ from nax_app.store.tables import (
     run_is_unfinished,
     runs,
     sessions,
+    slack_link_codes,
     upsert,
 )
 
@@ -34,6 +35,7 @@ def prune(conn: Connection, now: datetime, keep: timedelta) -> bool:
     """Delete rows that are finished and old. Return True if there may be more."""
     conn.execute(delete(allowances).where(allowances.c.until < now))
     conn.execute(delete(sessions).where(sessions.c.until < now))
+    conn.execute(delete(slack_link_codes).where(slack_link_codes.c.until < now))
     done = notifications.c.due_at.is_(None) & (notifications.c.created_at < now - keep)
     is_over = ~exists().where(runs.c.id == notifications.c.run_id, run_is_unfinished)
     conn.execute(delete(notifications).where(done, is_over))

@@ -370,6 +370,18 @@ slack_links = Table(
     Column("slack_user", Text, primary_key=True),  # the workspace's id and the user's
     Column("user_id", BigInteger, nullable=False, index=True),
     Column("login", Text, nullable=False),
+    Column("slack_name", Text),
+)
+
+slack_link_codes = Table(
+    "slack_link_codes",
+    metadata,
+    Column("code_hash", Text, primary_key=True),
+    Column("slack_user", Text, nullable=False),  # the only one who can enter it
+    Column("session", Text, nullable=False),  # the `key_hash` of the session that asked for it
+    Column("user_id", BigInteger, nullable=False),
+    Column("login", Text, nullable=False),
+    Column("until", Moment, nullable=False),
 )
 
 set_aside = Table(

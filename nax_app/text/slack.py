@@ -70,7 +70,7 @@ def answer_modal(action: Action, title: str, metadata: str) -> Block:
 def link_modal(link_url: str, metadata: str) -> Block:
     why = (
         "A click counts as your GitHub account, so link it first. "
-        f"<{link_url}|Sign in with GitHub>, and paste here the code that the page shows."
+        f"<{link_url}|Sign in with GitHub>, confirm your Slack account, and paste here the code that the page shows."
     )
     intro = {"type": "section", "text": {"type": "mrkdwn", "text": why, "verbatim": True}}
     return _modal("Link GitHub", [intro, _input("Code", False, multiline=False)], LINK_MODAL, metadata, "Link")

@@ -1,12 +1,15 @@
 """Creating the App, and following its installations."""
 
 import html
+import json
 import re
+import shutil
 import stat
 
 import aiohttp
 import pytest
 from world import Thread, free_port
+from yarl import URL
 
 from nax_app.web.server import Server
 from nax_app.web.settings import SettingsError
@@ -86,6 +89,78 @@ async def test_setup_is_not_offered_where_the_credentials_could_not_be_saved(wor
     )
     with pytest.raises(SettingsError, match="NAX_DATA_DIR: /setup cannot save credentials"):
         await Server(settings).start()
+
+
+async def setting_up(world):
+    """Starts a server with no App and a data folder that holds no database. Returns that folder."""
+    folder = world.folder / "credentials"
+    await world.crash()
+    await world.start(**NO_CREDENTIALS, data_dir=folder, database_url=world.settings().database)
+    return folder
+
+
+async def shown(world, address, **query):
+    async with world.http.get(URL(address).update_query(query)) as response:
+        return response.status, html.unescape(await response.text())
+
+
+async def create_app(world):
+    """Returns the address to which GitHub sends the person back."""
+    page = await (await world.http.get(f"{world.server.setup_link}&organization=acme")).text()
+    action, manifest = map(html.unescape, re.search(r'post" action="(.*?)".*?value="(.*?)"', page, re.DOTALL).groups())
+    async with world.http.post(action, data={"manifest": manifest}, allow_redirects=False) as created:
+        return created.headers["Location"]
+
+
+async def test_setup_keeps_the_organization_however_it_is_typed(world):
+    await setting_up(world)
+    link = world.server.setup_link
+
+    for typed in ("acme", " @acme ", f"{world.github.url}/acme/", f"{world.github.url}/orgs/acme/people"):
+        _, page = await shown(world, link, organization=typed, visibility="public")
+        assert "/organizations/acme/settings/apps/new" in page, typed
+    _, again = await shown(world, re.search(r'href="(.*?)">Choose again', page)[1])
+    assert ('value="acme"' in again, 'value="public" checked' in again) == (True, True)
+    status, page = await shown(world, link, organization="Acme Inc.")
+    assert (status, 'value="Acme Inc."' in page, "settings/apps/new" in page) == (400, True, False)
+
+
+async def test_a_folder_that_breaks_during_setup_loses_no_credentials(world):
+    folder = await setting_up(world)
+    back = await create_app(world)
+
+    shutil.rmtree(folder)
+    folder.touch()
+    for address in (f"{world.server.setup_link}&organization=acme", back):
+        status, page = await shown(world, address)
+        assert (status, "cannot save credentials" in page, len(world.github.manifest_codes)) == (503, True, 1)
+
+    folder.unlink()
+    (folder / "credentials.json.new").mkdir(parents=True)  # the check passes, and the saving fails
+    status, page = await shown(world, back)
+    copied = json.loads(re.search(r"readonly>(.*?)</textarea", page, re.DOTALL)[1])
+    assert (status, copied["private_key"]) == (503, world.github.apps[-1].pem)
+
+    (folder / "credentials.json.new").rmdir()
+    assert (await shown(world, back))[0] == 200
+    assert json.loads((folder / "credentials.json").read_text()) == copied
+    assert copied["client_secret"] not in repr(world.log)
+    assert "Set-up is finished" in (await shown(world, back))[1]
+
+
+async def test_the_link_survives_a_restart_and_one_that_does_not_says_where_the_new_one_is(world):
+    folder = await setting_up(world)
+    link, back = world.server.setup_link, await create_app(world)
+    await setting_up(world)
+    assert (await shown(world, link))[0] == 200
+
+    shutil.rmtree(folder)  # as in a container without a volume
+    await setting_up(world)
+
+    for address in (link, back):
+        status, page = await shown(world, address)
+        assert (status, "docker compose logs app" in page) == (403, True)
+        assert URL(world.server.setup_link).query["token"] not in page
 
 
 async def test_labels_are_created_at_a_pace_that_leaves_quota_for_decisions(world):

@@ -2,6 +2,8 @@
 
 import asyncio
 import hmac
+import html
+import re
 
 import pytest
 from rest import Caller
@@ -21,6 +23,7 @@ class Browser:
         async with self.world.http.request(method, path, headers=headers, allow_redirects=False, **options) as response:
             await response.read()
         self.cookies |= {name: cookie.value for name, cookie in response.cookies.items()}
+        self.cookies = {name: value for name, value in self.cookies.items() if value}
         return response
 
     async def authorize(self, query=""):
@@ -80,18 +83,47 @@ async def test_next_cannot_leave_the_site(browser):
         assert (await browser.sign_in(f"next={then}")).headers["Location"] == "/approvals", then
 
 
-async def test_a_long_next_does_not_outgrow_the_cookie(browser):
-    await browser.authorize("next=/" + ":" * 1900)
+async def test_long_links_and_abandoned_sign_ins_do_not_outgrow_the_cookies(browser):
+    then = "/" + ":" * 1900
+    for _ in range(100):
+        await browser("GET", "/auth/login", params={"next": then})
 
-    assert len(browser.cookies["nax_state"]) < 4000
+    assert len(repr(browser.cookies)) < 2000
+    assert (await browser.sign_in(f"next={then}")).headers["Location"] == then
+
+
+async def test_two_tabs_each_return_to_their_page_and_share_one_session(world, browser):
+    first, second = await asyncio.gather(browser.authorize("next=/runs/a"), browser.authorize("next=/runs/b"))
+
+    assert (await browser("GET", first)).headers["Location"] == "/runs/a"
+    key = browser.key
+    assert (await browser("GET", second)).headers["Location"] == "/runs/b"
+    assert (await browser("GET", first)).headers["Location"] == "/runs/a"  # as after Back
+    assert (browser.cookies, await browser.is_signed_in(), len(user_tokens(world))) == ({"nax_session": key}, True, 1)
+
+
+@pytest.mark.parametrize("failure", ["cancelled", "late", "outage"])
+async def test_trying_again_after_a_failed_sign_in_returns_to_the_same_page(world, browser, failure):
+    back = await browser.authorize("next=/runs%3Fq=a%26flow=b")
+    if failure == "cancelled":
+        back = back.without_query_params("code")
+    elif failure == "late":
+        browser.cookies.clear()
+    else:
+        world.github.fail("POST", "/login/oauth/access_token")
+
+    again = re.search(r'href="/auth/login\?(.*?)">Try again', await (await browser("GET", back)).text())[1]
+
+    assert (await browser.sign_in(html.unescape(again))).headers["Location"] == "/runs?q=a&flow=b"
 
 
 async def test_cookies_over_https(world, browser):
     await world.restart(public_url="https://nax.example")
 
-    state = (await browser("GET", "/auth/login")).cookies["__Host-nax_state"]
+    [state] = (await browser("GET", "/auth/login")).cookies.values()
     session = (await browser.sign_in()).cookies["__Host-nax_session"]
 
+    assert state.key.startswith("__Host-")
     for cookie in (state, session):
         flags = [cookie[name] for name in ("secure", "httponly", "samesite", "path", "domain")]
         assert flags == [True, True, "Lax", "/", ""]
@@ -106,7 +138,7 @@ async def test_signing_out_takes_the_forms_token_and_ends_the_session(world, bro
     assert ((await browser("GET", "/auth/logout")).status, await browser.is_signed_in()) == (405, True)
     await browser("POST", "/auth/logout", data={"csrf": hmac.new(key.encode(), b"csrf", "sha256").hexdigest()})
 
-    assert (browser.key, await browser.is_signed_in(key), user_tokens(world)) == ("", False, [])
+    assert (browser.key, await browser.is_signed_in(key), user_tokens(world)) == (None, False, [])
 
 
 async def test_the_api_takes_no_cookie(browser):

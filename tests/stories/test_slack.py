@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import aiohttp
@@ -19,19 +20,28 @@ async def world(outside, world):
     return world
 
 
-async def link_page(world, login, unlink=False):
+@asynccontextmanager
+async def link_page(world, login, link=None):
+    """Yields the page, and a function that submits one of its forms and returns the next page."""
+    link = link or f"{world.url}/slack/link"
     async with aiohttp.ClientSession(cookie_jar=aiohttp.CookieJar(unsafe=True)) as browser:
-        at_github = await browser.get(f"{world.url}/slack/link")
+        at_github = await browser.get(link)
         page = await (await browser.get(at_github.url.update_query(login=login))).text()
-        if unlink:
-            await browser.post(
-                f"{world.url}/slack/link", data={"csrf": re.search(r'name="csrf" value="(\w+)"', page)[1]}
-            )
-        return page
+
+        async def post(to=link, **form):
+            csrf = re.search(r'name="csrf" value="(\w+)"', page)[1]
+            return await (await browser.post(to, data={"csrf": csrf, **form})).text()
+
+        yield page, post
 
 
-async def code_for(world, login):
-    return re.search(r"readonly>(.*?)<", await link_page(world, login))[1]
+def code_on(page):
+    return re.search(r"readonly>(.*?)<", page)[1]
+
+
+async def code_for(world, login, link):
+    async with link_page(world, login, link) as (_, post):
+        return code_on(await post(confirm="yes"))
 
 
 async def announced(world, outside, approval="{}", linked=("mia",)):
@@ -39,7 +49,8 @@ async def announced(world, outside, approval="{}", linked=("mia",)):
     issue = await world.waiting(gated(approval), settings=SLACK)
     for login in linked:
         await outside.click(world, login, "Reject")
-        assert f"You answer as {login}" in await outside.submit(world, login, await code_for(world, login))
+        code = await code_for(world, login, outside.link)
+        assert f"You answer as {login}" in await outside.submit(world, login, code)
     return issue
 
 
@@ -101,22 +112,43 @@ async def test_buttons_stay_until_the_quorum_is_met_wherever_the_answers_come_fr
 
 
 @pytest.mark.both_databases
-async def test_an_unlinked_user_decides_nothing_and_a_code_links_once(world, outside):
+async def test_a_code_is_for_the_slack_account_that_was_confirmed_and_links_once(world, outside):
     issue = await announced(world, outside, linked=())
-    code = await code_for(world, "mia")
+    await outside.click(world, "mia", "Approve")
+    link, name = outside.link, "@mia.slack (mia) in the workspace acme"
+    async with link_page(world, "mia", link) as (page, post):
+        assert (name in page, "readonly" in page) == (True, False)
+        assert "Reload the page" in await post(confirm="yes", csrf="of an earlier sign-in")
+        assert "link is incomplete" in await post(link[:-5], confirm="yes")
+        code = code_on(await post(confirm="yes"))
 
     await outside.click(world, "eve", "Approve")
-    assert f"{world.url}/slack/link" in words(outside.modal)
-    assert "wrong, used or too old" in await outside.submit(world, "eve", "mia")
+    for typed in ("mia", code):
+        assert "another Slack account" in await outside.submit(world, "eve", typed)
     await outside.click(world, "mia", "Approve")
-    await outside.submit(world, "mia", code)
-    await outside.click(world, "eve", "Approve")
-    assert "wrong, used or too old" in await outside.submit(world, "eve", code)
+    first_modal = outside.modal
+    assert "You answer as mia" in await outside.submit(world, "mia", f" {code}\n")
+    outside.modals["again"] = first_modal
+    assert "wrong, used or too old" in await outside.submit(world, "mia", code)
 
     await outside.click(world, "mia", "Approve")
-    await link_page(world, "mia", unlink=True)
+    async with link_page(world, "mia") as (page, post):
+        assert (name in page, "readonly" in page, name in await post()) == (True, False, False)
     assert "no longer linked" in await outside.submit(world, "mia", "")
     assert await issue.status() == "awaiting_human"
+
+
+@pytest.mark.both_databases
+async def test_waiting_unlinking_and_signing_out_each_void_a_code(world, outside):
+    await announced(world, outside, linked=())
+    await outside.click(world, "mia", "Approve")
+
+    async with link_page(world, "mia", outside.link) as (_, post):
+        for void in (lambda: world.wait(601), post, lambda: post(f"{world.url}/auth/logout")):
+            code = code_on(await post(confirm="yes"))
+            await void()
+            assert "wrong, used or too old" in await outside.submit(world, "mia", code)
+        assert "You are signed out" in await post(confirm="yes")
 
 
 @pytest.mark.both_databases

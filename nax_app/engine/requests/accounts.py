@@ -59,7 +59,7 @@ class Accounts:
         """End the session. This also accepts a user token, which it revokes."""
         async with self._renewing:  # or a renewal under way would store the session again
             grant = await self._stored(key) if key.startswith(SESSION_PREFIX) else Grant(token=key)
-            await self._engine.db.write(sign_ins.remove_session, _hash(key))
+            await self._engine.db.write(sign_ins.remove_session, key_hash(key))
         if grant:
             self._recent.pop(("owner", grant.token), None)
             await self.users.revoke(grant.token)
@@ -128,17 +128,17 @@ class Accounts:
 
     async def _store(self, key: str, grant: Grant) -> None:
         sealed = _cipher(key).encrypt(grant.model_dump_json().encode()).decode()
-        await self._engine.db.write(sign_ins.save_session, _hash(key), sealed, self._engine.now() + SESSION_LENGTH)
+        await self._engine.db.write(sign_ins.save_session, key_hash(key), sealed, self._engine.now() + SESSION_LENGTH)
 
     async def _stored(self, key: str) -> Grant | None:
-        sealed = await self._engine.db.read(sign_ins.find_session, _hash(key), self._engine.now())
+        sealed = await self._engine.db.read(sign_ins.find_session, key_hash(key), self._engine.now())
         try:
             return Grant.model_validate_json(_cipher(key).decrypt(sealed)) if sealed else None
         except InvalidToken:
             return None
 
 
-def _hash(key: str) -> str:
+def key_hash(key: str) -> str:
     return hashlib.sha256(key.encode()).hexdigest()
 
 

@@ -33,12 +33,15 @@ routes = web.RouteTableDef()
 
 _SECONDS_FOR_GITHUB, _SECONDS_FOR_SLACK, _SECONDS_FOR_AN_OUTCOME = 1.2, 1.2, 2.0
 _MODAL_LASTS = timedelta(hours=12)
+_BAD_CODE = "That code is wrong, used or too old, or is for another Slack account. Open the link above for a new one."
 _GONE = "This server does not know that step."
 
 
 class _Named(BaseModel):
     id: str
     team_id: str = ""
+    username: str = ""
+    domain: str = ""
 
 
 class _Button(BaseModel):
@@ -102,12 +105,19 @@ class _Interaction:
         user, team = self.payload.user, self.payload.team
         return f"{user.team_id or (team.id if team else '')}:{user.id}"
 
+    @property
+    def _slack_name(self) -> str:
+        """People choose their own names, so the id is shown too. In a shared channel, `team` may not be theirs."""
+        user, team = self.payload.user, self.payload.team
+        workspace = team.domain or team.id if team and user.team_id in ("", team.id) else user.team_id
+        who = f"@{user.username[:80]} ({user.id})" if user.username else user.id
+        return f"{who} in the workspace {workspace}"
+
     async def clicked(self, button: _Button, channel: str) -> None:
         person = await self.engine.db.read(sign_ins.person_of_slack_user, self._slack_user)
         if person is None:
-            return await self._open(
-                slack_text.link_modal(self.engine.options.public_url + linking.PATH, self._metadata())
-            )
+            link = linking.link_for(self.signer, self._slack_user, self._slack_name)
+            return await self._open(slack_text.link_modal(link, self._metadata()))
         found = await self._find(button.value)
         if found is None:
             return await self._open(slack_text.note_modal(_GONE))
@@ -131,9 +141,9 @@ class _Interaction:
         if claims is None or claims["user"] != self._slack_user:
             return _error("This form is too old, or is not yours. Close it, and click the button again.")
         if view.callback_id == slack_text.LINK_MODAL:
-            linked = await linking.redeem(self.signer, view.typed, self._slack_user)
+            linked = await linking.redeem(self.signer, view.typed, self._slack_user, self._slack_name)
             if linked is None:
-                return _error("That code is wrong, used or too old. Reload the page for a new one.")
+                return _error(_BAD_CODE)
             return _note(f"You answer as {linked.login} from now on. Click the button again.")
         person = await self.engine.db.read(sign_ins.person_of_slack_user, self._slack_user)
         found = await self._find(claims.get("ask", ""))

@@ -33,6 +33,7 @@ def upgrade() -> None:
     _retention()
     _record_keys()
     _reruns()
+    _slack_link_codes()
     _gates()
     _check_results()
     _environment_runs()
@@ -169,6 +170,20 @@ def _record_keys() -> None:
 def _reruns() -> None:
     op.add_column("dispatches", sa.Column("gated_run_id", sa.BigInteger(), nullable=True))
     op.create_index("ix_dispatches_gated_run_id", "dispatches", ["gated_run_id"], **_where_set("gated_run_id"))
+
+
+def _slack_link_codes() -> None:
+    op.add_column("slack_links", sa.Column("slack_name", sa.Text(), nullable=True))
+    op.create_table(
+        "slack_link_codes",
+        sa.Column("code_hash", sa.Text(), nullable=False),
+        sa.Column("slack_user", sa.Text(), nullable=False),
+        sa.Column("session", sa.Text(), nullable=False),
+        sa.Column("user_id", sa.BigInteger(), nullable=False),
+        sa.Column("login", sa.Text(), nullable=False),
+        sa.Column("until", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("code_hash"),
+    )
 
 
 def _where_set(column: str) -> dict[str, Any]:
