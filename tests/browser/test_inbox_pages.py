@@ -209,7 +209,8 @@ async def test_typing_survives_a_refresh_and_someone_elses_decision(world, visit
     await page.context.clear_cookies()
     await ten_seconds_pass(page)
     await expect(page.get_by_text("You are signed out")).to_be_visible()
-    await expect(note).to_have_value("Half a thought")
+    await expect(page.locator("body")).not_to_contain_text("acme/shop")
+    await expect(page.get_by_label("You typed this")).to_have_value("Half a thought")
 
 
 async def test_a_forged_form_is_refused_and_a_stale_one_says_who_decided(world, visit):

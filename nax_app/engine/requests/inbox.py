@@ -10,6 +10,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from nax_app.core import commands
 from nax_app.core.excerpts import Excerpt
 from nax_app.core.refusals import Reason, Refusal
+from nax_app.core.rules import repeats
 from nax_app.core.rules.events import Answer, Override, Respond, Retry, Sender, UserEvent, event_for
 from nax_app.core.rules.machine import Decision
 from nax_app.core.rules.policy import Viewer
@@ -128,10 +129,9 @@ class Inbox:
     async def respond(self, step_id: str, given: api.StepResponse) -> api.Accepted:
         run, repo, viewer = await self._readable(run_id_in(step_id), fresh=True)
         _ask(run, step_id)
-        decision = await self._submit(run, repo, viewer, _answer(given, self._sender(), step_id))
-        # Sending the same approval twice is harmless, and returns the current state.
-        if decision.refusal and decision.refusal.reason != Reason.ALREADY_VOTED:
-            raise decision.refusal
+        event = _answer(given, self._sender(), step_id)
+        decision = await self._submit(run, repo, viewer, event)
+        self._raise_if_refused(decision, event)
         said = replies.for_decision(decision, self.engine.saver.links(repo)) or ""
         return api.Accepted(id=step_id, status=views.status_of(_ask(decision.run, step_id)), message=plain_text(said))
 
@@ -154,9 +154,19 @@ class Inbox:
         return await self._submit_for_run(run_id, Override(self._sender(), reason))
 
     async def _submit_for_run(self, run_id: str, event: UserEvent) -> api.RunDetail:
-        if refusal := (await self._submit(*await self._readable(run_id, fresh=True), event)).refusal:
-            raise refusal
+        self._raise_if_refused(await self._submit(*await self._readable(run_id, fresh=True), event), event)
         return await self.run(run_id)
+
+    def _raise_if_refused(self, decision: Decision, event: UserEvent) -> None:
+        """On a page, a double click counts as one. The API lets only a second approval pass, and says so."""
+        if not (refusal := decision.refusal):
+            return
+        if self.via == "inbox":
+            is_harmless = repeats.is_repeat(decision.run, event, refusal)
+        else:
+            is_harmless = refusal.reason == Reason.ALREADY_VOTED
+        if not is_harmless:
+            raise refusal
 
     async def _submit(self, run: Run, repo: Repo, viewer: Viewer, event: UserEvent) -> Decision:
         # On a public repository anyone can read the run, so their lookups count against the hourly limit.

@@ -8,11 +8,12 @@ from pydantic import JsonValue, ValidationError
 
 from nax_app.core import forms, limits
 from nax_app.core.flows.approval import FormField
-from nax_app.text.api_models import ErrorDetail, HumanStep, StepResponse
+from nax_app.text.api_models import ErrorDetail, HumanStep, RunDetail, StepResponse
 from nax_app.web.api.errors import ApiError, invalid
 
 # The shared wording of these refusals tells people which comment to write, which does not fit a form.
 _REWORDED = {
+    "ALREADY_VOTED": "Your approval was already counted, so this note was not added to it.",
     "REASON_REQUIRED": f"Say why, in {limits.REASON_MIN_CHARACTERS} characters or more.",
     "CHECKLIST_INCOMPLETE": "Tick every item before you approve. The ticks so far are saved.",
     "RUN_NOT_RUNNING": "The run has failed or ended meanwhile, so this changes nothing.",
@@ -54,6 +55,14 @@ class Draft:
             if name.startswith("field.") and any(given)
         )
         return "\n".join([*fields, self.one("comment")]).strip()
+
+    def typed_without_a_form(self, run: RunDetail) -> str:
+        """Return the reason that was typed for a stop or an override, if the run's page no longer has that form."""
+        if self.one("action") == "override":
+            has_form = any(visit.job and visit.job.hold and visit.job.hold.override_as for visit in run.timeline)
+        else:
+            has_form = "stop" in run.actions
+        return "" if has_form else self.typed
 
     def in_field(self, form_field: FormField) -> list[str]:
         if self.sent:

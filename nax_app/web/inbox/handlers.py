@@ -130,7 +130,7 @@ async def run(request: web.Request, inbox: Inbox) -> web.Response:
     if request.method == "POST":
         event = _answer(inbox, draft) if draft.step_id else _steer(inbox, run_id, draft)
         if (status := await _attempt(draft, event)) == 200:
-            return _redirect(str(here.with_query(done=draft.step_id) if draft.step_id else here))
+            return _redirect(str(here.with_query(done=draft.step_id)))
     found = await inbox.run(run_id, until=until, most=_VISITS_ON_A_PAGE)
     if draft.step_id and all(not visit.human_step or visit.human_step.id != draft.step_id for visit in found.timeline):
         # The run has moved far on, and the refusal and the typing are shown with the step that they were meant for.

@@ -1,7 +1,10 @@
 // Keeps the page current by changing only what differs, so that focus, typing and open sections stay as they are.
 
+import { here, loginOn, showDrafts } from "./drafts.js";
+
 const EVERY_MS = 10_000;
-const here = document.querySelector("link[rel=canonical]").href;
+const login = loginOn(document);
+const done = new URLSearchParams(location.search).get("done");
 
 const hasTyping = (node) => node.matches?.("[data-edited]") || Boolean(node.querySelector?.("[data-edited]"));
 // Not `.id`: on a form, a field of that name would take its place.
@@ -11,12 +14,21 @@ function update(old, fresh) {
   if (old.nodeType !== Node.ELEMENT_NODE) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
   } else if (old.matches("[data-edited]")) {
-    old.elements.csrf.value = fresh.elements.csrf.value; // it changes with each sign-in
-    setOvertaken(old, false);
+    updateEditedForm(old, fresh);
   } else if (!old.isEqualNode(fresh)) {
     updateAttributes(old, fresh);
     updateChildren(old, fresh);
   }
+}
+
+function updateEditedForm(old, fresh) {
+  if (old.method !== "post") return;
+  old.elements.csrf.value = fresh.elements.csrf.value; // it changes with each sign-in
+  const saved = [...fresh.querySelectorAll("input:checked:disabled")].map((tick) => tick.value);
+  for (const tick of old.querySelectorAll("input[type=checkbox]")) {
+    if (saved.includes(tick.value)) tick.checked = tick.disabled = true;
+  }
+  setOvertaken(old, false);
 }
 
 function updateAttributes(old, fresh) {
@@ -44,7 +56,9 @@ function updateChildren(old, fresh) {
     if (!child.matches?.("[data-unlisted]")) previous = match ?? child;
   }
   for (const gone of [...unmatched.values()].flat()) {
-    if (hasTyping(gone)) setOvertaken(gone.querySelector("[data-edited]") ?? gone, true);
+    // The server sends every step that is in use, unless this person may no longer read it.
+    if (gone.matches?.("[data-step]")) gone.remove();
+    else if (hasTyping(gone)) setOvertaken(gone.querySelector("[data-edited]") ?? gone, true);
     else if (!gone.matches?.("[data-stays]")) gone.remove();
   }
 }
@@ -78,16 +92,38 @@ async function refresh() {
   const address = new URL(here);
   const kept = stepsInUse();
   for (const id of kept) address.searchParams.append("keep", id);
+  if (document.getElementById("done")) address.searchParams.set("done", done);
   const response = await fetch(address, { signal: AbortSignal.timeout(3 * EVERY_MS) });
-  if (!response.ok) return "offline";
+  if (!response.ok && response.status !== 404) return "offline";
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
-  if (!fresh.querySelector("link[rel=canonical]")) return "signed-out";
+  if (!fresh.getElementById("main")) return "offline"; // a proxy has answered
+  if (!fresh.querySelector("link[rel=canonical]")) {
+    dropContent(fresh);
+    return response.ok ? "signed-out" : null;
+  }
+  if (loginOn(fresh) !== login) {
+    location.reload(); // one person's typing must not be sent in another's name
+    return null;
+  }
   if (stepsInUse().some((id) => !kept.includes(id))) return refresh(); // one was opened meanwhile
+  if (!fresh.getElementById("done")) document.getElementById("done")?.remove();
+  show(fresh);
+  return null;
+}
+
+// Nothing of a page stays once its reader has lost access. What they typed is kept among the drafts.
+function dropContent(fresh) {
+  for (const node of document.querySelectorAll(".notices > :not([data-draft]), [data-edited], [data-stays]")) node.remove();
+  show(fresh);
+}
+
+function show(fresh) {
   document.title = fresh.title;
+  document.getElementById("main").className = fresh.getElementById("main").className;
   for (const id of ["bar", "main"]) {
     updateChildren(withoutGaps(document.getElementById(id)), withoutGaps(fresh.getElementById(id)));
   }
-  return null;
+  showDrafts();
 }
 
 let refreshing = false;
@@ -103,6 +139,6 @@ async function tick() {
 // Also in a tab that is not in front, whose title shows the count.
 setInterval(tick, EVERY_MS);
 document.addEventListener("visibilitychange", () => document.hidden || tick());
-document.addEventListener("input", (event) => event.target.form?.setAttribute("data-edited", ""));
+window.addEventListener("pageshow", (event) => event.persisted && tick());
 // So that reloading neither sends a form again nor repeats its notice.
 history.replaceState(null, "", here + location.hash);
