@@ -132,6 +132,18 @@ async def test_a_double_click_on_retry_or_stop_counts_once(world, visit):
     await expect(page.locator("[role=alert], [data-draft]")).to_have_count(0)
 
 
+async def test_a_double_click_on_override_counts_once(world, visit):
+    rules = "environments: {production: {freezes: [{from: 2000-01-01, to: 2999-01-01}], override: [noor]}}"
+    flow = "steps: [{id: ship, type: workflow, workflow: deploy.yml, environment: production}]"
+    thread = await world.waiting(flow, settings=rules)
+    await thread.say("/nax approve")
+    page = await visit(path=f"/runs/{(await thread.run()).id}")
+    await page.get_by_label("Why it cannot wait").fill("Checkout is down")
+    assert await sent_twice(page, "Override and deploy now") == {303}
+    await world.settle()
+    assert len(world.dispatches) == 1
+
+
 @pytest.mark.parametrize("on_the_runs_page", [False, True])
 async def test_a_page_drops_all_but_the_typing_when_access_is_lost(world, visit, on_the_runs_page):
     thread = await world.waiting(gated("{mode: checklist, required: [Tested, Documented]}"))

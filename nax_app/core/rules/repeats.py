@@ -9,7 +9,7 @@ from nax_app.core.state.visits import Ask
 
 
 def is_repeat(run: Run, event: UserEvent, refusal: Refusal) -> bool:
-    """A request with a new note or another value is no repeat, because its sender has to learn that it was not saved."""
+    """A request with a new note or another value is no repeat, because its sender must learn that it was not saved."""
     person, reason = event.sender.person, refusal.reason
     match event:
         case Respond(answer=Answer() as answer) if event.ask_id:

@@ -78,7 +78,7 @@ async function sendIfReachable(form, button) {
   const options = { method: "HEAD", cache: "no-store", signal: AbortSignal.timeout(10_000) };
   const reached = await fetch("/static/icon.svg", options).then((response) => response.ok, () => false);
   form.querySelector("[data-not-sent]")?.remove();
-  if (reached && form.isConnected && !button.disabled) {
+  if (reached && form.isConnected && !button?.disabled) {
     sessionStorage.setItem("sent", keyOf(form));
     sending = "now";
     form.requestSubmit(button);
