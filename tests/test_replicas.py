@@ -166,7 +166,7 @@ async def test_a_delivery_that_reaches_two_replicas_counts_once(world, pair, gui
 
     stored = select(func.count()).where(deliveries.c.guid.in_(guids))
     assert await world.db.read(lambda conn: conn.scalar(stored)) == len(set(guids))
-    assert (len(world.dispatches), len(issue.replies), len(issue.artifacts()[0]["responses"])) == (1, 1, 1)
+    assert (len(world.dispatches), len(issue.answers), len(issue.artifacts()[0]["responses"])) == (1, 1, 1)
 
 
 @pytest.mark.parametrize("moment", MOMENTS)
@@ -201,7 +201,7 @@ async def test_a_stalled_replica_that_wakes_after_the_takeover_repeats_nothing(w
 
     assert (await issue.run()).log == history
     assert len(world.repo.commits("nax/workflows")) == len(commits)
-    assert (len(world.dispatches), len(issue.cards), len(issue.replies), issue.labels) == (1, 1, 1, set())
+    assert (len(world.dispatches), len(issue.cards), len(issue.answers), issue.labels) == (1, 1, 1, set())
     assert "Approved" in issue.reply_to(comment)
 
 

@@ -281,7 +281,9 @@ class Thread:
         await self.world.settle()
 
     def reply_to(self, comment, kind="comment"):
+        """The App's reply, or the card that was edited in its place."""
         replies = self._from_the_app(f"reply:{kind}:{comment.id} ")
+        replies += [card for card in self.cards if card.body.endswith(f"<!-- nax:reply {kind}:{comment.id} -->")]
         assert len(replies) <= 1
         return _visible(replies[0]) if replies else None
 
@@ -306,8 +308,14 @@ class Thread:
         return [_visible(comment) for comment in self._from_the_app("reply:")]
 
     @property
+    def answers(self):
+        """The replies, and the cards that stand in for one."""
+        return self.replies + [_visible(card) for card in self.cards if "<!-- nax:reply " in card.body]
+
+    @property
     def notices(self):
-        return [_visible(comment) for comment in self._from_the_app("notice:")]
+        """Their texts, without the link to the run's page that follows each."""
+        return [_visible(comment).partition("\n\n<sub>[Run page](")[0] for comment in self._from_the_app("notice:")]
 
     async def run(self) -> Run | None:
         saved = await self.world.db.read(runs.latest_in, thread_key(self.repo.id, self.issue.number))

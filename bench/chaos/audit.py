@@ -110,7 +110,7 @@ def _of_the_issue(conversation: Conversation) -> Findings:
     # Each of the App's comments begins with `<!-- nax NAME`.
     names = Counter(comment.body.split()[2] for comment in conversation.from_the_app())
     yield from ((Breach.REPOSTED, name) for name, times in names.items() if times > 1)
-    replies = sum(name.startswith("reply:") for name in names)
+    replies = len(conversation.answered)
     for _ in range(replies, conversation.replies_owed):
         yield Breach.UNANSWERED, f"{replies} replies to {conversation.replies_owed} commands"
 

@@ -9,6 +9,7 @@ from nax_app.sandbox.model.issues import Comment, Issue
 from nax_app.sandbox.model.repos import Repo
 
 _ENDED = re.compile(r"\*\* (is complete|was stopped)\.")
+_REPLY = re.compile(r"\A<!-- nax reply:(\S+) |<!-- nax:reply (\S+) -->\Z")
 UNCLEAR_DISPATCH = "may have started"
 
 
@@ -36,7 +37,13 @@ class Thread:
                 await asyncio.sleep(0.2)
 
     async def until_answered(self, command: Comment) -> None:
-        await self.until(lambda: bool(self.from_the_app(f"reply:comment:{command.id} ")))
+        await self.until(lambda: f"comment:{command.id}" in self.answered)
+
+    @property
+    def answered(self) -> set[str]:
+        """The names of the commands that have a reply, or a card that shows what they decided."""
+        found = (_REPLY.search(comment.body) for comment in self.from_the_app())
+        return {match[1] or match[2] for match in found if match}
 
     async def read_card(self, number: int) -> None:
         await self.until(lambda: len(self.from_the_app("card:")) > number)

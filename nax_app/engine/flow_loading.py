@@ -5,6 +5,7 @@ Only a workflow is read from another ref, when its step runs it there.
 
 import asyncio
 from dataclasses import dataclass
+from posixpath import basename, dirname, normpath
 from typing import Any
 
 from nax_app.core import limits
@@ -18,6 +19,7 @@ from nax_app.github import contents
 from nax_app.github.repo import RepoClient
 
 _LARGEST_FILE = max(limits.FLOW_BYTES, limits.WORKFLOW_BYTES)  # no reader accepts more
+_USUAL_FOLDER = ".github"
 
 
 class CommitFiles:
@@ -27,13 +29,34 @@ class CommitFiles:
         self.api, self.commit = api, commit
         self.contents: dict[str, bytes | None] = {}
         self.listings: dict[str, list[dict[str, Any]]] = {}
+        self._tree: dict[str, dict[str, Any]] | None = None
+
+    async def fetch_tree(self) -> None:
+        """List all of `.github` in one request. Its folders then need none, and nor do files that were read before."""
+        self._tree = await contents.all_below(self.api, _USUAL_FOLDER, self.commit)
+
+    async def fetch(self, path: str) -> bytes | None:
+        if self._tree and _is_in_the_tree(path):
+            if (entry := self._tree.get(path)) is None:
+                return None
+            return await contents.read_listed(self.api, path, self.commit, entry["sha"], _LARGEST_FILE)
+        return await contents.read(self.api, path, self.commit, _LARGEST_FILE)
+
+    async def _list(self, folder: str) -> list[dict[str, Any]]:
+        if not (self._tree and _is_in_the_tree(folder)):
+            return await contents.entries(self.api, folder, self.commit)
+        return [
+            {"name": basename(path), "type": "dir" if entry["type"] == "tree" else "file", "size": entry.get("size", 0)}
+            for path, entry in self._tree.items()
+            if dirname(path) == folder
+        ]
 
     async def fetch_files(self, *paths: str) -> None:
-        found = await asyncio.gather(*(contents.read(self.api, path, self.commit, _LARGEST_FILE) for path in paths))
+        found = await asyncio.gather(*map(self.fetch, paths))
         self.contents.update(zip(paths, found, strict=True))
 
     async def fetch_folders(self, *folders: str) -> None:
-        found = await asyncio.gather(*(contents.entries(self.api, folder, self.commit) for folder in folders))
+        found = await asyncio.gather(*map(self._list, folders))
         self.listings.update(zip(folders, found, strict=True))
 
     def read(self, path: str) -> bytes | None:
@@ -41,6 +64,10 @@ class CommitFiles:
 
     def entries(self, folder: str) -> dict[str, bool]:
         return {entry["name"]: entry["type"] == "dir" for entry in self.listings[folder]}
+
+
+def _is_in_the_tree(path: str) -> bool:
+    return path.startswith(f"{_USUAL_FOLDER}/") and path == normpath(path)
 
 
 @dataclass(frozen=True)
@@ -81,18 +108,22 @@ class Checkout:
         return check.snapshot()
 
     async def _workflows(self, copies: list[Copy]) -> dict[Copy, bytes | None]:
-        api, commit = self.files.api, self.files.commit
-        reads = (contents.read(api, f"{WORKFLOWS_FOLDER}/{name}", ref or commit, _LARGEST_FILE) for name, ref in copies)
+        files, paths = self.files, ((f"{WORKFLOWS_FOLDER}/{name}", ref) for name, ref in copies)
+        reads = (
+            contents.read(files.api, path, ref, _LARGEST_FILE) if ref else files.fetch(path) for path, ref in paths
+        )
         return dict(zip(copies, await asyncio.gather(*reads), strict=True))
 
 
-async def check_out(api: RepoClient) -> Checkout | None:
+async def check_out(api: RepoClient, *, for_a_flow: bool = False) -> Checkout | None:
     """Return None if the repository is empty."""
     branch = await contents.default_branch(api)
     commit = await contents.head_of(api, branch)
     if commit is None:
         return None
     files = CommitFiles(api, commit)
+    if for_a_flow:  # for the settings alone, the listing would cost more than it saves
+        await files.fetch_tree()
     await files.fetch_files(SETTINGS_PATH)
     return Checkout(files, await asyncio.to_thread(loading.FlowLoader.open, files, branch))
 
@@ -102,7 +133,7 @@ async def load(
 ) -> tuple[FlowSnapshot, Checkout]:
     """Return the flow with this name and where it was read, or raise a `Refusal`."""
     with loading.refusing_invalid_files():
-        checkout = checkout or await check_out(api)
+        checkout = checkout or await check_out(api, for_a_flow=True)
         folder = loading.folder_named(name, await checkout.folders() if checkout else {})
         assert checkout
         return await checkout.snapshot_to_start(folder, given), checkout

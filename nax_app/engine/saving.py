@@ -35,7 +35,7 @@ class RunSaver:
     read_lag: timedelta
 
     def links(self, repo: Repo) -> Links:
-        return Links(f"{self.github_url}/{repo.full_name}")
+        return Links(f"{self.github_url}/{repo.full_name}", self.public_url)
 
     def apply(
         self, conn: Connection, run_id: str, event: Event, now: datetime, texts: Mapping[str, str] | None = None
@@ -132,7 +132,7 @@ class RunSaver:
                 set_aside.note_not_rendered(conn, run.id, "notice", error, now)
                 body = notices.not_rendered(run)
             if body:
-                key = thread_key_of(run)
+                key, body = thread_key_of(run), notices.with_link(body, run, links)
                 threads.add_writes(conn, key, Post(f"notice:{run.id}:{position}", "comment", body))
 
     def _queue_link_to_card(self, conn: Connection, decision: Decision, now: datetime) -> None:
@@ -155,7 +155,7 @@ class RunSaver:
                 repository=repo.full_name, number=number, title=run.origin.title, url=self.links(repo).issue(number)
             )
             try:
-                told = notification_for(run, position, issue, f"{self.public_url}/runs/{run.id}")
+                told = notification_for(run, position, issue, self.links(repo).page(run))
             except Exception as error:
                 set_aside.note_not_rendered(conn, run.id, "notification", error, now)
                 continue

@@ -5,12 +5,15 @@ from datetime import datetime, timedelta
 from typing import Any
 
 import jwt
+from cachetools import LRUCache
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from nax_app.github.errors import Rejected, Unavailable, unless_gone
 from nax_app.github.payloads import Account, Installation
 from nax_app.github.transport import RateLimited, Reply, Transport
+
+_CACHED_FILE_BYTES = 8 * 1024 * 1024
 
 
 class KeyRefused(Unavailable):
@@ -44,6 +47,8 @@ class AppClient:
         self._jwt: tuple[str, datetime] | None = None  # with the time at which it was signed
         self._paused_until: datetime | None = None
         self.known_identity: Identity | None = None
+        # By repository id and hash. Each file also counts for the memory that its key takes.
+        self.files_by_hash: LRUCache[tuple[int, str], bytes] = LRUCache(_CACHED_FILE_BYTES, lambda one: len(one) + 400)
 
     async def request(self, method: str, template: str, data: Any = None, **variables: Any) -> Reply:
         return await self.send(method, self.transport.url(template, **variables), data)

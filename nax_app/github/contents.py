@@ -63,6 +63,28 @@ async def read(api: RepoClient, path: str, commit: str | None, most_bytes: int |
     return reply.body if reply else None
 
 
+async def read_listed(api: RepoClient, path: str, commit: str, sha: str, most_bytes: int) -> bytes | None:
+    """Read a file whose hash a listing has given. A hash names one content for good, so no copy can be out of date."""
+    known = api.installation.app.files_by_hash
+    if (content := known.get((api.id, sha))) is None:
+        content = await read(api, path, commit, most_bytes)
+        if content is not None and Blob.of(content).sha == sha:  # a file that was cut has another hash
+            known[api.id, sha] = content
+    return content
+
+
+async def all_below(api: RepoClient, folder: str, commit: str) -> dict[str, dict[str, Any]] | None:
+    """Return the entries at any depth in a folder, by their path in the repository.
+
+    Return None if the listing cannot stand in for reading each path: it is missing or truncated, or it holds a
+    link or a submodule.
+    """
+    listing = await _tree_if_whole(api, folder, commit, recursive=True)
+    if not listing or any(entry["mode"] in ("120000", "160000") for entry in listing):
+        return None
+    return {f"{folder}/{entry['path']}": entry for entry in listing}
+
+
 async def entries(api: RepoClient, folder: str, commit: str) -> list[dict[str, Any]]:
     """List a folder's entries with `name`, `type` (`file` or `dir`) and `size`."""
     reply = await api.find("/contents{/path*}{?ref}", path=_segments(folder), ref=commit)

@@ -1,4 +1,7 @@
-"""The card: the App's comment for an ask. It shows what to decide and how, and later how it ended."""
+"""The card: the App's comment for an ask. It shows what to decide and how, and later how it ended.
+
+The latest card of a run also follows the run to its end.
+"""
 
 from collections.abc import Mapping, Sequence
 
@@ -10,10 +13,10 @@ from nax_app.core.state import offers, record, results
 from nax_app.core.state.run import Run, Status
 from nax_app.core.state.values import Shown
 from nax_app.core.state.visits import Ask, Job
-from nax_app.text import gates, holds, outcomes, usage
+from nax_app.text import gates, holds, outcomes, progress, usage
 from nax_app.text.links import Links
 from nax_app.text.markdown import code, inert, inline, listed, mentions, moment, paragraphs, quote, quote_excerpt
-from nax_app.text.signatures import STILL_WAITING
+from nax_app.text.signatures import STILL_WAITING, replying_to
 
 ROOM = 64_000  # GitHub takes 65,536 characters, including the signature
 _FOLDED_ABOVE = 4000
@@ -30,11 +33,12 @@ def card(run: Run, ask: Ask, texts: Mapping[str, Excerpt], links: Links, warning
     """`texts` needs only `ROOM` characters from the ends of each shown text, by digest."""
     title, gate = inline(outcomes.title_of(run, ask)), run.origin.gate
     source = f"Gate {code(gate.name)}" if gate else f"Flow {code(run.flow.id)}"
-    footer = f"<sub>{source} · run {code(run.id)} · step {code(ask.step_id)}</sub>"
+    footer = f"<sub>{source} · run {code(run.id)} · step {code(ask.step_id)} · [Run page]({links.page(run)})</sub>"
+    steps = progress.of(run) if ask is progress.shown_on(run) else None
     if ask.artifact:
-        top = paragraphs(f"### {outcomes.how_it_ended(ask)}: {title}", _outcome(run, ask, links))
+        top = paragraphs(f"### {outcomes.how_it_ended(ask)}: {title}", _outcome(run, ask, links), steps)
         top = paragraphs(top, "<details><summary>What was asked</summary>")
-        bottom = paragraphs("</details>", footer)
+        bottom = paragraphs("</details>", footer + (replying_to(ask.card_replies_to) if ask.card_replies_to else ""))
     else:
         top = f"### Waiting for human: {title}"
         bottom = paragraphs(
@@ -45,6 +49,7 @@ def card(run: Run, ask: Ask, texts: Mapping[str, Excerpt], links: Links, warning
             usage.how_to_answer(ask, usage.spelling_for(run)),
             usage.how_to_review(run, ask),
             " ".join(filter(None, (_who_may(run, ask), _votes(ask), _deadline(ask)))),
+            steps and paragraphs("**Steps**", steps),
             footer + STILL_WAITING,
         )
     room = ROOM - len(top) - len(bottom)
@@ -58,7 +63,7 @@ def is_final(run: Run, ask: Ask) -> bool:
     """Return whether nothing that happens later can change the card. It links to the record and the next step's job."""
     if ask.artifact is None or ask is run.current_visit or not run.commit_with("decided", ask):
         return False
-    if run.origin.gate and ask is run.asks[-1]:  # it says how the gated job ended
+    if ask is progress.shown_on(run):
         return False
     following, current = run.visits[ask.number], run.visits[-1]
     if not isinstance(following, Job):

@@ -1,4 +1,4 @@
-"""Addresses on GitHub for the parts of a run."""
+"""The addresses of a run's page, and of its parts on GitHub."""
 
 from dataclasses import dataclass
 from urllib.parse import quote
@@ -11,6 +11,10 @@ from nax_app.core.state.visits import Ask
 @dataclass(frozen=True)
 class Links:
     repo: str  # such as https://github.com/acme/shop
+    server: str  # the App's own address
+
+    def page(self, run: Run) -> str:
+        return f"{self.server}/runs/{run.id}"
 
     def issue(self, number: int) -> str:
         return f"{self.repo}/issues/{number}"

@@ -11,7 +11,7 @@ from nax_app.core.state import results
 from nax_app.core.state.run import Entry, Run, Status
 from nax_app.core.state.values import Shown
 from nax_app.core.state.visits import Ask, Job, Wait
-from nax_app.text import cards, failures, gates, outcomes, usage
+from nax_app.text import cards, failures, gates, outcomes, progress, usage
 from nax_app.text.links import Links
 from nax_app.text.markdown import clip, code, fenced, inline, mentions, paragraphs, printable, quote
 
@@ -65,6 +65,15 @@ def _after_the_agents(run: Run, job: Job, shown: list[Shown], texts: Mapping[str
     return paragraphs(said, cards.long_texts(run, shown, texts, links, cards.ROOM - len(said)))
 
 
+def with_link(notice: str, run: Run, links: Links) -> str:
+    return paragraphs(notice, f"<sub>[Run page]({links.page(run)})</sub>")
+
+
+def _has_a_card(run: Run) -> bool:
+    """Return whether a card follows the run, so that its ordinary progress needs no new comment."""
+    return (ask := progress.shown_on(run)) is not None and ask.card is not None
+
+
 def for_entry(run: Run, entry: Entry, texts: Mapping[str, Excerpt], links: Links) -> str | None:
     visit = run.visits[entry.visit - 1] if entry.visit else None
     match entry.what, visit:
@@ -82,7 +91,8 @@ def for_entry(run: Run, entry: Entry, texts: Mapping[str, Excerpt], links: Links
             return f"The wait at {code(last.step_id)} has ended, and the run goes no further."
         case "stopped", _ if entry.by is None and isinstance(last := run.current_visit, Job) and not last.rerun:
             said = f"{outcomes.where_it_stands(run, links)} Its last step, {code(last.step_id)}, succeeded."
-            return said if last.outcome == "succeeded" else None  # a failure's own notice says that the run stops
+            # A failure's own notice says that the run stops.
+            return said if last.outcome == "succeeded" and not _has_a_card(run) else None
         case "waiting" | "waited", Wait():
             return _about_a_wait_step(run, entry, visit, links)
         case "superseded", _:
@@ -99,9 +109,9 @@ def _about_a_wait_step(run: Run, entry: Entry, wait: Wait, links: Links) -> str 
     stands = outcomes.where_it_stands(run, links)
     if entry.what == "waited":
         return f"The wait at {code(wait.step_id)} is over. {stands if run.open_job else ''}".strip()
-    # If a command on the issue led here, its reply says until when.
+    # The card says until when, and so does the reply to a command on the issue that led here.
     cause = next(other for other in reversed(run.log) if other.what not in ("waiting", "skipped"))
-    return None if cause.via in ("comment", "label") else stands
+    return None if cause.via in ("comment", "label") or _has_a_card(run) else stands
 
 
 def _about_the_job(run: Run, entry: Entry, job: Job, texts: Mapping[str, Excerpt], links: Links) -> str | None:
@@ -137,6 +147,8 @@ def _with_what_was_skipped(run: Run, entry: Entry, links: Links) -> str | None:
     follows_a_skip = entry.by is None and any(skip.after == len(run.visits) for skip in run.skips)
     if entry.what == "completed" or follows_a_skip:
         kept = outcomes.unpublished_patches(run, links)
+        if _has_a_card(run) and not kept:
+            return None
         return paragraphs(outcomes.where_it_stands(run, links), outcomes.skipped_in_the_end(run), kept)
     return None
 
@@ -237,7 +249,8 @@ def link_to_card(run: Run, ask: Ask, links: Links) -> str:
 def summary(run: Run, links: Links) -> str:
     issue = f"[issue {run.origin.issue}]({links.issue(run.origin.issue)})"
     if run.status == Status.FAILED:
-        return paragraphs("## Failed", outcomes.where_it_stands(run, links), f"The run is on {issue}.")
+        where = f"The run is on {issue}, and has [a page]({links.page(run)})."
+        return paragraphs("## Failed", outcomes.where_it_stands(run, links), where)
     ask = run.open_ask or _gate_after_publishing(run)
     gate = run.origin.gate
     if ask is None:

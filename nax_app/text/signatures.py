@@ -32,10 +32,22 @@ def reply_name(message_name: str) -> str:
     return f"reply:{message_name}"
 
 
+def replying_to(message_name: str) -> str:
+    """Return the hidden end of a card that stands in for a reply."""
+    return f"<!-- nax:reply {message_name} -->"
+
+
+def name_of(comment: str) -> str:
+    match = re.match(r"<!-- nax (\S+) ", comment)
+    return match[1] if match else ""
+
+
 def answered_by(comment: str) -> str | None:
-    """The name of the message that this comment of the App's replies to."""
-    match = re.match(r"<!-- nax reply:(\S+) ", comment)
-    return match[1] if match else None
+    """The name of the message that this comment of the App's replies to. Of a card, only the end counts."""
+    kind, _, name = name_of(comment).partition(":")
+    if kind == "card" and (match := re.search(r"<!-- nax:reply (\S+) -->\s*\Z", comment[-300:])):
+        return match[1]
+    return name if kind == "reply" else None
 
 
 def _opening(name: str) -> str:

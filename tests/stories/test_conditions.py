@@ -44,8 +44,8 @@ async def test_a_skipped_gate_is_shown_and_recorded_and_borrows_no_approval(worl
     assert "Skipped, because" in page
 
     await issue.say("/nax approve")
-    assert "is complete" in issue.notices[-1]
-    assert "Skipped: `gate`." in issue.notices[-1]
+    assert "is complete" in issue.card
+    assert "gate: skipped" in issue.card
 
 
 async def test_a_run_whose_every_step_is_skipped_completes(world):

@@ -34,7 +34,7 @@ async def test_an_approval_is_committed_then_dispatched_once_and_shown(world):
     assert (artifact["status"], artifact["approvedBy"], artifact["comment"]) == ("approved", "noor", "Only the README")
     assert artifact["subject"]["sha"] == world.repo.head("main")
     assert artifact["responses"][0]["userId"] == world.github.user("noor").id
-    assert reply == "@noor Approved. **Deploy** goes on with `deploy.yml`."
+    assert (reply, issue.replies) == (issue.card, [])
     assert issue.headline == "Approved by @noor: Ship it?"
     assert f"[Actions run]({dispatch.html_url})" in issue.card
     assert f"/blob/{dispatch.branch_heads[STATE_BRANCH]}/.nax/workflows/" in issue.card
@@ -47,7 +47,7 @@ async def test_the_run_completes_when_its_workflow_succeeds(world):
 
     await world.finish("success")
 
-    assert issue.notices == ["**Deploy** is complete."]
+    assert ("**Deploy** is complete." in issue.card, issue.notices) == (True, [])
     assert json.loads(issue.record()["run.json"])["status"] == "completed"
     assert not [path for path in world.repo.files(STATE_BRANCH) if path.startswith(".nax/active")]
     assert all("[skip ci]" in commit.message for commit in world.repo.commits(STATE_BRANCH))
@@ -125,7 +125,7 @@ async def test_a_note_stays_text_in_the_inputs_and_on_the_card(world):
     await issue.say(f"/nax approve {note}")
 
     assert world.dispatches[0].inputs["note"] == note
-    for active in ("@ada", "<!-- nax", "<img", "[ ]", "](http://x", "\n```", "[!NOTE]", "```hidden"):
+    for active in ("@ada", "<!-- nax card", "<img", "[ ]", "](http://x", "\n```", "[!NOTE]", "```hidden"):
         assert active not in issue.card
 
 

@@ -20,7 +20,7 @@ async def test_a_redelivery_counts_once(world):
         world.github.webhooks.redeliver(delivery)
     await world.settle()
 
-    assert (len(world.dispatches), len(issue.cards), len(issue.replies)) == (1, 1, 1)
+    assert (len(world.dispatches), len(issue.cards), len(issue.answers)) == (1, 1, 1)
 
 
 @pytest.mark.parametrize("reverse", [False, True])
@@ -33,7 +33,7 @@ async def test_an_approve_racing_a_stop_has_one_outcome(world, reverse):
     world.github.webhooks.release(reverse=reverse)
     await world.settle()
 
-    assert (await issue.status(), len(issue.artifacts()), len(issue.replies)) == ("stopped", 1, 2)
+    assert (await issue.status(), len(issue.artifacts()), len(issue.answers)) == ("stopped", 1, 2)
     assert [dispatch.conclusion for dispatch in world.dispatches] in ([], ["cancelled"])
     assert issue.artifacts()[0]["status"] == "approved" or not world.dispatches
 

@@ -28,7 +28,7 @@ async def test_commands_sent_while_the_app_was_down_are_carried_out_once_and_in_
     await world.wait(600, steps=3)
 
     assert (await approved.status(), await stopped.status(), len(world.dispatches)) == ("running", "stopped", 1)
-    assert (len(approved.replies), len(stopped.replies)) == (1, 2)
+    assert (len(approved.answers), len(stopped.answers)) == (1, 2)
 
 
 async def test_a_webhook_lost_while_the_app_is_up_is_fetched_within_a_minute(world):
@@ -262,7 +262,7 @@ async def test_old_deliveries_are_pruned_and_their_comments_still_count_once(wor
         world.github.webhooks.redeliver(delivery)
     await world.settle()
 
-    assert (len(issue.cards), len(issue.replies)) == (1, 1)
+    assert (len(issue.cards), len(issue.answers)) == (1, 1)
 
 
 async def test_metrics(world):

@@ -37,7 +37,7 @@ async def test_an_approving_review_ships_and_others_do_not_count(world):
     assert await pull.review("commented", "Why this name?") is None
     assert not world.dispatches
 
-    assert "@noor Approved." in await pull.review(body="LGTM")
+    assert "Approved by @noor" in await pull.review(body="LGTM")
     assert "had already ended" in await pull.review()
     assert [run.inputs["sha"] for run in world.dispatches] == [pull.head]
     [response] = pull.artifacts()[-1]["responses"]
@@ -159,7 +159,7 @@ async def test_reviews_of_the_pull_request_that_a_run_published(world):
     assert "PROMPT.md:1: Shorter.\n\nPROMPT.md:3: Wrong issue." in world.repo.read("PROMPT.md", pull.head).decode()
 
     assert "That review is of" in await pull.review(commit=first)
-    assert "@noor Approved." in await pull.review()
+    assert "Approved by @noor" in await pull.review()
     assert len(world.dispatches) == 3
 
 

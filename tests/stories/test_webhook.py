@@ -75,7 +75,7 @@ async def test_an_acknowledged_command_survives_a_crash_and_counts_once_under_an
     assert (await world.http.get("/readyz")).status == 503
     await world.restart()
 
-    assert (len(world.dispatches), len(issue.replies)) == (1, 1)
+    assert (len(world.dispatches), len(issue.answers)) == (1, 1)
     assert [(await world.http.get(path)).status for path in ("/healthz", "/readyz")] == [200, 200]
 
 

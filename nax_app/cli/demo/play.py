@@ -111,7 +111,7 @@ async def play(once: bool) -> None:
 async def _play_script(demo: DemoEnvironment, printer: ChangePrinter) -> None:
     for login, text in shop.SCRIPT:
         await _comment_or_review(demo, printer, login, text)
-    if not demo.issue.comments[-1].body.endswith("is complete."):
+    if not any("** is complete." in comment.body for comment in demo.issue.comments):
         raise CliError("The story did not reach its end.")
     printer.line("inbox", "Run the demo at a terminal to answer in the browser too.", "green")
 

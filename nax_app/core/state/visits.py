@@ -138,6 +138,7 @@ class Ask(Visit):
     artifact: Artifact | None = None
     closed_at: datetime | None = None
     cancelled_because: str | None = None
+    card_replies_to: str | None = added()  # the name of the command that ended it, if that got no reply but the card
     consumed: bool = False  # the agent that asked has finished a turn with the answer
 
     @property

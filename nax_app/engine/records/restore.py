@@ -282,6 +282,8 @@ def _save(
     # A command that has a reply was already handled, and must not be handled again if it is redelivered.
     for answered in filter(None, (signatures.answered_by(comment.body) for comment in own_comments)):
         deliveries.add_receipt(conn, answered)
+    for answered in filter(None, (ask.card_replies_to for ask in decision.run.asks)):
+        deliveries.add_receipt(conn, answered)
     thread = threads.get(conn, thread_key(origin.repo_id, origin.issue))
     thread.marks.labels |= dict.fromkeys((labels.WAITING, labels.FAILED), "unsure")
     threads.save_marks(conn, thread.key, thread.marks)

@@ -126,8 +126,9 @@ class IssueNow:
         return [message for message in labeled.values() if message and not self._was_answered(message)], closes
 
     def _was_answered(self, message: Message) -> bool:
-        """A restored database lacks some receipts, but the App's reply shows that the command was handled."""
-        return any(self._is_signed(comment, signatures.reply_name(message.name)) for comment in self.comments)
+        """A restored database lacks some receipts, but the App's reply or card shows that the command was handled."""
+        replies = (comment for comment in self.comments if signatures.answered_by(comment.body) == message.name)
+        return any(self._is_signed(comment, signatures.name_of(comment.body)) for comment in replies)
 
     def _is_signed(self, comment: Comment, name: str) -> bool:
         keys = self.engine.options.record_keys if signatures.is_named(comment.body, name) else ()

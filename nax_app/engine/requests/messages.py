@@ -10,9 +10,10 @@ from nax_app.core import commands, labels
 from nax_app.core.commands import Command
 from nax_app.core.refusals import HINTS, Reason, Refusal
 from nax_app.core.rules import reviews
-from nax_app.core.rules.events import Facts, FromReview, Sender, UserEvent, event_for
+from nax_app.core.rules.events import Facts, FromReview, Respond, Sender, UserEvent, event_for, is_stop
 from nax_app.core.rules.machine import Decision
 from nax_app.core.state.run import Run
+from nax_app.core.state.visits import Ask
 from nax_app.engine.context import Engine
 from nax_app.engine.requests.lookup_limits import LookupLimiter
 from nax_app.github.payloads import Comment, Issue, Review, User
@@ -118,10 +119,25 @@ class Reply:
         return True
 
     def save_for_decision(self, conn: Connection, decision: Decision, facts: Facts) -> bool:
-        text = replies.for_decision(decision, self.engine.saver.links(self.message.repo))
+        ask = self._ask_that_shows(decision)
+        text = None if ask else replies.for_decision(decision, self.engine.saver.links(self.message.repo))
         if is_new := self.save(conn, text, facts, changed_a_run=decision.changed):
             self._log(decision)
+            if ask:
+                ask.card_replies_to = self.message.name
         return is_new
+
+    def _ask_that_shows(self, decision: Decision) -> Ask | None:
+        """Return the ask that the command has decided, if its card is on the same page and so can be the reply.
+
+        A stop always gets a reply, because it also counts when the card has been deleted.
+        """
+        run, ask, event = decision.run, decision.before and decision.before.open_ask, self.message.event
+        if decision.refusal or not (ask and ask.card) or not isinstance(event, Respond) or is_stop(event):
+            return None
+        ask = next(same for same in run.asks if same.number == ask.number)
+        is_decided = ask.artifact is not None and ask.artifact.status not in ("stopped", "timed-out", "cancelled")
+        return ask if is_decided and self.message.issue.number == run.origin.issue else None
 
     def _log(self, decision: Decision) -> None:
         by, refused = self.message.sender.person.login, decision.refusal and decision.refusal.reason.value

@@ -27,7 +27,7 @@ from nax_app.store.repos import Repo
 from nax_app.store.runs import Saved
 from nax_app.store.set_aside import UnreadableRun
 from nax_app.store.threads import Post, Thread
-from nax_app.text import cards, notices, signatures
+from nax_app.text import cards, notices, progress, signatures
 
 log = structlog.get_logger()
 
@@ -148,7 +148,7 @@ class _IssueUpdate:
         names = [signatures.card_name(run.id_of(ask)) for ask in run.asks]
         for ask, name in zip(run.asks, names, strict=True):
             post = self.cards.get(name) or Post(name, "card")
-            if post.content != _FINAL:
+            if post.content != _FINAL or ask is progress.shown_on(run):  # format 1 let the latest card be final
                 await self._update_card(run, ask, post)
 
         def finish(conn: Connection) -> None:
