@@ -6,7 +6,6 @@ import sys
 import time
 from collections.abc import AsyncIterator
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
@@ -15,52 +14,48 @@ import aiohttp
 from bench.speed.decisions import median_decision
 from bench.speed.results import Result, at_most
 from bench.speed.scene import Scene, scene
+from nax_app.sandbox import Issue
 
 _SERVER_STACK = {"aiohttp", "alembic", "gidgethub", "jinja2", "psycopg", "slack_sdk", "sqlalchemy"}
 _DECISIONS = 15
-_INBOX = "/approvals"
 _LISTS = {
     "/runs": "the first page of runs",
-    "/runs?flow=deploy&status=AWAITING_HUMAN&person=mia&repository=shop-0": "runs, by filters that all of them meet",
-    "/runs?q=depl": "runs, by a word that all of them have",
+    "/runs?flow=plain&status=AWAITING_HUMAN&repository=shop-0": "runs, by filters that all of them meet",
+    "/runs?q=pla": "runs, by a word that all of them have",
     "/runs?q=%231001": "one old run, by its issue",
-    "/approvals?flow=deploy&q=depl": "the inbox, by filters that all steps meet",
+    "/approvals?flow=plain&q=pla": "the inbox, by filters that all steps meet",
+    "/approvals?sort=due": "the inbox, by deadline",
     "/approvals?q=%231001": "one old step, by its issue",
 }
 
 
-@dataclass(frozen=True)
-class _Figures:
-    ready: float
-    decision: float
-    pages: dict[str, float]  # by address
-    megabytes: float
-
-
 async def many_runs() -> AsyncIterator[Result]:
-    few, many = await _with(100), await _with(100_000)
-    for measure, slow, quick, target in (
-        ("100,000 waiting runs against 100: a decision", many.decision, few.decision, 1.2),
-        ("… the first inbox page", many.pages[_INBOX], few.pages[_INBOX], 1.2),
-        *((f"… {name}", many.pages[path], few.pages[path], 1.5) for path, name in _LISTS.items()),
-    ):
-        beside = f"{slow * 1000:.0f} ms against {quick * 1000:.0f} ms, no delay"
-        yield at_most(measure, slow / quick, target, "×", beside)
-    yield at_most("… peak memory", many.megabytes, 150, " MB", f"against {few.megabytes:.0f} MB")
-    yield at_most("… ready after", many.ready, 2, " s", f"against {few.ready:.2f} s")
+    async with scene() as few, scene() as many:
+        few_issues, few_ready = await _fill(few, 100)
+        many_issues, many_ready = await _fill(many, 100_000)
+        decisions = await median_decision(few, few_issues), await median_decision(many, many_issues)
+        yield _ratio("100,000 waiting runs against 100: a decision", *decisions, target=1.2)
+        yield _ratio("… the first inbox page", *await _times_of_page("/approvals", few, many), target=1.2)
+        for path, name in _LISTS.items():
+            yield _ratio(f"… {name}", *await _times_of_page(path, few, many), target=1.5)
+        beside = f"against {few.server.peak_megabytes():.0f} MB"
+        yield at_most("… peak memory", many.server.peak_megabytes(), 150, " MB", beside)
+        yield at_most("… ready after", many_ready, 2, " s", f"against {few_ready:.2f} s")
 
 
-async def _with(waiting: int) -> _Figures:
-    async with scene() as stage:
-        issues = await stage.waiting(_DECISIONS)
-        await stage.server.kill()
-        await asyncio.to_thread(_copy_a_waiting_run, stage.folder / "data" / "nax.db", waiting - _DECISIONS)
-        started = time.monotonic()
-        await stage.server.start()
-        ready = time.monotonic() - started
-        stage.app.webhook_url = f"{stage.server.url}/webhook"
-        pages = {path: await _time_of_page(stage, path) for path in (_INBOX, *_LISTS)}
-        return _Figures(ready, await median_decision(stage, issues), pages, stage.server.peak_megabytes())
+def _ratio(measure: str, quick: float, slow: float, target: float) -> Result:
+    return at_most(measure, slow / quick, target, "×", f"{slow * 1000:.0f} ms against {quick * 1000:.0f} ms, no delay")
+
+
+async def _fill(stage: Scene, waiting: int) -> tuple[list[Issue], float]:
+    """Return the issues of the runs that were really started, and the seconds that the server then takes to start."""
+    issues = await stage.waiting(_DECISIONS)
+    await stage.server.kill()
+    await asyncio.to_thread(_copy_a_waiting_run, stage.folder / "data" / "nax.db", waiting - _DECISIONS)
+    started = time.monotonic()
+    await stage.server.start()
+    stage.app.webhook_url = f"{stage.server.url}/webhook"
+    return issues, time.monotonic() - started
 
 
 def _copy_a_waiting_run(database: Path, copies: int) -> None:
@@ -91,18 +86,24 @@ def _copy_a_waiting_run(database: Path, copies: int) -> None:
         db.execute(f"{numbers} {terms}", {"copies": copies, "run": run_id})
 
 
-async def _time_of_page(stage: Scene, path: str) -> float:
-    async with aiohttp.ClientSession(stage.server.url, raise_for_status=True) as http:
-        bearer = {"Authorization": f"Bearer {stage.github.user_token('mia')}"}
-        session = await (await http.post("/api/v1/sessions", headers=bearer)).json()
-        times = []
-        for _ in range(100):
+async def _times_of_page(path: str, few: Scene, many: Scene) -> tuple[float, float]:
+    """The two servers are asked in turn, so that other work on the machine slows both alike."""
+    async with aiohttp.ClientSession(raise_for_status=True) as http:
+        cookies = {stage.server.url: await _sign_in(http, stage) for stage in (few, many)}
+        times: dict[str, list[float]] = {url: [] for url in cookies}
+        for url in [*cookies] * 60:
             started = time.monotonic()
-            page = await (await http.get(path, headers={"Cookie": f"nax_session={session['token']}"})).text()
-            times.append(time.monotonic() - started)
-    if "acme/shop-0#" not in page:
-        raise RuntimeError(f"{path} lists nothing")
-    return median(times)
+            page = await (await http.get(url + path, headers={"Cookie": cookies[url]})).text()
+            times[url].append(time.monotonic() - started)
+            if "acme/shop-0#" not in page:
+                raise RuntimeError(f"{path} lists nothing")
+    return median(times[few.server.url]), median(times[many.server.url])
+
+
+async def _sign_in(http: aiohttp.ClientSession, stage: Scene) -> str:
+    bearer = {"Authorization": f"Bearer {stage.github.user_token('mia')}"}
+    session = await (await http.post(f"{stage.server.url}/api/v1/sessions", headers=bearer)).json()
+    return f"nax_session={session['token']}"
 
 
 async def imports() -> AsyncIterator[Result]:

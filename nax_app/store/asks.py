@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, delete, exists, func, insert, or_, select
+from sqlalchemy import ColumnElement, Connection, FromClause, Select, delete, exists, func, insert, or_, select
 
 from nax_app.core.rules import timers
 from nax_app.core.rules.policy import Viewer, audience_of, user_name
@@ -17,7 +17,7 @@ from nax_app.store.set_aside import is_of_a_run_set_aside
 from nax_app.store.tables import ask_people, asks, upsert
 from nax_app.text.api_models import StepFilter
 
-_answers, _of_few_runs = ask_people.alias("answers"), asks.alias("of_few_runs")
+_answers = ask_people.alias("answers")
 
 
 @dataclass(frozen=True)
@@ -59,20 +59,13 @@ def forget_all(conn: Connection, run_id: str) -> None:
 
 
 def page(conn: Connection, viewer: Viewer, wanted: StepFilter, now: datetime) -> list[str]:
-    at = _time_of(wanted)
-    orders: dict[str, tuple[Any, ...]] = {
-        "newest": (at.desc(), asks.c.id.desc()),
-        "oldest": (at, asks.c.id),
-        "due": (asks.c.due_at.asc().nulls_last(), at, asks.c.id),
-    }
-    query = _matching(conn, viewer, wanted, now).order_by(*orders[wanted.sort])
+    query = _matching(conn, viewer, wanted, now)
     return list(conn.scalars(query.limit(wanted.page_size).offset(wanted.offset or 0)))
 
 
 def count(conn: Connection, viewer: Viewer, wanted: StepFilter, now: datetime, most: int | None = None) -> int:
-    return conn.execute(
-        select(func.count()).select_from(_matching(conn, viewer, wanted, now).limit(most).subquery())
-    ).scalar_one()
+    counted = _matching(conn, viewer, wanted, now).order_by(None).limit(most)
+    return conn.execute(select(func.count()).select_from(counted.subquery())).scalar_one()
 
 
 def teams_asked(conn: Connection, repo_ids: list[int]) -> dict[str, int]:
@@ -102,37 +95,40 @@ def _indexed(run: Run, ask: Ask) -> _Indexed:
     return _Indexed(row, frozenset(people))
 
 
-def _time_of(wanted: StepFilter) -> ColumnElement[Any]:
-    """Return the time by which the list is sorted and filtered."""
-    return _answers.c.answered_at if wanted.answered_by_me else asks.c.opened_at
-
-
 def _matching(conn: Connection, viewer: Viewer, wanted: StepFilter, now: datetime) -> Select[str]:
     def related(*relations: str) -> ColumnElement[bool]:
         is_them = ask_people.c.relation.in_(relations) & ask_people.c.name.in_(viewer.names)
-        return exists().where(ask_people.c.ask_id == asks.c.id, is_them)
+        return exists().where(ask_people.c.ask_id == listed.c.id, is_them)
 
     readable = repos.names(conn, viewer.roles, only_active=wanted.actionable)
-    checks, few_runs = search.narrowing(conn, readable, wanted, wanted.run_status, asks.c.run_id)
-    query = select(asks.c.id).where(
-        asks.c.repo_id.in_(search.repos_named(readable, wanted)),
-        *search.within_dates(_time_of(wanted), wanted),
-        *checks,
-        ~is_of_a_run_set_aside(asks.c.id),
+    conditions, few_runs = search.narrowing(conn, readable, wanted, wanted.run_status)
+    listed: FromClause = asks
+    if few_runs is not None:  # left to itself, SQLite would go through all asks in order to find these
+        listed = select(asks).where(asks.c.run_id.in_(few_runs)).cte("listed").prefix_with("MATERIALIZED")
+    query = select(listed.c.id).where(
+        listed.c.repo_id.in_(search.repos_named(readable, wanted)),
+        *(condition.met_by(listed.c.run_id) for condition in conditions),
+        ~is_of_a_run_set_aside(listed.c.id),
     )
-    if few_runs is not None:
-        query = query.where(asks.c.id.in_(select(_of_few_runs.c.id).where(_of_few_runs.c.run_id.in_(few_runs))))
     if wanted.status == "PENDING" or wanted.actionable:
-        query = query.where(asks.c.pending)
+        query = query.where(listed.c.pending)
     if wanted.overdue:
-        query = query.where(asks.c.due_at <= now)
+        query = query.where(listed.c.due_at <= now)
     if wanted.answered_by_me:
         theirs = _answers.c.name == user_name(viewer.person.id), _answers.c.answered_at.is_not(None)
-        query = query.join(_answers, _answers.c.ask_id == asks.c.id).where(*theirs)
+        query = query.join(_answers, _answers.c.ask_id == listed.c.id).where(*theirs)
     if wanted.actionable:
         repos_by_role: defaultdict[Role, list[int]] = defaultdict(list)
         for repo_id, role in viewer.roles.items():
             repos_by_role[role].append(repo_id)
-        by_role = ((asks.c.least_role <= int(role)) & asks.c.repo_id.in_(ids) for role, ids in repos_by_role.items())
+        by_role = (
+            (listed.c.least_role <= int(role)) & listed.c.repo_id.in_(ids) for role, ids in repos_by_role.items()
+        )
         query = query.where(or_(*by_role, related("seated", "team")), ~related("barred"))
-    return query
+    at = _answers.c.answered_at if wanted.answered_by_me else listed.c.opened_at
+    orders: dict[str, tuple[Any, ...]] = {
+        "newest": (at.desc(), listed.c.id.desc()),
+        "oldest": (at, listed.c.id),
+        "due": (listed.c.due_at.asc().nulls_last(), at, listed.c.id),
+    }
+    return query.where(*search.within_dates(at, wanted)).order_by(*orders[wanted.sort])

@@ -32,7 +32,7 @@ _first, _other = run_terms.alias("first_term"), run_terms.alias("other_term")
 
 
 @dataclass(frozen=True)
-class _Condition:
+class Condition:
     """A run meets it with one of `terms`, or with a term that starts with `prefix`."""
 
     terms: tuple[str, ...]
@@ -75,10 +75,10 @@ def forget(conn: Connection, run_id: str) -> None:
 def page(conn: Connection, readable: Mapping[int, str], wanted: RunFilter) -> list[str]:
     """Return the ids of a page of runs, and of one more if there is one. `readable` holds repositories' names by id."""
     repo_ids = repos_named(readable, wanted)
-    conditions = [*_conditions(readable, wanted, wanted.status), _Condition(tuple(map(_repo_term, repo_ids)))]
+    conditions = [*_conditions(readable, wanted, wanted.status), Condition(tuple(map(_repo_term, repo_ids)))]
     sizes = {condition: _size(conn, condition) for condition in conditions}
     usable = [condition for condition in conditions if condition.is_one_term or sizes[condition] < _FEW_RUNS]
-    first = min(usable, key=sizes.__getitem__, default=_Condition((_EVERY_RUN,)))
+    first = min(usable, key=sizes.__getitem__, default=Condition((_EVERY_RUN,)))
     query = select(_first.c.run_id, _first.c.started_at).where(
         first.on(_first),
         _first.c.repo_id.in_(repo_ids),
@@ -94,17 +94,16 @@ def page(conn: Connection, readable: Mapping[int, str], wanted: RunFilter) -> li
 
 
 def narrowing(
-    conn: Connection, readable: Mapping[int, str], wanted: Search, status: str | None, run_id: ColumnElement[Any]
-) -> tuple[list[ColumnElement[bool]], Select[Any] | None]:
-    """For a list of something that belongs to runs, return what `run_id` must meet, apart from repository and date.
+    conn: Connection, readable: Mapping[int, str], wanted: Search, status: str | None
+) -> tuple[list[Condition], Select[Any] | None]:
+    """For a list of something that belongs to runs, return what a run must meet, apart from repository and date.
 
     If only a few runs can meet it, also return a query for those, from which the list is quickest to start.
     """
     conditions = _conditions(readable, wanted, status)
-    rare = [_Condition(tuple(map(_repo_term, repos_named(readable, wanted))))] if wanted.repository else []
+    rare = [Condition(tuple(map(_repo_term, repos_named(readable, wanted))))] if wanted.repository else []
     few = next((condition for condition in conditions + rare if _size(conn, condition) < _FEW_RUNS), None)
-    checks = [condition.met_by(run_id) for condition in conditions]
-    return checks, select(_first.c.run_id).where(few.on(_first)) if few else None
+    return conditions, select(_first.c.run_id).where(few.on(_first)) if few else None
 
 
 def repos_named(readable: Mapping[int, str], wanted: Search) -> list[int]:
@@ -124,27 +123,27 @@ def within_dates(at: ColumnElement[Any], wanted: Search) -> Iterable[ColumnEleme
         yield at <= datetime.combine(wanted.until, time.max, UTC)
 
 
-def _conditions(readable: Mapping[int, str], wanted: Search, status: str | None) -> list[_Condition]:
+def _conditions(readable: Mapping[int, str], wanted: Search, status: str | None) -> list[Condition]:
     named = {
         "flow": wanted.flow,
         "environment": wanted.environment,
         "person": wanted.person and wanted.person.removeprefix("@"),
         "status": status,
     }
-    found = [_Condition((_term(kind, value),)) for kind, value in named.items() if value]
+    found = [Condition((_term(kind, value),)) for kind, value in named.items() if value]
     if not wanted.q:
         return found
     numbers, words = _ISSUE_NUMBER.findall(wanted.q), _words(_ISSUE_NUMBER.sub(" ", wanted.q))
-    found += (_Condition((_term("issue", number),)) for number in numbers)
+    found += (Condition((_term("issue", number),)) for number in numbers)
     # A repository can be renamed, so its name is not among its runs' terms.
     in_names = {repo_id: _words(name) for repo_id, name in readable.items()}
     for word in words:
         repo_ids = (repo_id for repo_id, own in in_names.items() if any(one.startswith(word) for one in own))
-        found.append(_Condition(tuple(map(_repo_term, repo_ids)), f"word:{word}"))
-    return found if numbers or words else [_Condition(())]  # no run is found by punctuation alone
+        found.append(Condition(tuple(map(_repo_term, repo_ids)), f"word:{word}"))
+    return found if numbers or words else [Condition(())]  # no run is found by punctuation alone
 
 
-def _size(conn: Connection, condition: _Condition) -> int:
+def _size(conn: Connection, condition: Condition) -> int:
     """Counts no further than `_FEW_RUNS`."""
     rows = select(_first.c.run_id).where(condition.on(_first)).limit(_FEW_RUNS)
     return conn.execute(select(func.count()).select_from(rows.subquery())).scalar_one()

@@ -317,9 +317,10 @@ asks = Table(
     Column("due_at", Moment),
     Column("least_role", Integer),
     Column("run_id", Text, index=True),
-    # Both are in the inbox's order, so its first page costs the same however many asks there are.
+    # These are in the inbox's orders, so its first page costs the same however many asks there are.
     Index("ix_asks_pending", "pending", "opened_at", "id", "repo_id", "least_role"),
     Index("ix_asks_opened_at", "opened_at", "id", "repo_id"),
+    Index("ix_asks_due_at", "pending", "due_at", "opened_at", "id"),
 )
 
 ask_people = Table(

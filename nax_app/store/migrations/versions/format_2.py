@@ -143,6 +143,7 @@ def _search() -> None:
     op.create_index("ix_runs_needs_indexing", "runs", ["needs_indexing"], **_where_set("needs_indexing"))
     op.add_column("asks", sa.Column("run_id", sa.Text(), nullable=True))
     op.create_index("ix_asks_run_id", "asks", ["run_id"])
+    op.create_index("ix_asks_due_at", "asks", ["pending", "due_at", "opened_at", "id"])
     op.add_column("ask_people", sa.Column("answered_at", sa.BigInteger(), nullable=True))
     op.execute(
         "UPDATE ask_people SET answered_at = (SELECT opened_at FROM asks WHERE id = ask_id) WHERE relation = 'answered'"
