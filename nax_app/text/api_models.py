@@ -80,7 +80,13 @@ class GivenResponse(Model):
     resolved_at: datetime
     value: FieldValue | dict[str, FieldValue]
     digits: dict[str, str] = Field({}, description="As typed, for the numbers in `value` that JSON writes differently.")
+    labels: list[str] = Field([], description="The options or checklist items in `value`, as the step shows them.")
     via: Via
+
+
+class DelegatedSeat(Model):
+    by_name: str
+    to_name: str
 
 
 class HumanStep(Model):
@@ -115,6 +121,8 @@ class HumanStep(Model):
     overdue: bool
     resolved_at: datetime | None
     actionable: bool = Field(description="The caller may answer it, and has not.")
+    why_not_actionable: str | None = Field(None, description="If it is open and the caller may not answer it, why.")
+    delegations: list[DelegatedSeat] = []
     my_response: Action | None
     responses: list[GivenResponse]
     url: str = Field(description="Its card on GitHub.")
@@ -177,6 +185,7 @@ class UpcomingStep(Model):
     node_id: str
     title: str
     type: Literal["agent", "human", "workflow", "wait"]
+    certain: bool = Field(True, description="False if an answer or a condition can lead the run past it.")
 
 
 class UnsentNotification(Model):
@@ -200,7 +209,7 @@ class RunDetail(RunSummary):
     record_url: str
     timeline: list[Visit]
     skipped: list[SkippedStep] = []
-    upcoming: list[UpcomingStep] = Field(description="What follows in the flow file. An answer may lead elsewhere.")
+    upcoming: list[UpcomingStep] = Field(description="The steps that the run can still come to.")
     actions: list[Literal["stop", "retry"]] = Field(description="What the caller may do to the run.")
 
 

@@ -36,6 +36,8 @@ _HEADING_OR_RULE = re.compile(r" *(?:#{1,6} |[-=*_]{3,} *$)")
 _LANGUAGE = re.compile(r"[\w+#-]{0,20}")
 _DRAWN = {"mermaid", "math", "geojson", "topojson", "stl"}  # GitHub shows a picture in place of such a block
 _TABLE_RULE = re.compile(r"(?=.*-)(?=.*[|:])[\s>|:-]+")
+_HUNK = re.compile(r"@@ -\d+(?:,(\d{1,9}))? \+\d")
+_DIFF_LINE = re.compile(r"[-+ \\]|@@|diff --git |index \w+\.\.|(?:new|old|deleted) (?:file )?mode |rename (?:from|to) ")
 _DEEPEST_QUOTE = 3  # each level reads its lines again
 _MOST_TICKS = 80  # GitHub's parser miscounts longer runs of backticks
 _MOST_PARTS = 5000  # lines and code spans, each of which is read in Python
@@ -192,6 +194,26 @@ def moment(at: datetime) -> str:
     return at.astimezone(UTC).strftime("%Y-%m-%d %H:%M UTC")
 
 
+def end_of_diff(lines: list[str], start: int) -> int | None:
+    """If a diff without a code fence starts at that line, return the number of the first line after it."""
+    first, second = [*lines[start : start + 2], ""][:2]
+    has_file_names = first.startswith("--- ") and second.startswith("+++ ")
+    if not (has_file_names or first.startswith(("diff --git ", "@@ "))):
+        return None
+    end, old_lines_left = start, 0
+    for at in range(start, len(lines)):
+        line = lines[at]
+        # An unchanged empty line often loses its space, so only the hunk's length tells it from the diff's end.
+        if not (_DIFF_LINE.match(line) if line else old_lines_left > 0):
+            break
+        if hunk := _HUNK.match(line):
+            old_lines_left = int(hunk[1] or 1)
+        elif not line.startswith("+"):
+            old_lines_left -= 1
+        end = at + 1 if line else end
+    return end
+
+
 def _with_ticks(text: str, least: int) -> tuple[str, str]:
     """Return the text, and a run of backticks that is longer than any in it."""
     text = re.sub(f"`{{{_MOST_TICKS - 1}}}(?=`)", r"\g<0> ", text)
@@ -232,6 +254,10 @@ def _blocks(text: str, depth: int = 0) -> Iterator[str | _CodeBlock]:
         while items and indent < items[-1]:
             items.pop()
         column = items[-1] if items else 0
+        if end := end_of_diff(lines, at):
+            yield _CodeBlock("", language="diff", lines=lines[at:end])
+            at, in_paragraph = end, False
+            continue
         if indent >= column + 4 and not in_paragraph:
             block, at = _indented_block(lines, at, column)
             yield block

@@ -8,18 +8,20 @@ from typing import Any, Literal
 from nax_app.core.excerpts import Excerpt, without_terminal_codes
 from nax_app.core.flows.approval import Mode
 from nax_app.core.forms import FieldValue
+from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.rules import answers, policy, timers
 from nax_app.core.rules.events import Facts, Sender
 from nax_app.core.rules.locks import environments_named_by
 from nax_app.core.rules.policy import Viewer, audience_of
+from nax_app.core.rules.upcoming import upcoming
 from nax_app.core.state import patches, record, results
 from nax_app.core.state.run import Run, Status
 from nax_app.core.state.values import Access, Role, Shown, Text
 from nax_app.core.state.visits import Ask, Job, Response, Wait
 from nax_app.text import api_models as api
-from nax_app.text import failures, gates, holds, outcomes
+from nax_app.text import failures, gates, holds, outcomes, refusals
 from nax_app.text.links import Links
-from nax_app.text.markdown import as_markdown, fits_as_markdown, plain_text
+from nax_app.text.markdown import as_markdown, code, fits_as_markdown, listed, plain_text
 
 _KINDS: dict[Mode, api.Kind] = {
     "approve": "APPROVAL",
@@ -33,6 +35,7 @@ _ENDINGS: dict[str, api.StepStatus] = {"timed-out": "TIMED_OUT", "cancelled": "C
 _ROOM_IN_A_LIST, _ROOM_ALONE = 2000, 200_000  # characters of one text
 _ROOM_FOR_EARLIER_VISITS = 100_000
 _ROOM_IN_THE_API = 10_000_000  # of all the texts in one response
+_INACTIVE = "Nobody can answer while the repository is archived or the App has no access to it."
 
 Rooms = dict[int, int]  # by a visit's number, how many characters of each of its texts are shown
 
@@ -125,6 +128,7 @@ class RunView:
         mine = [response.action for response in ask.responses if response.user_id == self.viewer.person.id]
         asked = ask.question.text if ask.question else ask.instructions
         items = enumerate(approval.required or (), start=1)
+        actionable = self.repo_is_active and audience_of(run, ask).includes(self.viewer, run.origin.repo_id)
         return api.HumanStep(
             id=run.id_of(ask),
             run_id=run.id,
@@ -157,7 +161,11 @@ class RunView:
             due_at=deadline,
             overdue=artifact is None and deadline is not None and deadline <= self.now,
             resolved_at=ask.closed_at,
-            actionable=self.repo_is_active and audience_of(run, ask).includes(self.viewer, run.origin.repo_id),
+            actionable=actionable,
+            why_not_actionable=None if actionable or artifact else self._why_not_actionable(ask),
+            delegations=[
+                api.DelegatedSeat(by_name=one.giver.login, to_name=one.taker.login) for one in ask.delegations
+            ],
             my_response=mine[-1] if mine else None,
             responses=[
                 api.GivenResponse(
@@ -167,6 +175,7 @@ class RunView:
                     resolved_at=given.at,
                     value=_value_of(given),
                     digits=given.digits or {},
+                    labels=_labels_of(ask, given),
                     via=given.via,
                 )
                 for given in ask.responses
@@ -179,9 +188,6 @@ class RunView:
     def detail(self, visits: Sequence[Ask | Job | Wait]) -> api.RunDetail:
         run = self.run
         failure = (run.record_failure or run.failure) if run.status == Status.FAILED else None
-        step_ids = [step.id for step in run.flow.steps]
-        last = run.skips[-1] if run.skips and run.skips[-1].after == len(run.visits) else run.current_visit
-        reached = step_ids.index(last.step_id) + 1 if last else 0
         numbers = {visit.number for visit in visits} | ({0} if not visits or visits[0].number == 1 else set())
         return api.RunDetail(
             **self._summary(),
@@ -218,8 +224,8 @@ class RunView:
                 if skip.after in numbers
             ],
             upcoming=[
-                api.UpcomingStep(node_id=step.id, title=results.step_title(run, step), type=step.type)
-                for step in ([] if run.ending else run.flow.steps[reached:])
+                api.UpcomingStep(node_id=step.id, title=results.step_title(run, step), type=step.type, certain=certain)
+                for step, certain in upcoming(run)
             ],
             actions=self._run_actions(),
         )
@@ -254,9 +260,26 @@ class RunView:
             ),
         }
 
+    @property
+    def _access(self) -> Access:
+        return Access(self.viewer.roles.get(self.run.origin.repo_id, Role.NONE), self.viewer.teams)
+
+    def _why_not_actionable(self, ask: Ask) -> str:
+        """Give the reason with which an answer would be refused."""
+        person = self.viewer.person
+        if not self.repo_is_active:
+            return _INACTIVE
+        if self.run.status == Status.FAILED:
+            return "The run has failed, so this step takes no answer until the run is retried."
+        if policy.has_voted(ask, person):
+            return refusals.explain(Refusal(Reason.ALREADY_VOTED))
+        if any(given.taker.id == person.id for given in ask.delegations):  # the giver's access is not known here
+            return refusals.explain(Refusal(Reason.SEAT_TAKEN))
+        refusal = policy.why_cannot_answer(self.run, ask, person, Facts({person.id: self._access}))
+        return plain_text(refusals.explain(refusal or Refusal(Reason.SEAT_TAKEN)))
+
     def _run_actions(self) -> list[Literal["stop", "retry"]]:
-        run, viewer = self.run, self.viewer
-        access = Access(viewer.roles.get(run.origin.repo_id, Role.NONE), viewer.teams)
+        run, viewer, access = self.run, self.viewer, self._access
         sender = Sender(viewer.person, "api", self.now)
         may_stop = not policy.why_cannot_stop(run, sender, Facts({viewer.person.id: access}))
         failure = run.record_failure or run.failure
@@ -324,7 +347,7 @@ class RunView:
     def _warnings(self, ask: Ask) -> list[str]:
         warnings = policy.obstacles(self.run, ask)
         if not self.repo_is_active:
-            warnings.append("Nobody can answer while the repository is archived or the App has no access to it.")
+            warnings.append(_INACTIVE)
         approved = results.last_approved_sha(self.run, ask)
         if approved and approved != ask.subject.sha and not ask.question:
             warnings.append(f"This is commit `{ask.subject.sha[:7]}`, and an earlier gate approved `{approved[:7]}`.")
@@ -345,9 +368,23 @@ def _value_of(given: Response) -> FieldValue | dict[str, FieldValue]:
     return given.comment if given.value is None and given.action in ("submit", "answer") else given.value
 
 
+def _labels_of(ask: Ask, given: Response) -> list[str]:
+    picked = given.value if isinstance(given.value, list) else [given.value]
+    if given.action == "check":
+        labels = {str(number): text for number, text in enumerate(ask.approval.required or (), start=1)}
+    elif given.action == "select":
+        labels = {choice.value: choice.label for choice in choices_of(ask) or ()}
+    else:
+        return []
+    return [labels.get(str(value), str(value)) for value in picked]
+
+
 def _headline(ask: Ask) -> str | None:
     if ask.artifact is None:
         return None
+    if ask.artifact.status == "approved" and ask.artifact.selected_option:
+        choice = ask.responses[-1]
+        return plain_text(f"{listed(list(map(code, _labels_of(ask, choice))))} chosen by {outcomes.who(choice)}")
     return plain_text(". ".join(filter(None, (outcomes.how_it_ended(ask), ask.cancelled_because))))
 
 

@@ -26,7 +26,7 @@ def relative_time(at: datetime, now: datetime) -> Markup:
             span = f"{count} {unit}{'s' if count > 1 else ''}"
             words = f"in {span}" if seconds > 0 else f"{span} ago"
             break
-    return Markup('<time datetime="{}" title="{}">{}</time>').format(at.isoformat(), moment(at), words)
+    return Markup('<time datetime="{}">{} <span>({})</span></time>').format(at.isoformat(), words, moment(at))
 
 
 templates = jinja2.Environment(

@@ -11,11 +11,12 @@ from cachetools import LRUCache, cached
 from markdown_it import MarkdownIt
 from markdown_it.renderer import RendererHTML
 from markdown_it.rules_block import StateBlock
+from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 from markupsafe import Markup, escape
 
 from nax_app.text.api_models import ShownText
-from nax_app.text.markdown import FORMATTING_BUDGET, formatting_cost
+from nax_app.text.markdown import FORMATTING_BUDGET, end_of_diff, formatting_cost
 
 # The joiners and the emoji selector are left out: ordinary writing needs them.
 _INVISIBLE = re.compile(
@@ -24,6 +25,11 @@ _INVISIBLE = re.compile(
 )
 _SAFE_LINK = re.compile(r"https?://[^/]|mailto:", re.IGNORECASE)
 _FILE_TYPE = re.compile(r"\.([A-Za-z]{1,8})$")
+# In a path, a pattern or a name such as `__init__`, these marks are not emphasis.
+_LITERAL_MARKS = re.compile(
+    r"(?<=[/\\])[*_]++|[*_]{1,8}+(?=/|\.\w)|(?<=[A-Za-z0-9][-_.])\*(?!\*)(?=\S)|(?<=\w)\*(?=\w)|__+"
+)
+_MESSAGE_PARTS = re.compile(r"\\(`)|(?<!`)(`++)([^\n]+?)(?<!`)\2(?!`)")
 _DIFFS = ("diff", "patch")
 _DIFF_LINES = (("diff ", "file"), ("+++ ", "file"), ("--- ", "file"), ("@@", "hunk"), ("+", "added"), ("-", "removed"))
 
@@ -68,13 +74,15 @@ def _plain(text: str) -> Markup:
 
 def sentence(text: str) -> Markup:
     """One of the App's own messages, in which only `code` is formatted."""
-    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(visible(text))))
+    # A plain string, because on `Markup` the substitution would escape the tags that it adds.
+    escaped = str(escape(visible(text)))
+    return Markup(_MESSAGE_PARTS.sub(lambda found: found[1] or f"<code>{found[3].strip()}</code>", escaped))
 
 
 @cached(LRUCache(5_000_000, len), lock=threading.Lock())  # an open page asks again every ten seconds
 def _markdown(text: str) -> Markup:
     text = visible(text)
-    tokens = _parser.parse(text)
+    tokens = _parser.parse(text, {"lines": text.split("\n")})
     for token in tokens:
         _restyle(token)
     html = _parser.renderer.render(tokens, _parser.options, {})
@@ -90,6 +98,8 @@ def _letters(text: str) -> Counter[str]:
 def _restyle(token: Token) -> None:
     if token.type in ("heading_open", "heading_close"):
         token.tag = f"h{min(int(token.tag[1]) + 3, 6)}"  # below the page's own headings
+    elif token.type == "bullet_list_open" and token.markup != "*":  # in a plan, `+` and `-` mean opposite things
+        token.attrSet("class", "plus" if token.markup == "+" else "minus")
     elif token.type == "list_item_open" and token.info:
         token.attrSet("value", token.info)
     elif style := token.attrs.pop("style", None):  # a column's alignment, which the page's policy would refuse
@@ -134,6 +144,22 @@ def _ends_a_quote(state: StateBlock, _line: int, _last: int, only_asking: bool) 
     return only_asking and state.parentType == "blockquote"
 
 
+def _unfenced_diff(state: StateBlock, line: int, last: int, only_asking: bool) -> bool:
+    end = end_of_diff(state.env["lines"], line)
+    if end and not only_asking:
+        state.line = min(end, last)
+        state.push("unfenced_diff", "", 0).content = "\n".join(state.env["lines"][line : state.line])
+    return bool(end)
+
+
+def _literal_marks(state: StateInline, only_asking: bool) -> bool:
+    found = _LITERAL_MARKS.match(state.src, state.pos, state.posMax)
+    if found:
+        state.pending += "" if only_asking else found[0]
+        state.pos = found.end()
+    return bool(found)
+
+
 class _Parser(MarkdownIt):
     def validateLink(self, url: str) -> bool:
         return bool(_SAFE_LINK.match(url))
@@ -142,4 +168,9 @@ class _Parser(MarkdownIt):
 # A definition shows nothing, and an entity can spell an invisible character.
 _parser = _Parser("js-default", {"breaks": True, "maxNesting": 20}).disable(["image", "reference", "entity"])
 _parser.block.ruler.before("paragraph", "quote_end", _ends_a_quote, {"alt": ["blockquote"]})
+_parser.block.ruler.before("table", "unfenced_diff", _unfenced_diff, {"alt": ["paragraph"]})
+_parser.inline.ruler.before("emphasis", "literal_marks", _literal_marks)
 _parser.add_render_rule("fence", _fence)
+_parser.add_render_rule("unfenced_diff", lambda _, tokens, index, *__: str(_block(tokens[index].content, "diff")))
+_parser.add_render_rule("table_open", lambda *_: '<div class="table" tabindex="0"><table>')
+_parser.add_render_rule("table_close", lambda *_: "</table></div>")

@@ -12,7 +12,7 @@ from aiohttp import web
 
 from nax_app import __version__
 from nax_app.core import limits
-from nax_app.web import connections, inbox, monitoring, setup, signin, slack, webhook
+from nax_app.web import connections, error_pages, inbox, monitoring, setup, signin, slack, webhook
 from nax_app.web.api import errors
 from nax_app.web.api import routes as api_routes
 from nax_app.web.services import SERVICES, Services, system_clock
@@ -31,6 +31,7 @@ class Server:
         app[SERVICES] = self.services
         self._setup = setup.Setup(self.services)
         app.middlewares.append(self._setup.notice_credentials)
+        app.middlewares.append(error_pages.explain_wrong_addresses)
         for part in (webhook, monitoring, api_routes, slack, signin, inbox, self._setup):
             app.add_routes(map(errors.with_errors_as_json, part.routes))
         app.router.add_static("/static", Path(__file__).parent / "static")

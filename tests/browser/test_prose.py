@@ -1,7 +1,10 @@
+import re
+
 import pytest
 
 from nax_app.text.api_models import ShownText
-from nax_app.web.prose import Formatter
+from nax_app.text.markdown import inert
+from nax_app.web.prose import Formatter, sentence
 
 
 def markdown(text):
@@ -62,3 +65,32 @@ def test_other_files_are_shown_as_they_are():
 
 def test_a_quote_ends_with_its_last_marked_line():
     assert markdown("> a\n> b\nc") == "<blockquote>\n<p>a<br>\nb</p>\n</blockquote>\n<p>c</p>\n"
+
+
+DIFF = "--- a/x.py\n+++ b/x.py\n@@ -1,3 +1,3 @@\n a = 1\n\n- old\n+ new"
+
+
+@pytest.mark.parametrize("before", ["", "The change:\n", "- a list\n", "> a quote\n", "diff --git a/x.py b/x.py\n"])
+def test_a_diff_without_a_fence_keeps_its_signs_here_and_on_a_card(before):
+    text = f"{before}{DIFF}\n\n- **Then** test"
+    assert '<span class="removed">- old\n</span><span class="added">+ new\n</span></code></pre>' in markdown(text)
+    assert "<li><strong>Then</strong> test</li>" in markdown(text)
+    assert f"{DIFF}\n```\n\n- **Then** test" in inert(text)
+
+
+def test_lists_keep_their_signs():
+    assert re.findall('<ul class="(.*)">', markdown("+ bucket\n- database")) == ["plus", "minus"]
+
+
+@pytest.mark.parametrize(
+    "text", ["src/*/tests/*.py", "**/*.py and **/*.js", "*.py or build/*", "pkg/__init__.py", "2*3*4", "a_*_b_*.py"]
+)
+def test_marks_in_a_path_are_not_emphasis(text):
+    assert (
+        markdown(f"*See* {text}, **now.** *Go.*") == f"<p><em>See</em> {text}, <strong>now.</strong> <em>Go.</em></p>\n"
+    )
+
+
+def test_code_in_a_message_is_formatted_and_the_rest_stays_text():
+    html = "<code>&lt;b&gt;</code>, <code>a`b</code> and ` &lt;i&gt;"
+    assert sentence("`<b>`, `` a`b `` and \\` <i>") == html

@@ -199,6 +199,7 @@ def _show_step(step: api.HumanStep) -> None:
     elif step.status == "PENDING":
         who = listed(step.approvers, "or") if step.approvers else f"someone with {step.permission} access"
         say(f"\nThis is not waiting on you. Who may answer: {who}.")
+        say(None if step.why_not_actionable in step.warnings else step.why_not_actionable)
 
 
 def _show_choices(step: api.HumanStep) -> None:

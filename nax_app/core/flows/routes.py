@@ -102,11 +102,11 @@ class RouteMap:
                 if not route.is_detour:
                     self._onward[step.id].add(route.target)
 
-    def can_do_without(self, step: Step) -> bool:
+    def can_do_without(self, step: Step, start: Step | None = None) -> bool:
         """Return whether a run can succeed and never reach the step, as with a rollback or one of two targets."""
         if step.if_:
             return True
-        first = self.flow.steps[0].id
+        first = (start or self.flow.steps[0]).id
         return step.id not in _reached(self._onward, first, None) or END in _reached(self._onward, first, step.id)
 
     def is_for_trouble(self, step: Step) -> bool:

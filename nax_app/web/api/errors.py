@@ -19,6 +19,7 @@ from nax_app.text import refusals, usage
 from nax_app.text.api_models import ErrorBody, ErrorDetail
 from nax_app.text.markdown import plain_text
 from nax_app.web.connections import Connection, read_up_to
+from nax_app.web.pages import page
 
 log = structlog.get_logger()
 
@@ -39,6 +40,16 @@ _INVALID = (
     Reason.WRONG_ENVIRONMENT,
 )
 _FIELD_AT_FAULT = {Reason.INVALID_ACTION: "action", Reason.REASON_REQUIRED: "comment", Reason.NOTE_TOO_LONG: "comment"}
+_PAGE_TITLES = {
+    "NOT_FOUND": "There is nothing here",
+    "METHOD_NOT_ALLOWED": "This address is not a page",
+    "RUN_PRUNED": "This run is on the state branch",
+    "RUN_NOT_RENDERED": "This run cannot be shown",
+    "SIGN_IN_OFF": "Sign-in is off",
+    "GITHUB_UNAVAILABLE": "GitHub is not answering",
+    "DATABASE_UNAVAILABLE": "The database is not answering",
+    "FORGED_FORM": "That form was not accepted",
+}
 
 
 class ApiError(Exception):
@@ -61,6 +72,20 @@ class ApiError(Exception):
 
     def response(self) -> web.Response:
         return json_response(ErrorBody(error=self.detail), self.status)
+
+    def response_to(self, request: web.Request) -> web.Response:
+        """Some HTTP libraries ask for HTML by default, so a request with a token always gets JSON."""
+        is_browser = "text/html" in request.headers.get("Accept", "") and "Authorization" not in request.headers
+        return self.as_page(request) if is_browser else self.response()
+
+    def as_page(self, request: web.Request, typed: str = "") -> web.Response:
+        may_pass = self.status >= 500 or self.detail.code == "FORGED_FORM"
+        # An address that starts with two slashes would lead to another host.
+        link = ("Try again", "/" + str(request.rel_url).lstrip("/")) if may_pass else ("Go to your inbox", "/approvals")
+        if self.record_url:
+            link = ("Open the record on GitHub", self.record_url)
+        title = _PAGE_TITLES.get(self.detail.code, "That did not work")
+        return page("message.html", self.status, title=title, text=self.detail.message, link=link, typed=typed)
 
 
 def json_response(body: BaseModel, status: int = 200) -> web.Response:
@@ -142,7 +167,7 @@ def with_errors_as_json(route: web.AbstractRouteDef) -> web.RouteDef:
             with database.access(DATABASE_DEADLINE_SECONDS, for_display=is_read):
                 return await handler(request)
         except EXPECTED as error:
-            return as_api_error(error).response()
+            return as_api_error(error).response_to(request)
         except Exception as error:
             if _is_from_the_client(request, error):
                 error.__traceback__ = None  # a reference cycle, which would keep the body until the collector runs
@@ -152,7 +177,7 @@ def with_errors_as_json(route: web.AbstractRouteDef) -> web.RouteDef:
             log.error("the database is unavailable", cause=str(error))
             # A write that was given up on can still commit.
             advice = "Try again." if is_read else "The change may still be saved. Check, and if it was not, try again."
-            return ApiError(503, "DATABASE_UNAVAILABLE", f"The database is unavailable. {advice}").response()
+            return ApiError(503, "DATABASE_UNAVAILABLE", f"The database is unavailable. {advice}").response_to(request)
 
     return web.route(route.method, route.path, handle, **route.kwargs)
 

@@ -24,14 +24,6 @@ from nax_app.web.services import SERVICES
 routes = web.RouteTableDef()
 
 _VISITS_ON_A_PAGE = 12
-_TITLES = {
-    "NOT_FOUND": "There is nothing here",
-    "RUN_PRUNED": "This run is on the state branch",
-    "RUN_NOT_RENDERED": "This run cannot be shown",
-    "SIGN_IN_OFF": "Sign-in is off",
-    "GITHUB_UNAVAILABLE": "GitHub is not answering",
-    "FORGED_FORM": "That form was not accepted",
-}
 
 
 def _signed_in(handler: Callable[[web.Request, Inbox], Awaitable[web.Response]]) -> Handler:
@@ -59,11 +51,7 @@ async def _failure(request: web.Request, error: ApiError) -> web.Response:
         return page(
             "welcome.html", 401 if posted else 200, sign_in=signin.sign_in_url(here), posted=posted, typed=typed
         )
-    link = ("Go to your inbox", signin.HOME) if error.status in (400, 404) else ("Try again", here)
-    if error.record_url:
-        link = ("Open the record on GitHub", error.record_url)
-    title = _TITLES.get(code, "That did not work")
-    return page("message.html", error.status, title=title, text=error.detail.message, link=link, typed=typed)
+    return error.as_page(request, typed)
 
 
 @routes.get("/")
