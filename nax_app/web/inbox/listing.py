@@ -47,7 +47,8 @@ class _Listing(Search):
 
     def _query(self) -> dict[str, str]:
         given = self.model_dump(exclude_defaults=True)
-        return {name: "true" if value is True else str(value) for name, value in given.items()}
+        names = sorted(given, key=lambda name: (name == "page", name in _FILTERS))  # as the filters' form sends them
+        return {name: "true" if given[name] is True else str(given[name]) for name in names}
 
     def _search_and_page(self) -> dict[str, Any]:
         search = self.model_dump(include=set(Search.model_fields))
