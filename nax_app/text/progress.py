@@ -1,7 +1,7 @@
 """The part of a run's latest card that says where the run is, step by step."""
 
 from nax_app.core.flows.flow import Step
-from nax_app.core.flows.routes import RouteMap
+from nax_app.core.rules.upcoming import upcoming
 from nax_app.core.state import results
 from nax_app.core.state.run import Run, Status
 from nax_app.core.state.visits import Ask, Job, Wait
@@ -36,15 +36,10 @@ def _steps(run: Run) -> str:
     steps, current = run.flow.steps, run.current_visit
     assert current
     latest = {visit.step_id: visit for visit in run.visits}
-    routes = RouteMap(run.flow)
-    ahead = set() if run.ending else routes.following(run.step_of(current))
+    ahead = {step.id: "to come" if is_certain else "may follow" for step, is_certain in upcoming(run)}
     first = max(min(run.flow.positions[current.step_id] - _MOST_STEPS // 2, len(steps) - _MOST_STEPS), 0)
     shown = steps[first : first + _MOST_STEPS]
-
-    def outlook(step: Step) -> str:
-        return "not run" if step.id not in ahead else "may follow" if routes.can_do_without(step) else "to come"
-
-    lines = [_line(run, step, latest.get(step.id), outlook(step)) for step in shown]
+    lines = [_line(run, step, latest.get(step.id), ahead.get(step.id, "not run")) for step in shown]
     rest = f"The run's page shows all {len(steps)} steps." if len(shown) < len(steps) else None
     return paragraphs("\n".join(lines), rest)
 
