@@ -3,7 +3,7 @@
 from nax_app.core.flows.flow import AgentStep
 from nax_app.core.state import offers, patches, results
 from nax_app.core.state.run import Run, Status
-from nax_app.core.state.visits import Ask, Job, Response, Skip
+from nax_app.core.state.visits import Ask, Job, Response, Skip, Wait
 from nax_app.text import failures, gates, holds
 from nax_app.text.links import Links
 from nax_app.text.markdown import code, inline, listed, moment, paragraphs, quote
@@ -138,6 +138,11 @@ def _job_name(job: Job) -> str:
     return f"[{code(job.workflow)}]({job.actions_run.url})" if job.actions_run else code(job.workflow)
 
 
+def until_when(run: Run, wait: Wait) -> str:
+    flow, stop = f"**{inline(run_title(run))}**", spelling_for(run)("stop")
+    return f"{flow} waits at {code(wait.step_id)} until {moment(wait.until)}. To end the run, send {stop}."
+
+
 def where_it_stands(run: Run, links: Links) -> str:
     flow, gate = f"**{inline(run_title(run))}**", run.origin.gate
     if failure := run.status == Status.FAILED and (run.record_failure or run.failure):
@@ -159,8 +164,7 @@ def where_it_stands(run: Run, links: Links) -> str:
         title = f"[{inline(title_of(run, ask))}]({links.card(run, ask)})" if ask.card else inline(title_of(run, ask))
         return f"{flow} is waiting for a person: {title}.{votes}"
     if wait := run.open_wait:
-        stop = spelling_for(run)("stop")
-        return f"{flow} waits at {code(wait.step_id)} until {moment(wait.until)}. To end the run, send {stop}."
+        return until_when(run, wait)
     if job := run.open_job:
         if held := holds.why_it_waits(run, links):
             return f"{flow} is approved. {held}"

@@ -6,8 +6,7 @@ from nax_app.core.state import results
 from nax_app.core.state.run import Run, Status
 from nax_app.core.state.visits import Ask, Job, Wait
 from nax_app.text import outcomes
-from nax_app.text.markdown import code, inline, moment, paragraphs
-from nax_app.text.usage import spelling_for
+from nax_app.text.markdown import code, inline, paragraphs
 
 _MOST_STEPS = 15
 
@@ -28,7 +27,7 @@ def _ending(run: Run) -> str | None:
     if run.ending == "completed":
         return f"{flow} is complete."
     if wait := run.open_wait:
-        return f"{flow} waits until {moment(wait.until)}. To end the run, send {spelling_for(run)('stop')}."
+        return outcomes.until_when(run, wait)
     return run.ending and f"{flow} was {run.ending}."
 
 

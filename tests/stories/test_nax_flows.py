@@ -43,4 +43,4 @@ async def test_a_patch_that_was_published_is_not_said_to_be_left(world):
     await work(world)
     await work(world)
 
-    assert "is complete." in issue.card
+    assert issue.notices[-1].endswith("is complete.")
