@@ -23,13 +23,13 @@ from nax_app.web.settings import Settings
 LEASE_SECONDS = 600
 PATIENCE_SECONDS = 30
 
-# The requests between "/nax approve" and its reply at which a replica can be caught.
+# The requests between "/nax approve" and its card at which a replica can be caught.
 MOMENTS = {
     "checking access": ("before", "GET", "/permission$"),
     "before the commit": ("before", "POST", "/graphql$"),
     "after the commit": ("after", "POST", "/graphql$"),
     "after the dispatch": ("after", "POST", "/dispatches$"),
-    "after the reply": ("after", "POST", "/comments$"),
+    "after the card's edit": ("after", "PATCH", "/comments/"),
 }
 
 

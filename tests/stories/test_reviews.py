@@ -159,7 +159,7 @@ async def test_reviews_of_the_pull_request_that_a_run_published(world):
     assert "PROMPT.md:1: Shorter.\n\nPROMPT.md:3: Wrong issue." in world.repo.read("PROMPT.md", pull.head).decode()
 
     assert "That review is of" in await pull.review(commit=first)
-    assert "Approved by @noor" in await pull.review()
+    assert "@noor Approved." in await pull.review()
     assert len(world.dispatches) == 3
 
 
