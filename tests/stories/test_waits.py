@@ -98,7 +98,7 @@ async def test_the_api_and_the_page_say_until_when(world):
     detail = (await Caller(world, "noor")("GET", f"/runs/{run.id}")).data
     assert (detail["status"], detail["timeline"][-1]["wait"]["status"]) == ("RUNNING", "waiting")
     [page] = await pages(world, "noor", f"/runs/{run.id}")
-    assert said.partition("`bake` ")[2] in page
+    assert said.partition(" until ")[2] in page
 
 
 @pytest.mark.parametrize("newer", [False, True])
