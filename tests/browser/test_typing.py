@@ -132,6 +132,32 @@ async def test_a_double_click_on_retry_or_stop_counts_once(world, visit):
     await expect(page.locator("[role=alert], [data-draft]")).to_have_count(0)
 
 
+async def test_a_double_click_on_save_ticks_is_recorded_once(world, visit):
+    thread = await world.waiting(gated("{mode: checklist, required: [Tested, Documented]}"))
+    page = await visit()
+    await open_step(page)
+    await page.get_by_label("Tested").check()
+    for note in ("", "On staging"):
+        await page.get_by_label("Note").fill(note)
+        assert await sent_twice(page, "Save ticks") == {303}
+    assert [one.comment for one in (await thread.run()).asks[0].responses] == [None, "On staging"]
+
+
+async def test_a_second_click_on_retry_is_no_error_when_the_run_fails_at_once(world, visit):
+    thread = await world.waiting()
+    await thread.say("/nax approve")
+    await world.finish("failure")
+    page = await visit(path=f"/runs/{(await thread.run()).id}", java_script_enabled=False)
+    assert await sent_twice(page, "Retry") == {303}
+    await world.settle()
+    await world.finish("failure")
+    assert await thread.status() == "failed"
+    assert await sent_twice(page, "Retry") == {303}
+    await world.wait(60)
+    assert await sent_twice(page, "Retry") == {409}
+    assert len(world.dispatches) == 2
+
+
 async def test_a_double_click_on_override_counts_once(world, visit):
     rules = "environments: {production: {freezes: [{from: 2000-01-01, to: 2999-01-01}], override: [noor]}}"
     flow = "steps: [{id: ship, type: workflow, workflow: deploy.yml, environment: production}]"

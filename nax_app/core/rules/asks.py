@@ -6,7 +6,7 @@ from nax_app.core.flows.approval import PAUSE, STOP
 from nax_app.core.flows.flow import AgentStep
 from nax_app.core.forms import digits_to_store
 from nax_app.core.refusals import Reason, Refusal
-from nax_app.core.rules import answers, policy, reviews, steps, timers, validity
+from nax_app.core.rules import answers, policy, repeats, reviews, steps, timers, validity
 from nax_app.core.rules.events import Answer, Delegate, Facts, Respond, Sender, action_of
 from nax_app.core.spelling import fold
 from nax_app.core.state import offers
@@ -34,6 +34,8 @@ def respond(run: Run, event: Respond, facts: Facts, now: datetime) -> Refusal | 
     policy.remember_teams(ask, sender.person, facts)
     if answer.action == "approve":
         _vote(run, ask, sender, answer, facts, now)
+        return None
+    if repeats.ticks_again(ask, sender, answer):
         return None
     ask.responses.append(response_from(sender, answer))
     match answer.action:
