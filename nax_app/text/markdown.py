@@ -27,6 +27,13 @@ _ACTIVE = re.compile(
     """,
     re.VERBOSE,
 )
+# In a path, a pattern or a name such as `__init__`, these marks are not emphasis.
+LITERAL_MARKS = re.compile(
+    r"(?<=[/\\])[*_]++|[*_]{1,8}+(?=/|\.\w)|(?<=[A-Za-z0-9][-_.])\*(?!\*)(?=\S)|(?<=\w)\*(?=\w)|__+"
+)
+# GitHub links an address as it stands, and would take a backslash for a part of it.
+_TO_ESCAPE = re.compile(rf"\\.|(?:https?://|\bwww\.)[^\s<]*|(?P<marks>{LITERAL_MARKS.pattern})")
+_ESCAPED_MARK = re.compile(r"\\(?P<mark>[*_])|\\.|(?P<ticks>`++).*?(?<!`)(?P=ticks)(?!`)|`+", re.DOTALL)
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _MARKERS = r"(?:[ >]|[-+*] |[0-9]{1,9}[.)] ){0,24}"  # of the quotes and list items that a line is in
 _FENCE = re.compile(rf"(?P<markers>{_MARKERS})(?P<fence>`{{3,}}+(?!.*`)|~{{3,}})(?P<info>.*)")
@@ -102,7 +109,14 @@ def inert(text: str) -> str:
 
 def plain_text(markdown: str) -> str:
     """Prepare text for places that render no Markdown, where the zero-width spaces would only get in the way."""
-    return markdown.replace(_BREAK, "")
+    return with_bare_marks(markdown).replace(_BREAK, "")
+
+
+def with_bare_marks(markdown: str) -> str:
+    """Remove the backslash before each `*` and `_` outside code."""
+    if "\\*" not in markdown and "\\_" not in markdown:
+        return markdown
+    return _ESCAPED_MARK.sub(lambda found: found["mark"] or found[0], markdown)
 
 
 def for_a_terminal(markdown: str) -> str:
@@ -380,4 +394,8 @@ def _code_spans(line: str) -> Iterator[tuple[int, int]]:
 
 def _inert_words(text: str) -> str:
     escaped = re.sub(r"\\.|`", lambda found: "\\`" if found[0] == "`" else found[0], text)
-    return _ACTIVE.sub(rf"\g<0>{_BREAK}", escaped)
+    return _ACTIVE.sub(rf"\g<0>{_BREAK}", _TO_ESCAPE.sub(_escaped_marks, escaped))
+
+
+def _escaped_marks(found: re.Match[str]) -> str:
+    return "".join(f"\\{mark}" for mark in found[0]) if found["marks"] else found[0]

@@ -11,7 +11,7 @@ from nax_app.core.state.run import Run
 from nax_app.core.state.values import Shown
 from nax_app.core.state.visits import Ask, Job
 from nax_app.text import outcomes
-from nax_app.text.markdown import fenced, inline, paragraphs
+from nax_app.text.markdown import fenced, inline, paragraphs, with_bare_marks
 
 _HOW_TO_ASK = """\
 Write your result to standard output. If you cannot go on without a person's decision, write this JSON to the \
@@ -58,7 +58,7 @@ def work_for(run: Run, job: Job, texts: Mapping[str, str]) -> Work:
         time_limit_seconds=span(step.timeout).total_seconds(),
         turns=turns,
         publish_to=run.branch if step.publish and not run.is_local else None,
-        commit_message=inline(f"{results.flow_title(run)}: {results.visit_title(run, job)}", 72),
+        commit_message=with_bare_marks(inline(f"{results.flow_title(run)}: {results.visit_title(run, job)}", 72)),
         patch=texts[patch.text.digest] if (patch := patches.to_apply(run, step)) else None,
         separate_trees=len(step.roster) > 1,
     )

@@ -16,7 +16,7 @@ from markdown_it.token import Token
 from markupsafe import Markup, escape
 
 from nax_app.text.api_models import ShownText
-from nax_app.text.markdown import FORMATTING_BUDGET, end_of_diff, formatting_cost
+from nax_app.text.markdown import FORMATTING_BUDGET, LITERAL_MARKS, end_of_diff, formatting_cost
 
 # The joiners and the emoji selector are left out: ordinary writing needs them.
 _INVISIBLE = re.compile(
@@ -25,10 +25,6 @@ _INVISIBLE = re.compile(
 )
 _SAFE_LINK = re.compile(r"https?://[^/]|mailto:", re.IGNORECASE)
 _FILE_TYPE = re.compile(r"\.([A-Za-z]{1,8})$")
-# In a path, a pattern or a name such as `__init__`, these marks are not emphasis.
-_LITERAL_MARKS = re.compile(
-    r"(?<=[/\\])[*_]++|[*_]{1,8}+(?=/|\.\w)|(?<=[A-Za-z0-9][-_.])\*(?!\*)(?=\S)|(?<=\w)\*(?=\w)|__+"
-)
 _MESSAGE_PARTS = re.compile(r"\\(`)|(?<!`)(`++)([^\n]+?)(?<!`)\2(?!`)")
 _DIFFS = ("diff", "patch")
 _DIFF_LINES = (("diff ", "file"), ("+++ ", "file"), ("--- ", "file"), ("@@", "hunk"), ("+", "added"), ("-", "removed"))
@@ -153,7 +149,7 @@ def _unfenced_diff(state: StateBlock, line: int, last: int, only_asking: bool) -
 
 
 def _literal_marks(state: StateInline, only_asking: bool) -> bool:
-    found = _LITERAL_MARKS.match(state.src, state.pos, state.posMax)
+    found = LITERAL_MARKS.match(state.src, state.pos, state.posMax)
     if found:
         state.pending += "" if only_asking else found[0]
         state.pos = found.end()

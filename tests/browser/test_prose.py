@@ -1,9 +1,10 @@
 import re
 
 import pytest
+from markdown_it import MarkdownIt
 
 from nax_app.text.api_models import ShownText
-from nax_app.text.markdown import inert
+from nax_app.text.markdown import inert, inline, plain_text
 from nax_app.web.prose import Formatter, sentence
 
 
@@ -89,6 +90,15 @@ def test_marks_in_a_path_are_not_emphasis(text):
     assert (
         markdown(f"*See* {text}, **now.** *Go.*") == f"<p><em>See</em> {text}, <strong>now.</strong> <em>Go.</em></p>\n"
     )
+    for for_github in (inert, inline):
+        sent = for_github(f"*See* {text}, **now.**")
+        assert MarkdownIt().renderInline(sent) == f"<em>See</em> {text}, <strong>now.</strong>"
+        assert plain_text(sent) == f"*See* {text}, **now.**"
+
+
+def test_marks_in_an_address_or_in_code_are_left_alone():
+    text = r"https://example.com/pkg/__init__.py and `src/*/a\*b`"
+    assert inert(text) == plain_text(text) == text
 
 
 def test_code_in_a_message_is_formatted_and_the_rest_stays_text():
