@@ -46,7 +46,8 @@ async def test_runs_queue_by_age_and_the_card_names_the_run_ahead(world):
     hold = (await Caller(world, "noor")("GET", path)).data["timeline"][-1]["job"]["hold"]
     assert (hold["kind"], hold["behind"]) == ("queue", ahead)
     [page] = await pages(world, "noor", path)
-    assert f"queued behind run {ahead}" in page
+    assert f"queued behind run <code>{ahead}</code>" in page
+    assert (f'href="/runs/{ahead}"' in page, "<span>reached <time" in page) == (True, True)
 
     world.add_flow(flow("staging"), name="preview")
     elsewhere = world.issue()

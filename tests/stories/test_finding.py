@@ -8,7 +8,7 @@ from urllib.parse import quote
 import pytest
 from rest import Caller
 from test_signin import Browser
-from world import Thread, gated
+from world import ROLES, Thread, gated
 
 from nax_app.store import search
 
@@ -111,6 +111,28 @@ async def test_the_pages_keep_their_filters_in_every_link(world, monkeypatch):
         following = html.unescape(re.search('rel="next" href="(.*?)"', page)[1])
         assert following == f"{path}?q=Release&status=AWAITING_HUMAN&page=2"
         assert older in await read(following)
+        assert newer in await read(f"{path}?since=2999-01-01&until=2000-01-01")
+
+
+async def test_the_pages_list_nothing_of_a_repository_once_access_to_it_is_lost(world):
+    secret = world.new_repo("acme/secret", private=True)
+    world.installation.add(secret)
+    await world.settle()
+    run_id = await id_of(await world.waiting(on=world.issue(secret)))
+    browser = Browser(world)
+    await browser.sign_in()
+    queries = ("sort=oldest", "q=release", "q=secr", "q=%231", "repository=secret", "person=mia", "flow=deploy")
+    paths = [f"{start}{query}" for start in ("/runs?", "/approvals?tab=all&") for query in queries]
+    paths += [f"/runs?done={run_id}.1", f"/approvals?keep={run_id}.1", f"/runs/{run_id}"]
+
+    async def showing():
+        return [path for path in paths if "acme/secret" in await (await browser("GET", path)).text()]
+
+    assert await showing() == paths
+    for login in ROLES:
+        secret.grant(login, "none")
+    await world.wait(61)
+    assert await showing() == []
 
 
 async def test_answered_steps_are_in_the_order_of_my_answers(world):

@@ -22,8 +22,12 @@ class _Listing(Search):
 
     @classmethod
     def of(cls, query: Mapping[str, str]) -> Self:
+        given = dict(query)
+        # The form lets a person pick the days in either order, and an error page would lose the other filters.
+        if given.get("until") and given.get("since", "") > given["until"]:
+            given["since"], given["until"] = given["until"], given["since"]
         try:
-            return cls.model_validate(dict(query))
+            return cls.model_validate(given)
         except ValidationError as error:
             raise invalid(error) from None
 
