@@ -19,7 +19,7 @@ from nax_app.core.state.visits import Ask, Job
 from nax_app.engine.saving import RunSaver
 from nax_app.github.app import AppClient
 from nax_app.github.installation import InstallationClient
-from nax_app.github.payloads import Account
+from nax_app.github.payloads import Account, IssueWithMarks
 from nax_app.github.repo import RepoClient
 from nax_app.github.slots import Slots
 from nax_app.notify.factory import ChannelFactory
@@ -106,6 +106,8 @@ class Engine:
         self.gap_since: dict[int, datetime] = {}  # by installation: since when missed deliveries have been left out
         self.github_names_runs = True  # until it refuses a dispatch that asks for the new run's id
         self.missed_slots = Slots(6)  # for fetching missed deliveries, each of which may be 25 MB
+        # By thread key: the issue as the comment that starts a run delivered it, with the time of that comment.
+        self.delivered_issues: LRUCache[str, tuple[IssueWithMarks, datetime]] = LRUCache(100)
         self.installations: dict[int, InstallationClient] = {}
         # By repository and user id: whether they had access when last asked. It rations lookups and grants nothing.
         self.had_access: LRUCache[tuple[int, int], bool] = LRUCache(10_000)

@@ -13,6 +13,7 @@ from nax_app.github.errors import Rejected, Unavailable, unless_gone
 from nax_app.github.payloads import Account, Installation
 from nax_app.github.transport import RateLimited, Reply, Transport
 
+_CACHED_ENTRIES = 5000
 _CACHED_FILE_BYTES = 8 * 1024 * 1024
 
 
@@ -47,6 +48,8 @@ class AppClient:
         self._jwt: tuple[str, datetime] | None = None  # with the time at which it was signed
         self._paused_until: datetime | None = None
         self.known_identity: Identity | None = None
+        # By repository id, commit and folder, and sized by the number of entries.
+        self.listings: LRUCache[tuple[int, str, str], list[dict[str, Any]]] = LRUCache(_CACHED_ENTRIES, len)
         # By repository id and hash. Each file also counts for the memory that its key takes.
         self.files_by_hash: LRUCache[tuple[int, str], bytes] = LRUCache(_CACHED_FILE_BYTES, lambda one: len(one) + 400)
 

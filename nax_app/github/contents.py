@@ -79,7 +79,10 @@ async def all_below(api: RepoClient, folder: str, commit: str) -> dict[str, dict
     Return None if the listing cannot stand in for reading each path: it is missing or truncated, or it holds a
     link or a submodule.
     """
-    listing = await _tree_if_whole(api, folder, commit, recursive=True)
+    known, key = api.installation.app.listings, (api.id, commit, folder)
+    listing = known.get(key) or await _tree_if_whole(api, folder, commit, recursive=True)
+    if listing and len(listing) <= known.maxsize:
+        known[key] = listing
     if not listing or any(entry["mode"] in ("120000", "160000") for entry in listing):
         return None
     return {f"{folder}/{entry['path']}": entry for entry in listing}

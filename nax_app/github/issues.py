@@ -81,8 +81,9 @@ async def add_comment(api: RepoClient, number: int, body: str, send_by: datetime
     return Comment.model_validate(reply.json())
 
 
-async def edit_comment(api: RepoClient, comment_id: int, body: str) -> None:
-    await _unless(api, 404, "PATCH", "/issues/comments/{id}", {"body": body}, id=comment_id)
+async def edit_comment(api: RepoClient, comment_id: int, body: str) -> bool:
+    """Return False if the comment has been deleted."""
+    return await _unless(api, 404, "PATCH", "/issues/comments/{id}", {"body": body}, id=comment_id)
 
 
 async def add_labels(api: RepoClient, number: int, names: list[str]) -> None:
@@ -112,13 +113,15 @@ async def unassign(api: RepoClient, number: int, logins: list[str]) -> None:
     await api.request("DELETE", "/issues/{number}/assignees", {"assignees": logins}, number=number)
 
 
-async def _unless(api: RepoClient, status: int, method: str, template: str, data: object, **variables: Any) -> None:
-    """Makes a request for which `status` means that there is nothing left to do."""
+async def _unless(api: RepoClient, status: int, method: str, template: str, data: object, **variables: Any) -> bool:
+    """Make a request, and return False if it gets `status`, which means that there is nothing left to do."""
     try:
         await api.request(method, template, data, **variables)
     except Rejected as error:
         if error.status != status:
             raise
+        return False
+    return True
 
 
 def _stamp(moment: datetime) -> str:

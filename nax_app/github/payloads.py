@@ -186,7 +186,7 @@ class Webhook(BaseModel):
     installation: Installation | None = None
     repository: Repository | None = None
     sender: User | None = None
-    issue: Issue | None = None
+    issue: IssueWithMarks | None = None
     pull_request: PullRequest | None = None
     comment: Comment | None = None
     review: Review | None = None

@@ -3,6 +3,7 @@
 from nax_app.core.rules import validity
 from nax_app.core.rules.machine import Decision
 from nax_app.core.state.run import Run
+from nax_app.core.state.visits import Ask
 from nax_app.text import outcomes, refusals, usage
 from nax_app.text.links import Links
 from nax_app.text.markdown import code, listed, paragraphs
@@ -55,6 +56,12 @@ def for_decision(decision: Decision, links: Links) -> str | None:
     if delegated := happened.get("delegated"):
         return f"Your seat now belongs to @{delegated.detail}."
     return now_what
+
+
+def for_deleted_card(ask: Ask) -> str:
+    assert ask.artifact
+    said = f"{outcomes.verdict(ask)}. The card that would show this has been deleted."
+    return to(ask.artifact.responses[-1].by, said) if ask.artifact.responses else said
 
 
 def status(run: Run, links: Links) -> str:

@@ -1,5 +1,7 @@
 """One card follows a run to its end, and a new comment is for what a person must notice."""
 
+import asyncio
+
 import pytest
 from world import DEPLOY_WORKFLOW, gated
 
@@ -117,3 +119,91 @@ async def test_an_answer_that_only_a_card_shows_is_not_handled_again_after_the_d
 
 def body_of(delivery):
     return delivery.payload.get("comment", {}).get("body")
+
+
+ASSIGNED = """
+steps:
+  - id: gate
+    type: human
+    notify: {onWait: {github: {assign: [noor], labels: [needs-review]}}}
+  - {id: ship, type: workflow, workflow: deploy.yml, inputs: {sha: "${run.sha}"}}
+"""
+
+
+@pytest.mark.parametrize(("labels", "most_requests"), [("[]", 18), ("[needs-review]", 19)])
+async def test_a_gate_with_an_assignee_keeps_to_its_budget(world, labels, most_requests):
+    world.add_flow(ASSIGNED.replace("[needs-review]", labels))
+    await whole_run(world, "/nax approve")
+    before = len(world.github.requests)
+
+    issue = await whole_run(world, "/nax approve")
+
+    made = world.github.requests[before:]
+    assert len(made) <= most_requests
+    assert sum(request.creates_content for request in made) <= 4
+    assert not issue.assignees
+
+
+async def test_a_label_added_while_the_start_was_delayed_stays(world):
+    world.add_flow(ASSIGNED)
+    issue = world.issue()
+    await world.crash()
+    issue.type("/nax run deploy")
+    issue.add_label("needs-review", by="mia")
+    await world.github.webhooks.idle()
+    world.github.clock.advance(30)
+    await world.restart()
+    await world.wait(600, steps=4)
+
+    await issue.say("/nax approve")
+
+    assert (len(world.dispatches), issue.labels) == (1, {"needs-review"})
+
+
+async def test_comments_say_what_a_deleted_card_would_have_shown(world):
+    issue = await world.waiting(gated())
+    await issue.say("/nax approve")
+    issue.cards[0].delete(by="ada")
+
+    await world.finish()
+    await world.restart()
+    await world.wait(3600)
+
+    (reply,) = issue.replies
+    assert reply.startswith("@mia Approved.")
+    assert issue.notices == ["**deploy** is complete."]
+
+
+async def test_an_approval_gets_a_reply_if_the_card_is_deleted_before_it_can_be_edited(world):
+    issue = await world.waiting(gated())
+    world.github.on_dispatch = lambda _: issue.cards[0].delete(by="ada")
+
+    assert (await issue.say("/nax approve")).startswith("@mia Approved.")
+    await world.finish()
+
+    assert (len(issue.replies), issue.notices) == (1, ["**deploy** is complete."])
+
+
+async def test_two_approvers_at_once_each_get_an_answer(world):
+    issue = await world.waiting(gated())
+    comments = [issue.type("/nax approve", by=login) for login in ("mia", "noor")]
+    await world.settle()
+
+    assert all(map(issue.reply_to, comments))
+    assert len(world.dispatches) == 1
+
+
+async def test_a_crash_before_the_card_is_edited_loses_no_answer(world):
+    issue = await world.waiting(gated())
+    dispatched = asyncio.Event()
+    world.github.on_dispatch = lambda _: dispatched.set()
+    comment = issue.type("/nax approve")
+    await dispatched.wait()
+    await world.crash()
+    assert issue.reply_to(comment) is None
+
+    await world.restart()
+    await world.wait(300, steps=5)
+
+    assert "Approved by @mia" in issue.reply_to(comment)
+    assert len(world.dispatches) == 1

@@ -21,13 +21,14 @@ from nax_app.engine.sync import labels, notifier
 from nax_app.github import access, issues
 from nax_app.github.errors import Ambiguous, GitHubError, Rejected, Unavailable
 from nax_app.github.payloads import Comment, Issue
-from nax_app.store import leases, repos, runs, set_aside, threads
+from nax_app.store import deliveries, leases, repos, runs, set_aside, threads
 from nax_app.store.leases import Lease, LeaseLost
 from nax_app.store.repos import Repo
 from nax_app.store.runs import Saved
 from nax_app.store.set_aside import UnreadableRun
 from nax_app.store.threads import Post, Thread
-from nax_app.text import cards, notices, progress, signatures
+from nax_app.text import cards, notices, outcomes, progress, replies, signatures
+from nax_app.text.links import Links
 
 log = structlog.get_logger()
 
@@ -187,13 +188,26 @@ class _IssueUpdate:
         if ask.card is None:
             await self._post_card(run, ask, drawn, body)
         elif post.content != drawn.content:
-            if post.content != digest:
-                await issues.edit_comment(self._api, ask.card.comment_id, self._signed(post, body))
+            signed = self._signed(post, body)
+            if post.content != digest and not await issues.edit_comment(self._api, ask.card.comment_id, signed):
+                await engine.db.write(self._queue_in_place_of_card, run, ask, links)
             try:
                 await self._remember(drawn)
             except LeaseLost:
                 await engine.db.write(self._schedule_card_again, run, post)
                 raise
+
+    def _queue_in_place_of_card(self, conn: Connection, run: Run, ask: Ask, links: Links) -> None:
+        """The card has been deleted, so post the reply and the ending that only it would have shown, each once."""
+        posts = []
+        if ask.card_replies_to:
+            posts.append(Post(signatures.reply_name(ask.card_replies_to), "comment", replies.for_deleted_card(ask)))
+        if ask is progress.shown_on(run) and run.ending == "completed":
+            body = notices.with_link(outcomes.where_it_stands(run, links), run, links)
+            posts.append(Post(f"notice:{run.id_of(ask)}:ended", "comment", body))
+        if new := [post for post in posts if deliveries.add_receipt(conn, post.name)]:
+            threads.add_writes(conn, self.thread.key, *new)
+            threads.schedule_update(conn, self.repo.id, self.thread.issue, self.engine.now())
 
     async def _post_card(self, run: Run, ask: Ask, post: Post, body: str) -> None:
         try:

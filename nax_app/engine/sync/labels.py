@@ -12,6 +12,7 @@ from nax_app.core.state.run import Run, Status
 from nax_app.engine.context import Engine, RetryInOrder
 from nax_app.github import issues
 from nax_app.github.errors import Rejected, Uninstalled
+from nax_app.github.payloads import IssueWithMarks
 from nax_app.github.repo import RepoClient
 from nax_app.store import leases, repos, threads
 from nax_app.store.leases import Lease, LeaseLost
@@ -20,6 +21,7 @@ from nax_app.store.threads import LabelsAndAssignees, Ownership, Post, Thread
 log = structlog.get_logger()
 
 _MOST_ASSIGNEES = 10
+_WEBHOOK_IS_FRESH = timedelta(seconds=5)
 _LABELS = {
     labels.WAITING: ("fbca04", "A nax run is waiting for a person"),
     labels.FAILED: ("d73a4a", "A nax run has failed: comment /nax retry or /nax stop"),
@@ -41,7 +43,7 @@ async def update(
     marks = thread.marks.model_copy(deep=True)
     for post in doubted:
         (marks.labels if post.kind == "relabel" else marks.assignees)[post.content] = "unsure"
-    await _note_existing(api, thread.issue, marks, wanted_labels, wanted_assignees)
+    await _note_existing(engine, api, thread, marks, wanted_labels, wanted_assignees)
     add_labels, drop_labels = _plan(marks.labels, wanted_labels)
     assign, unassign = _plan(marks.assignees, wanted_assignees)
     if marks != thread.marks:
@@ -105,16 +107,32 @@ def _wanted_by(run: Run) -> tuple[list[str], list[str]]:
 
 
 async def _note_existing(
-    api: RepoClient, number: int, marks: LabelsAndAssignees, wanted_labels: list[str], people: list[str]
+    engine: Engine,
+    api: RepoClient,
+    thread: Thread,
+    marks: LabelsAndAssignees,
+    wanted_labels: list[str],
+    people: list[str],
 ) -> None:
     """Note what a person put on the issue before the App would have, so that the App does not remove it later."""
     new_labels = [label for label in wanted_labels if label not in marks.labels and not label.startswith("nax:")]
     new_people = [login for login in people if login not in marks.assignees]
-    if (new_labels or new_people) and (issue := await issues.find(api, number)):
+
+    def already_on(issue: IssueWithMarks) -> tuple[list[str], list[str]]:
         present = {label.name.lower() for label in issue.labels}
         assigned = {user.login.lower() for user in issue.assignees or ()}
-        marks.labels |= {label: "theirs" for label in new_labels if label.lower() in present}
-        marks.assignees |= {login: "theirs" for login in new_people if login in assigned}
+        return [name for name in new_labels if name.lower() in present], [one for one in new_people if one in assigned]
+
+    if not (new_labels or new_people):
+        return
+    # A fresh webhook can show that none is there. One that it lists may be the App's own, and removed since.
+    delivered = engine.delivered_issues.pop(thread.key, None)
+    if delivered and engine.now() - delivered[1] < _WEBHOOK_IS_FRESH and not any(already_on(delivered[0])):
+        return
+    if issue := await issues.find(api, thread.issue):
+        their_labels, their_people = already_on(issue)
+        marks.labels |= dict.fromkeys(their_labels, "theirs")
+        marks.assignees |= dict.fromkeys(their_people, "theirs")
 
 
 def _plan(known: dict[str, Ownership], wanted: list[str]) -> tuple[list[str], list[str]]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from sqlalchemy import Connection
 
 from nax_app.core import labels
+from nax_app.core.commands import Command
 from nax_app.core.rules.events import Cancel, CardEdited, IssueClosed, PullChanged, ReviewDismissed, Sender
 from nax_app.core.state.run import Run, Status
 from nax_app.engine.context import Engine
@@ -33,6 +34,9 @@ class IssueEvent:
 
 async def commented(engine: Engine, event: IssueEvent) -> None:
     if event.hook.comment and (message := Message.from_comment(event.repo, event.issue, event.hook.comment)):
+        is_start = isinstance(message.content, Command) and message.content.verb == "run"
+        if is_start and (issue := event.hook.issue) and issue.assignees is not None:  # format 1 stored no assignees
+            engine.delivered_issues[message.thread_key] = issue, event.hook.comment.created_at
         await commands.handle_command(engine, message)
 
 
