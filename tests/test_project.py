@@ -27,7 +27,7 @@ from nax_app.web.api.routes import routes as api_routes
 from nax_app.web.settings import CREDENTIALS_FILE, Settings, SettingsError, load_settings
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 SERVE = [sys.executable, "-m", "nax_app", "serve"]
 PATIENCE_SECONDS = 60
 SECRET = "hunter2-hunter2"
