@@ -224,10 +224,9 @@ def _any_action(text: str) -> str:
 def _next_steps(template: Template, action: str, branch: str) -> str:
     steps = ["Check the files, and try them with no account: `nax-app validate`, then `nax-app demo --repo .`"]
     if template.flow is None:
-        steps = [
-            "Put your own commands in gate.yml, or copy its gate step and `id-token: write` into a job that you have.",
-            "Check the workflows with `nax-app validate`.",
-        ]
+        steps.append(
+            "Put your own commands in gate.yml, or copy its gate step and `id-token: write` into a job that you have."
+        )
     elif with_placeholders := [name for name in template.workflows if name != "nax.yml"]:
         steps.append(f"Put your own commands in place of the placeholders in {' and '.join(with_placeholders)}.")
     if template.agents:

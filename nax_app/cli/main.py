@@ -75,7 +75,7 @@ def demo(
     once: Annotated[bool, typer.Option("--once", help="Play the story without asking, then exit.")] = False,
     repo: Annotated[
         Path | None,
-        typer.Option(exists=True, file_okay=False, help="Play this folder's flows. Its agents run for real."),
+        typer.Option(exists=True, file_okay=False, help="Play this folder's flows and gates. Its agents run for real."),
     ] = None,
 ) -> None:
     """Try the App in the terminal, against a stand-in for GitHub. No account is needed."""

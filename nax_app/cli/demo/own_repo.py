@@ -1,4 +1,4 @@
-"""`nax-app demo --repo` plays the flows of the user's own folder, on a copy of it."""
+"""`nax-app demo --repo` plays the flows and gates of the user's own folder, on a copy of it."""
 
 import os
 import re
@@ -6,20 +6,17 @@ import shutil
 import stat
 import subprocess
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
-
-import yaml
 
 from nax_app.cli.console import show_markdown
 from nax_app.cli.demo import play
+from nax_app.cli.demo.own_jobs import STAND_IN, StartingJob, gated_jobs, starting_job
 from nax_app.cli.demo.play import ChangePrinter
 from nax_app.cli.demo.setup import DemoEnvironment, demo_environment
 from nax_app.cli.errors import CliError
 from nax_app.cli.local.sources import loader_at
-from nax_app.core.flows import references, starters
+from nax_app.core.flows import references
 from nax_app.core.flows.approval import Approval, FormField
 from nax_app.core.flows.flow import AgentStep, Flow, HumanStep, WorkflowStep
 from nax_app.core.state.run import Run, Status
@@ -33,13 +30,13 @@ from nax_app.web import logs
 
 _WELCOME = """\
 This is the real server, talking to a stand-in for GitHub that holds a copy of your files. Your agents run for real, \
-on this machine. Of your other workflows only `start`, `verify` and `report` run: nothing is planned or deployed.
+on this machine. Of your other workflows only gates, `start`, `verify` and `report` run: \
+nothing is planned or deployed.
 """
 _HOW_TO_PLAY = """
-Type a flow's name to start it, a comment as mia, or `noor: /nax approve`. Enter alone sends the suggestion; \
-Ctrl-D leaves.
+Type the name of a flow or a gated job to start it, a comment as mia, or `noor: /nax approve`. \
+Enter alone sends the suggestion; Ctrl-D leaves.
 """
-_STAND_IN = "stand-in"
 _MOST_QUESTIONS = 5  # a real agent is paid for each turn
 
 
@@ -47,15 +44,19 @@ async def play_folder(root: Path, once: bool) -> None:
     loader = loader_at(root)
     found = {name: loader.snapshot(folder).flow for name, folder in sorted(loader.folders().items())}
     flows = {name: flow for name, flow in found.items() if not flow.disabled}
-    if not flows:
+    gates = gated_jobs(root)
+    if not flows and not gates:
         raise CliError(
-            f"{root} has no flow to play in {', '.join(loader.settings.flows_dirs)}. `nax-app init` writes one."
+            f"{root} has no flow to play in {', '.join(loader.settings.flows_dirs)}, and no workflow with a gate. "
+            "`nax-app init` writes one."
         )
     if not shutil.which("git"):
         raise CliError("The demo needs git on the PATH.")
     steps = [step for flow in flows.values() for step in flow.steps]
     approvals = [step.approval for step in steps if isinstance(step, HumanStep)]
     approvals += [step.approval.in_full() for step in steps if isinstance(step, AgentStep) and step.approval]
+    approvals += [job.approval.over(loader.settings.approval) for job in gates.values()]
+    approvals += [environment.approval for environment in loader.settings.environments.values()]
     # The App sees only the teams of the repository's owner.
     owner = next((team.partition("/")[0] for approval in approvals for team in approval.named_teams), "acme")
     logs.configure("error")
@@ -75,7 +76,7 @@ async def play_folder(root: Path, once: bool) -> None:
             for workflow, key in _outputs_of_workflows(flow):
                 demo.outputs.setdefault(workflow, set()).add(key)
         show_markdown(_WELCOME + ("" if once else _HOW_TO_PLAY), "nax-app demo", "green")
-        player = _Player(demo, root, loader.settings.state_branch, flows)
+        player = _Player(demo, root, loader.settings.state_branch, flows, gates)
         await (player.play_each() if once else player.take_comments())
 
 
@@ -87,15 +88,26 @@ def _outputs_of_workflows(flow: Flow) -> Iterator[tuple[str, str]]:
 
 
 class _Player:
-    def __init__(self, demo: DemoEnvironment, root: Path, state_branch: str, flows: dict[str, Flow]) -> None:
-        self._demo, self._flows = demo, flows
+    def __init__(
+        self,
+        demo: DemoEnvironment,
+        root: Path,
+        state_branch: str,
+        flows: dict[str, Flow],
+        gates: dict[str, StartingJob],
+    ) -> None:
+        self._demo, self._flows, self._gates = demo, flows, gates
         self._printer = ChangePrinter(demo, state_branch)
-        self._jobs = {name: starting_job(root, name, flow) for name, flow in flows.items()}
+        of_gates = {job.text("flow") for job in gates.values()}  # these are played through their gates
+        self._jobs = {name: starting_job(root, name, flow) for name, flow in flows.items() if name not in of_gates}
         for name, job in self._jobs.items():
             self._printer.line("flow", f"{name}, started by {job.workflow if job else 'a comment'}", "green")
+        for name, gate in gates.items():
+            self._printer.line("gate", f"{gate.text('gate')}, in the job {name}", "green")
+        self._jobs |= gates
 
     async def play_each(self) -> None:
-        endings = {name: await self._play_to_its_end(name) for name in self._flows}
+        endings = {name: await self._play_to_its_end(name) for name in self._jobs}
         print()
         for name, ending in endings.items():
             self._printer.line("result", f"{name}: {ending}", "green")
@@ -119,7 +131,7 @@ class _Player:
 
     async def take_comments(self) -> None:
         self._printer.line("inbox", f"{self._demo.address}/approvals", "green")
-        unplayed = list(self._flows)
+        unplayed = list(self._jobs)
         while True:
             run = await self._run_after_waits()
             ask = run.open_ask if run else None
@@ -128,7 +140,7 @@ class _Player:
             if not typed:
                 return
             text = typed.strip() or suggestion
-            if text in self._flows:
+            if text in self._jobs:
                 unplayed = [name for name in unplayed if name != text]
                 await self._start(text)
             elif said := re.fullmatch(r"(?:([\w-]+): )?(.+)", text, re.DOTALL):
@@ -152,7 +164,9 @@ class _Player:
     async def _start(self, name: str) -> None:
         demo, job = self._demo, self._jobs[name]
         demo.issue = demo.repo.open_issue(f"Try {name}", body="A trial run. Keep any change small.", by="mia")
-        examples = {one.key: example_value(one) for one in self._flows[name].inputs or () if one.must_be_given}
+        flow = self._flows.get(self._gates[name].text("flow") if name in self._gates else name)
+        declared = flow.inputs if flow else None
+        examples = {one.key: example_value(one) for one in declared or () if one.must_be_given}
         if job is None:
             pairs = (f"{key}={value}" for key, value in examples.items())
             await play.comment(demo, self._printer, "mia", " ".join(["/nax run", name, *pairs]))
@@ -163,30 +177,30 @@ class _Player:
             demo.repo.set_branch(job.branch, demo.repo.head("main"))
         run = demo.repo.run_workflow(job.workflow, by="mia", event="push", ref=job.branch)
         # The steps that would make these values and files are not run.
-        keys = references.run_inputs(self._flows[name])
-        written = dict(line.partition("=")[::2] for line in job.lines("inputs") if "=" in line)
-        inputs = dict.fromkeys(keys, _STAND_IN) | {_plain(key).strip(): _plain(text) for key, text in written.items()}
-        if self._flows[name].inputs:  # a stand-in would not fit a type or a pattern
-            inputs = examples
-        files = {Path(_plain(path)).name: "A stand-in for what the job would attach.\n" for path in job.lines("attach")}
-        print()
-        self._printer.line("job", f"{job.workflow}: only `start` runs, with stand-in inputs and files", "magenta")
-        status, log = await demo.run_nax_app(
-            run,
-            *("start", f"--issue={demo.issue.number}", f"--key={_plain(''.join(job.lines('key')))}"),
+        inputs = job.inputs
+        if flow:
+            inputs = dict.fromkeys(references.run_inputs(flow), STAND_IN) | inputs
+            if flow.inputs:  # a stand-in would not fit a type or a pattern
+                inputs = examples
+        arguments = [
+            f"--issue={demo.issue.number}",
+            f"--key={job.text('key')}",
             *(f"--input={key}={value}" for key, value in inputs.items()),
-            *(f"--attach={file}" for file in files),
-            *("--", name),
-            files=files,
-        )
-        run.finish("failure" if status else "success")
-        for line in log.splitlines():
-            self._printer.line("job", line, "magenta")
+            *(f"--attach={file}" for file in job.files),
+        ]
+        print()
+        if name in self._gates:
+            self._printer.line("job", f"{name}: only the gate runs, with stand-in inputs and files", "magenta")
+            arguments += (f"--{key}={text}" for key, text in job.gate_options.items())
+            run.add_job(job.name)
+            demo.gates[run.id] = (["gate", *arguments, "--", job.text("gate")], job.files)
+        else:
+            self._printer.line("job", f"{job.workflow}: only `start` runs, with stand-in inputs and files", "magenta")
+            status, log = await demo.run_nax_app(run, "start", *arguments, "--", name, files=job.files)
+            run.finish("failure" if status else "success")
+            for line in log.splitlines():
+                self._printer.line("job", line, "magenta")
         await play.run_until_idle(demo, self._printer)
-
-
-def _plain(text: str) -> str:
-    return re.sub(r"\$\{\{.*?\}\}", _STAND_IN, text)
 
 
 _SAMPLES = {"text": "demo", "number": "1", "boolean": "yes"}
@@ -239,16 +253,6 @@ def _sample(field: FormField) -> str:
 _MOST_BYTES = 200 * 1024 * 1024
 
 
-@dataclass(frozen=True)
-class StartingJob:
-    workflow: str
-    branch: str
-    given: dict[str, Any] = field(default_factory=dict)  # the `with` of its step
-
-    def lines(self, name: str) -> list[str]:
-        return [line.strip() for line in str(self.given.get(name, "")).splitlines() if line.strip()]
-
-
 def copy_into(repo: Repo, root: Path) -> None:
     """Commits the files as they are on disk, with their modes, since an agent may be a script among them."""
     entries, size = {}, 0
@@ -279,23 +283,3 @@ def _not_ignored(root: Path) -> list[str]:
     if listed.returncode:
         raise CliError(f"git cannot list the files: {listed.stderr.decode(errors='replace').strip()}")
     return [name for name in listed.stdout.decode(errors="replace").split("\0") if name]
-
-
-def starting_job(root: Path, name: str, flow: Flow) -> StartingJob | None:
-    """Return the job that starts the flow, or None if a comment starts it."""
-    entries = map(starters.parse, flow.started_by or ())
-    branches = {entry.file: entry.ref.replace("*", "1") for entry in entries if not entry.repository}
-    for path in sorted((root / ".github" / "workflows").glob("*.y*ml")):
-        if not branches or path.name in branches:
-            for given in _inputs_of_steps(path):
-                if given.get("start") == name and "server" in given:
-                    return StartingJob(path.name, branches.get(path.name) or "main", given)
-    return next((StartingJob(workflow, branch or "main") for workflow, branch in branches.items()), None)
-
-
-def _inputs_of_steps(path: Path) -> list[dict[str, Any]]:
-    try:
-        jobs = yaml.load(path.read_bytes(), yaml.BaseLoader)["jobs"].values()
-        return [dict(step["with"]) for job in jobs for step in job.get("steps", ()) if "with" in step]
-    except (yaml.YAMLError, OSError, AttributeError, KeyError, TypeError, ValueError):  # GitHub would not run it either
-        return []

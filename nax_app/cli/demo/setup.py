@@ -14,7 +14,7 @@ from typing import Any
 from pydantic import SecretStr
 
 from nax_app.cli.demo import shop
-from nax_app.sandbox import App, Installation, Issue, Pull, Repo, Sandbox, WorkflowRun
+from nax_app.sandbox import App, Installation, Issue, Job, Pull, Repo, Sandbox, WorkflowRun
 from nax_app.web.server import Server
 from nax_app.web.settings import Settings
 from nax_app.web.setup import read_manifest
@@ -53,6 +53,8 @@ class DemoEnvironment:
     ticket_inputs: dict[str, str] = field(default_factory=dict)  # by workflow, the input that it verifies
     outputs: dict[str, set[str]] = field(default_factory=dict)  # by workflow, the keys that its flows read
     has_real_workflows: bool = False
+    # By the id of an Actions run, the arguments and the files of the gate in its only job.
+    gates: dict[int, tuple[list[str], dict[str, str]]] = field(default_factory=dict)
 
     @property
     def address(self) -> str:
@@ -81,6 +83,8 @@ class DemoEnvironment:
 
     async def run_job(self, run: WorkflowRun) -> str:
         """Run only nax-app's own step and return its log. The workflow's other steps are assumed to succeed."""
+        if run.id in self.gates:
+            return await self._run_gate(run.jobs[0], *self.gates[run.id])
         status, log = 0, ""
         if run.workflow == self.agents_workflow:
             status, log = await self.run_nax_app(run, "work", f"--ticket={run.inputs.get('ticket', '')}")
@@ -96,8 +100,14 @@ class DemoEnvironment:
         run.finish("failure" if status else "success")
         return log
 
+    async def _run_gate(self, job: Job, arguments: list[str], files: dict[str, str]) -> str:
+        self.github.clock.advance(1)
+        status, log = await self.run_nax_app(job, *arguments, files=files)
+        job.finish("failure" if status else "success")
+        return log if status else f"{log}The demo does not run the job's other steps, and takes them to succeed."
+
     async def run_nax_app(
-        self, run: WorkflowRun, *arguments: str, files: dict[str, str] | None = None
+        self, run: WorkflowRun | Job, *arguments: str, files: dict[str, str] | None = None
     ) -> tuple[int, str]:
         """Run nax-app as a step of `run`, in a new folder that holds `files`. Return its exit status and log."""
         workspace = Path(tempfile.mkdtemp(dir=self.folder))
