@@ -90,6 +90,11 @@ class ServerProcess:
         status = Path(f"/proc/{self._process.pid}/status").read_text()
         return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
+    def cpu_seconds(self) -> float:
+        assert self._process
+        user, system = Path(f"/proc/{self._process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
     def require_alive(self) -> None:
         if self._process and self._process.returncode is not None:
             raise ServerDied(f"The server ended with {self._process.returncode}:\n{self.log.read_text()[-2000:]}")

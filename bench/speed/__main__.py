@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from bench.speed import decisions, deliveries, gates, isolation, job_start, memory, scale
+from bench.speed import decisions, deliveries, gates, isolation, job_start, memory, scale, throughput
 from bench.speed.results import Result
 
 _PARTS = {
@@ -22,7 +22,8 @@ _PARTS = {
     "scale": scale.many_runs,
     "imports": scale.imports,
     "action": job_start.first_request,
-    "throughput": decisions.throughput,
+    "throughput": throughput.against_the_release,
+    "replicas": throughput.on_postgresql,
     "isolation": isolation.isolation,
     "memory": memory.memory,
 }

@@ -19,8 +19,12 @@ _ROUTER = routing.Router()
 async def check_commit_dispatch(gh: GitHubAPI, repo: str, login: str, head: str | None, record: str) -> str:
     """The least that a decision takes: three round trips, or four without the branch's head in hand."""
     head = await check_and_commit(gh, repo, login, head, record)
-    await gh.post(f"/repos/{repo}/actions/workflows/deploy.yml/dispatches", data={"ref": "main"})
+    await dispatch(gh, repo)
     return head
+
+
+async def dispatch(gh: GitHubAPI, repo: str) -> None:
+    await gh.post(f"/repos/{repo}/actions/workflows/deploy.yml/dispatches", data={"ref": "main"})
 
 
 async def check_and_commit(gh: GitHubAPI, repo: str, login: str, head: str | None, record: str) -> str:

@@ -1,7 +1,6 @@
 """What a decision costs in time and in GitHub's requests."""
 
 import asyncio
-import os
 import time
 from collections.abc import AsyncIterator
 from datetime import timedelta
@@ -10,13 +9,13 @@ from statistics import median
 import aiohttp
 from gidgethub.aiohttp import GitHubAPI
 
-from bench.harness import scratch_database
 from bench.speed import baselines
 from bench.speed.results import Result, at_most
 from bench.speed.scene import Scene, scene, until
 from nax_app.sandbox import Issue, Request
 
 ROUND_TRIP = 0.1
+OVER_THE_FLOOR = 1.12
 _SAMPLES = 15
 
 
@@ -40,10 +39,10 @@ async def latency() -> AsyncIterator[Result]:
             stage.app.webhook_url = f"{handler.url}/webhook"
             plain = await median_decision(stage, issues[:7], "/plain approve")
     beside = f"{ours * 1000:.0f} ms; floor {floor * 1000:.0f} ms; a plain gidgethub handler {plain / floor:.2f}×"
-    yield at_most("Comment to dispatch, token in hand", ours / floor, 1.15, "×", beside)
+    yield at_most("Comment to dispatch, token in hand", ours / floor, OVER_THE_FLOOR, "×", beside)
     less_a_trip = without_token - floor / 3
     yield at_most(
-        "… with no token, less its one trip", less_a_trip / floor, 1.15, "×", f"{without_token * 1000:.0f} ms"
+        "… with no token, less its one trip", less_a_trip / floor, OVER_THE_FLOOR, "×", f"{without_token * 1000:.0f} ms"
     )
 
 
@@ -103,10 +102,12 @@ async def requests() -> AsyncIterator[Result]:
         ending = apart_from_sweeps(made[before:])
 
         before = len(made)
-        await stage.waiting(1)
+        await stage.waiting(1, "timed")
         start = apart_from_sweeps(made[before:])
-    yield at_most("GitHub requests for a decision", len(decision), 9, beside=writes_among(decision))
-    for name, counted in (("a start", start), ("the end of a run", ending)):
+    whole = [*start, *decision, *ending]
+    yield at_most("GitHub requests for a run with one gate", len(whole), 18)
+    yield at_most("… that create content", sum(request.creates_content for request in whole), 4)
+    for name, counted in (("its start", start), ("its decision", decision), ("its end", ending)):
         yield Result(f"… for {name}", str(len(counted)), beside=writes_among(counted))
     beside = f"through {sweeps} sweeps; manual-approval polls every 10 s, on a runner"
     yield at_most("… for waiting runs with a timeout, in 10 s", while_waiting, 0, beside=beside)
@@ -132,27 +133,27 @@ async def burst() -> AsyncIterator[Result]:
             commits = len(stage.repos[0].commits("nax/workflows")) - commits
             await stage.quiet()
             at_once = stage.github.most_concurrent_requests
-        if flow == "ticketed":
+            floor = None if flow == "ticketed" else await _serial_floor(stage, len(issues))
+        if floor is None:
             yield at_most("100 approvals at once, with ${ticket}", seconds, 5, " s")
         else:
-            why = f"such dispatches go one at a time, which takes at least {len(issues) * ROUND_TRIP:.0f} s"
-            yield at_most("100 approvals at once, with no ticket, for one workflow", seconds, 5, " s", why)
+            beside = f"{seconds:.1f} s; floor {floor:.1f} s, as such dispatches go one at a time"
+            yield at_most("100 approvals at once, with no ticket, for one workflow", seconds / floor, 1.3, "×", beside)
         yield at_most("… commits", commits, 10)
         yield at_most("… requests at once", at_once, 100)
 
 
-async def throughput() -> AsyncIterator[Result]:
-    yield Result("Decisions a second, SQLite", await _decisions_a_second(1, None), beside="10 repositories, no delay")
-    for replicas in (1, 2):
-        async with scratch_database(os.environ["TEST_DATABASE_URL"]) as url:
-            yield Result(f"… PostgreSQL, replicas: {replicas}", await _decisions_a_second(replicas, url))
-
-
-async def _decisions_a_second(replicas: int, database_url: str | None) -> str:
-    """Counted to the last of the cosmetics, with the sandbox on the same cores."""
-    async with scene(10, replicas, database_url) as stage:
-        issues = await stage.waiting(300)
+async def _serial_floor(stage: Scene, dispatches: int) -> float:
+    """One access check, one commit, and then each dispatch after the answer to the one before."""
+    repo = stage.repos[0]
+    head = repo.push({"README.md": "x"}, branch=baselines.STATE_BRANCH)
+    await stage.quiet()
+    async with aiohttp.ClientSession() as session:
+        gh = GitHubAPI(
+            session, "floor", oauth_token=stage.installation.issue_token().value, base_url=stage.github.api_url
+        )
         started = time.monotonic()
-        await stage.seconds_to_dispatch(issues)
-        await until(lambda: not any(issue.assignees for issue in issues))
-        return f"{len(issues) / (time.monotonic() - started):.0f}"
+        await baselines.check_and_commit(gh, repo.full_name, "mia", head, "floor")
+        for _ in range(dispatches):
+            await baselines.dispatch(gh, repo.full_name)
+        return time.monotonic() - started

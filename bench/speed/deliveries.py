@@ -36,7 +36,7 @@ end
 
 async def intake() -> AsyncIterator[Result]:
     for measure, text, target in (
-        ("Command deliveries a second", "/nax status", 0.8),
+        ("Command deliveries a second", "/nax status", 0.6),
         ("… with no command", "Looks fine.", 1.3),
     ):
         rounds = [await _round(text) for _ in range(_ROUNDS)]

@@ -10,7 +10,7 @@ import aiohttp
 from gidgethub.aiohttp import GitHubAPI
 
 from bench.speed import baselines
-from bench.speed.decisions import ROUND_TRIP, apart_from_sweeps, writes_among
+from bench.speed.decisions import OVER_THE_FLOOR, ROUND_TRIP, apart_from_sweeps, writes_among
 from bench.speed.results import Result, at_most
 from bench.speed.scene import Scene, scene, until
 from nax_app.sandbox import Issue, Job, Request, WorkflowRun
@@ -111,7 +111,7 @@ async def gate() -> AsyncIterator[Result]:
             times.append(await _seconds_to_rerun(stage, issue))
     ours = median(times)
     beside = f"{ours * 1000:.0f} ms; floor {floor * 1000:.0f} ms"
-    yield at_most("Comment to the re-run of a gated job", ours / floor, 1.15, "×", beside)
+    yield at_most("Comment to the re-run of a gated job", ours / floor, OVER_THE_FLOOR, "×", beside)
     whole = [request for made in parts.values() for request in made]
     yield Result("GitHub requests for a gate, from start to end", str(len(whole)), beside=writes_among(whole))
     for part, made in parts.items():
