@@ -1,6 +1,7 @@
 """The manual's workflow for other agents' actions passes the checks, and each likely mistake in it is found."""
 
 import re
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -8,8 +9,11 @@ import pytest
 from nax_app.core.flows import agent_actions
 from nax_app.core.flows.documents import read_workflow_document
 
-PAGE = (Path(__file__).parents[2] / "docs" / "agent-actions.md").read_text()
-[EXAMPLE] = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)
+ROOT = Path(__file__).parents[2]
+[STEPS] = re.findall(r"```yaml\n(- id: nax\n.*?)```", (ROOT / "docs" / "agents.md").read_text(), re.DOTALL)
+TEMPLATE = (ROOT / "nax_app" / "templates" / "workflows" / "nax.yml").read_text()
+# The manual has these steps replace the template's last one.
+EXAMPLE = TEMPLATE[: TEMPLATE.index("      - uses: OWNER/nax-app")] + textwrap.indent(STEPS, " " * 6)
 CLAUDE, CODEX = "allowed_bots: YOUR-APP[bot]", "allow-bot-users: YOUR-APP[bot]"
 
 

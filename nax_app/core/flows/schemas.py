@@ -24,12 +24,12 @@ HINTS = {
     "title": "Shown to people, in place of the id. It may hold references.",
     "HumanStep.description": "Shown on the card, under the title.",
     "if": "Skip the step unless this holds: `${ref}`, `${ref} == text`, `${ref} != text`, or a list of those.",
-    "after": "Earlier steps that this one depends on.",
+    "after": "Steps that must stand earlier in the file. This does not change the order.",
     "next": "Where to go afterwards: a step's id, `stop` or `end`.",
     "input": "Other steps whose results this one is given.",
     "check": "The name of a check that the run keeps on its pull request. It passes when the run completes.",
     "notify": "Where people are told. The nearest setting wins, one channel at a time.",
-    "prompt": "The prompt's file, relative to the flow's folder.",
+    "prompt": "The prompt's file, relative to the flow's folder. Of its front matter, only `instruction` is used.",
     "agents": "Names from `agents` in .github/nax.yml. They run side by side.",
     "publish": "Open a pull request with the agent's changes.",
     "patch": "The agent step whose changes this step publishes, exactly as they were kept. It runs no agent.",
@@ -52,7 +52,10 @@ HINTS = {
     "for": "How long the run waits before it goes on, such as `1h`.",
     "mode": "How the step is answered.",
     "Approval.options": "The choices of mode `choose`. The option `stop` stops the run.",
-    "optionsFrom": "An output that lists the choices, such as ${steps.review.outputs.findings}.",
+    "optionsFrom": (
+        "An output that lists the choices, such as ${steps.review.outputs.findings}. "
+        "For an object, `selectedOption` holds the first of its `value`, `id`, `label` and `title`."
+    ),
     "multiple": "Whether several options may be chosen.",
     "Approval.required": "The items of mode `checklist`.",
     "fields": "The form of mode `input`.",
