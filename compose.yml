@@ -1,4 +1,4 @@
-# Three replicas on PostgreSQL, behind one address. docs/getting-started.md says what to put in .env.
+# Three replicas on PostgreSQL, behind one address. docs/guides/server.md says what to put in .env.
 name: nax-app
 
 services:

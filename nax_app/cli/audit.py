@@ -1,4 +1,8 @@
-"""`nax-app audit`: chooses the lines, and prints them as a table, CSV or JSON."""
+"""`nax-app audit`: chooses the lines, and prints them as a table, CSV or JSON.
+
+It exits 1 if a record does not hold, whichever environment was asked for. It exits 2 if the repository, branch, run or
+environment is not found.
+"""
 
 import csv
 import json

@@ -1,4 +1,7 @@
-"""Notices that the clock has been set back, and ends the waits that were counted from the wrong time."""
+"""Notices that the clock has been set back, and ends the waits that were counted from the wrong time.
+
+A step or a failure that is dated in the future counts from the correction. A run's history keeps its times as written.
+"""
 
 from datetime import datetime, timedelta
 

@@ -1,4 +1,7 @@
-"""Reads the proxy and certificate variables, for the server's HTTP library and the command line's alike."""
+"""Reads the proxy and certificate variables, for the server's HTTP library and the command line's alike.
+
+A variable in lower case wins over the same one in upper case. The operating system's own proxy settings are not read.
+"""
 
 import base64
 import os

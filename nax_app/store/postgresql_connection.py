@@ -1,4 +1,7 @@
-"""Connects to the PostgreSQL that a URL names, or says in one line what to change."""
+"""Connects to the PostgreSQL that a URL names, or says in one line what to change.
+
+It has been tested with PostgreSQL 15, and with PgBouncer 1.18 in transaction mode.
+"""
 
 import asyncio
 from typing import Any

@@ -1,4 +1,8 @@
-"""Deletes finished runs that are past the retention, and remembers the little that later requests need of them."""
+"""Deletes finished runs that are past the retention, and remembers the little that later requests need of them.
+
+One short row remains for each, so that a replayed event or an older job with the same key starts nothing, and so that
+a restore leaves the run out. A failed run has not finished, and is never deleted.
+"""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta

@@ -1,4 +1,8 @@
-"""Notes about runs whose row cannot be read, or of which something cannot be rendered."""
+"""Notes about runs whose row cannot be read, or of which something cannot be rendered.
+
+The other runs go on. A command for an unreadable run is kept until the run can be read, and no run with the same key
+starts a step meanwhile, because nothing shows which is newer. A row that a newer release wrote is never overwritten.
+"""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta

@@ -1,4 +1,8 @@
-"""Fetches the webhooks that never arrived. It reads one log for the whole App, however many runs wait."""
+"""Fetches the webhooks that never arrived. It reads one log for the whole App, however many runs wait.
+
+A delivery that GitHub logs more than `_LOGGED_LATE_BY` late may not be found. While GitHub refuses the log, a timeout
+that would move a run on waits for up to an hour, because the missing delivery could be a stop.
+"""
 
 import asyncio
 import math
