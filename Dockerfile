@@ -1,6 +1,6 @@
 # For one server on SQLite, without compose.yml:
 #   docker build --tag nax-app .
-#   docker run --detach --name nax-app --restart unless-stopped --publish 127.0.0.1:3000:3000 --volume nax-data:/data --env-file .env nax-app
+#   docker run --detach --name nax-app --restart unless-stopped --publish 127.0.0.1:3000:3000 --volume nax-data:/data --env NAX_PUBLIC_URL=https://nax.example.com nax-app
 FROM python:3.11-slim-bookworm AS build
 WORKDIR /src
 COPY pyproject.toml constraints.txt app.yml README.md LICENSE ./

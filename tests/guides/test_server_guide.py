@@ -7,13 +7,15 @@ import re
 import signal
 import sys
 from asyncio.subprocess import PIPE, STDOUT
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, chdir
 from pathlib import Path
 
 import aiohttp
-from pages import ROOT, files_of
-from world import DEPLOY, DEPLOY_WORKFLOW, HANG_SECONDS, free_port
+from guides.pages import ROOT, files_of
+from typer.testing import CliRunner
+from world import HANG_SECONDS, free_port
 
+from nax_app.cli.main import app
 from nax_app.sandbox import Sandbox
 from nax_app.web.setup import read_manifest
 
@@ -62,6 +64,14 @@ async def create_app(link):
         await (await browser.post(action, data={"manifest": manifest})).read()
 
 
+def scratch_files(clone):
+    clone.mkdir()
+    with chdir(clone):
+        for command in re.findall(r"^nax-app (init .*)", GUIDE.replace("OWNER/", "my-org/"), re.MULTILINE):
+            assert CliRunner().invoke(app, command.split()).exit_code == 0
+    return {path.relative_to(clone).as_posix(): path.read_text() for path in clone.rglob("*") if path.is_file()}
+
+
 async def until(condition):
     while not condition():  # noqa: ASYNC110 - the server is another process, so there is no event to wait for
         await asyncio.sleep(0.05)
@@ -74,8 +84,7 @@ async def test_the_guide_leads_from_its_settings_file_to_an_approved_deploy(tmp_
             link = await anext(line.decode().strip() async for line in server.stdout if b"/setup?" in line)
             assert link.startswith(f"{address}/setup?")
             await create_app(link)
-            files = {".github/workflows/deploy.yml": DEPLOY_WORKFLOW, ".github/nax-flows/deploy/flow.yml": DEPLOY}
-            repo = github.create_repo("my-org/scratch", files=files)
+            repo = github.create_repo("my-org/scratch", files=scratch_files(tmp_path / "scratch"))
             repo.grant("mia", "write")
             github.install("my-org", [repo])
 
