@@ -48,11 +48,15 @@ class Caller:
         async with world.http.request(method, url, data=sent, headers=headers) as response:
             status, content = response.status, await response.read()
         async with world.http.get("/api/v1/openapi.json") as described:
-            contract = _contract(await described.text())
+            document = await described.text()
+        contract = _contract(document)
         request = MockRequest(world.url, method, url.raw_path, args=dict(url.query), headers=headers, data=sent)
         if status not in (400, 401):  # those requests are meant to break the contract
             contract.validate_request(request)
         contract.validate_response(request, MockResponse(content, status, content_type=response.content_type))
+        if status >= 400:
+            about = json.loads(document)["paths"]["/api/v1/runs"]["get"]["responses"][str(status)]["description"]
+            assert f"`{json.loads(content)['error']['code']}`" in about
         if method != "GET":
             await world.settle()
         return Answer(status, json.loads(content) if content else None)

@@ -1,4 +1,9 @@
-"""All the work that the server does by itself: the list of its tasks, and those that run on a timer."""
+"""All the work that the server does by itself: the list of its tasks, and those that run on a timer.
+
+Work is derived from the stored runs, with no job queue. Of the libraries that were considered, Procrastinate and
+PgQueuer do not run on SQLite. DBOS does, but in a trial it took in webhooks far more slowly than a table with group
+commit, and its pending work stalled after a change to the code.
+"""
 
 from contextlib import suppress
 from datetime import datetime, timedelta

@@ -54,9 +54,9 @@ class ShownText(Model):
     """An agent's result, an attachment, an earlier decision or the starting job. `url` leads to all of it."""
 
     title: str
-    text: str
-    is_markdown: bool
-    truncated: bool
+    text: str = Field(description="At most 2,000 characters in a list of steps, and 200,000 elsewhere.")
+    is_markdown: bool = Field(description="If false, show it verbatim, or a plan's `+` and `-` would both be bullets.")
+    truncated: bool = Field(description="The middle is missing, and a line in its place says how much is left out.")
     url: str
     digest: str | None = Field(None, description="Identifies the whole of a result or an attachment.")
     loaded: bool = Field(True, description="Always true in the API. A page can leave an earlier text out.")
@@ -101,7 +101,7 @@ class HumanStep(Model):
     status: StepStatus
     outcome: AskStatus | None
     headline: str | None = Field(description="How it ended, in words.")
-    context: list[ShownText] | None
+    context: list[ShownText] | None = Field(description="What to judge the step by.")
     run_context: str | None
     run_inputs: dict[str, str]
     options: list[Choice] | None
@@ -123,8 +123,8 @@ class HumanStep(Model):
     actionable: bool = Field(description="The caller may answer it, and has not.")
     why_not_actionable: str | None = Field(None, description="If it is open and the caller may not answer it, why.")
     delegations: list[DelegatedSeat] = []
-    my_response: Action | None
-    responses: list[GivenResponse]
+    my_response: Action | None = Field(description="The caller's last action.")
+    responses: list[GivenResponse] = Field(description="Everyone's answers, oldest first.")
     url: str = Field(description="Its card on GitHub.")
     record_url: str | None
     run: RunSummary
@@ -263,13 +263,13 @@ class RunFilter(Search):
 
 
 class StepFilter(Search):
-    status: Literal["PENDING", "ALL"] = "PENDING"
+    status: Literal["PENDING", "ALL"] = Field("PENDING", description="`ALL` adds the steps that have ended.")
     run_status: StatusToFind = None
-    actionable: bool = False
-    answered_by_me: bool = False
-    overdue: bool = False
+    actionable: bool = Field(False, description="Only steps that you may answer and have not.")
+    answered_by_me: bool = Field(False, description="Only steps that you answered. Add `status=ALL` for ended ones.")
+    overdue: bool = Field(False, description="Only pending steps that are past their `dueAt`.")
     sort: Literal["newest", "oldest", "due"] = "newest"
-    limit: Annotated[int, Field(ge=1, le=200)] | None = None
+    limit: Annotated[int, Field(ge=1, le=200)] | None = Field(None, description="By default 100, or 200 with `ALL`.")
     offset: Annotated[int, Field(ge=0, le=10**9)] | None = None
 
     @property
@@ -289,7 +289,9 @@ class Meta(Model):
 
 class StepList(Model):
     data: list[HumanStep]
-    meta: Meta | None = Field(None, exclude_if=lambda meta: meta is None)
+    meta: Meta | None = Field(
+        None, exclude_if=lambda meta: meta is None, description="Sent only with `limit`, `offset` or `answeredByMe`."
+    )
 
 
 class RunListMeta(Model):

@@ -20,23 +20,22 @@ def loaded_by(*modules):
 
 
 def test_the_page_lists_every_command():
-    listed = re.findall(r"^\| `([a-z][\w -]*)` \|", PAGE, re.MULTILINE)
+    listed = re.findall(r"`([^`]+)`", "".join(re.findall(r"^\| (`[^|]+)\|", PAGE, re.MULTILINE)))
     commands = typer.main.get_command(app).commands
     names = (f"{name} {inner}".strip() for name in commands for inner in getattr(commands[name], "commands", [""]))
     assert sorted(listed) == sorted(names)
 
 
-def test_the_page_names_every_option_of_the_remote_commands():
+def test_the_page_names_every_option_for_starting_and_answering_runs():
     commands = typer.main.get_command(app).commands
-    remote = ("login", "logout", "inbox", "show", "respond", "start")
-    parameters = [each for name in remote for each in commands[name].params]
+    names = ("login", "logout", "inbox", "show", "respond", "start", "run", "resume", "status")
+    parameters = [each for name in names for each in commands[name].params]
     options = {option for each in parameters for option in each.opts if option.startswith("--")}
     assert options == set(re.findall(r"--[a-z][a-z-]*", PAGE)) - {"--help", "--version"}
 
 
 def test_the_page_lists_every_exit_status():
     used = {value for name, value in vars(errors).items() if name.isupper() and isinstance(value, int)}
-    used.remove(errors.NEEDS_AN_ANSWER)  # Only a local run exits with it.
     assert set(map(int, re.findall(r"^\| (\d) \|", PAGE, re.MULTILINE))) == {0, *used}
 
 

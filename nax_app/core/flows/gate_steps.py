@@ -1,4 +1,8 @@
-"""Finds the gates in a workflow, and works out which steps and jobs would run while one of them waits."""
+"""Finds the gates in a workflow, and works out which steps and jobs would run while one of them waits.
+
+Each later `if` is evaluated once for a gate that waits and once for a gate that has passed, and whatever would run both
+times is reported. That includes `approved != 'false'`, because the output is empty while the gate waits.
+"""
 
 import re
 import shlex

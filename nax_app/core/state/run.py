@@ -1,4 +1,13 @@
-"""The state of one run, and `load`, the one way to read it back from what any release has stored."""
+"""The state of one run, and `load`, the one way to read it back from what any release has stored.
+
+Every release must open what an earlier one stored, so these rules hold for all stored models:
+
+- Never rename an attribute. Declare a new field with `added`, so that existing digests and signatures stay the same.
+- If an earlier release would misread the new field, raise `RECORD_VERSION` and add a step to `_UPGRADES`.
+- `human.json` has its own `ARTIFACT_VERSION`, because workflows and auditors read that file.
+- The rules for flow files may become stricter, since a run's own copy of its flow still loads. To withdraw a key or
+  one of its choices, add an upgrade step, because silently ignoring it could weaken a gate.
+"""
 
 from collections.abc import Callable
 from datetime import datetime

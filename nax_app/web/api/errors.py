@@ -52,6 +52,18 @@ _PAGE_TITLES = {
 }
 
 
+def _status_of(reason: Reason) -> int:
+    return 403 if reason in _FORBIDDEN else 400 if reason in _INVALID else 409
+
+
+def _code_of(reason: Reason) -> str:
+    return "RUN_NOT_RUNNING" if reason in (Reason.RUN_FAILED, Reason.RUN_FINISHED) else reason.name
+
+
+def refusal_codes(status: int) -> set[str]:
+    return {_code_of(reason) for reason in Reason if _status_of(reason) == status}
+
+
 class ApiError(Exception):
     def __init__(
         self, status: int, code: str, message: str, fields: dict[str, str] | None = None, record_url: str = ""
@@ -63,12 +75,10 @@ class ApiError(Exception):
     def of(cls, refusal: Refusal) -> "ApiError":
         reason = refusal.reason
         message = plain_text(refusals.explain(refusal, usage.spelling_for(refusal.run)))
-        status = 403 if reason in _FORBIDDEN else 400 if reason in _INVALID else 409
         fields = refusal.details["problems"] if reason in (Reason.INVALID_VALUE, Reason.INVALID_INPUT) else None
         if reason in _FIELD_AT_FAULT:
             fields = {_FIELD_AT_FAULT[reason]: message}
-        code = "RUN_NOT_RUNNING" if reason in (Reason.RUN_FAILED, Reason.RUN_FINISHED) else reason.name
-        return cls(status, code, message, fields)
+        return cls(_status_of(reason), _code_of(reason), message, fields)
 
     def response(self) -> web.Response:
         return json_response(ErrorBody(error=self.detail), self.status)

@@ -14,7 +14,7 @@ from pydantic.json_schema import JsonSchemaMode, models_json_schema
 from nax_app import __version__
 from nax_app.core import limits
 from nax_app.text.api_models import ErrorBody
-from nax_app.web.api.errors import invalid, json_response, read_body
+from nax_app.web.api.errors import invalid, json_response, read_body, refusal_codes
 
 PREFIX = "/api/v1"
 Endpoint = Callable[..., Awaitable[BaseModel | None]]
@@ -26,7 +26,19 @@ _ERRORS = {
     404: "There is no such thing, or the caller cannot read its repository.",
     409: "The run or step is no longer in a state for this.",
     413: "The request is too large.",
-    503: "GitHub or the database is unavailable, or sign-in is off. Nothing was changed.",
+    503: "GitHub or the database is unavailable, or the server cannot serve this request yet.",
+}
+# A refusal adds the codes of `errors.refusal_codes`.
+_CODES = {
+    400: ["INVALID_JSON", "INCOMPLETE_BODY"],
+    401: ["UNAUTHENTICATED"],
+    404: ["NOT_FOUND", "RUN_PRUNED"],
+    409: ["REPOSITORY_INACTIVE"],
+    413: ["TOO_LARGE"],
+    503: [
+        *("GITHUB_UNAVAILABLE", "DATABASE_UNAVAILABLE", "RUN_SET_ASIDE", "RUN_NOT_RENDERED"),
+        *("NOT_SET_UP", "SIGN_IN_OFF"),
+    ],
 }
 
 
@@ -101,8 +113,8 @@ def document(*apis: Api) -> dict[str, Any]:
             else {"204": {"description": "Done."}}
         )
         errors = {
-            str(status): {"description": text, **content(ErrorBody, "serialization")}
-            for status, text in _ERRORS.items()
+            str(status): {"description": _about_error(status), **content(ErrorBody, "serialization")}
+            for status in _ERRORS
         }
         described: dict[str, Any] = {
             "operationId": operation.endpoint.__name__,
@@ -129,6 +141,11 @@ def document(*apis: Api) -> dict[str, Any]:
             },
         },
     }
+
+
+def _about_error(status: int) -> str:
+    codes = sorted({*_CODES.get(status, ()), *refusal_codes(status)})
+    return f"{_ERRORS[status]} Across all routes, the codes are: {', '.join(f'`{code}`' for code in codes)}."
 
 
 def _either(one: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:

@@ -64,7 +64,7 @@ async def start_own_run(request: web.Request, caller: Inbox, body: models.Person
 
 @api.on("GET", "/runs/{id}")
 async def get_run(request: web.Request, caller: Inbox) -> models.OneRun:
-    """Get a run with its timeline."""
+    """Get a run with its timeline. This also works in a public repository that the lists leave out."""
     return models.OneRun(data=await caller.run(request.match_info["id"]))
 
 
