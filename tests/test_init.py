@@ -177,12 +177,6 @@ def test_with_no_template_or_a_mistake_nothing_is_written():
     assert files() == {}
 
 
-def test_the_manuals_way_from_manual_approval_is_valid():
-    page = (Path(__file__).parents[1] / "docs" / "manual-approval.md").read_text()
-    write(dict(re.findall(r"```yaml\n# (\S+)\n(.*?)```", page.partition("## With two workflows")[2], re.DOTALL)))
-    assert len(set_up()) == 3
-
-
 OWN_FLOW = """
 steps:
   - {id: script, agents: [mine], prompt: task.md}

@@ -27,7 +27,7 @@ from nax_app.web.api.routes import routes as api_routes
 from nax_app.web.settings import CREDENTIALS_FILE, Settings, SettingsError, load_settings
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 SERVE = [sys.executable, "-m", "nax_app", "serve"]
 PATIENCE_SECONDS = 60
 SECRET = "hunter2-hunter2"
@@ -209,8 +209,14 @@ def test_the_manual_lists_every_task():
 
 
 def test_the_readme_lists_every_page():
-    listed = re.findall(r"^\| \[[^]]+\]\((docs/[^)]+)\) \|", prose_of(ROOT / "README.md"), re.MULTILINE)
+    listed = re.findall(r"^\| \[[^]]+\]\(([^)]+\.md)\) \|", prose_of(ROOT / "README.md"), re.MULTILINE)
     assert {ROOT / name for name in listed} >= set(PAGES[1:])
+
+
+def test_the_modules_that_contributing_names_exist():
+    named = re.findall(r"`((?:cli|core|engine|store|text)/[\w/.]+)`", prose_of(ROOT / "CONTRIBUTING.md"))
+    assert named
+    assert [name for name in named if not (ROOT / "nax_app" / name).exists()] == []
 
 
 def anchors_of(path):

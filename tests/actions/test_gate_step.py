@@ -5,15 +5,12 @@ import textwrap
 
 import pytest
 from act import ROOT, Act
+from guides.pages import files_of
 from world import Thread
 
 pytestmark = pytest.mark.act
 
-# The sandbox pushes no executable files, so `push` has the workflow run these through `sh`.
-SCRIPTS = {
-    "build.sh": 'echo "built-in-attempt-$GITHUB_RUN_ATTEMPT" > app.tar; echo version=1.2.3 >> "$GITHUB_OUTPUT"',
-    "deploy.sh": 'echo "Deployed $(cat "${1:-/dev/null}") as $2"',
-}
+GUIDE = "docs/guides/gate-a-deploy.md"
 
 
 def samples(page):
@@ -21,7 +18,7 @@ def samples(page):
 
 
 def push(world, workflow):
-    world.repo.push(SCRIPTS | {".github/workflows/release.yml": workflow.replace("run: ./", "run: sh ")})
+    world.repo.push({".github/workflows/release.yml": workflow})
     run = world.repo.run_workflow("release.yml", by="mia", event="push")
     run.add_job("build")
     run.add_job("deploy", ["build"])
@@ -37,9 +34,9 @@ def newest_issue(world):
     return Thread(world, world.repo, world.repo.issues[max(world.repo.issues)])
 
 
-async def test_the_readme_builds_once_and_deploys_that_build_after_the_approval(world, tmp_path_factory):
+async def test_the_guide_builds_once_and_deploys_that_build_after_the_approval(world, tmp_path_factory):
     act = Act(tmp_path_factory.mktemp("act"))
-    run = push(world, samples("README.md")[0])
+    run = push(world, files_of(GUIDE)[".github/workflows/release.yml"])
     built = await play(world, act, run, "build")
     assert built.status == 0, built.log
 
@@ -55,13 +52,13 @@ async def test_the_readme_builds_once_and_deploys_that_build_after_the_approval(
     await issue.say("/nax approve", by="noor")
     assert [job.name for job in run.jobs if job.is_ready] == ["deploy"]
     deployed = await play(world, act, run, "deploy")
-    assert (deployed.status, "Deployed built-in-attempt-1 as 1.2.3" in deployed.log) == (0, True), deployed.log
+    assert (deployed.status, "Deployed build-1" in deployed.log) == (0, True), deployed.log
     assert (await issue.status(), run.attempt, run.conclusion) == ("completed", 2, "success")
 
 
 async def test_with_fail_false_the_run_stays_green_and_deploys_only_after_the_approval(world, tmp_path_factory):
     act = Act(tmp_path_factory.mktemp("act"))
-    [jobs] = [sample for sample in samples("docs/gates.md") if "fail: false" in sample]
+    [jobs] = [sample for sample in samples(GUIDE) if "fail: false" in sample]
     run = push(world, f"on: push\njobs:\n{textwrap.indent(jobs, '  ')}")
     run.job("build").finish()
 
@@ -75,3 +72,17 @@ async def test_with_fail_false_the_run_stays_green_and_deploys_only_after_the_ap
     await newest_issue(world).say("/nax approve", by="noor")
     deployed = await play(world, act, run, "deploy")
     assert (run.job("deploy").outputs, "Deployed" in deployed.log) == ({"approved": "true"}, True), deployed.log
+
+
+async def test_the_readmes_job_deploys_only_after_the_approval(world, tmp_path_factory):
+    act = Act(tmp_path_factory.mktemp("act"))
+    [job] = samples("README.md")
+    run = push(world, f"on: push\njobs:\n{textwrap.indent(job, '  ')}")
+    run.job("build").finish()
+
+    waiting = await play(world, act, run, "deploy")
+    assert (waiting.status, "Deploying" in waiting.log) == (1, False), waiting.log
+
+    await newest_issue(world).say("/nax approve", by="noor")
+    deployed = await play(world, act, run, "deploy")
+    assert (deployed.status, "Deploying" in deployed.log) == (0, True), deployed.log
