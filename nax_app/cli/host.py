@@ -117,20 +117,28 @@ def respond(run_or_ask_id: str, reply: str) -> None:
     show_markdown(said)
 
 
-def doctor(repo: str | None) -> None:
-    if repo is not None and not re.fullmatch(r"[\w-]+/(?!\.+$)[\w.-]+", repo):
+def require_repo_name(name: str) -> None:
+    if not re.fullmatch(r"[\w-]+/(?!\.+$)[\w.-]+", name):
         raise CliError("Name the repository as owner/name.", USAGE)
-    found = asyncio.run(_print_findings(examine(repo)))
+
+
+def doctor(repo: str | None) -> None:
+    if repo is not None:
+        require_repo_name(repo)
+    found = asyncio.run(print_findings(examine(repo)))
     print(f"\n{reports.findings_summary(found)}")
     if repo is None:
         print("To check a repository's flows and state branch too: nax-app doctor owner/name")
     raise typer.Exit(int(any(finding.level == "problem" for finding in found)))
 
 
-async def _print_findings(coming: AsyncIterator[Finding]) -> list[Finding]:
+async def print_findings(coming: AsyncIterator[Finding]) -> list[Finding]:
     found = []
     async for finding in coming:
-        color = {"problem": "red", "warning": "yellow"}.get(finding.level)
-        typer.secho(reports.finding_lines(finding), fg=color)
+        print_finding(finding)
         found.append(finding)
     return found
+
+
+def print_finding(finding: Finding) -> None:
+    typer.secho(reports.finding_lines(finding), fg={"problem": "red", "warning": "yellow"}.get(finding.level))

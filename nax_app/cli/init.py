@@ -197,6 +197,14 @@ def _files(template: Template, settings: "RepoSettings", action: str, branch: st
     return files
 
 
+def flow_and_workflows(name: str) -> dict[str, str]:
+    """Return by path the flow and the workflows that a template writes in a repository with no settings."""
+    from nax_app.core.flows.flow import SETTINGS_PATH, RepoSettings
+
+    files = _files(TEMPLATES[name], RepoSettings(), PLACEHOLDER, "main")
+    return {file.path: file.text for file in files if file.path.endswith(".yml") and file.path != SETTINGS_PATH}
+
+
 def _write(root: Path, file: _File) -> None:
     from nax_app.core.flows.flow import FLOW_FILE_NAMES
 
@@ -211,12 +219,12 @@ def _write(root: Path, file: _File) -> None:
         typer.echo(f"wrote       {file.path}")
         return
     typer.echo(f"left alone  {there.relative_to(root).as_posix()}")
-    if not there.is_file() or _any_action(there.read_text("utf-8", "replace")) != _any_action(file.text):
+    if not there.is_file() or any_action(there.read_text("utf-8", "replace")) != any_action(file.text):
         for line in file.advice.splitlines():
             typer.echo(f"            {line}")
 
 
-def _any_action(text: str) -> str:
+def any_action(text: str) -> str:
     """A workflow that differs only in what it pins needs no advice."""
     return re.sub(r"uses: .*", "", text)
 

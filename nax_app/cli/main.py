@@ -176,6 +176,17 @@ def doctor(
     host.doctor(repo)
 
 
+@_command(ON_SERVER)
+def self_test(
+    repo: Annotated[str, typer.Argument(help="owner/name of a scratch repository on which the App is installed.")],
+    wait: Annotated[float, typer.Option(min=0, metavar="MINUTES", help="How long to wait for each stage.")] = 10,
+) -> None:
+    """Prove a running server against GitHub. It says what to commit and type, and ticks off each stage."""
+    from nax_app.cli import self_test
+
+    self_test.self_test(repo, wait)
+
+
 @notify_app.command("test")
 @reporting_errors
 def send_samples(

@@ -45,6 +45,11 @@ def add_and_remove(conn: Connection, trial: Delivery) -> None:
     conn.execute(deliveries.delete().where(deliveries.c.guid == trial.guid))
 
 
+def has_any(conn: Connection, repo_id: int, guids: list[str]) -> bool:
+    stored = select(deliveries.c.guid).where(deliveries.c.repo_id == repo_id, deliveries.c.guid.in_(guids))
+    return conn.scalar(stored.limit(1)) is not None
+
+
 def due_queues(now: object) -> DueQuery:
     due = keys(deliveries.c.lane, deliveries.c.installation_id, deliveries.c.repo_id)
     return due.where(deliveries.c.due_at <= now).order_by(deliveries.c.due_at)
