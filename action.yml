@@ -34,9 +34,9 @@ inputs:
   issue:
     description: With gate or start, the issue or pull request to wait on. By default, the App opens an issue, or a gate uses its job's pull request.
   attach:
-    description: With gate, start or report, text files to show and commit, a path a line.
+    description: With gate, start or report, text files to show and commit, one path on each line.
   inputs:
-    description: With gate or start, the run's inputs, key=value a line.
+    description: With gate or start, the run's inputs, one key=value on each line.
   key:
     description: With gate or start, cancels the older runs that have the same key and the same gate or flow.
   verify:
@@ -52,9 +52,9 @@ inputs:
     description: With report after claim, anything but success fails the agent step.
     default: ${{ job.status }}
   outputs:
-    description: With report, values for the flow's later steps, key=value a line.
+    description: With report, values for the flow's later steps, one key=value on each line.
   ticket:
-    description: The ticket of an agent step. The action claims it, runs the agents and reports.
+    description: The ticket of an agent step. The action runs the agents and reports what they did.
   claim:
     description: The ticket of an agent step. The action checks out the run's commit, and the job's next steps are the agent.
   github-token:

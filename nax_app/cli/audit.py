@@ -51,7 +51,7 @@ def audit(
         lines = [line for one in audited for line in _decisions(one, earliest)]
         _print(Line, sorted(lines, key=lambda line: line.at), shape)
     if bad := sum(bool(one.problem) for one in audited):
-        raise CliError(f"Records that do not hold: {bad}.")
+        raise CliError(f"Records that failed verification: {bad}.")
     if environment is not None:
         _require_known(environment, everything)
 
@@ -147,7 +147,7 @@ def _print_table(kind: type[Line | Deploy], rows: Sequence[Line | Deploy]) -> No
 
 def _line_cells(line: Line) -> list[str]:
     step = f"{line.gate}: {line.step}" if line.gate and line.step else line.gate or line.step
-    outcome = "DOES NOT HOLD" if line.problem else line.status
+    outcome = "NOT VERIFIED" if line.problem else line.status
     cells = (line.run, step, line.by, f"{line.action} {line.option}", outcome, line.problem or line.comment)
     return [clip(cell, 200) for cell in cells]
 
@@ -161,6 +161,6 @@ def _deploy_cells(deploy: Deploy) -> list[str]:
         _one_a_line([*what, *inputs]),
         deploy.asked_by,
         _one_a_line(deploy.approvals) or ("nobody" if deploy.workflow else ""),
-        _one_a_line(filter(None, (deploy.outcome, deploy.problem and "DOES NOT HOLD"))),
+        _one_a_line(filter(None, (deploy.outcome, deploy.problem and "NOT VERIFIED"))),
         _one_a_line(filter(None, notes)),
     ]

@@ -88,7 +88,7 @@ def show_origin(context: str | None, inputs: Mapping[str, str]) -> None:
 def show_result(title: str, text: str, where_whole: str | None) -> None:
     """Show a text that is up for approval. It is not rendered as Markdown, which could hide part of it."""
     framed(title, text or "(empty)")
-    say(where_whole and f"Cut to fit. All of it is {where_whole}", "yellow")
+    say(where_whole and f"This is shortened. All of it is {where_whole}", "yellow")
 
 
 def show_options(options: list[tuple[str, str]]) -> None:

@@ -157,7 +157,7 @@ def _settings(root: Path) -> "RepoSettings":
     try:
         return loader_at(root).settings
     except InvalidFile as invalid:
-        raise CliError(f"Mend the settings first, as they say where flows go.\n{invalid}") from None
+        raise CliError(f"Fix the settings first, because they say where flows go.\n{invalid}") from None
 
 
 def _files(template: Template, settings: "RepoSettings", action: str, branch: str) -> list[_File]:

@@ -30,7 +30,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-notify_app = typer.Typer(help="Work with the channels that tell people.", no_args_is_help=True)
+notify_app = typer.Typer(help="Test the notification channels.", no_args_is_help=True)
 app.add_typer(notify_app, name="notify", rich_help_panel=ON_SERVER)
 
 
@@ -72,10 +72,10 @@ def serve() -> None:
 
 @_command(GETTING_STARTED)
 def demo(
-    once: Annotated[bool, typer.Option("--once", help="Play the story without asking, then exit.")] = False,
+    once: Annotated[bool, typer.Option("--once", help="Run the whole demo without prompts, then exit.")] = False,
     repo: Annotated[
         Path | None,
-        typer.Option(exists=True, file_okay=False, help="Play this folder's flows and gates. Its agents run for real."),
+        typer.Option(exists=True, file_okay=False, help="Try this folder's flows and gates. Its agents run for real."),
     ] = None,
 ) -> None:
     """Try the App in the terminal, against a stand-in for GitHub. No account is needed."""
@@ -102,12 +102,21 @@ def restore(
 def audit(
     repo: Annotated[str | None, typer.Argument(help="owner/name")] = None,
     shape: Annotated[Literal["table", "json", "csv"], typer.Option("--format", help="How to print it.")] = "table",
-    branch: Annotated[str | None, typer.Option(help="By default, the repository's state branches.")] = None,
+    branch: Annotated[
+        str | None, typer.Option(help=("The branch to read. By default, the repository's state branches."))
+    ] = None,
     run: Annotated[str | None, typer.Option(help="Only the run with this id.")] = None,
     everywhere: Annotated[bool, typer.Option("--all", help="List the deploys of every repository.")] = False,
     deploys: Annotated[bool, typer.Option("--deploys", help="List deploys instead of decisions.")] = False,
-    environment: Annotated[str | None, typer.Option(metavar="NAME", help="List the deploys to it.")] = None,
-    since: Annotated[str | None, typer.Option(metavar="DATE", help="Leave out what is older. UTC by default.")] = None,
+    environment: Annotated[
+        str | None, typer.Option(metavar="NAME", help=("List the deploys to this environment."))
+    ] = None,
+    since: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DATE", help=("Leave out anything before this time, which is in UTC unless you give an offset.")
+        ),
+    ] = None,
 ) -> None:
     """Check the records against the database, and print who decided what, or what was deployed."""
     from nax_app.cli import audit
@@ -137,7 +146,11 @@ def validate(
     ] = None,
     shared: Annotated[
         list[str] | None,
-        typer.Option("--environment", metavar="NAME", help="One that the policy repository defines. May be repeated."),
+        typer.Option(
+            "--environment",
+            metavar="NAME",
+            help=("An environment that the policy repository defines. May be repeated."),
+        ),
     ] = None,
 ) -> None:
     """Check the settings, the flows and the gates in workflows. It needs no server."""
@@ -236,7 +249,7 @@ def status(
     run: Annotated[str | None, typer.Argument(help="A run's id. By default, all runs are listed.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
-    """Show where local runs stand."""
+    """Show the status of local runs."""
     from nax_app.cli.local import commands
 
     commands.status(run, as_json)
@@ -260,9 +273,13 @@ def logout(server: Server = None) -> None:
 
 @_command(ANSWERING)
 def inbox(
-    everything: Annotated[bool, typer.Option("--all", help="Every step that you can read, waiting or ended.")] = False,
-    answered: Annotated[bool, typer.Option("--answered", help="The steps that you have answered.")] = False,
-    overdue: Annotated[bool, typer.Option("--overdue", help="Only steps that wait past their deadline.")] = False,
+    everything: Annotated[
+        bool, typer.Option("--all", help=("List every step that you can read, whether it is waiting or has ended."))
+    ] = False,
+    answered: Annotated[bool, typer.Option("--answered", help="List the steps that you have answered.")] = False,
+    overdue: Annotated[
+        bool, typer.Option("--overdue", help=("List only the steps that are past their deadline."))
+    ] = False,
     limit: Annotated[int, typer.Option(min=1, max=200, help="How many to list.")] = 20,
     offset: Annotated[int, typer.Option(min=0, help="How many to skip.")] = 0,
     as_json: AsJson = False,
@@ -329,11 +346,15 @@ def start(
     flow: Annotated[str, typer.Argument(help="The flow's folder name.")],
     repo: Annotated[str, typer.Option(metavar="OWNER/NAME", help="The repository that has the flow.")],
     issue: Annotated[int, typer.Option(min=1, help="The issue or pull request to start it on.")],
-    context: Annotated[list[str] | None, typer.Argument(help="As after the flow's name in /nax run.")] = None,
+    context: Annotated[
+        list[str] | None, typer.Argument(help=("The text that would follow the flow's name in /nax run."))
+    ] = None,
     inputs: Annotated[
         list[str] | None, typer.Option("--input", metavar="KEY=VALUE", help="An input of the run. May be repeated.")
     ] = None,
-    request_id: Annotated[str | None, typer.Option(help="A start that is repeated with this id counts once.")] = None,
+    request_id: Annotated[
+        str | None, typer.Option(help=("An id of your choice. Repeating the command with it starts no second run."))
+    ] = None,
     as_json: AsJson = False,
     server: Server = None,
 ) -> None:

@@ -115,7 +115,7 @@ async def check_app(engine: Engine, expected: Expected, repo_name: str | None) -
         fix = "Check that NAX_APP_ID and the private key are of the same App, and that this host's clock is right."
         yield Finding("problem", "Credentials", f"{str(error).rstrip('.')}.", fix)
     except GitHubError as error:
-        fix = "Mend any problem above, check NAX_GITHUB_API_URL and the network, and try again."
+        fix = "Fix any problem above, check NAX_GITHUB_API_URL and the network, and try again."
         yield Finding("problem", "GitHub", f"{str(error).rstrip('.')}. The remaining checks were not made.", fix)
 
 
@@ -244,7 +244,8 @@ async def _of_state_branch(engine: Engine, api: RepoClient, branch: str, repo_na
     )
     rest = f" `nax-app audit {repo_name}` checks them all." if len(chosen) < len(runs) else ""
     return [
-        Finding("problem", area, f"The record of {run_id} does not hold: {why}.", fix) for run_id, why in bad.items()
+        Finding("problem", area, (f"The record of {run_id} failed verification: {why}."), fix)
+        for run_id, why in bad.items()
     ] or [Finding("ok", area, f"The records on `{branch}` hold: {len(chosen)} of {len(runs)} checked.{rest}")]
 
 

@@ -112,7 +112,8 @@ class PolicyReader:
     async def _why_barred(self, run: Run, job: Job, environment: InForce) -> str | None:
         if job.environment is None:
             return (
-                f"The environment `{environment.name}` was defined after this asked. Re-run the job, which asks again."
+                f"The environment `{environment.name}` was defined after this gate asked for approval. Re-run the "
+                "job, which asks again."
             )
         guard, allowed = run.source.guards.get(job.step_id), environment.rules.refs
         if job.rerun is None or (guard and guard.refs == allowed):

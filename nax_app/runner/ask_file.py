@@ -19,7 +19,9 @@ class InvalidAskFile(Exception):
 
 def read(path: Path) -> AskFile:
     if not path.is_file() or path.stat().st_size > _FILE_BYTES:
-        raise InvalidAskFile(f"Its ask file is not a plain file of at most {_FILE_BYTES // 1024} KB.")
+        raise InvalidAskFile(
+            f"The agent's question file (NAX_ASK_FILE) is not a plain file of at most {_FILE_BYTES // 1024} KB."
+        )
     try:
         asked = json.loads(path.read_text("utf-8-sig", errors="replace"))
     except (ValueError, RecursionError) as error:
@@ -47,4 +49,4 @@ def _text(key: str, value: object, shortest: int, longest: int) -> str:
 
 
 def _invalid(why: str) -> InvalidAskFile:
-    return InvalidAskFile(f"Its ask file is invalid. {why}.")
+    return InvalidAskFile(f"The agent's question file (NAX_ASK_FILE) is invalid. {why}.")

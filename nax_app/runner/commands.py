@@ -60,7 +60,11 @@ def _start_options(parser: _Parser) -> None:
 def _gate_options(parser: _Parser) -> None:
     parser.add_argument("name", help="The gate's name, such as production.")
     parser.option("--environment", "Use this environment's rules. By default, the one with that name.", default=None)
-    parser.option("--approvers", "Logins and org/team names, with commas between. By default, any writer.", default=[])
+    parser.option(
+        "--approvers",
+        ("Logins and org/team names, with commas between. By default, anyone with write access."),
+        default=[],
+    )
     parser.option("--count", "How many must approve: a number, or all. By default, 1.")
     parser.option("--flow", "Take the steps from this flow on the default branch.")
     parser.option("--instructions", "Text for the approvers, shown on the card.")
@@ -99,10 +103,10 @@ class Command(NamedTuple):
 # The module with a command's name has a function `run`, which takes a `ServerClient` and then the options by name.
 COMMANDS = {
     "gate": Command("Stop this job until it is approved. The App then re-runs it.", _gate_options),
-    "work": Command("Claim a ticket, run its agents, and report what they did.", _ticket_options),
+    "work": Command("Run the agents of the step that the ticket is for, and report what they did.", _ticket_options),
     "start": Command("Start a flow from this job, and end the job without waiting.", _start_options),
     "verify": Command("Fail unless the App dispatched this job, and output what was approved.", _verify_options),
-    "claim": Command("Claim an agent step's ticket, so that the job's next steps can be the agent.", _ticket_options),
+    "claim": Command("Prepare an agent step, so that the job's next steps can do the agent's work.", _ticket_options),
     "report": Command(
         "Send outputs and attachments after `verify`, or the agent's work after `claim`.", _report_options
     ),

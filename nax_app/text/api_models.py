@@ -176,7 +176,7 @@ class Visit(Model):
 class SkippedStep(Model):
     node_id: str
     title: str
-    after: int = Field(description="The number of the visit that came before it, or 0.")
+    after: int = Field(description="The `number` of the entry in `visits` that came before it, or 0.")
     skipped_at: datetime
     condition: str = Field(description="The condition of its `if` that did not hold.")
 
@@ -193,7 +193,7 @@ class UnsentNotification(Model):
     type: str
     tries: int
     error: str
-    next_try_at: datetime | None = Field(description="Null once it has been given up.")
+    next_try_at: datetime | None = Field(description="Null once the App has stopped trying to send it.")
 
 
 class RunDetail(RunSummary):
@@ -239,7 +239,9 @@ class Search(Model):
 
     model_config = ConfigDict(extra="forbid")
 
-    q: _Words = Field(None, description="Each word must start a word of the run. `#12` means that issue.")
+    q: _Words = Field(
+        None, description=("Words to search for. Each matches the start of a word in the run. `#12` means that issue.")
+    )
     repository: _Words = Field(None, description="As `owner/name`, or the name alone.")
     flow: _Words = Field(None, description="Its id or its title.")
     environment: _Words = None

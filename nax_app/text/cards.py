@@ -103,7 +103,7 @@ def _long_text(item: Shown, text: Excerpt, whole: str, limit: int) -> str:
     quoted, was_cut = quote_excerpt(text, limit, is_markdown=item.is_markdown, language=language)
     if not str(text).strip():
         quoted = "> (empty)"
-    heading = f"**{inline(item.title, 200)}** · [{'cut to fit: read all of it' if was_cut else 'file'}]({whole})"
+    heading = f"**{inline(item.title, 200)}** · [{'shortened here: read all of it' if was_cut else 'file'}]({whole})"
     if len(quoted) > _FOLDED_ABOVE:
         quoted = paragraphs("<details><summary>Show</summary>", quoted, "</details>")
     return paragraphs(heading, quoted)
@@ -111,7 +111,7 @@ def _long_text(item: Shown, text: Excerpt, whole: str, limit: int) -> str:
 
 def _subject(run: Run, ask: Ask, links: Links, share: int) -> str:
     step, origin = run.step_of(ask), run.origin
-    whole = f"[Cut to fit: read all of it]({links.recorded(run, record.RUN_FILE, run.commit_with('asked', ask))})"
+    whole = f"[Shortened here: read all of it]({links.recorded(run, record.RUN_FILE, run.commit_with('asked', ask))})"
 
     def quoted(text: str, *, is_markdown: bool = True) -> str:
         block, was_cut = quote_excerpt(Excerpt(text), share, is_markdown=is_markdown)
@@ -166,7 +166,10 @@ def _checklist(ask: Ask) -> str:
 def _warnings(run: Run, ask: Ask, others: Sequence[str]) -> str | None:
     warnings = [*policy.obstacles(run, ask)[-10:], *others, *filter(None, [holds.why_asked_again(run, ask)])]
     if run.status == Status.FAILED:
-        warnings.append(f"The run is on hold, and takes no answer until {usage.spelling_for(run)('retry')}.")
+        warnings.append(
+            "The run has failed. This step can be answered again after someone comments "
+            f"{usage.spelling_for(run)('retry')}."
+        )
     return "\n".join(["> [!WARNING]", *(f"> {warning}  " for warning in warnings)]) if warnings else None
 
 
@@ -181,7 +184,7 @@ def _who_may(run: Run, ask: Ask) -> str:
         sentence = f"Anyone with {approval.permission} access can answer."
     if approval.prevent_self_approval:
         authors = {person.login for person in run.origin.authors}
-        sentence += f" No self-approval by {listed([inline(login) for login in sorted(authors)], 'or')}."
+        sentence += f" Self-approval is not allowed for {listed([inline(login) for login in sorted(authors)], 'or')}."
     for given in ask.delegations:
         sentence += f" @{given.taker.login} answers for {given.giver.login}."
     github = run.step_of(ask).notify.on_wait.github
@@ -201,9 +204,13 @@ def _deadline(ask: Ask) -> str | None:
         return None
     if ask.overdue and (deadline := timers.deadline(ask)):
         return f"\n\n**Overdue** since {moment(deadline)}. It can still be answered."
-    then = {PAUSE: "this is overdue", STOP: "the run stops", CONTINUE: "the run goes on without one"}
+    then = {
+        PAUSE: "this step is marked as overdue",
+        STOP: "the run stops",
+        CONTINUE: "the run continues without an answer",
+    }
     if ask.question:
-        then[CONTINUE] = "the agent goes on without one"
+        then[CONTINUE] = "the agent continues without an answer"
     consequence = then.get(approval.on_timeout, f"the run goes to {code(approval.on_timeout)}")
     return f"\n\nWith no answer within {approval.timeout} of this comment, {consequence}."
 
@@ -244,7 +251,7 @@ def _outcome(run: Run, ask: Ask, links: Links) -> str:
         _chosen_items(ask),
         quote(_values(ask), 6000) if artifact.values else None,
         artifact.comment and quote(artifact.comment, 6000),
-        "The note is recorded, but not passed on." if withheld else None,
+        "The note is recorded, but later steps do not get it." if withheld else None,
         (holds.why_it_waits(run, links) if ask is run.asks[-1] else None)
         or (gates.about_the_job(run, gate) if gate else None),
         holds.who_overrode(run, ask),

@@ -10,7 +10,7 @@ _TITLES: dict[Conclusion | None, str] = {
     None: "Waiting for the run to finish",
     "success": "Passed",
     "failure": "Not passed",
-    "cancelled": "Ended without a pass",
+    "cancelled": "Ended without passing",
 }
 _VERDICTS: dict[Verdict, str] = {
     "pending": "has not finished.",
@@ -19,9 +19,9 @@ _VERDICTS: dict[Verdict, str] = {
     "rejected": "was rejected.",
     "timed-out": "was not answered in time.",
     "changes-requested": "ended with a request for changes.",
-    "stopped": "was stopped. Start it again to get a pass.",
-    "cancelled": "was cancelled. Start it again to get a pass.",
-    "other-commit": "was about another commit, wholly or in part. Start it again to get a pass for this one.",
+    "stopped": "was stopped. Start it again so that this check can pass.",
+    "cancelled": "was cancelled. Start it again so that this check can pass.",
+    "other-commit": "ran at least partly on another commit. Start it again for this commit.",
 }
 _FORGOTTEN = (
     "- An earlier run had not passed, and the App no longer has it. Start that flow or gate again, or push a commit."

@@ -15,14 +15,17 @@ def why_it_waits(run: Run, links: Links | None = None) -> str | None:
     until = f" until {moment(hold.until)}" if hold.until else ""
     then = "It then starts by itself."
     if hold.until and validity.lapsed_by(run, job, hold.until):
-        then = "The approval will have lapsed by then, and is asked for again."
+        then = "The approval will have expired by then, so the App will ask for a new one."
     match hold.kind:
         case "queue":
             ahead = code(hold.behind or "")
             ahead = f"[{ahead}]({links.issue(hold.behind_issue)})" if links and hold.behind_issue else ahead
-            return f"The deploy to {environment} is queued behind run {ahead}. It starts by itself in its turn."
+            return (
+                f"The deploy to {environment} is queued behind run {ahead}. It starts by itself when the deploys "
+                "ahead of it have ended."
+            )
         case "window":
-            return f"The deploy waits{until}, because {environment} is outside its window. {then}"
+            return f"The deploy waits{until}, because {environment} is outside its deploy window. {then}"
         case "freeze":
             reason = f" ({inline(hold.reason)})" if hold.reason else ""
             return f"The deploy waits{until}, because {environment} is frozen{reason}. {then}"
@@ -42,5 +45,8 @@ def why_asked_again(run: Run, ask: Ask) -> str | None:
     if (job := validity.renewed_for(run, ask)) is None:
         return None
     if any(earlier.number == job.lapsed and earlier.approval != ask.approval for earlier in run.asks):
-        return f"The rules for {code(job.environment or '')} have changed since the earlier approval, and ask for more."
-    return f"The earlier approval was valid for {ask.approval.valid_for}, and lapsed before the next step could start."
+        return (
+            f"The rules for {code(job.environment or '')} have changed since the earlier approval, and are now "
+            "stricter."
+        )
+    return f"The earlier approval was valid for {ask.approval.valid_for}, and expired before the next step could start."

@@ -101,7 +101,7 @@ def what_next(run: Run) -> str:
             inputs = (part for key, value in run.origin.inputs.items() for part in ("--input", f"{key}={value}"))
             again = shlex.join(["nax-app", "run", failures.flow_name(run), *inputs])
             return f"{failures.NO_RETRY}\n{stop}\nOnce the flow is corrected:  {again}"
-        return f"Once it is mended:  {resume} --reply retry\n{stop}" if retry_may_help(run) else stop
+        return f"Once it is fixed:  {resume} --reply retry\n{stop}" if retry_may_help(run) else stop
     if run.finished:
         return ""
     if run.open_wait:

@@ -171,13 +171,17 @@ def restored_after_damage(run: Run) -> str:
 
 def not_rendered(run: Run) -> str:
     return (
-        f"This run has news that the App could not put into words. {usage.spelling_for(run)('status')} shows "
-        "where the run stands, and whoever runs the App will find the cause in its log."
+        "Something happened in this run, but an error kept the App from describing it. "
+        f"{usage.spelling_for(run)('status')} shows where the run stands, and whoever runs the App will find the "
+        "cause in its log."
     )
 
 
 def card_refused(githubs_reason: str) -> str:
-    return f"GitHub would not take the card: {githubs_reason}\nUnlock the issue if it is locked, and then retry."
+    return (
+        f"GitHub refused the comment that asks for an answer: {githubs_reason}\nUnlock the issue if it is locked, and "
+        "then retry."
+    )
 
 
 def _about_the_wait(run: Run, entry: Entry, ask: Ask, links: Links) -> str | None:
@@ -261,7 +265,10 @@ def summary(run: Run, links: Links) -> str:
         how = f"Answer on {issue}, by starting a comment with a command."
     else:
         how = paragraphs(
-            f"`hitl.enabled` is off, so {issue} shows nothing and takes no answer. On the server's host, run",
+            (
+                f"`hitl.enabled` is off, so {issue} shows nothing, and you cannot answer there. On the server's host, "
+                "run"
+            ),
             fenced(f'nax-app respond --operator {run.id} "<command>"'),
             "with one of these commands:",
         )

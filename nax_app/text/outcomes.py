@@ -67,7 +67,7 @@ def progress(ask: Ask) -> str:
 
 
 def skipped(skip: Skip) -> str:
-    return f"{code(skip.step_id)} was skipped, because {code(skip.condition)} did not hold."
+    return f"{code(skip.step_id)} was skipped, because {code(skip.condition)} was false."
 
 
 def skipped_before(run: Run, ask: Ask) -> str | None:

@@ -24,9 +24,9 @@ def waits_for_rules(refusal: Refusal) -> str:
         why = f"The deployment waits, because {refusals.unreadable_rules(refusal)}"
     else:
         why = refusals.explain(refusal)
-    return f"The App asks for approval within five minutes of this being mended. {plain_text(why)}"
+    return f"The App asks for approval within five minutes of this being fixed. {plain_text(why)}"
 
 
 def answer_refused(reason: str) -> str:
     advice = "The App needs write access to Deployments. `nax-app doctor` checks its permissions."
-    return f"GitHub would not take the approval: {reason}" + (f"\n{advice}" if "not accessible" in reason else "")
+    return f"GitHub refused the approval: {reason}" + (f"\n{advice}" if "not accessible" in reason else "")

@@ -47,7 +47,9 @@ _MISPLACED_GATE = {
 _ADVICE_FOR_A_BOT = {
     "unlisted": "To allow it, add it to `allowActors` in the flow or in `.github/nax.yml`, on the default branch.",
     "not in flow": "To allow it, add it to the flow's own `allowActors`, which replaces the one in the settings.",
-    "on a fork": "`allowActors` does not apply to a pull request from a fork. A writer must start the run.",
+    "on a fork": (
+        "`allowActors` does not apply to a pull request from a fork. Someone with write access must start the run."
+    ),
 }
 
 
@@ -84,7 +86,7 @@ def explain(refusal: Refusal, spell: Spelling = ON_GITHUB) -> str:
             numbers = [str(number) for number in details["missing"]]
             return f"Still to tick: {listed(numbers)}. Send {spell('check ' + ','.join(numbers))}, then approve."
         case Reason.WRONG_JOB:
-            return f"This job cannot have the ticket: {details['why']}."
+            return f"This job cannot use the ticket, because {details['why']}."
     return _without_details(spell)[refusal.reason]
 
 
@@ -92,11 +94,11 @@ def _without_details(spell: Spelling) -> dict[Reason, str]:
     return {
         Reason.COMMAND_NOT_FIRST: "A command counts only on the first line of a comment. Send it again on its own.",
         Reason.FORMATTED_COMMAND: "Send the command as plain text, without backticks, asterisks or indentation.",
-        Reason.TWO_COMMANDS: "That comment holds two commands, so neither was carried out. Send one at a time.",
+        Reason.TWO_COMMANDS: "That comment has two commands, so neither was carried out. Send one at a time.",
         Reason.BARE_APPROVAL: "That does not count as an answer. To give one, comment:",
         Reason.FORK: (
-            "This pull request comes from a fork, and the flow would hand its commit to a step. "
-            "To allow that, set `allowForks: true` in `.github/nax.yml`."
+            "This pull request comes from a fork, and a step of the flow would run its code. To allow that, set "
+            "`allowForks: true` in `.github/nax.yml`."
         ),
         Reason.NO_CHECKS_PERMISSION: (
             "`check` needs the permission `checks: write`, which the App does not have on this repository. "
@@ -105,8 +107,8 @@ def _without_details(spell: Spelling) -> dict[Reason, str]:
         Reason.NOT_INSTALLED: "The App is not installed on this repository. Install it, from its page on GitHub.",
         Reason.PULL_CLOSED: "The pull request was closed without being merged. Reopen it and run the workflow again.",
         Reason.PULL_NOT_NAMED: (
-            "On `pull_request_target`, GitHub tells the App only the name of the pull request's branch, "
-            "and that does not lead to just one pull request. Set `issue` to the pull request's number."
+            "On `pull_request_target`, GitHub tells the App only the name of the pull request's branch, and the "
+            "App cannot tell from it which pull request this is. Set `issue` to the pull request's number."
         ),
         Reason.PULL_MOVED: "The pull request has a newer commit than this job built. Run the workflow on that one.",
         Reason.SUPERSEDED: "A later job has already started this flow with the same key. Go on with that run instead.",
@@ -114,17 +116,20 @@ def _without_details(spell: Spelling) -> dict[Reason, str]:
             "This step forbids self-approval, and you started the run or wrote the pull request. "
             "Someone else has to answer."
         ),
-        Reason.SEAT_TAKEN: "Your team's seat is already filled. The approvers who are still missing have to answer.",
+        Reason.SEAT_TAKEN: (
+            "Someone has already approved for your team. The remaining approvals have to come from the other approvers."
+        ),
         Reason.NO_RUN: f"There is no run here. Start one with {spell('run <flow>')}; {spell('help')} lists the flows.",
         Reason.RUN_FINISHED: f"The run has already ended. Start another with {spell('run <flow>')}.",
-        Reason.RUN_FAILED: f"The run has failed, so it takes no answer. {spell.retry_or_stop}",
+        Reason.RUN_FAILED: f"The run has failed, so it cannot be answered now. {spell.retry_or_stop}",
         Reason.NOT_FAILED: (
             f"The run has not failed, so there is nothing to retry. {spell('status')} shows where it is."
         ),
         Reason.FAILED_AGAIN: "The run was retried and has failed again since. Read the new failure before you retry.",
         Reason.NOT_WAITING: f"The run is not waiting for a person. {spell('status')} shows where it is.",
         Reason.NOTHING_TO_OVERRIDE: (
-            f"No window or freeze holds the run, so there is nothing to override. {spell('status')} shows where it is."
+            "The run is not waiting for a deploy window or a freeze, so there is nothing to override. "
+            f"{spell('status')} shows where it is."
         ),
         Reason.OVERRIDE_BEFORE_APPROVAL: (
             "An override skips a window or a freeze, but never an approval. Send it again once the step is approved."
@@ -136,8 +141,8 @@ def _without_details(spell: Spelling) -> dict[Reason, str]:
         Reason.ALREADY_VOTED: "Your approval is already counted. Someone else has to give the next one.",
         Reason.TOO_EARLY: "That was sent before the card appeared, so it does not count. Read the card, then answer.",
         Reason.OUTDATED_COMMAND: (
-            "That was sent before the run came to its present state, so it does not count. "
-            f"See {spell('status')}, and send it again if you still mean it."
+            f"The run has changed since that was sent, so it does not count. See {spell('status')}, and send it "
+            "again if you still mean it."
         ),
         Reason.SUBJECT_CHANGED: (
             "The pull request has a commit that the card did not show, so that answer does not count. "
@@ -155,8 +160,8 @@ def _without_details(spell: Spelling) -> dict[Reason, str]:
         Reason.REVIEW_DISMISSED: "That review has been dismissed, so it does not count.",
         Reason.INVALID_ACTION: "This step cannot be answered that way.",
         Reason.NOTE_TOO_LONG: f"The text is over the limit of {limits.NOTE_CHARACTERS:,} characters. Shorten it.",
-        Reason.TICKET_VOID: "The ticket is not current: its run was stopped, has failed or has moved on.",
-        Reason.TICKET_TAKEN: "Another job has claimed the ticket.",
+        Reason.TICKET_VOID: "The ticket is no longer valid, because its run was stopped, has failed or has moved on.",
+        Reason.TICKET_TAKEN: "Another job has already used this ticket.",
     }
 
 
@@ -224,7 +229,7 @@ def _about_the_flow(refusal: Refusal, spell: Spelling) -> str:
             advice = "A workflow would refuse the run's inputs, so nothing was started. Start it with other values:"
             return paragraphs(advice, spell.block(problems))
         return paragraphs(
-            f"The flow has mistakes, so nothing was started. Mend them{spell.where_flows_are}:", spell.block(problems)
+            f"The flow has mistakes, so nothing was started. Fix them{spell.where_flows_are}:", spell.block(problems)
         )
     if not details["typed"]:
         return f"Name the flow: {spell('run <flow>')}. {flow_list(details['flows'], spell)}"
@@ -280,20 +285,20 @@ def _about_a_gate(refusal: Refusal, spell: Spelling) -> str:
     match refusal.reason:
         case Reason.INVALID_GATE:
             problems = " ".join(clip(" ".join(problem.split()), 300) for problem in details["problems"][:5])
-            return f"The gate cannot ask as it is written. {problems} Check its `approvers` and `count`."
+            return f"The gate cannot ask for approval as it is written. {problems} Check its `approvers` and `count`."
         case Reason.WRONG_ENVIRONMENT:
-            return f"The gate cannot ask. {inert(clip(details['why'], 1000))}"
+            return f"The gate cannot ask for approval. {inert(clip(details['why'], 1000))}"
         case Reason.POLICY_UNREADABLE:
             return (
-                f"Nothing was started, because {unreadable_rules(refusal)} "
-                "Once that is mended, start the run again or re-run the job."
+                f"Nothing was started, because {unreadable_rules(refusal)} Once that is fixed, start the run "
+                "again or re-run the job."
             )
         case Reason.GATE_MISPLACED:
             return _MISPLACED_GATE[details["mistake"]].format_map({key: code(name) for key, name in details.items()})
         case Reason.GATE_JOB_NOT_FOUND if details["by_runner"]:
             return (
-                "The token does not name its job, and the runner's name does not lead to just one job in progress. "
-                "Send `RUNNER_NAME` from the job itself, and give each runner its own name."
+                "The token does not name its job, and the App cannot tell from the runner's name which job this "
+                "is. Send `RUNNER_NAME` from the job itself, and give each runner its own name."
             )
         case Reason.GATE_JOB_NOT_FOUND:
             return "This token is from a job that has ended. Call the gate from the job that is running."
@@ -356,7 +361,7 @@ def _about_the_person(refusal: Refusal, spell: Spelling) -> str:
     details = refusal.details
     match refusal.reason:
         case Reason.NO_ACCESS:
-            return f"That takes {details['permission']} access to this repository. Ask someone who has it."
+            return f"That needs {details['permission']} access to this repository. Ask someone who has it."
         case Reason.NOT_AN_APPROVER:
             return f"Only {listed([code(name) for name in details['approvers']], 'or')} can answer this step."
         case Reason.DEPLOY_UNDER_WAY:
@@ -369,15 +374,18 @@ def _about_the_person(refusal: Refusal, spell: Spelling) -> str:
             ]
             return f"The deploy to {code(details['environment'])} is under way. Only {listed(who, 'or')} can stop it."
         case Reason.CANNOT_OVERRIDE if not details["allowed"]:
-            return f"The environment {code(details['environment'])} names nobody in `override`, so the deploy waits."
+            return (
+                f"The environment {code(details['environment'])} names nobody in `override`, so nobody can skip the "
+                "wait."
+            )
         case Reason.CANNOT_OVERRIDE:
             allowed = listed([code(name) for name in details["allowed"]], "or")
             return f"Only {allowed} can override the window and the freezes of {code(details['environment'])}."
         case Reason.SEAT_GIVEN_AWAY:
-            return f"You handed your seat to {code(details['taker'])}, who now answers for you."
+            return f"You delegated this step to {code(details['taker'])}, who now answers for you."
     if not details["login"]:
         return f"Name one person: {spell('delegate @user')}."
-    return f"Your seat cannot go to {code(details['login'])}. {details['why']}"
+    return f"You cannot delegate to {code(details['login'])}. {details['why']}"
 
 
 def _about_a_review(refusal: Refusal, spell: Spelling) -> str:
@@ -422,4 +430,4 @@ def _invalid_value(problems: dict[str, str]) -> str:
     if list(problems) == ["value"]:
         return inline(problems["value"], 5000)
     lines = (f"- {code(key)}: {inline(problem)}" for key, problem in list(problems.items())[:40])
-    return paragraphs("Nothing was submitted. Mend these, and send the whole form again:", "\n".join(lines))
+    return paragraphs("Nothing was submitted. Fix these, and send the whole form again:", "\n".join(lines))

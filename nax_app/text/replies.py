@@ -8,7 +8,10 @@ from nax_app.text import outcomes, refusals, usage
 from nax_app.text.links import Links
 from nax_app.text.markdown import code, listed, paragraphs
 
-LABEL_PUT_BACK = "Taking off the label does not answer the card, so it is back. Use one of the card's commands."
+LABEL_PUT_BACK = (
+    "Removing the label is not an answer, so the App has put it back. To answer, use one of the commands in its "
+    "comment."
+)
 SET_ASIDE = (
     "The App could not handle that because of an error on its side. The command is kept, and is tried again "
     "every hour. Whoever runs the App will find the cause in its log."
@@ -45,16 +48,18 @@ def for_decision(decision: Decision, links: Links) -> str | None:
         no_access = [who for who, why in dropped if not why]
         too_old = [who for who, why in dropped if why == validity.LAPSED]
         dismissed = [who for who, why in dropped if why and why != validity.LAPSED]
-        lapsed = f" No longer counted, for lack of access: {listed(no_access)}." if no_access else ""
-        lapsed += f" No longer counted, because the review was dismissed: {listed(dismissed)}." if dismissed else ""
-        lapsed += f" No longer counted, for being older than `validFor`: {listed(too_old)}." if too_old else ""
+        lapsed = f" These approvers have lost access and no longer count: {listed(no_access)}." if no_access else ""
+        if dismissed:
+            lapsed += f" These approvals no longer count, because the review was dismissed: {listed(dismissed)}."
+        if too_old:
+            lapsed += f" These approvals no longer count, because they are older than `validFor`: {listed(too_old)}."
         return f"Your approval is counted: {outcomes.progress(ask_now)}.{lapsed}"
     if ask_now and "checked" in happened:
         total = len(ask_now.approval.required or ())
         then = f" Now send {usage.spelling_for(run)('approve')}." if len(ask_now.checked) == total else ""
         return f"{len(ask_now.checked)} of {total} items are ticked.{then}"
     if delegated := happened.get("delegated"):
-        return f"Your seat now belongs to @{delegated.detail}."
+        return f"You have delegated this step to @{delegated.detail}."
     return now_what
 
 
@@ -85,6 +90,6 @@ def run_set_aside(run_id: str, is_newer: bool) -> str:
         else "it is damaged in the App's database. The App will try to restore it from the state branch"
     )
     return (
-        f"Nothing has been done yet. That needs the run `{run_id}`, which is set aside because {why}. "
-        "Your command is kept, and is taken up once the run can be read."
+        f"Nothing has been done yet. The App cannot read the run `{run_id}`, because {why}. Your command is kept, "
+        "and will be carried out once the run can be read."
     )

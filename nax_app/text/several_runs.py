@@ -11,7 +11,7 @@ from nax_app.text.links import Links
 from nax_app.text.markdown import code, paragraphs
 
 _ROOM = 50_000  # characters, which leaves a comment within GitHub's limit
-SET_ASIDE = "This run is set aside, because the App cannot read it. Send it a command of its own, and that is kept."
+SET_ASIDE = "The App cannot read this run at the moment. A command that names it is kept until the App can."
 
 
 def what_to_type(verb: Verb, unknown: str | None, runs: Sequence[Run], set_aside: Iterable[str], links: Links) -> str:
@@ -25,12 +25,12 @@ def what_to_type(verb: Verb, unknown: str | None, runs: Sequence[Run], set_aside
 
 
 def status(runs: Sequence[Run], set_aside: Iterable[str], links: Links) -> str:
-    advice = "`/nax <handle> status` shows how to answer one of these runs:"
+    advice = "To see how to answer one of these runs, put its name in `/nax <name> status`:"
     return paragraphs(advice, each(_states(runs, set_aside, links)))
 
 
 def outcome_of_all(by_handle: Mapping[str, str]) -> str:
-    return paragraphs("This is what that did to each run:", each(by_handle))
+    return paragraphs("Here is the result for each run:", each(by_handle))
 
 
 def each(texts: Mapping[str, str]) -> str:
@@ -39,7 +39,7 @@ def each(texts: Mapping[str, str]) -> str:
     for name, text in texts.items():
         item = f"- {code(name)}: {text}".replace("\n", "\n  ")
         if (room := room - len(item)) < 0:
-            return paragraphs("\n".join(items), f"There is no room for the other {len(texts) - len(items)}.")
+            return paragraphs("\n".join(items), f"The other {len(texts) - len(items)} runs do not fit in this comment.")
         items.append(item)
     return "\n".join(items)
 

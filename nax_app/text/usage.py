@@ -14,16 +14,19 @@ from nax_app.text.markdown import code, fenced, inline, listed, paragraphs
 COMMANDS: dict[Verb, tuple[str, str]] = {
     "run": ("/nax run <flow> [context]", "start a run here"),
     "approve": ("/nax approve [note]", "approve"),
-    "choose": ("/nax choose <option> [note]", "choose by value or number; several with commas"),
+    "choose": (
+        "/nax choose <option> [note]",
+        ("choose an option by its value or number, or several with commas between them"),
+    ),
     "check": ("/nax check <numbers or all>", "tick checklist items"),
     "submit": ("/nax submit <values or note>", "fill in a form, or finish a review"),
     "answer": ("/nax answer <text>", "answer an agent's question"),
     "changes": ("/nax changes <note>", "send the work back"),
     "reject": ("/nax reject <reason>", "reject"),
-    "delegate": ("/nax delegate @user", "hand your seat to someone else"),
+    "delegate": ("/nax delegate @user", "let someone else answer in your place"),
     "stop": ("/nax stop [reason]", "end the run"),
     "retry": ("/nax retry", "try a failed step again"),
-    "override": ("/nax override <reason>", "deploy now, outside the window or in a freeze"),
+    "override": ("/nax override <reason>", "deploy now, despite a deploy window or a freeze"),
     "status": ("/nax status", "show the state of the run"),
     "help": ("/nax help", "list the commands and flows"),
 }
@@ -70,15 +73,24 @@ def commands_for(ask: Ask, spell: Spelling = ON_GITHUB) -> list[tuple[str, str]]
     for action in answers.offered_actions(ask):
         match action:
             case "approve" if approval.mode == "approve":
-                found.append(("/nax approve", "approve; a note is recorded, but not passed on"))
+                found.append(("/nax approve", "approve; a note is recorded, but later steps do not get it"))
             case "approve":
-                found += [("/nax approve", "approve"), ("/nax approve <note>", "approve, and pass the note on")]
+                found += [
+                    ("/nax approve", "approve"),
+                    ("/nax approve <note>", ("approve, and give the note to later steps")),
+                ]
             case "select":
                 found += [(f"/nax choose {option.value}", _meaning(ask, option)) for option in approval.options or ()]
             case "check":
-                found += [("/nax check 1", "tick an item; several with commas"), ("/nax check all", "tick them all")]
+                found += [
+                    ("/nax check 1", ("tick an item, or several with commas between them")),
+                    ("/nax check all", "tick them all"),
+                ]
             case "submit" if not approval.fields:
-                found += [("/nax submit", "finish the review"), ("/nax submit <note>", "finish, and pass the note on")]
+                found += [
+                    ("/nax submit", "finish the review"),
+                    ("/nax submit <note>", ("finish, and give the note to later steps")),
+                ]
             case "answer" if ask.question:
                 found += [(f"/nax answer {option}", "") for option in ask.question.options]
                 found.append(("/nax answer <text>", "answer in your own words"))
@@ -148,4 +160,4 @@ def _about_choosing(ask: Ask) -> str | None:
     if not ask.approval.options:
         return None
     several = "Choose several with commas. " if ask.approval.multiple else ""
-    return f"{several}Text after the option is passed on as a note."
+    return f"{several}Later steps get any text after the option as a note."

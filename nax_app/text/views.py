@@ -270,7 +270,7 @@ class RunView:
         if not self.repo_is_active:
             return _INACTIVE
         if self.run.status == Status.FAILED:
-            return "The run has failed, so this step takes no answer until the run is retried."
+            return "The run has failed, so this step cannot be answered until the run is retried."
         if policy.has_voted(ask, person):
             return refusals.explain(Refusal(Reason.ALREADY_VOTED))
         if any(given.taker.id == person.id for given in ask.delegations):  # the giver's access is not known here

@@ -29,7 +29,7 @@ async def examine(repo_name: str | None) -> AsyncIterator[Finding]:
         )
         yield Finding("problem", "Credentials", f"There are none in the environment or in {settings.data_dir}.", fix)
     elif of_the_database.level == "problem":
-        yield Finding("warning", "GitHub", "The App was not checked.", "Mend the database, and run this again.")
+        yield Finding("warning", "GitHub", "The App was not checked.", "Fix the database, and run this again.")
     else:
         manifest = read_manifest()
         grants = Grants(manifest["default_permissions"], manifest["default_events"])

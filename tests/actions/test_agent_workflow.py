@@ -57,7 +57,7 @@ async def test_a_plan_a_choice_and_a_pull_request_with_no_work_for_a_manual_disp
     started_at, dispatched = world.repo.head("main"), world.dispatches[0]
 
     by_hand = await act.run(world, world.repo.run_workflow("nax.yml", dispatched.inputs, world.github.user("mia")))
-    assert (by_hand.status, "This job cannot have the ticket" in by_hand.log) == (1, True), by_hand.log
+    assert (by_hand.status, "This job cannot use the ticket" in by_hand.log) == (1, True), by_hand.log
     assert ("[scripted-planner]" in by_hand.log, await issue.status()) == (False, "running")
 
     planned = await act.run(world, dispatched, env={"PYTHONPATH": "."})

@@ -37,7 +37,7 @@ async def test_each_person_is_given_their_own_reason(world, visit):
     assert (await Caller(world, "omar").step(f"{run.id}.1"))["whyNotActionable"] is None
 
     page = await visit("noor", f"/runs/{run.id}")
-    await expect(page.get_by_text("You handed your seat to omar, who now answers for you.")).to_be_visible()
+    await expect(page.get_by_text("You delegated this step to omar, who now answers for you.")).to_be_visible()
     await expect(page.locator(".delegation")).to_have_text("noor delegated to omar")
 
 

@@ -155,7 +155,7 @@ async def test_a_record_that_was_edited(world, doctor):
     await (await world.waiting()).say("/nax approve", by="noor")
     [path] = [path for path in world.repo.files(STATE_BRANCH) if path.endswith("/human.json")]
     world.repo.push({path: "{}"}, branch=STATE_BRANCH)
-    assert re.search("does not hold.*revert it", problem(await doctor()))
+    assert re.search("failed verification.*revert it", problem(await doctor()))
 
 
 async def test_flows_and_their_channels(world, doctor):

@@ -40,7 +40,7 @@ async def test_a_release_that_goes_wrong_is_shown_everywhere_and_its_data_stays_
     await world.finish()
     run_id = (await issue.run()).id
     shown = (await terminal.run("show", run_id, by="noor")).out
-    assert all(said in shown for said in ("destroys = 0", "gate · skipped", "!= 0` did not hold", "· waiting"))
+    assert all(said in shown for said in ("destroys = 0", "gate · skipped", "!= 0` was false", "· waiting"))
     assert not any(active in shown for active in ("\x1b", "\n09"))
 
     await world.wait(3660)  # a wait ends a little late, so that a last-second stop is read first

@@ -158,7 +158,7 @@ async def test_a_300_kb_plan_gives_a_card_that_fits(world, line):
     assert len(issue.cards[0].body) <= 65_536
     assert "`/nax approve`" in issue.card.rpartition("</details>")[2]
     assert (
-        f"cut to fit: read all of it]({world.github.url}/acme/shop/blob/{world.repo.head('nax/workflows')}/"
+        f"shortened here: read all of it]({world.github.url}/acme/shop/blob/{world.repo.head('nax/workflows')}/"
         in issue.card
     )
     assert issue.record()["steps/01-plan/agent.md"].decode() == plan

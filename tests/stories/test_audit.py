@@ -152,12 +152,12 @@ async def test_a_record_that_was_deleted_or_rewound_is_reported_even_after_pruni
 
     world.repo.set_branch(STATE_BRANCH, None)
     status, said = await audit(world, "acme/shop")
-    assert (status, said.count("DOES NOT HOLD")) == (1, 5)
+    assert (status, said.count("NOT VERIFIED")) == (1, 5)
 
     world.repo.delete()
     await world.settle()
     status, said = await audit(world, "--all")
-    assert (status, said.count("DOES NOT HOLD"), "cannot be read" in said) == (1, 5, True)
+    assert (status, said.count("NOT VERIFIED"), "cannot be read" in said) == (1, 5, True)
 
 
 async def test_a_record_from_another_history_is_reported(world):

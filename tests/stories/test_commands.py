@@ -169,7 +169,7 @@ async def test_taking_off_the_waiting_label_approves_nothing(world):
     await world.settle()
 
     assert "nax:waiting-human" in issue.labels
-    assert "does not answer the card" in issue.replies[-1]
+    assert "is not an answer" in issue.replies[-1]
     assert not world.dispatches
 
 

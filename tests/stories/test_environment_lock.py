@@ -72,11 +72,11 @@ async def test_a_deploy_supersedes_older_runs_that_wait_or_are_retried(world):
     await approve(newer)
 
     assert await statuses(failed, waiting, newer, newest) == ["failed", "cancelled", "running", "awaiting_human"]
-    assert f"superseded in production by a newer run, {(await newer.run()).id}" in waiting.card
+    assert f"A newer run, {(await newer.run()).id}, has replaced it in production" in waiting.card
     await world.finish()
     await failed.say("/nax retry")
     assert (await failed.status(), len(world.dispatches)) == ("cancelled", 2)
-    assert "superseded" in failed.notices[-1]
+    assert "has replaced it" in failed.notices[-1]
 
 
 async def test_a_stopped_deploy_holds_the_environment_until_its_job_has_ended(world):

@@ -93,6 +93,23 @@ async def test_runs_and_steps_are_found_by_the_same_filters(world, monkeypatch, 
     assert (await Caller(world)("GET", "/runs")).status == 401
 
 
+async def test_a_malformed_filter_in_a_page_address_is_explained(world):
+    browser = Browser(world)
+    await browser.sign_in()
+    for path, expected in [
+        ("/runs?since=soon&until=2026-01-01", "must be dates such as 2026-01-31"),
+        ("/runs?status=done", "must be running, awaiting_human, failed"),
+        ("/runs?sort=due", "must be newest or oldest"),
+        ("/runs?page=0", "must be a whole number from 1"),
+        (f"/runs?q={'x' * 201}", "must be at most 200 characters"),
+        ("/approvals?tab=ours", "must be mine, all or answered"),
+        ("/approvals?overdue=maybe", "must be true or false"),
+    ]:
+        response = await browser("GET", path)
+        assert response.status == 400
+        assert expected in await response.text()
+
+
 async def test_the_pages_keep_their_filters_in_every_link(world, monkeypatch):
     monkeypatch.setattr("nax_app.web.inbox.listing.PAGE_SIZE", 1)
     older, newer = [await id_of(await world.waiting()) for _ in range(2)]

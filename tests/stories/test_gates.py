@@ -228,7 +228,7 @@ async def test_a_broken_gate_says_why_in_one_line_and_opens_nothing(world):
     world.add_flow("steps: [{id: ship, type: workflow, workflow: deploy.yml}]", name="robot")
     for gate, options, expected in (
         ({"approvers": ["noor"], "count": 2}, {}, "cannot be reached by 1"),
-        ({"approvers": ["noor", "nobody"], "count": "all"}, {}, "only 1 can approve"),
+        ({"approvers": ["noor", "nobody"], "count": "all"}, {}, "but has only 1"),
         ({"approvers": ["acme/typo"]}, {}, "does not exist"),
         ({"approvers": ["noor", "@Noor"]}, {}, "appears twice"),
         ({"approvers": ["noor@example.com"]}, {}, "not a GitHub login"),

@@ -113,7 +113,7 @@ async def test_mode_approve_records_a_note_but_does_not_pass_it_on(world):
 
     assert world.dispatches[0].inputs == {"note": "", "by": "mia"}
     assert issue.artifacts()[0]["comment"] == "also drop the database"
-    assert "not passed on" in issue.card
+    assert "later steps do not get it" in issue.card
 
 
 async def test_a_note_stays_text_in_the_inputs_and_on_the_card(world):

@@ -309,7 +309,7 @@ async def test_a_deployment_is_overridden_out_of_its_window_and_stopped_only_by_
     run, thread = await deploying(world), newest_issue(world)
     assert "never an approval" in await thread.say("/nax override Checkout is down", by="max")
     await approve(thread)
-    assert "outside its window" in thread.card
+    assert "outside its deploy window" in thread.card
     assert "Only `max`" in await thread.say("/nax override Checkout is down", by="noor")
     assert states(run) == ["pending"]
     await thread.say("/nax override Checkout is down", by="max")

@@ -85,9 +85,9 @@ async def test_a_crash_a_time_out_or_an_invalid_ask_file_is_a_failure_and_never_
         "crashes": (python("ask(question='Help?'); sys.exit(3)"), "exited with status 3"),
         "killed": ("kill -9 $$", "killed by signal 9"),
         "hangs": (python("ask(question='Help?'); import time; time.sleep(60)"), "ran past the step's `timeout`"),
-        "garbles": ("echo '{' > $NAX_ASK_FILE", "ask file is invalid. Invalid JSON"),
-        "blank": (python("ask(question=' ')"), "ask file is invalid. `question`"),
-        "misspells": (python("ask(question='Help?', option=['a'])"), "ask file is invalid. `option`"),
+        "garbles": ("echo '{' > $NAX_ASK_FILE", "(NAX_ASK_FILE) is invalid. Invalid JSON"),
+        "blank": (python("ask(question=' ')"), "(NAX_ASK_FILE) is invalid. `question`"),
+        "misspells": (python("ask(question='Help?', option=['a'])"), "(NAX_ASK_FILE) is invalid. `option`"),
     }
     flow = f"steps: [{{id: task, prompt: task.md, timeout: 2s, agents: [{', '.join(broken)}]}}]"
     add_agent_flow(world, flow, {name: command for name, (command, _) in broken.items()}, hitl=hitl)

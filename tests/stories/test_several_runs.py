@@ -59,7 +59,7 @@ async def test_each_command_goes_to_the_run_that_it_names(world):
     await issue.label("nax:stop")
     assert "`/nax db stop`" in issue.replies[-1]
     assert "`stop-2`" in await issue.say("/nax status")
-    assert "has to follow the handle" in await issue.say("/nax db aprove")
+    assert "Put a command after the run's name" in await issue.say("/nax db aprove")
 
     await issue.say("/nax stop-2 reject not today")
     assert "already ended" in await issue.say("/nax stop-2 approve")
@@ -138,7 +138,7 @@ async def test_a_restore_keeps_the_handles_and_a_run_set_aside_holds_up_no_other
     world.expects_errors = True
     newer = update(runs_table).where(runs_table.c.id == (await unfinished(world, issue))["web"].id)
     await world.db.write(lambda conn: conn.execute(newer.values(state='{"schemaVersion": 99}')))
-    assert "set aside" in await issue.say("/nax db approve") + await issue.say("/nax all approve")
+    assert "cannot read" in await issue.say("/nax db approve") + await issue.say("/nax all approve")
     issue.type("/nax web approve")
     await world.settle()
 

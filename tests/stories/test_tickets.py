@@ -77,7 +77,7 @@ async def test_a_doubtful_dispatch_is_sent_again_and_the_duplicate_gets_no_work(
     assert (await call(world, first, "claim"))[0] == 200
     duplicate = await work(world, second)
     assert (duplicate.status, await issue.status()) == (0, "running")
-    assert "Another job has claimed" in duplicate.summary
+    assert "Another job has already used" in duplicate.summary
     assert (await call(world, second, "report", result("echo")))[0] == 403
     await call(world, first, "report", result("echo"))
     await world.wait(600, steps=2)
@@ -104,7 +104,7 @@ async def test_a_workflow_that_never_claims_is_tried_three_times(world, issue):
         await world.finish("failure")
         await world.wait(60)
 
-    assert "without claiming its ticket" in issue.notices[-1]
+    assert "before it contacted the App" in issue.notices[-1]
     assert len(world.dispatches) == 3
 
 
@@ -119,7 +119,7 @@ async def test_a_job_that_github_does_not_name_and_that_never_claims_is_not_sent
 
     await world.wait(3 * 3600, steps=6)
 
-    assert ("has not claimed its ticket" in issue.notices[-1], len(world.dispatches)) == (True, sends)
+    assert ("has not contacted the App" in issue.notices[-1], len(world.dispatches)) == (True, sends)
 
 
 async def test_a_stop_during_a_job_cancels_it_and_its_report_changes_nothing(world, issue):

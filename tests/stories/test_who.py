@@ -61,7 +61,7 @@ async def test_the_deciding_vote_checks_every_voter_again(world):
     await issue.say("/nax approve", by="noor")
 
     world.repo.grant("noor", "read")
-    assert "1 of 2. No longer counted" in await issue.say("/nax approve", by="omar")
+    assert "1 of 2. These approvers have lost access" in await issue.say("/nax approve", by="omar")
     await issue.say("/nax approve")
 
     assert [response["by"] for response in issue.artifacts()[0]["responses"]] == ["omar", "mia"]
@@ -73,7 +73,7 @@ async def test_count_all_gives_each_entry_a_different_person(world):
 
     assert "1 of 3" in await issue.say("/nax approve")
     assert "2 of 3" in await issue.say("/nax approve", by="noor")
-    assert "already filled" in await issue.say("/nax approve", by="omar")
+    assert "already approved for your team" in await issue.say("/nax approve", by="omar")
     assert not world.dispatches
     await issue.say("/nax approve", by="ada")
 
@@ -85,14 +85,14 @@ async def test_count_all_gives_each_entry_a_different_person(world):
     [
         ("{approvers: [noor, acme/nobody], count: 2}", "`acme/nobody` does not exist"),
         ("{approvers: [noor, ghost], count: all}", "`ghost` is not a user who can read"),
-        ("{approvers: [noor, mia], count: 2, preventSelfApproval: true}", "it takes 2, and only 1"),
+        ("{approvers: [noor, mia], count: 2, preventSelfApproval: true}", "needs 2, but has only 1"),
     ],
 )
 async def test_a_quorum_out_of_reach_is_reported_and_never_lowered(world, approval, warning):
     issue = await world.waiting(gated(approval))
 
     assert warning in issue.card
-    assert "quorum cannot be reached" in issue.card
+    assert "too few approvers" in issue.card
     assert "1 of 2" in await issue.say("/nax approve", by="noor")
     assert issue.assignees >= {"noor"}
 
@@ -115,18 +115,18 @@ async def test_a_delegate_takes_the_seat(world):
     refusals = {
         "@ghost": "needs write access",
         "@mia": "self-approval",
-        "@ada": "already have a seat",
+        "@ada": "one person counts only once",
         "": "Name one person",
     }
     for target, why in refusals.items():
         assert why in await issue.say(f"/nax delegate {target}", by="rita")
     assert "can answer this step" in await issue.say("/nax delegate @noor", by="omar")
-    assert "belongs to @noor" in await issue.say("/nax delegate @Noor.", by="rita")
-    assert "handed your seat" in await issue.say("/nax approve", by="rita")
-    assert "cannot hand the seat on" in await issue.say("/nax delegate @omar", by="noor")
-    assert "already have a seat" in await issue.say("/nax delegate @noor", by="ada")
+    assert "delegated this step to @noor" in await issue.say("/nax delegate @Noor.", by="rita")
+    assert "You delegated this step" in await issue.say("/nax approve", by="rita")
+    assert "cannot delegate it again" in await issue.say("/nax delegate @omar", by="noor")
+    assert "one person counts only once" in await issue.say("/nax delegate @noor", by="ada")
     await issue.say("/nax approve", by="ada")
-    assert "already voted" in await issue.say("/nax delegate @omar", by="ada")
+    assert "already approved" in await issue.say("/nax delegate @omar", by="ada")
     await issue.say("/nax approve", by="noor")
 
     assert issue.headline == "Approved by @ada and @noor: gate"

@@ -58,7 +58,10 @@ def freeze_on_monday(world):
 
 async def test_a_run_approved_on_friday_evening_goes_by_itself_on_monday(world):
     issue = await approved(world)
-    assert f"waits until {world.monday:%Y-%m-%d} 09:00 UTC, because `production` is outside its window" in issue.card
+    assert (
+        f"waits until {world.monday:%Y-%m-%d} 09:00 UTC, because `production` is outside its deploy window"
+        in issue.card
+    )
 
     before = len(world.github.requests)
     await world.wait(HOUR, steps=12)
@@ -99,13 +102,13 @@ async def test_a_freeze_that_is_added_at_the_last_moment_holds_it_until_it_is_li
 async def test_an_approval_that_has_lapsed_by_monday_is_asked_for_again(world):
     set_rules(world, "validFor: 4h")
     issue = await approved(world)
-    assert "will have lapsed by then" in issue.card
+    assert "will have expired by then" in issue.card
     await world.wait(24 * HOUR)
     assert len(issue.cards) == 1
 
     await go_to(world, world.monday)
     assert not world.dispatches
-    assert "was valid for 4h, and lapsed" in issue.card
+    assert "was valid for 4h, and expired" in issue.card
     await issue.say("/nax approve", by="noor")
     await world.finish()
     assert (len(world.dispatches), await issue.status()) == (1, "completed")
@@ -177,7 +180,7 @@ async def test_a_gate_cannot_be_passed_by_hand_outside_the_window_or_with_a_laps
     await issue.say("/nax approve", by="noor")
     ci.rerun("deploy")
     await ci.play()
-    assert "outside its window" in ci.answers["deploy"].body["message"]
+    assert "outside its deploy window" in ci.answers["deploy"].body["message"]
 
     await go_to(world, world.monday)
     await ci.play()
@@ -213,7 +216,9 @@ async def test_an_old_vote_does_not_make_a_quorum(world):
     issue = await world.waiting(gated("{count: 2, validFor: 1h}"))
     await issue.say("/nax approve", by="noor")
     await world.wait(2 * HOUR)
-    assert "1 of 2. No longer counted, for being older than `validFor`: `noor`" in await issue.say("/nax approve")
+    assert "1 of 2. These approvals no longer count, because they are older than `validFor`: `noor`" in await issue.say(
+        "/nax approve"
+    )
     await issue.say("/nax approve", by="noor")
     assert len(world.dispatches) == 1
 

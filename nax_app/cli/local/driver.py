@@ -144,11 +144,11 @@ async def _send(messages: list[_Message]) -> None:
     try:
         session = new_session()
     except NetworkSettingError as error:  # the run goes on, as it does when a channel fails
-        console.say(f"No channel was told. {error}", "yellow")
+        console.say(f"No notification was sent. {error}", "yellow")
         return
     async with session:
         for channel, target, notification in messages:
             try:
                 await ChannelFactory(session, os.environ).open(target).send(notification, Earlier())
             except ChannelError as error:
-                console.say(f"The {channel} channel was not told. {error}", "yellow")
+                console.say(f"The {channel} notification was not sent. {error}", "yellow")

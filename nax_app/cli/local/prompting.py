@@ -48,7 +48,7 @@ def answer_for(ask: Ask) -> Answer | None:
     if verb == "submit" and ask.approval.fields:
         return _form(ask.approval.fields)
     withheld = verb == "approve" and ask.approval.mode == "approve"
-    return _prompt_for_answer("Note (optional; recorded, but not passed on)" if withheld else _LABELS[verb], verb, ask)
+    return _prompt_for_answer("Note (optional; later steps do not get it)" if withheld else _LABELS[verb], verb, ask)
 
 
 def pick(words: list[str], default: str | None = None) -> str:

@@ -73,7 +73,7 @@ class Records:
             if not _lock(folder, fcntl.LOCK_EX):
                 time.sleep(_LOCK_RETRY_SECONDS)  # `is_in_use` holds it for an instant
                 if not _lock(folder, fcntl.LOCK_EX):
-                    raise CliError(f"Another nax-app process has the run {run_id}. Let it finish, or end it.")
+                    raise CliError(f"Another nax-app process is working on the run {run_id}. Let it finish, or end it.")
             yield
 
     def is_in_use(self, run_id: str) -> bool:

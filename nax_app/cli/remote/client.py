@@ -176,7 +176,11 @@ class Client:
             response = request(method, f"{self.server}/api/v1{path}", headers, json=content)
         except (httpx.RequestError, UnicodeError) as error:
             unsure = method == "POST" and not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
-            advice = "It may have acted: look before you try again." if unsure else "Is it running at that address?"
+            advice = (
+                ("The server may have carried out the request, so check before you try again.")
+                if unsure
+                else "Is it running at that address?"
+            )
             message = f"{self.server} does not answer ({cause_of(error)}). {advice}"
             raise CliError(message, UNREACHABLE, "UNREACHABLE") from None
         if response.is_success:

@@ -151,7 +151,7 @@ def _show_skipped(run: api.RunDetail, after: int) -> None:
     for skip in run.skipped:
         if skip.after == after:
             say(f"--  {wording.one_line(skip.title)} · skipped", "dim")
-            say(f"    `{wording.one_line(skip.condition)}` did not hold", "dim")
+            say(f"    `{wording.one_line(skip.condition)}` was false", "dim")
 
 
 def _show_visit(visit: api.Visit) -> None:
@@ -275,4 +275,6 @@ def _only_step(run: api.RunDetail) -> str:
         advice = f"Read `nax-app show {steps[-1]}`, and answer with that id."
         raise CliError(f"The run has asked more than once. {advice}", CONFLICT, "AMBIGUOUS_STEP")
     status_text = wording.RUN_STATUSES[run.status]
-    raise CliError(f"The run has asked nothing of a person. Its status is: {status_text}.", CONFLICT, "NOT_WAITING")
+    raise CliError(
+        (f"The run has not asked anyone for an answer. Its status is: {status_text}."), CONFLICT, "NOT_WAITING"
+    )

@@ -137,7 +137,9 @@ def sign_out(given_server: str | None) -> None:
             Client(server, remembered.sessions[server]).close_session()
         except CliError as error:
             if error.exit_status != NOT_SIGNED_IN:
-                raise error.reworded(f"The key is deleted here, but its session was not ended. {error}") from None
+                raise error.reworded(
+                    f"You are signed out on this machine, but the session on the server was not ended. {error}"
+                ) from None
         say(f"Signed out of {server}.")
     _warn_if_token_is_set()
 

@@ -64,7 +64,7 @@ def status_text(step: api.HumanStep) -> str:
     if step.items:
         parts.append(f"{sum(item.checked for item in step.items)} of {len(step.items)} ticked")
     if step.due_at:
-        parts.append(f"{'overdue since' if step.overdue else 'due'} {moment(step.due_at)}")
+        parts.append(f"{'overdue since' if step.overdue else 'answer by'} {moment(step.due_at)}")
     return ", ".join(parts)
 
 
@@ -108,7 +108,7 @@ def _for_action(step: api.HumanStep, action: Action) -> list[tuple[str, str]]:
     options = step.options or []
     match action:
         case "approve" if step.mode == "approve":
-            return [("approve", "a note may follow; it is recorded, but not passed on")]
+            return [("approve", "a note may follow; it is recorded, but later steps do not get it")]
         case "approve":
             return [
                 ("approve", "once all are ticked" if step.items else ""),
@@ -118,7 +118,7 @@ def _for_action(step: api.HumanStep, action: Action) -> list[tuple[str, str]]:
             found = [(literal(f"choose {each.value}"), "") for each in options]
             return found + ([("choose <option>,<option>", "several")] if step.multiple else [])
         case "check":
-            return [("check 1", "tick an item; several with commas"), ("check all", "")]
+            return [("check 1", "tick an item, or several with commas between them"), ("check all", "")]
         case "submit" if step.fields:
             return [(" ".join(["submit", *(f"{field.key}=<value>" for field in step.fields)]), "")]
         case "submit":

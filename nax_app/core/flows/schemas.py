@@ -83,7 +83,7 @@ HINTS = {
     "allowForks": "Whether runs may start on pull requests from forks.",
     "RepoSettings.allowActors": "The bots whose jobs may start flows, such as `dependabot[bot]`. They never answer.",
     "RepoSettings.approval": "Defaults for every human step.",
-    "delegation": "With `false`, an approver cannot hand their seat to someone else.",
+    "delegation": "With `false`, an approver cannot let someone else answer in their place.",
     "validFor": "How long an approval holds. If the job has not started by then, it is asked for again.",
     "environment": "The environment that this step deploys to. Its gate comes just before the step.",
     "environments": "By name, who guards each target, and when it may be deployed to.",

@@ -32,7 +32,7 @@ from nax_app.core.state.visits import Job
 _UNCLAIMED_SENDS = 3
 _TIME_TO_CANCEL = timedelta(seconds=10)
 WHILE_HELD = timedelta(seconds=10)
-_TO_CLAIM = "Its log says why; it needs `id-token: write`, the server's address and the nax-app action."
+_TO_CLAIM = "Its log says why. The job needs `id-token: write`, the server's address and the nax-app action."
 
 
 class Move(Enum):
@@ -97,7 +97,9 @@ def sending(run: Run, job: Job, event: Sending, now: datetime) -> None:
     if not environments.may_send(run, job, event.environment, event.policy, now):
         return
     if job.unnamed_sends >= (_UNCLAIMED_SENDS if isinstance(run.step_of(job), AgentStep) else 1):
-        failures.hold(run, job, f"`{job.workflow}` was started, but has not claimed its ticket. {_TO_CLAIM}", now)
+        failures.hold(
+            run, job, (f"`{job.workflow}` was started, but has not contacted the App with its ticket. {_TO_CLAIM}"), now
+        )
         return
     job.intent_at = event.at or now
     job.sends += 1
@@ -246,7 +248,7 @@ def earliest_safe_check(job: Job, now: datetime) -> datetime:
 
 
 def _ended_unclaimed(run: Run, job: Job, event: JobEnded, now: datetime) -> None:
-    cause = f"`{job.workflow}` ended ({event.conclusion}) without claiming its ticket. {_TO_CLAIM}"
+    cause = f"`{job.workflow}` ended ({event.conclusion}) before it contacted the App with its ticket. {_TO_CLAIM}"
     is_agent = isinstance(run.step_of(job), AgentStep)
     # An agent job does nothing until it claims. A user's workflow may already have acted, so it is never resent.
     if is_agent and job.possible_starts < _UNCLAIMED_SENDS:

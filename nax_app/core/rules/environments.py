@@ -99,7 +99,7 @@ def set_hold(run: Run, job: Job, hold: Hold | None, now: datetime) -> None:
 
 
 def supersede(run: Run, environment: str, newer_id: str, now: datetime) -> None:
-    steps.cancel(run, f"It is superseded in {environment} by a newer run, {newer_id}.", now)
+    steps.cancel(run, f"A newer run, {newer_id}, has replaced it in {environment}.", now)
 
 
 def moved(run: Run, event: EnvironmentChanged, now: datetime) -> None:

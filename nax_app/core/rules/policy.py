@@ -94,16 +94,16 @@ def why_not_delegate(run: Run, ask: Ask, giver: Person, taker: Person | None, fa
     if not ask.approval.delegation:
         return "This step has `delegation: false`, so only its approvers can answer it."
     if _holder_of_seat(ask, giver).id != giver.id:
-        return "A delegate cannot hand the seat on."
+        return "This step was delegated to you, so you cannot delegate it again."
     if has_voted(ask, giver):
-        return "You have already voted."
+        return "You have already approved."
     if taker is None or facts.of(taker).role < Role.WRITE:
         return "A delegate needs write access to this repository."
     if _is_their_own(run, ask, taker):
         return "They started this run or wrote the pull request, and this step forbids self-approval."
     involved = {person.id for delegation in ask.delegations for person in (delegation.giver, delegation.taker)}
     if taker.id in involved or has_voted(ask, taker) or _is_eligible(ask, taker, facts.of(taker)):
-        return "They already have a seat of their own, and nobody holds two."
+        return "They are already an approver or part of a delegation, and one person counts only once."
     return None
 
 
@@ -169,7 +169,7 @@ def obstacles(run: Run, ask: Ask) -> list[str]:
         if team.lower() not in survey.team_sizes
     )
     if (seats := seats_available(run, ask)) < approval.votes_needed:
-        found.append(f"The quorum cannot be reached: it takes {approval.votes_needed}, and only {seats} can approve.")
+        found.append(f"There are too few approvers: this step needs {approval.votes_needed}, but has only {seats}.")
     return found
 
 

@@ -100,7 +100,7 @@ def _text_for_several(content: Command | Refusal, heard: list[Run], set_aside: l
     if content.reason in HINTS and (verb := content.details.get("verb", "approve")) not in ("run", "help"):
         return several_runs.what_to_type(verb, None, heard, set_aside, links)
     if content.reason == Reason.UNKNOWN_COMMAND and (run := handles.named(content.details["typed"], heard)):
-        return f"A command has to follow the handle. {replies.status(run, links)}"
+        return f"Put a command after the run's name. {replies.status(run, links)}"
     return refusals.explain(content)
 
 

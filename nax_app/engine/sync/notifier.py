@@ -33,8 +33,9 @@ _TARGETS: dict[str, type[Target]] = {
 _GIVE_UP_AFTER = timedelta(days=1)
 _LONGEST_WAIT_SECONDS = 1800
 NO_PERMISSION = (
-    "The App may not write to project boards. Give it the optional organization permission Projects (read and write) "
-    "in its settings, and accept that on the installation. A board that a user owns is out of any App's reach."
+    "The App may not write to project boards. Give it the optional organization permission Projects (read and "
+    "write) in its settings, and accept that on the installation. No GitHub App can write to a board that a user "
+    "owns."
 )
 
 
@@ -46,7 +47,9 @@ async def warnings(engine: Engine, api: RepoClient, run: Run, ask: Ask) -> list[
     """Return the card's warnings about this step's channels that are not set up."""
     targets = run.step_of(ask).notify.all_targets
     found = [
-        f"{missing} That channel is not told." for missing in map(engine.channels.what_is_missing, targets) if missing
+        (f"{missing} Nothing is sent to that channel.")
+        for missing in map(engine.channels.what_is_missing, targets)
+        if missing
     ]
     if any(isinstance(target, Project) for target in targets) and not await projects.may_write(api):
         found.append(NO_PERMISSION)

@@ -87,7 +87,7 @@ class Draft:
             message = _REWORDED[code]
             fields = dict.fromkeys(fields, message)
         if fields and "action" not in fields:
-            message = "Nothing was sent. Mend what is marked below."
+            message = "Nothing was sent. Fix what is marked below."
         self.problem = ErrorDetail(code=code, message=message, fields=fields)
 
     def responses(self, step: HumanStep) -> list[StepResponse]:

@@ -1,16 +1,22 @@
 """Reads from the address of `/approvals` or `/runs` what the page lists."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 from urllib.parse import urlencode
 
 from pydantic import ConfigDict, Field, ValidationError
 
-from nax_app.text.api_models import RunFilter, Search, StatusToFind, StepFilter
-from nax_app.web.api.errors import invalid
+from nax_app.text.api_models import RunFilter, RunStatus, Search, StatusToFind, StepFilter
+from nax_app.text.markdown import listed
+from nax_app.web.api.errors import ApiError
 
 PAGE_SIZE = 20
 _FILTERS = {*Search.model_fields, "status"}
+_EXPECTED = {
+    "status": listed([status.lower() for status in get_args(RunStatus)], "or"),
+    "overdue": "true or false",
+    "page": "a whole number from 1 to a million",
+}
 
 
 class _Listing(Search):
@@ -29,7 +35,19 @@ class _Listing(Search):
         try:
             return cls.model_validate(given)
         except ValidationError as error:
-            raise invalid(error) from None
+            names = dict.fromkeys(str(problem["loc"][0]) for problem in error.errors())
+            problems = {name: cls._what_is_expected(name) for name in names}
+            message = " ".join([*dict.fromkeys(problems.values()), "Correct the address, or leave that part out."])
+            raise ApiError(400, "INVALID_VALUE", message, problems) from None
+
+    @classmethod
+    def _what_is_expected(cls, name: str) -> str:
+        if name in ("since", "until"):  # they may have been swapped, so the message names both
+            return "`since` and `until` in the address must be dates such as 2026-01-31."
+        expected = _EXPECTED.get(name, "at most 200 characters long")
+        if name in ("tab", "sort"):
+            expected = listed(list(get_args(cls.model_fields[name].annotation)), "or")
+        return f"`{name}` in the address must be {expected}."
 
     @property
     def filters(self) -> dict[str, str]:
