@@ -97,7 +97,7 @@ class Act:
             cwd=folder / "checkout",
         )
         if job:
-            job.outputs = {} if status else json.loads((folder / "outputs.json").read_text())
+            job.outputs = {} if status else json.loads((folder / "outputs.json").read_text()) or {}
             job.finish("failure" if status else "success")
         elif run.status != "completed":
             run.finish("failure" if status else "success")

@@ -29,7 +29,7 @@ def nax_app(arguments, typed=(), status=0):
     os.close(keyboard)
     os.close(terminal)
     assert ended.returncode == status, ended.stdout + ended.stderr
-    return ended.stdout
+    return ended.stdout + ended.stderr
 
 
 def save(files):
@@ -39,7 +39,7 @@ def save(files):
 
 
 def test_getting_started_leads_to_an_approved_job():
-    init, validate, demo = re.findall(r"^nax-app (.*)", START, re.MULTILINE)
+    init, validate, demo = re.findall(r"^nax-app ([^,\n]+)$", START, re.MULTILINE)
     nax_app(init)
     workflow = Path(".github/workflows/gate.yml")
     step = textwrap.indent(GATE_STEP, " " * 6)
