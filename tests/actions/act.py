@@ -68,7 +68,9 @@ class Act:
         shutil.copy(ROOT / "action.yml", self._action)
         self.artifacts = folder / "artifacts"
         self._local = {PLACEHOLDER: self._action}
-        shipped = "".join(path.read_text() for path in (*WORKFLOWS.glob("*.yml"), ROOT / "docs/guides/gate-a-deploy.md"))
+        shipped = "".join(
+            path.read_text() for path in (*WORKFLOWS.glob("*.yml"), ROOT / "docs/guides/gate-a-deploy.md")
+        )
         for uses, name in set(re.findall(r"uses: (actions/([\w-]+)@\w+)", shipped)):
             self._local[uses] = _stand_in(folder / name, _STAND_INS[name])
 
