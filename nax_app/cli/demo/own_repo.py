@@ -6,6 +6,7 @@ import shutil
 import stat
 import subprocess
 from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -153,9 +154,10 @@ class _Player:
 
     async def _run_after_waits(self) -> Run | None:
         clock = self._demo.github.clock
-        while (run := await self._run()) and (wait := run.open_wait) and run.status == Status.RUNNING:
-            if (left := (wait.until - clock.now()).total_seconds()) > 0:
-                self._printer.line("clock", f"The demo skips the wait of {wait.length}.", "green")
+        while (run := await self._run()) and run.status == Status.RUNNING and (wait := _timed_wait(run)):
+            until, what = wait
+            if (left := (until - clock.now()).total_seconds()) > 0:
+                self._printer.line("clock", f"The demo skips {what}.", "green")
             # A wait ends a little late, once the App has looked for a `/nax stop` whose webhook was lost.
             clock.advance(max(left, 60))
             await play.run_until_idle(self._demo, self._printer)
@@ -201,6 +203,15 @@ class _Player:
             for line in log.splitlines():
                 self._printer.line("job", line, "magenta")
         await play.run_until_idle(demo, self._printer)
+
+
+def _timed_wait(run: Run) -> tuple[datetime, str] | None:
+    """Return when the run goes on by itself, and what it waits for."""
+    if wait := run.open_wait:
+        return wait.until, f"the wait of {wait.length}"
+    if (job := run.open_job) and job.hold and job.hold.until:
+        return job.hold.until, f"the wait until {job.environment} opens"
+    return None
 
 
 _SAMPLES = {"text": "demo", "number": "1", "boolean": "yes"}
