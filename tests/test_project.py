@@ -201,7 +201,10 @@ def test_the_manual_lists_every_route():
 def test_the_manual_names_every_key_of_flows_and_settings():
     models = [model for schema in (flow_schema(), settings_schema()) for model in (schema, *schema["$defs"].values())]
     keys = {key for model in models for key in model.get("properties", ())}
-    assert keys - set(re.findall(r"\w+", " ".join(code_in("flows.md", "notifications.md", "environments.md")))) == set()
+    assert (
+        keys - set(re.findall(r"\w+", " ".join(code_in("flows.md", "notifications.md", "guides/production-rules.md"))))
+        == set()
+    )
 
 
 def test_the_manual_lists_every_task():

@@ -31,6 +31,7 @@ _STAND_INS = {
     "download-artifact": 'cp "$ARTIFACTS/${RUN:-$GITHUB_RUN_ID}/$NAME"/* .',
     # act's own does only for a checkout with no `ref`.
     "checkout": 'cp -R "$CLONE/." . && git checkout --quiet "${REF:-$GITHUB_SHA}"',
+    "setup-terraform": "command -v terraform",
 }
 _STAND_IN_INPUTS = {"NAME": "name", "FILE": "path", "RUN": "run-id", "REF": "ref"}
 
@@ -68,10 +69,8 @@ class Act:
         shutil.copy(ROOT / "action.yml", self._action)
         self.artifacts = folder / "artifacts"
         self._local = {PLACEHOLDER: self._action}
-        shipped = "".join(
-            path.read_text() for path in (*WORKFLOWS.glob("*.yml"), ROOT / "docs/guides/gate-a-deploy.md")
-        )
-        for uses, name in set(re.findall(r"uses: (actions/([\w-]+)@\w+)", shipped)):
+        shipped = "".join(path.read_text() for path in (*WORKFLOWS.glob("*.yml"), *ROOT.glob("docs/guides/*.md")))
+        for uses, name in set(re.findall(r"uses: ((?:actions|hashicorp)/([\w-]+)@\w+)", shipped)):
             self._local[uses] = _stand_in(folder / name, _STAND_INS[name])
 
     async def run(self, world, run=None, *, job=None, variables=None, secrets=None, env=None):
@@ -87,7 +86,8 @@ class Act:
         workflow.write_text(workflow.read_text().replace("  queue: max\n", ""))
         if job:
             workflow.write_text(_with_only(job, workflow.read_text(), folder / "outputs.json"))
-        (folder / "event.json").write_text(json.dumps({"inputs": run.inputs_with_defaults}))
+        event = {"inputs": run.inputs_with_defaults} | ({"number": run.pull.number} if run.pull else {})
+        (folder / "event.json").write_text(json.dumps(event))
         status, output = await _execute(
             *(self._program, run.event, "--json", *_OFFLINE, "--workflows", run.definition.path),
             *("--actor", run.actor.login, "--eventpath", folder / "event.json"),

@@ -1,10 +1,10 @@
 """Environments as they are written: their mistakes, and what `validate` and `doctor` show of them."""
 
-import re
 from pathlib import Path
 
 import pytest
 import yaml
+from guides.pages import files_of
 from jobs import host_env
 from jsonschema import Draft7Validator
 from test_doctor import problem, run_doctor
@@ -14,8 +14,7 @@ from nax_app.core.flows.documents import InvalidFile
 from nax_app.core.flows.loading import load_settings
 from nax_app.core.flows.schemas import settings_schema
 
-MANUAL = (Path(__file__).parents[2] / "docs/environments.md").read_text("utf-8")
-EXAMPLE = re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)[0]
+EXAMPLE = files_of("production-rules.md")[SETTINGS]
 TO_PRODUCTION = """\
 steps:
   - type: workflow

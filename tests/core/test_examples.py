@@ -1,4 +1,4 @@
-"""The example flows load, and the docs show them as they are."""
+"""The example flows load, and so do the samples in the reference."""
 
 import re
 from pathlib import Path
@@ -23,13 +23,6 @@ def test_an_example_loads_with_its_prompts_and_survives_storage(path):
     assert flow.id == path.parent.name
     assert all(load_prompt(name, (path.parent / name).read_bytes()) for name in flow.prompt_paths)
     assert Flow.model_validate_json(flow.model_dump_json()) == flow
-
-
-def test_the_page_shows_every_example_as_it_is():
-    shown = re.findall(r"\]\(\.\./(\S+/flow\.yml)\)\n\n```yaml\n(.*?)```", page("examples.md"), re.DOTALL)
-
-    assert shown
-    assert dict(shown) == {path.relative_to(ROOT).as_posix(): path.read_text(encoding="utf-8") for path in EXAMPLES}
 
 
 def test_the_samples_in_the_reference_load_together():

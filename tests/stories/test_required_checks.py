@@ -1,8 +1,5 @@
 """`check` on a flow or a gate blocks a merge until the run has passed on that very commit."""
 
-import re
-from pathlib import Path
-
 import pytest
 from jobs import add_agent_flow, python, work
 from pipelines import Pipeline
@@ -10,6 +7,11 @@ from world import gated
 
 CHECKED = "check: ' approval '" + gated()
 ONE_GATE = "check: approval\nsteps: [{id: gate, type: human, approval: %s}]"
+ONLY_IF_RISKY = """
+check: approval
+startedBy: merge.yml@main
+steps: [{id: review, type: human, if: "${run.inputs.risky}", approval: {approvers: [acme/dba]}}]
+"""
 
 
 def state(world, sha):
@@ -125,9 +127,8 @@ async def test_a_published_pull_request_gets_the_check(world):
 
 
 @pytest.mark.parametrize(("risky", "expected"), [("false", "success"), ("true", "in_progress")])
-async def test_the_manuals_flow_passes_a_pull_request_that_needs_no_approval(world, risky, expected):
-    page = (Path(__file__).parents[2] / "docs/required-checks.md").read_text()
-    world.add_flow(re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)[0], name="merge")
+async def test_a_skipped_step_passes_a_pull_request_that_needs_no_approval(world, risky, expected):
+    world.add_flow(ONLY_IF_RISKY, name="merge")
     pull = world.pull()
     job = world.repo.run_workflow("merge.yml", by="mia", event="pull_request_target", pull=pull.issue).add_job("start")
     job.start()

@@ -29,7 +29,11 @@ def mistakes(source: FlowSnapshot, in_force: Mapping[str, InForce]) -> Mistakes:
 
 
 def with_gates(source: FlowSnapshot, in_force: Mapping[str, InForce]) -> FlowSnapshot:
-    """Put a human step before each step that has an environment. The flow has been checked, so it cannot name one."""
+    """Put a human step before each step that has an environment. The flow has been checked, so it cannot name one.
+
+    Every route to the step passes its gate, and the flow's own human steps do not replace it. One approval covers the
+    step's `attempts` and `/nax retry`, but a route back to the step asks again.
+    """
     steps: list[Step] = []
     guards: dict[str, Guard] = {}
     taken = {step_id.lower() for step_id in source.flow.positions}

@@ -1,4 +1,7 @@
-"""What a run says of a pull request's commit, and what the runs that share a check's name say together."""
+"""What a run says of a pull request's commit, and what the runs that share a check's name say together.
+
+Only runs that have started are known, so gates that are reached one after the other need separate names.
+"""
 
 import hashlib
 from collections.abc import Sequence

@@ -1,4 +1,8 @@
-"""An environment's lock and queue: what each run has to do with them, and what follows from that for the others."""
+"""An environment's lock and queue: what each run has to do with them, and what follows from that for the others.
+
+Flows, gates and protection rules share one queue. A run holds the lock until GitHub reports that its job has ended,
+even if the run is stopped or set aside meanwhile, because the job may still be deploying.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
