@@ -58,9 +58,10 @@ class Act:
         self._program = tool("act")
         self._action, self.runner_temp = folder / "action", folder / "runner-temp"
         self.runner_temp.mkdir()
-        (folder / "bin").mkdir()
-        (folder / "bin" / "python3").symlink_to(tool("python3.9"))
-        self.path = f"{folder / 'bin'}{os.pathsep}{os.environ['PATH']}"
+        self._bin = folder / "bin"
+        self._bin.mkdir()
+        (self._bin / "python3").symlink_to(tool("python3.9"))
+        self.path = f"{self._bin}{os.pathsep}{os.environ['PATH']}"
         # act overrides a RUNNER_TEMP given with --env, so each step's bash sets it as it starts.
         self._bash_env = folder / "bash-env"
         self._bash_env.write_text(f"export RUNNER_TEMP={shlex.quote(str(self.runner_temp))}\n")
@@ -72,6 +73,10 @@ class Act:
         shipped = "".join(path.read_text() for path in (*WORKFLOWS.glob("*.yml"), *ROOT.glob("docs/guides/*.md")))
         for uses, name in set(re.findall(r"uses: ((?:actions|hashicorp)/([\w-]+)@\w+)", shipped)):
             self._local[uses] = _stand_in(folder / name, _STAND_INS[name])
+
+    def provide(self, name):
+        """Puts one more program from .ci/tools on the jobs' path."""
+        (self._bin / name).symlink_to(tool(name))
 
     async def run(self, world, run=None, *, job=None, variables=None, secrets=None, env=None):
         """Carries out the Actions run `run`, by default the newest dispatch, or one `job` of it, and ends that."""

@@ -1,7 +1,6 @@
 """The guides to Terraform and to an agent's pull request, under act, from the files that they show."""
 
 import json
-import shutil
 
 import pytest
 from act import Act
@@ -29,8 +28,8 @@ def check_on(world, name, pull):
     return check.conclusion or check.status
 
 
-@pytest.mark.skipif(not shutil.which("terraform"), reason="Terraform is not installed")
 async def test_the_approved_plan_is_applied_and_a_plan_with_no_changes_passes_at_once(world, act):
+    act.provide("terraform")
     state = world.folder / "terraform.tfstate"
     offline = {"CHECKPOINT_DISABLE": "1"}  # or Terraform asks its maker for the newest version
     world.repo.push(files_of("terraform.md"))
