@@ -1,9 +1,13 @@
-"""What a wrong address gets: a page for a person in a browser, and the API's usual error for a program."""
+"""The page that a wrong address gets in a browser.
+
+Programs get aiohttp's plain answer. The action and the command line take an answer that is not the API's JSON as the
+sign that their server's address is wrong.
+"""
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from nax_app.web.api.errors import ApiError
+from nax_app.web.api.errors import ApiError, is_from_a_browser
 
 
 @web.middleware
@@ -11,12 +15,13 @@ async def explain_wrong_addresses(request: web.Request, handler: Handler) -> web
     try:
         return await handler(request)
     except (web.HTTPNotFound, web.HTTPMethodNotAllowed, web.HTTPForbidden) as error:
-        if error.text != f"{error.status}: {error.reason}":  # the route has given its own explanation
+        is_explained = error.text != f"{error.status}: {error.reason}"
+        if is_explained or not is_from_a_browser(request):
             raise
         if not isinstance(error, web.HTTPMethodNotAllowed):
             message = "This server has nothing at that address. Check that all of it was copied."
-            return ApiError(error.status, "NOT_FOUND", message).response_to(request)
+            return ApiError(error.status, "NOT_FOUND", message).as_page(request)
         message = f"That address takes only {' and '.join(sorted(error.allowed_methods))} requests."
-        response = ApiError(405, "METHOD_NOT_ALLOWED", message).response_to(request)
+        response = ApiError(405, "METHOD_NOT_ALLOWED", message).as_page(request)
         response.headers["Allow"] = error.headers["Allow"]
         return response

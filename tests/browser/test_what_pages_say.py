@@ -78,7 +78,7 @@ async def test_a_wide_table_scrolls_on_a_phone_and_its_words_stay_whole(world, v
     assert await page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
 
 
-async def test_a_wrong_address_is_a_page_for_a_person_and_json_for_a_program(world, visit):
+async def test_a_wrong_address_is_a_page_only_for_a_person(world, visit):
     page = await visit(None)
     wrong = {"/aprovals": 404, "/runs/a/b": 404, "/webhook": 405, "/api/v1/human-steps": 401}
     for path, status in wrong.items():
@@ -87,4 +87,6 @@ async def test_a_wrong_address_is_a_page_for_a_person_and_json_for_a_program(wor
         await expect(page.locator("main")).not_to_contain_text(re.compile("<code>|`"))
     for headers in ({}, {"Accept": "text/html, */*", "Authorization": "Bearer x"}):
         async with world.http.get("/api/v1/none", headers=headers) as response:
-            assert (response.status, (await response.json())["error"]["code"]) == (404, "NOT_FOUND")
+            assert (response.status, response.content_type) == (404, "text/plain")
+        async with world.http.get("/api/v1/human-steps", headers=headers) as response:
+            assert (response.status, response.content_type) == (401, "application/json")

@@ -11,7 +11,7 @@ from sqlalchemy.util import await_only
 from world import World
 from yarl import URL
 
-from nax_app.store import asks, leases
+from nax_app.store import asks, leases, search
 from nax_app.store.tables import deliveries
 from nax_app.web import pages
 from nax_app.web.api import errors
@@ -48,8 +48,8 @@ async def test_decisions_go_through_while_listings_hold_every_connection_they_ca
     finally:
         released.set()
         await listings
-    for few in (0, 1):  # either query
-        monkeypatch.setattr(asks, "_FEW_ANSWERS", few)
+    for few in (0, 500):  # either query
+        monkeypatch.setattr(search, "_FEW_RUNS", few)
         assert await noor.ids("answeredByMe=true&status=ALL") == [step]
 
 

@@ -84,9 +84,7 @@ class ApiError(Exception):
         return json_response(ErrorBody(error=self.detail), self.status)
 
     def response_to(self, request: web.Request) -> web.Response:
-        """Some HTTP libraries ask for HTML by default, so a request with a token always gets JSON."""
-        is_browser = "text/html" in request.headers.get("Accept", "") and "Authorization" not in request.headers
-        return self.as_page(request) if is_browser else self.response()
+        return self.as_page(request) if is_from_a_browser(request) else self.response()
 
     def as_page(self, request: web.Request, typed: str = "") -> web.Response:
         may_pass = self.status >= 500 or self.detail.code == "FORGED_FORM"
@@ -96,6 +94,11 @@ class ApiError(Exception):
             link = ("Open the record on GitHub", self.record_url)
         title = _PAGE_TITLES.get(self.detail.code, "That did not work")
         return page("message.html", self.status, title=title, text=self.detail.message, link=link, typed=typed)
+
+
+def is_from_a_browser(request: web.Request) -> bool:
+    """Some HTTP libraries ask for HTML by default, so a request with a token never counts."""
+    return "text/html" in request.headers.get("Accept", "") and "Authorization" not in request.headers
 
 
 def json_response(body: BaseModel, status: int = 200) -> web.Response:
