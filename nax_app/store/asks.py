@@ -5,7 +5,19 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, FromClause, Select, delete, exists, func, insert, or_, select
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    FromClause,
+    Select,
+    bindparam,
+    delete,
+    exists,
+    func,
+    insert,
+    or_,
+    select,
+)
 
 from nax_app.core.rules import timers
 from nax_app.core.rules.policy import Viewer, audience_of, user_name
@@ -14,10 +26,11 @@ from nax_app.core.state.values import Role
 from nax_app.core.state.visits import Ask
 from nax_app.store import repos, search
 from nax_app.store.set_aside import is_of_a_run_set_aside
-from nax_app.store.tables import ask_people, asks, upsert
+from nax_app.store.tables import ask_people, asks, insert_or_update
 from nax_app.text.api_models import StepFilter
 
 _answers = ask_people.alias("answers")
+_ADD_PEOPLE, _REMOVE_PEOPLE = insert(ask_people), delete(ask_people).where(ask_people.c.ask_id == bindparam("id"))
 
 
 @dataclass(frozen=True)
@@ -34,16 +47,15 @@ def index(conn: Connection, run: Run, before: Run | None) -> None:
             continue
         now, was, ask_id = _indexed(run, ask), known.get(ask.number), run.id_of(ask)
         if was is None or now.row != was.row:
-            change = upsert(conn, asks).on_conflict_do_update(index_elements=["id"], set_=now.row)
-            conn.execute(change, {"id": ask_id, **now.row})
+            conn.execute(insert_or_update(conn, asks, "id", now.row), {"id": ask_id, **now.row})
         if now.people != (was.people if was else frozenset()):
-            conn.execute(delete(ask_people).where(ask_people.c.ask_id == ask_id))
+            conn.execute(_REMOVE_PEOPLE, {"id": ask_id})
             rows = [
                 {"ask_id": ask_id, "relation": relation, "name": name, "answered_at": at}
                 for relation, name, at in now.people
             ]
             if rows:
-                conn.execute(insert(ask_people), rows)
+                conn.execute(_ADD_PEOPLE, rows)
 
 
 def forget(conn: Connection, run: Run) -> None:

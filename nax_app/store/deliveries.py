@@ -7,10 +7,18 @@ from functools import cache
 from sqlalchemy import Connection, TextClause, bindparam, select, text, update
 
 from nax_app.store.due import DueQuery, keys
-from nax_app.store.tables import Moment, deliveries, receipts, upsert
+from nax_app.store.tables import Moment, deliveries, insert_or_skip, receipts
 
 _COLUMNS = ("guid", "lane", "event", "payload", "received_at", "installation_id", "repo_id")
 _ARRIVING = ("guid", "queue", "event", "payload", "received_at", "installation_id", "repo_id")
+_NEXT = (
+    select(*(deliveries.c[name] for name in (*_COLUMNS, "errors")))
+    .where(deliveries.c.lane == bindparam("queue"), deliveries.c.due_at <= bindparam("now"))
+    .order_by(deliveries.c.due_at, deliveries.c.seq)
+    .limit(20)
+)
+_CHANGE = update(deliveries).where(deliveries.c.guid == bindparam("which"))
+_RECEIPTS = select(receipts.c.name).where(receipts.c.name.in_(bindparam("names")))
 
 
 @dataclass(frozen=True)
@@ -56,14 +64,12 @@ def due_queues(now: object) -> DueQuery:
 
 
 def next_in(conn: Connection, queue: str, now: datetime) -> list[Delivery]:
-    columns = (deliveries.c[name] for name in (*_COLUMNS, "errors"))
-    due = select(*columns).where(deliveries.c.lane == queue, deliveries.c.due_at <= now)
-    return [Delivery(*row) for row in conn.execute(due.order_by(deliveries.c.due_at, deliveries.c.seq).limit(20))]
+    return [Delivery(*row) for row in conn.execute(_NEXT, {"queue": queue, "now": now})]
 
 
 def finish(conn: Connection, guid: str) -> None:
     # Keep the row, so that a redelivery is recognised, but delete what people wrote.
-    conn.execute(update(deliveries).where(deliveries.c.guid == guid).values(due_at=None, payload=""))
+    conn.execute(_CHANGE, {"which": guid, "due_at": None, "payload": ""})
 
 
 def postpone(conn: Connection, guid: str, until: datetime) -> None:
@@ -76,10 +82,9 @@ def count_error(conn: Connection, guid: str) -> None:
 
 
 def with_receipts(conn: Connection, names: list[str]) -> set[str]:
-    return set(conn.scalars(select(receipts.c.name).where(receipts.c.name.in_(names))))
+    return set(conn.scalars(_RECEIPTS, {"names": names}))
 
 
 def add_receipt(conn: Connection, name: str) -> bool:
     """Store the receipt, and return False if there already was one."""
-    insert = upsert(conn, receipts).values(name=name).on_conflict_do_nothing()
-    return conn.execute(insert.returning(receipts.c.name)).first() is not None
+    return conn.execute(insert_or_skip(conn, receipts).returning(receipts.c.name), {"name": name}).first() is not None

@@ -3,12 +3,20 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, bindparam, select, update
 
 from nax_app.core.state.run import Run
 from nax_app.core.state.visits import Job
 from nax_app.store.set_aside import is_of_a_run_set_aside
-from nax_app.store.tables import dispatches, upsert
+from nax_app.store.tables import dispatches, insert_or_update
+
+# Nobody looks for the job of a run that is set aside, so the others would wait for ever.
+_IS_LOOKED_FOR = dispatches.c.looking & ~is_of_a_run_set_aside(dispatches.c.ticket)
+_IN_DOUBT = select(dispatches.c.intent_at, _IS_LOOKED_FOR).where(
+    dispatches.c.repo_id == bindparam("repo_id"),
+    dispatches.c.workflow == bindparam("workflow"),
+    dispatches.c.intent_at.is_not(None),
+)
 
 
 @dataclass(frozen=True)
@@ -21,10 +29,10 @@ def index(conn: Connection, run: Run, before: Run | None) -> None:
     known = {job.number: _row(before, job) for job in before.jobs} if before else {}
     for job in run.jobs:
         if (job.sends or job.rerun) and (row := _row(run, job)) != known.get(job.number):
-            insert = upsert(conn, dispatches).values(ticket=run.id_of(job), repo_id=run.origin.repo_id, **row)
             # A job that is to be sent again still owns its last Actions run, which no other job's search may adopt.
-            changes = {name: value for name, value in row.items() if value or name != "actions_run_id"}
-            conn.execute(insert.on_conflict_do_update(index_elements=["ticket"], set_=changes))
+            changed = [name for name, value in row.items() if value or name != "actions_run_id"]
+            whole = {"ticket": run.id_of(job), "repo_id": run.origin.repo_id, **row}
+            conn.execute(insert_or_update(conn, dispatches, "ticket", changed), whole)
 
 
 def owners(conn: Connection, actions_run_ids: list[int]) -> dict[int, str]:
@@ -39,14 +47,7 @@ def gates_in(conn: Connection, actions_run_id: int) -> list[str]:
 
 
 def in_doubt(conn: Connection, repo_id: int, workflow: str) -> list[InDoubt]:
-    # Nobody looks for the job of a run that is set aside, so the others would wait for ever.
-    looking = dispatches.c.looking & ~is_of_a_run_set_aside(dispatches.c.ticket)
-    query = select(dispatches.c.intent_at, looking).where(
-        dispatches.c.repo_id == repo_id,
-        dispatches.c.workflow == workflow,
-        dispatches.c.intent_at.is_not(None),
-    )
-    return [InDoubt(*row) for row in conn.execute(query)]
+    return [InDoubt(*row) for row in conn.execute(_IN_DOUBT, {"repo_id": repo_id, "workflow": workflow})]
 
 
 def stop_looking(conn: Connection, run_id: str) -> list[str]:

@@ -3,12 +3,13 @@
 import secrets
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, delete, exists, text, update
+from sqlalchemy import Connection, bindparam, delete, exists, text, update
 
 from nax_app.store.due import DueQuery
-from nax_app.store.tables import leases, upsert
+from nax_app.store.tables import insert_in, leases
 
 # A row that is being inserted cannot be seen, so takers also announce themselves with an advisory lock.
 _NOT_LOCKED = text(
@@ -17,6 +18,13 @@ _NOT_LOCKED = text(
     "NOT EXISTS (SELECT FROM leases WHERE (leases.duty, leases.key) = (wanted.duty, wanted.key)) OR EXISTS "
     "(SELECT FROM leases WHERE (leases.duty, leases.key) = (wanted.duty, wanted.key) FOR UPDATE SKIP LOCKED) END"
 )
+_IS_HELD = (
+    (leases.c.duty == bindparam("held_duty"))
+    & (leases.c.key == bindparam("held_key"))
+    & (leases.c.token == bindparam("held_token"))
+)
+_CHANGE, _RELEASE = update(leases).where(_IS_HELD), delete(leases).where(_IS_HELD)
+_RENEW = _CHANGE.where(leases.c.owner.is_not(None))
 
 
 class LeaseLost(Exception):
@@ -40,13 +48,20 @@ def take(conn: Connection, wanted: list[tuple[str, str]], owner: str, now: datet
     if conn.dialect.name == "postgresql" and not (wanted := _without_locked(conn, wanted)):
         return []
     token = secrets.token_hex(8)
-    mine = {"owner": owner, "token": token, "until": until}
-    insert = upsert(conn, leases).values(
-        [{"duty": duty, "key": key, "failures": 0, **mine} for duty, key in sorted(wanted)]
+    mine = {"owner": owner, "token": token, "until": until, "failures": 0, "now": now}
+    rows = conn.execute(
+        _taking(conn.dialect.name), [{"duty": duty, "key": key, **mine} for duty, key in sorted(wanted)]
     )
-    taking = insert.on_conflict_do_update(index_elements=["duty", "key"], set_=mine, where=leases.c.until <= now)
-    rows = conn.execute(taking.returning(leases.c.duty, leases.c.key, leases.c.failures))
     return [Lease(duty, key, token, failures) for duty, key, failures in rows]
+
+
+@cache
+def _taking(dialect: str) -> Any:
+    insert = insert_in(dialect, leases)
+    mine = {name: insert.excluded[name] for name in ("owner", "token", "until")}
+    has_lapsed = leases.c.until <= bindparam("now")
+    taking = insert.on_conflict_do_update(index_elements=["duty", "key"], set_=mine, where=has_lapsed)
+    return taking.returning(leases.c.duty, leases.c.key, leases.c.failures)
 
 
 def _without_locked(conn: Connection, wanted: list[tuple[str, str]]) -> list[tuple[str, str]]:
@@ -57,21 +72,21 @@ def _without_locked(conn: Connection, wanted: list[tuple[str, str]]) -> list[tup
 
 def require(conn: Connection, lease: Lease) -> None:
     """Fail the transaction if the lease is lost. This is an update, so that a takeover waits for the commit."""
-    if not conn.execute(update(leases).where(_is(lease)).values(token=lease.token)).rowcount:
+    if not conn.execute(_CHANGE, _held(lease) | {"token": lease.token}).rowcount:
         raise LeaseLost
 
 
 def renew(conn: Connection, held: list[Lease], until: datetime) -> None:
     for lease in sorted(held, key=lambda lease: (lease.duty, lease.key)):
-        conn.execute(update(leases).where(_is(lease), leases.c.owner.is_not(None)).values(until=until))
+        conn.execute(_RENEW, _held(lease) | {"until": until})
 
 
 def release(conn: Connection, lease: Lease) -> None:
-    conn.execute(delete(leases).where(_is(lease)))
+    conn.execute(_RELEASE, _held(lease))
 
 
 def hold(conn: Connection, lease: Lease, until: datetime, failures: int) -> None:
-    conn.execute(update(leases).where(_is(lease)).values(owner=None, until=until, failures=failures))
+    conn.execute(_CHANGE, _held(lease) | {"owner": None, "until": until, "failures": failures})
 
 
 def release_all(conn: Connection, owner: str | None = None) -> None:
@@ -79,5 +94,5 @@ def release_all(conn: Connection, owner: str | None = None) -> None:
     conn.execute(delete(leases).where(leases.c.owner == owner if owner else leases.c.owner.is_not(None)))
 
 
-def _is(lease: Lease) -> ColumnElement[bool]:
-    return (leases.c.duty == lease.duty) & (leases.c.key == lease.key) & (leases.c.token == lease.token)
+def _held(lease: Lease) -> dict[str, Any]:
+    return {"held_duty": lease.duty, "held_key": lease.key, "held_token": lease.token}

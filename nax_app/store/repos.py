@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from sqlalchemy import Column, Connection, Text, cast, func, select, update
+from sqlalchemy import Column, Connection, Text, bindparam, cast, func, select, update
 
 from nax_app.store.due import NO_ID, DueQuery, keys
 from nax_app.store.tables import branch_heads, repos, upsert
@@ -20,10 +20,12 @@ class Repo:
 
 
 _REPOS = select(repos.c.id, repos.c.installation_id, repos.c.full_name, repos.c.active, repos.c.doubted_at.is_not(None))
+_BY_ID = _REPOS.where(repos.c.id == bindparam("id"))
+_HEADS = select(branch_heads.c.branch, branch_heads.c.head).where(branch_heads.c.repo_id == bindparam("id"))
 
 
 def find(conn: Connection, repo_id: int) -> Repo | None:
-    row = conn.execute(_REPOS.where(repos.c.id == repo_id)).first()
+    row = conn.execute(_BY_ID, {"id": repo_id}).first()
     return Repo(*row) if row else None
 
 
@@ -35,7 +37,7 @@ def named(conn: Connection, full_name: str) -> Repo | None:
 
 
 def get(conn: Connection, repo_id: int) -> Repo:
-    return Repo(*conn.execute(_REPOS.where(repos.c.id == repo_id)).one())
+    return Repo(*conn.execute(_BY_ID, {"id": repo_id}).one())
 
 
 def lock(conn: Connection, repo_id: int) -> None:
@@ -116,8 +118,7 @@ def labels_made(conn: Connection, repo_id: int) -> None:
 
 def heads(conn: Connection, repo_id: int) -> dict[str, str]:
     """Return the App's last commit on each state branch."""
-    query = select(branch_heads.c.branch, branch_heads.c.head).where(branch_heads.c.repo_id == repo_id)
-    return dict(conn.execute(query).all())
+    return dict(conn.execute(_HEADS, {"id": repo_id}).all())
 
 
 def remember_head(conn: Connection, repo_id: int, branch: str, head: str) -> None:

@@ -13,10 +13,12 @@ from pydantic_core import from_json
 from sqlalchemy import (
     ColumnElement,
     Connection,
+    Integer,
     LargeBinary,
     Row,
     Select,
     Text,
+    bindparam,
     case,
     cast,
     func,
@@ -32,7 +34,7 @@ from nax_app.store.due import DueQuery, keys_in_repos
 from nax_app.store.repos import Repo
 from nax_app.store.repos import get as get_repo
 from nax_app.store.set_aside import UnreadableRun, run_is_set_aside
-from nax_app.store.tables import repos, run_is_unfinished, runs, texts, thread_key, upsert
+from nax_app.store.tables import Moment, repos, run_is_unfinished, runs, texts, thread_key, upsert
 
 
 class Conflict(Exception):
@@ -53,6 +55,29 @@ _RUNS = select(
     _STATE.label("state"), runs.c.version, runs.c.id, runs.c.repo_id, runs.c.status, run_is_set_aside.label("noted")
 )
 _UNFINISHED = _RUNS.where(run_is_unfinished, ~run_is_set_aside).order_by(runs.c.seq)
+_ON_THE_ISSUE, _NOW = runs.c.lane == bindparam("key"), bindparam("now", type_=Moment)
+_BY_ID = _RUNS.where(runs.c.id == bindparam("run_id"))
+_LOCKED_BY_ID = _BY_ID.with_for_update()
+_UNFINISHED_ON_THE_ISSUE = _UNFINISHED.where(_ON_THE_ISSUE)
+_HOLDING_THE_ISSUE = _RUNS.where(_ON_THE_ISSUE, run_is_unfinished).order_by(runs.c.seq)
+_WITH_STALE_CARDS = _RUNS.where(_ON_THE_ISSUE, runs.c.drawn_version < runs.c.version, ~run_is_set_aside).order_by(
+    runs.c.seq
+)
+_WITH_TIMER = (
+    _RUNS.where(_ON_THE_ISSUE, run_is_unfinished, runs.c.timer_due_at <= _NOW, ~run_is_set_aside)
+    .order_by(runs.c.timer_due_at, runs.c.seq)
+    .limit(1)
+)
+_WITH_WORK = (
+    _RUNS.where(runs.c.repo_id == bindparam("repo_id"), runs.c.work_due_at <= _NOW, ~run_is_set_aside)
+    .order_by(runs.c.work_due_at)
+    .limit(bindparam("most", type_=Integer))
+)
+_HANDLES = (
+    select(runs.c.id, runs.c.held_lane).where(_ON_THE_ISSUE, run_is_unfinished).order_by(run_is_set_aside, runs.c.seq)
+)
+_CHANGE = update(runs).where(runs.c.id == bindparam("run_id"))
+_CHANGE_IF_UNCHANGED = _CHANGE.where(runs.c.version == bindparam("read_version"))
 
 
 def thread_key_of(run: Run) -> str:
@@ -69,9 +94,9 @@ def _parsed_once(state: str | bytes) -> tuple[Run, int]:
     return load(from_json(state)), len(state)
 
 
-def _load(conn: Connection, query: Select[*tuple[Any, ...]]) -> list[Saved]:
+def _load(conn: Connection, query: Select[*tuple[Any, ...]], **parameters: object) -> list[Saved]:
     """Raises `UnreadableRun`. A query that can do without such a run leaves out those that are set aside."""
-    return [_parse(row) for row in conn.execute(query).all()]
+    return [_parse(row) for row in conn.execute(query, parameters).all()]
 
 
 def _parse(row: Row[*tuple[Any, ...]]) -> Saved:
@@ -111,13 +136,12 @@ def readable_in(conn: Connection, repo_id: int, only: str | None) -> list[Run]:
     return found
 
 
-def _first(conn: Connection, query: Select[*tuple[Any, ...]]) -> Saved | None:
-    return next(iter(_load(conn, query.limit(1))), None)
+def _first(conn: Connection, query: Select[*tuple[Any, ...]], **parameters: object) -> Saved | None:
+    return next(iter(_load(conn, query, **parameters)), None)
 
 
 def find(conn: Connection, run_id: str, *, lock: bool = False) -> Saved | None:
-    query = _RUNS.where(runs.c.id == run_id)
-    return _first(conn, query.with_for_update() if lock else query)
+    return _first(conn, _LOCKED_BY_ID if lock else _BY_ID, run_id=run_id)
 
 
 def with_repos(conn: Connection, run_ids: list[str]) -> dict[str, tuple[Run, Repo]]:
@@ -128,12 +152,12 @@ def with_repos(conn: Connection, run_ids: list[str]) -> dict[str, tuple[Run, Rep
 
 def latest_in(conn: Connection, key: str) -> Saved | None:
     """Return the issue's newest unfinished run, or else the one that started last."""
-    return _first(conn, _RUNS.where(runs.c.lane == key).order_by(~run_is_unfinished, runs.c.seq.desc()))
+    return _first(conn, _RUNS.where(runs.c.lane == key).order_by(~run_is_unfinished, runs.c.seq.desc()).limit(1))
 
 
 def unfinished_in(conn: Connection, key: str) -> list[Saved]:
     """Return the issue's unfinished runs, oldest first, without those that are set aside."""
-    return _load(conn, _UNFINISHED.where(runs.c.lane == key))
+    return _load(conn, _UNFINISHED_ON_THE_ISSUE, key=key)
 
 
 def publishers_of(conn: Connection, repo_id: int, pull: int) -> list[Run]:
@@ -155,8 +179,7 @@ def lock_others_on_issue(conn: Connection, run: Run) -> list[Saved]:
 
 def handles_in(conn: Connection, key: str) -> dict[str, str]:
     """Return the handles of the issue's unfinished runs by id. Those that are set aside are included, and come last."""
-    held = select(runs.c.id, runs.c.held_lane).where(runs.c.lane == key, run_is_unfinished)
-    rows = conn.execute(held.order_by(run_is_set_aside, runs.c.seq))
+    rows = conn.execute(_HANDLES, {"key": key})
     return {run_id: lane.partition(" ")[2] for run_id, lane in rows}
 
 
@@ -172,24 +195,20 @@ def last_started_before(conn: Connection, repo_id: int, moment: datetime) -> Run
 
 
 def with_stale_cards(conn: Connection, key: str) -> list[Saved]:
-    return _load(
-        conn,
-        _RUNS.where(runs.c.lane == key, runs.c.drawn_version < runs.c.version, ~run_is_set_aside).order_by(runs.c.seq),
-    )
+    return _load(conn, _WITH_STALE_CARDS, key=key)
 
 
 def holding_issue(conn: Connection, key: str) -> list[Run]:
     """Return the issue's runs that have not ended or whose completion is not recorded yet, oldest first."""
-    holding = _RUNS.where(runs.c.lane == key, runs.c.held_lane.is_not(None))
-    return [saved.run for saved in _load(conn, holding.order_by(runs.c.seq))]
+    return [saved.run for saved in _load(conn, _HOLDING_THE_ISSUE, key=key)]
 
 
 def mark_cards_current(conn: Connection, saved: Saved) -> None:
-    conn.execute(update(runs).where(runs.c.id == saved.run.id).values(drawn_version=saved.version))
+    conn.execute(_CHANGE, {"run_id": saved.run.id, "drawn_version": saved.version})
 
 
 def mark_cards_stale(conn: Connection, run_id: str) -> None:
-    conn.execute(update(runs).where(runs.c.id == run_id).values(drawn_version=0))
+    conn.execute(_CHANGE, {"run_id": run_id, "drawn_version": 0})
 
 
 def take_unindexed(conn: Connection, most: int) -> list[str]:
@@ -207,8 +226,10 @@ def unfinished_ids(conn: Connection, repo_id: int, pull: int | None = None) -> l
 
 def with_same_key(conn: Connection, run: Run) -> list[Run]:
     """The last few runs that a job started with this run's flow and key."""
+    if not run.origin.key:
+        return []
     same = _RUNS.where(runs.c.repo_id == run.origin.repo_id, runs.c.start_key == start_key(run))
-    return [saved.run for saved in _load(conn, same.order_by(runs.c.seq.desc()).limit(20))] if run.origin.key else []
+    return [saved.run for saved in _load(conn, same.order_by(runs.c.seq.desc()).limit(20))]
 
 
 def gates_in(conn: Connection, repo_id: int, actions_run_id: int, protecting: bool = False) -> list[Run]:
@@ -239,8 +260,7 @@ def repos_with_work(now: object) -> DueQuery:
 
 
 def with_work(conn: Connection, repo_id: int, now: datetime, limit: int) -> list[Run]:
-    due = _RUNS.where(runs.c.repo_id == repo_id, runs.c.work_due_at <= now, ~run_is_set_aside)
-    return [saved.run for saved in _load(conn, due.order_by(runs.c.work_due_at).limit(limit))]
+    return [saved.run for saved in _load(conn, _WITH_WORK, repo_id=repo_id, now=now, most=limit)]
 
 
 def queues_with_timers(now: object) -> DueQuery:
@@ -250,8 +270,7 @@ def queues_with_timers(now: object) -> DueQuery:
 
 def with_timer(conn: Connection, key: str, now: datetime) -> Saved | None:
     """Return the issue's run whose timer has been due the longest."""
-    due = _RUNS.where(runs.c.lane == key, run_is_unfinished, runs.c.timer_due_at <= now, ~run_is_set_aside)
-    return _first(conn, due.order_by(runs.c.timer_due_at, runs.c.seq))
+    return _first(conn, _WITH_TIMER, key=key, now=now)
 
 
 def postpone_timer(conn: Connection, saved: Saved, until: datetime) -> None:
@@ -287,7 +306,7 @@ def save(
             )
         except IntegrityError:
             raise Conflict from None
-    elif not conn.execute(update(runs).where(runs.c.id == run.id, runs.c.version == version), values).rowcount:
+    elif not conn.execute(_CHANGE_IF_UNCHANGED, {"run_id": run.id, "read_version": version, **values}).rowcount:
         raise Conflict
 
 

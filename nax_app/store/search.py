@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, time
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, FromClause, Select, delete, exists, func, select
+from sqlalchemy import ColumnElement, Connection, FromClause, Select, bindparam, delete, exists, func, select
 
 from nax_app.core.rules.locks import environments_named_by
 from nax_app.core.state.run import Run
 from nax_app.store.set_aside import is_set_aside
-from nax_app.store.tables import run_terms, upsert
+from nax_app.store.tables import insert_or_skip, run_terms
 from nax_app.text import outcomes
 from nax_app.text.api_models import RunFilter, Search
 
@@ -29,6 +29,7 @@ _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(f"[{_UNSPACED}]|[^\\W_{_UNSPACED}]+")
 _ISSUE_NUMBER = re.compile(r"#([0-9]+)\b")
 _first, _other = run_terms.alias("first_term"), run_terms.alias("other_term")
+_REMOVE_TERM = delete(run_terms).where(run_terms.c.run_id == bindparam("id"), run_terms.c.term == bindparam("gone"))
 
 
 @dataclass(frozen=True)
@@ -57,10 +58,10 @@ class Condition:
 def index(conn: Connection, run: Run, before: Run | None) -> None:
     now, was = _terms_of(run), _terms_of(before) if before else set()
     if gone := was - now:
-        conn.execute(delete(run_terms).where(run_terms.c.run_id == run.id, run_terms.c.term.in_(gone)))
+        conn.execute(_REMOVE_TERM, [{"id": run.id, "gone": term} for term in gone])
     if new := now - was:
         row = {"run_id": run.id, "repo_id": run.origin.repo_id, "started_at": run.origin.at}
-        conn.execute(upsert(conn, run_terms).on_conflict_do_nothing(), [row | {"term": term} for term in new])
+        conn.execute(insert_or_skip(conn, run_terms), [row | {"term": term} for term in new])
 
 
 def index_again(conn: Connection, run: Run) -> None:

@@ -1,6 +1,8 @@
 """The schema. A change here needs a migration in `migrations/versions`."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from typing import Any
 
 from sqlalchemy import (
@@ -37,8 +39,34 @@ class Moment(TypeDecorator[datetime]):
 
 
 def upsert(conn: Connection, table: Table) -> Any:
+    return insert_in(conn.dialect.name, table)
+
+
+def insert_in(dialect: str, table: Table) -> Any:
     """An insert with `on_conflict_…`, which SQLAlchemy offers once for each database."""
-    return (sqlite if conn.dialect.name == "sqlite" else postgresql).insert(table)
+    return (sqlite if dialect == "sqlite" else postgresql).insert(table)
+
+
+def insert_or_skip(conn: Connection, table: Table) -> Any:
+    """An insert that passes over a row that is already there."""
+    return _insert_or_skip(conn.dialect.name, table)
+
+
+def insert_or_update(conn: Connection, table: Table, key: str, changed: Iterable[str]) -> Any:
+    """An insert that overwrites the `changed` columns of the row with the same `key`, if there is one."""
+    return _insert_or_update(conn.dialect.name, table, key, tuple(changed))
+
+
+# Building a statement costs more than running it, so the store builds those that every decision needs only once.
+@cache
+def _insert_or_skip(dialect: str, table: Table) -> Any:
+    return insert_in(dialect, table).on_conflict_do_nothing()
+
+
+@cache
+def _insert_or_update(dialect: str, table: Table, key: str, changed: tuple[str, ...]) -> Any:
+    insert = insert_in(dialect, table)
+    return insert.on_conflict_do_update(index_elements=[key], set_={name: insert.excluded[name] for name in changed})
 
 
 def thread_key(repo_id: int, issue: int) -> str:
