@@ -1,4 +1,4 @@
-"""Group commit: writes that arrive while one batch is being saved are saved together in the next batch."""
+"""Work that arrives while one batch is under way is done together in the next batch, as in a group commit."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence

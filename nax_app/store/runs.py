@@ -47,7 +47,6 @@ class Saved:
     version: int
 
 
-_LONG_STATE = 20_000  # characters; a shorter run is quick to parse
 _CACHED_CHARACTERS = 1_000_000
 # SQLite can hold text that is not UTF-8, and its driver would then fail the whole query.
 _STATE = cast(runs.c.state, Text().with_variant(LargeBinary, "sqlite"))
@@ -84,12 +83,8 @@ def thread_key_of(run: Run) -> str:
     return thread_key(run.origin.repo_id, run.origin.issue)
 
 
-def _parsed(state: str | bytes) -> Run:
-    return _parsed_once(state)[0] if len(state) > _LONG_STATE else load(from_json(state))
-
-
 @cached(LRUCache(_CACHED_CHARACTERS, getsizeof=itemgetter(1)), lock=Lock())
-def _parsed_once(state: str | bytes) -> tuple[Run, int]:
+def _parsed(state: str | bytes) -> tuple[Run, int]:
     """Several tasks read each version of a run. They can share it, because the rules change only a copy."""
     return load(from_json(state)), len(state)
 
@@ -102,7 +97,7 @@ def _load(conn: Connection, query: Select[*tuple[Any, ...]], **parameters: objec
 def _parse(row: Row[*tuple[Any, ...]]) -> Saved:
     stored = None
     with suppress(Exception):  # a damaged row can fail in any way, and the error would quote its content
-        run = _parsed(row.state)
+        run, _ = _parsed(row.state)
         if (run.id, run.origin.repo_id) == (row.id, row.repo_id) and run.log:
             return Saved(run, row.version)
     with suppress(ValueError):

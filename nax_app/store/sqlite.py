@@ -1,4 +1,4 @@
-"""SQLite: one thread reads for decisions, one for display, and one writes. Writes share commits when they can."""
+"""SQLite: one thread reads for decisions, one for display, and one writes. Waiting work shares a transaction."""
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
@@ -25,16 +25,21 @@ class SQLite(Database):
         self._reader, self._writer = _ConnectionThread(engine, "BEGIN"), _ConnectionThread(engine, "BEGIN IMMEDIATE")
         self._display_reader = _ConnectionThread(engine, "BEGIN")
         self._writes: Batcher[Work[Any], Any] = Batcher(self._writer.run)
+        self._reads: Batcher[Work[Any], Any] = Batcher(self._reader.run)
 
     async def close(self) -> None:
         await self._writes.finish()
+        await self._reads.finish()
         self._display_reader.close()
         self._reader.close()
         self._writer.close()
 
     async def _read(self, work: Work[T], for_display: bool) -> T:
-        reader = self._display_reader if for_display else self._reader
-        return (await reader.run([work]))[0]
+        if for_display:
+            return (await self._display_reader.run([work]))[0]
+        # A batch's transaction begins after its last read was added, so each read sees all that was saved before it.
+        result: T = await self._reads.add(work)
+        return result
 
     async def _write(self, work: Work[T]) -> T:
         result: T = await self._writes.add(work)
