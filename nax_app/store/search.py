@@ -187,4 +187,6 @@ def _words(text: str) -> list[str]:
 def _folded(text: str) -> str:
     """Remove case and accents, and the characters that a database may refuse."""
     letters = unicodedata.normalize("NFKD", " ".join(text.split())).casefold()
+    if letters.isascii() and letters.isprintable():
+        return letters
     return "".join(letter for letter in letters if letter.isprintable() and not unicodedata.combining(letter))

@@ -1,7 +1,7 @@
 """The one table of the webhooks that the App handles. An event or action that is not in it is never stored."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nax_app.core import commands, labels
 from nax_app.core.rules import reviews
@@ -21,7 +21,7 @@ from nax_app.store.tables import thread_key
 class Route:
     queue_for: Callable[[Webhook], str | None]  # None if this delivery cannot matter
     handle: Callable[[Engine, Delivery, Webhook], Awaitable[None]]
-    is_awaited: Callable[[Engine, Webhook], Awaitable[bool]] | None = None  # for what only the database can rule out
+    is_awaited: Callable[[Engine, Webhook], Awaitable[bool]] | None = None  # for what the payload cannot rule out
 
 
 def _on_an_issue(
@@ -65,6 +65,12 @@ def _is_a_command_label(hook: Webhook) -> bool:
 
 def _is_the_waiting_label(hook: Webhook) -> bool:
     return hook.label is not None and hook.label.name.lower() == labels.WAITING
+
+
+async def _may_be_from_someone_else(engine: Engine, hook: Webhook) -> bool:
+    """The App takes the waiting label off after every decision, and need not hear of that."""
+    app = engine.app.known_identity
+    return not (app and hook.sender and hook.sender.login == app.login)
 
 
 def _is_unmerged(hook: Webhook) -> bool:
@@ -112,7 +118,9 @@ _ISSUE_CLOSED = _on_an_issue(issue_events.closed, _is_from_a_person)
 _PULL_CLOSED = _on_an_issue(issue_events.pull_closed, _is_unmerged)
 _OF_ISSUES_AND_PULLS = {
     "labeled": _on_an_issue(issue_events.labeled, _is_a_command_label),
-    "unlabeled": _on_an_issue(issue_events.unlabeled, _is_the_waiting_label),
+    "unlabeled": replace(
+        _on_an_issue(issue_events.unlabeled, _is_the_waiting_label), is_awaited=_may_be_from_someone_else
+    ),
     "unlocked": _on_an_issue(issue_events.unlocked),
 }
 
