@@ -221,6 +221,19 @@ async def test_the_demo_gives_inputs_and_outputs_and_skips_waits(folder):
     assert (status, results) == (0, [f"{name}: completed" for name in names]), said
 
 
+def test_the_demo_of_a_folder_takes_reviews_of_the_agents_pull_request():
+    set_up("issue-to-deploy")
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, b"approve-changes\n\n\nrequest-changes PLACEHOLDER.md:1 Add a title\napprove-changes\n\x04")
+
+    said = subprocess.run(DEMO, stdin=terminal, capture_output=True, text=True, check=True, timeout=60).stdout
+
+    os.close(keyboard)
+    os.close(terminal)
+    assert ("Review changes" in said, "no pull request to review yet" in said) == (True, True), said
+    assert (said.count("[coder] succeeded"), said.count("deploy.yml: success")) == (2, 1), said
+
+
 def test_at_a_terminal_a_number_picks_a_template_and_plays_it():
     keyboard, terminal = pty.openpty()
     options = {"stdin": terminal, "capture_output": True, "text": True, "check": True, "timeout": 60}

@@ -76,7 +76,9 @@ async def play_folder(root: Path, once: bool) -> None:
         for flow in flows.values():
             for workflow, key in _outputs_of_workflows(flow):
                 demo.outputs.setdefault(workflow, set()).add(key)
-        show_markdown(_WELCOME + ("" if once else _HOW_TO_PLAY), "nax-app demo", "green")
+        opens_pulls = any(isinstance(step, AgentStep) and step.publish == "pull-request" for step in steps)
+        how_to_play = _HOW_TO_PLAY + (play.HOW_TO_REVIEW if opens_pulls else "")
+        show_markdown(_WELCOME + ("" if once else how_to_play), "nax-app demo", "green")
         player = _Player(demo, root, loader.settings.state_branch, flows, gates)
         await (player.play_each() if once else player.take_comments())
 
@@ -145,7 +147,7 @@ class _Player:
                 unplayed = [name for name in unplayed if name != text]
                 await self._start(text)
             elif said := re.fullmatch(r"(?:([\w-]+): )?(.+)", text, re.DOTALL):
-                await play.comment(self._demo, self._printer, said[1] or "mia", said[2])
+                await play.comment_or_review(self._demo, self._printer, said[1] or "mia", said[2])
 
     async def _run(self) -> Run | None:
         key = thread_key(self._demo.repo.id, self._demo.issue.number)

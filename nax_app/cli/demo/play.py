@@ -88,6 +88,8 @@ it. mia and noor have write access; rita has not.
 """
 _HOW_TO_PLAY = """
 Type a comment as mia, or as someone else with `rita: /nax approve`. Enter alone sends the suggestion; Ctrl-D leaves.
+"""
+HOW_TO_REVIEW = """\
 `approve-changes` and `request-changes FILE:LINE text; FILE:LINE text` stand for GitHub's "Review changes" button.
 """
 _REVIEW_STATES = {"approve-changes": "approved", "request-changes": "changes_requested"}
@@ -98,7 +100,7 @@ async def play(once: bool) -> None:
     async with demo_environment(0 if once else backlog.SPAN_SECONDS) as demo:
         demo.ticket_inputs = {"deploy.yml": "ticket"}
         printer = ChangePrinter(demo)
-        show_markdown(_WELCOME + ("" if once else _HOW_TO_PLAY), "nax-app demo", "green")
+        show_markdown(_WELCOME + ("" if once else _HOW_TO_PLAY + HOW_TO_REVIEW), "nax-app demo", "green")
         if once:
             await _play_script(demo, printer)
         else:
@@ -110,7 +112,7 @@ async def play(once: bool) -> None:
 
 async def _play_script(demo: DemoEnvironment, printer: ChangePrinter) -> None:
     for login, text in shop.SCRIPT:
-        await _comment_or_review(demo, printer, login, text)
+        await comment_or_review(demo, printer, login, text)
     if not any("** is complete." in comment.body for comment in demo.issue.comments):
         raise CliError("The story did not reach its end.")
     printer.line("inbox", "Run the demo at a terminal to answer in the browser too.", "green")
@@ -128,20 +130,20 @@ async def _take_comments(demo: DemoEnvironment, printer: ChangePrinter) -> None:
         if story and _verb(text) == _verb(story[0][1]):
             del story[0]
         if text:
-            await _comment_or_review(demo, printer, login, text)
+            await comment_or_review(demo, printer, login, text)
 
 
 def _verb(text: str) -> list[str]:
     return text.removeprefix("/nax").split()[:1]
 
 
-async def _comment_or_review(demo: DemoEnvironment, printer: ChangePrinter, login: str, text: str) -> None:
+async def comment_or_review(demo: DemoEnvironment, printer: ChangePrinter, login: str, text: str) -> None:
     verb, _, rest = text.partition(" ")
     if verb not in _REVIEW_STATES:
         await comment(demo, printer, login, text)
         return
     if not demo.pulls:
-        printer.line("demo", "There is no pull request to review yet. `/nax run issue-to-deploy` leads to one.", "red")
+        printer.line("demo", "There is no pull request to review yet. An agent has to open one first.", "red")
         return
     parts = {part: re.fullmatch(r"(\S+):(\d{1,9}) +(.+)", part) for part in map(str.strip, rest.split(";"))}
     on_lines = [(found[1], int(found[2]), found[3]) for found in parts.values() if found]
