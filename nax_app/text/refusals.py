@@ -120,7 +120,10 @@ def _without_details(spell: Spelling) -> dict[Reason, str]:
             "Someone has already approved for your team. The remaining approvals have to come from the other approvers."
         ),
         Reason.NO_RUN: f"There is no run here. Start one with {spell('run <flow>')}; {spell('help')} lists the flows.",
-        Reason.RUN_FINISHED: f"The run has already ended. Start another with {spell('run <flow>')}.",
+        Reason.RUN_FINISHED: (
+            f"The run has already ended. Start another with {spell('run <flow>')}, "
+            "or, if a workflow started it, run that workflow again."
+        ),
         Reason.RUN_FAILED: f"The run has failed, so it cannot be answered now. {spell.retry_or_stop}",
         Reason.NOT_FAILED: (
             f"The run has not failed, so there is nothing to retry. {spell('status')} shows where it is."

@@ -37,6 +37,18 @@ async def test_a_guide_can_be_tried_with_no_account(page, flow, tmp_path):
     assert (status, re.findall(r"^result +(.*)", said, re.MULTILINE)) == (0, [f"{flow}: completed"]), said
 
 
+@pytest.mark.parametrize(("line", "endings"), [("", ["failure", "success"]), ("fail: false", ["success", "success"])])
+async def test_the_demo_shows_a_waiting_job_as_its_gate_leaves_it(line, endings, tmp_path):
+    ((name, text),) = files_of("gate-a-deploy.md").items()
+    (tmp_path / name).parent.mkdir(parents=True)
+    (tmp_path / name).write_text(text.replace("approvers: mia, noor", line))
+
+    status, said = await nax_app(None, "demo", "--repo", ".", "--once", folder=tmp_path)
+
+    assert (status, re.findall(r"^job +release.yml: (\w+)", said, re.MULTILINE)) == (0, endings), said
+    assert said.count("does not run the job's other steps") == 1
+
+
 def meaning_of(name, text):
     """A guide leaves out a template's comments and labels, and names an action by its tag."""
     if name.endswith(".md"):

@@ -51,6 +51,10 @@ class StartingJob:
         return options | {"instructions": self.text("instructions")}
 
     @property
+    def fails_while_waiting(self) -> bool:
+        return str(self.given.get("fail")).strip().lower() != "false"
+
+    @property
     def approval(self) -> Approval:
         options = self.gate_options
         count = options.get("count", "1")

@@ -196,6 +196,8 @@ class _Player:
         if name in self._gates:
             self._printer.line("job", f"{name}: only the gate runs, with stand-in inputs and files", "magenta")
             arguments += (f"--{key}={text}" for key, text in job.gate_options.items())
+            if not job.fails_while_waiting:
+                arguments.append("--no-fail")
             run.add_job(job.name)
             demo.gates[run.id] = (["gate", *arguments, "--", job.text("gate")], job.files)
         else:

@@ -104,7 +104,9 @@ class DemoEnvironment:
         self.github.clock.advance(1)
         status, log = await self.run_nax_app(job, *arguments, files=files)
         job.finish("failure" if status else "success")
-        return log if status else f"{log}The demo does not run the job's other steps, and takes them to succeed."
+        if status or "::notice title=Waiting for approval::" in log:  # the notice is how `fail: false` waits
+            return log
+        return f"{log}The demo does not run the job's other steps, and takes them to succeed."
 
     async def run_nax_app(
         self, run: WorkflowRun | Job, *arguments: str, files: dict[str, str] | None = None
