@@ -88,3 +88,13 @@ async def test_an_action_that_has_no_route_is_not_stored_and_leaves_the_run_wait
 
     await world.settle()
     assert await issue.status() == "awaiting_human"
+
+
+async def test_the_apps_own_removal_of_the_waiting_label_is_not_stored(world):
+    issue = await world.waiting()
+    before = await stored(world)
+
+    await issue.say("/nax approve")
+
+    assert "unlabeled" in [delivery.payload.get("action") for delivery in world.github.webhooks.deliveries]
+    assert await stored(world) == before + 1
