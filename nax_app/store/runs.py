@@ -4,11 +4,10 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from operator import itemgetter
 from threading import Lock
 from typing import Any
 
-from cachetools import LRUCache, cached
+from cachetools import LRUCache
 from pydantic_core import from_json
 from sqlalchemy import (
     ColumnElement,
@@ -48,6 +47,8 @@ class Saved:
 
 
 _CACHED_CHARACTERS = 1_000_000
+_last_parsed = LRUCache[str, tuple[str | bytes, Run]](_CACHED_CHARACTERS, getsizeof=lambda entry: len(entry[0]))
+_parsed_lock = Lock()
 # SQLite can hold text that is not UTF-8, and its driver would then fail the whole query.
 _STATE = cast(runs.c.state, Text().with_variant(LargeBinary, "sqlite"))
 _RUNS = select(
@@ -83,10 +84,17 @@ def thread_key_of(run: Run) -> str:
     return thread_key(run.origin.repo_id, run.origin.issue)
 
 
-@cached(LRUCache(_CACHED_CHARACTERS, getsizeof=itemgetter(1)), lock=Lock())
-def _parsed(state: str | bytes) -> tuple[Run, int]:
+def _parsed(run_id: str, state: str | bytes) -> Run:
     """Several tasks read each version of a run. They can share it, because the rules change only a copy."""
-    return load(from_json(state)), len(state)
+    with _parsed_lock:
+        last = _last_parsed.get(run_id)
+    if last and last[0] == state:
+        return last[1]
+    run = load(from_json(state))
+    if len(state) <= _CACHED_CHARACTERS:
+        with _parsed_lock:
+            _last_parsed[run_id] = state, run
+    return run
 
 
 def _load(conn: Connection, query: Select[*tuple[Any, ...]], **parameters: object) -> list[Saved]:
@@ -97,7 +105,7 @@ def _load(conn: Connection, query: Select[*tuple[Any, ...]], **parameters: objec
 def _parse(row: Row[*tuple[Any, ...]]) -> Saved:
     stored = None
     with suppress(Exception):  # a damaged row can fail in any way, and the error would quote its content
-        run, _ = _parsed(row.state)
+        run = _parsed(row.id, row.state)
         if (run.id, run.origin.repo_id) == (row.id, row.repo_id) and run.log:
             return Saved(run, row.version)
     with suppress(ValueError):
