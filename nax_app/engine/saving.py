@@ -1,13 +1,13 @@
 """Saves a decision: the run, its due times and the notices that it causes, in the caller's transaction."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
 
 from nax_app.core.rules import announcements, dispatch, handles, timers
-from nax_app.core.rules.events import Event, Facts
+from nax_app.core.rules.events import CheckLater, Event, Facts, SeenDeployment, SeenRun, Sending
 from nax_app.core.rules.machine import Decision, decide
 from nax_app.core.state.run import Run
 from nax_app.store import asks, check_runs, dispatches, locks, notifications, repos, runs, search, set_aside, threads
@@ -22,6 +22,7 @@ from nax_app.text.notifications import AboutIssue, notification_for
 
 # The issue waits this long for a commit and a dispatch, so that one edit of the card can link to both.
 _CARD_WAITS = timedelta(seconds=2)
+_WHILE_SET_ASIDE = timedelta(seconds=30)
 
 
 class UnknownRun(Exception):
@@ -46,6 +47,20 @@ class RunSaver:
         decision = decide(saved.run, event, Facts(), now)
         self.save(conn, decision, saved.version, now, texts)
         return decision
+
+    def apply_before_sending(
+        self, conn: Connection, run: Run, event: Sending | SeenRun | SeenDeployment, now: datetime
+    ) -> Decision | None:
+        """Apply an event that may start a job, with what other runs are doing. None means that it was put off."""
+        try:
+            with_same_key = runs.with_same_key(conn, run)
+        except set_aside.UnreadableRun as bad:  # it may be a newer release, or still at work
+            if not bad.is_noted:
+                raise
+            self.apply(conn, run.id, CheckLater(event.ticket, now + _WHILE_SET_ASIDE), now)
+            return None
+        environment = locks.facts_before_sending(conn, run, now)
+        return self.apply(conn, run.id, replace(event, with_same_key=with_same_key, environment=environment), now)
 
     def save(
         self,

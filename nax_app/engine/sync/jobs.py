@@ -4,7 +4,6 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
-from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -25,15 +24,13 @@ from nax_app.github import actions, issues, job_logs
 from nax_app.github.errors import Ambiguous, Rejected, Unavailable, unless_gone
 from nax_app.github.payloads import WorkflowRun
 from nax_app.github.repo import RepoClient
-from nax_app.store import dispatches, leases, locks, runs
+from nax_app.store import dispatches, leases, runs
 from nax_app.store.leases import Lease, LeaseLost
 from nax_app.store.repos import Repo
-from nax_app.store.set_aside import UnreadableRun
 from nax_app.text import notices, refusals
 
 log = structlog.get_logger()
 
-_WHILE_SET_ASIDE = timedelta(seconds=30)
 _SOON = timedelta(seconds=1)
 _AFTER_A_FAULT = timedelta(seconds=5)
 _KEEP_CANCELLING = timedelta(minutes=5)
@@ -151,15 +148,9 @@ class JobDispatcher:
         ):
             saver.apply(conn, run.id, events.CheckLater(ticket, now + _SOON), now)
             return False
-        try:
-            with_same_key = runs.with_same_key(conn, run)
-        except UnreadableRun as bad:  # it may be a newer release, or still at this step
-            if not bad.is_noted:
-                raise
-            saver.apply(conn, run.id, events.CheckLater(ticket, now + _WHILE_SET_ASIDE), now)
+        decision = saver.apply_before_sending(conn, run, intent, now)
+        if decision is None:
             return False
-        environment = locks.facts_before_sending(conn, run, now)
-        decision = saver.apply(conn, run.id, replace(intent, with_same_key=with_same_key, environment=environment), now)
         sending = decision.run.open_job
         return not decision.refusal and sending is not None and sending.intent_at is not None and not sending.hold
 

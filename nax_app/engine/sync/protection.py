@@ -17,16 +17,14 @@ from nax_app.engine.environments import PolicyReader
 from nax_app.github import actions, deployments
 from nax_app.github.errors import Ambiguous, Rejected, Unavailable, unless_gone
 from nax_app.github.repo import RepoClient
-from nax_app.store import leases, locks, runs
+from nax_app.store import leases
 from nax_app.store.leases import Lease
 from nax_app.store.repos import Repo
-from nax_app.store.set_aside import UnreadableRun
 from nax_app.text import protection as wording
 
 log = structlog.get_logger()
 
 _AFTER_A_FAULT = timedelta(seconds=5)
-_WHILE_SET_ASIDE = timedelta(seconds=30)
 
 
 class DeploymentReviewer:
@@ -83,16 +81,9 @@ class DeploymentReviewer:
     def _record_intent(self, conn: Connection, run: Run, seen: SeenDeployment) -> bool:
         leases.require(conn, self._lease)
         saver, now = self._engine.saver, self._engine.now()
-        try:
-            with_same_key = runs.with_same_key(conn, run)
-        except UnreadableRun as bad:  # it may be a newer release, or still at work
-            if not bad.is_noted:
-                raise
-            saver.apply(conn, run.id, events.CheckLater(seen.ticket, now + _WHILE_SET_ASIDE), now)
+        decision = saver.apply_before_sending(conn, run, replace(seen, may_send=True), now)
+        if decision is None:
             return False
-        environment = locks.facts_before_sending(conn, run, now)
-        seen = replace(seen, may_send=True, with_same_key=with_same_key, environment=environment)
-        decision = saver.apply(conn, run.id, seen, now)
         assert decision.before
         return decision.run.jobs[-1].sends > decision.before.jobs[-1].sends
 
