@@ -3,7 +3,9 @@
 import pytest
 from world import STATE_BRANCH, gated
 
+from nax_app.core.state import record
 from nax_app.sandbox import Fault
+from nax_app.store import repos
 
 COMMIT = ("POST", r"/graphql$")
 NEW_COMMENT = ("POST", r"/issues/\d+/comments$")
@@ -148,3 +150,20 @@ async def test_a_locked_issue_delays_only_the_reply(world):
     await world.settle()
 
     assert "Approved" in issue.reply_to(comment)
+
+
+async def test_a_run_that_ends_before_its_first_commit_is_confirmed_leaves_no_marker(world):
+    await (await world.waiting()).say("/nax stop")
+    world.github.fail(*COMMIT, Fault.ERROR_AFTER)
+    world.github.fail(*COMMIT, Fault.ERROR_BEFORE, times=None)
+    issue = await world.waiting()
+    marker = record.marker_of((await issue.run()).id)
+    await issue.say("/nax stop")
+    assert (world.repo.read(marker, STATE_BRANCH) is not None, (await issue.run()).recorded) == (True, 0)
+
+    # This is what the App saves when it finds another run's record in that same commit.
+    await world.db.write(repos.remember_head, world.repo.id, STATE_BRANCH, world.repo.head(STATE_BRANCH))
+    world.github.heal()
+    await world.wait(120, steps=4)
+
+    assert (await issue.status(), world.repo.read(marker, STATE_BRANCH)) == ("stopped", None)

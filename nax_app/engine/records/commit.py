@@ -100,9 +100,11 @@ class _Writer:
     handled: list[Run] = field(default_factory=list)
 
     async def write(self, changes: list[_Change]) -> None:
-        with suppress(BranchMoved, Rejected):  # a refusal may be about a marker that someone has removed
-            await self._commit_runs(changes)
-            return
+        # If a run ended before any commit of it was confirmed, only the branch can say whether it has a marker.
+        if not any(change.run.finished and not change.run.recorded for change in changes):
+            with suppress(BranchMoved, Rejected):  # a refusal may be about a marker that someone has removed
+                await self._commit_runs(changes)
+                return
         # The branch has moved, perhaps by a commit of ours whose response was lost.
         try:
             self.head = head = await state_branch.find_or_create(self.api, self.branch)
