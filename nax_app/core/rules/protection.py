@@ -7,7 +7,7 @@ one attempt of one Actions run and one environment. It lasts until the jobs that
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from nax_app.core.rules import dispatch, environments, failures, steps
+from nax_app.core.rules import dispatch, environments, failures, reruns, steps
 from nax_app.core.rules.events import DeployingJob, DeploymentAnswered, SeenDeployment
 from nax_app.core.state.run import Run
 from nax_app.core.state.values import Gate
@@ -146,15 +146,9 @@ def _let_through_unseen(rerun: Rerun, event: SeenDeployment) -> list[DeployingJo
 def _end(run: Run, job: Job, conclusions: list[str], now: datetime) -> None:
     bad = [conclusion for conclusion in conclusions if conclusion not in ("success", "skipped")]
     conclusion = "failure" if "failure" in bad else next(iter(bad), "success")
-    if job.outcome == "cancelled":
-        dispatch.ended_after_its_run(run, job, conclusion, now)
-    elif conclusion == "success":
-        dispatch.succeed(run, job, now)
-    elif conclusion == "deleted":
-        steps.cancel(run, "The Actions run was deleted after the approval, so the deployment's result is unknown.", now)
-        dispatch.ended_after_its_run(run, job, conclusion, now)
-    else:
-        failures.hold(run, job, f"The deployment was approved, and ended with `{conclusion}`.", now)
+    if_deleted = "The Actions run was deleted after the approval, so the deployment's result is unknown."
+    if_failed = f"The deployment was approved, and ended with `{conclusion}`."
+    reruns.end_approved_job(run, job, conclusion, if_deleted, if_failed, now)
 
 
 def _wait(job: Job, rerun: Rerun, wakes: int, until: datetime, now: datetime) -> None:

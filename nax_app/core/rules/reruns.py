@@ -111,15 +111,23 @@ def _follow(run: Run, job: Job, event: SeenRun, now: datetime) -> None:
     if not conclusion:
         if dispatch.next_move(run, job) != dispatch.Move.CANCEL:
             _wait(job, event.wakes, dispatch.next_poll(job, now), now)
-    elif job.outcome == "cancelled":
+        return
+    if_deleted = "The Actions run was deleted after the gate passed, so the job's result is unknown."
+    if_failed = f"The job `{_name(run)}` passed the gate, and ended with `{conclusion}`."
+    end_approved_job(run, job, conclusion, if_deleted, if_failed, now)
+
+
+def end_approved_job(run: Run, job: Job, conclusion: str, if_deleted: str, if_failed: str, now: datetime) -> None:
+    """End a job that a gate or a protection rule let through, with the cause that fits its conclusion."""
+    if job.outcome == "cancelled":
         dispatch.ended_after_its_run(run, job, conclusion, now)
     elif conclusion == "success":
         dispatch.succeed(run, job, now)
     elif conclusion == "deleted":
-        steps.cancel(run, "The Actions run was deleted after the gate passed, so the job's result is unknown.", now)
+        steps.cancel(run, if_deleted, now)
         dispatch.ended_after_its_run(run, job, conclusion, now)
     else:
-        failures.hold(run, job, f"The job `{_name(run)}` passed the gate, and ended with `{conclusion}`.", now)
+        failures.hold(run, job, if_failed, now)
 
 
 def _wait(job: Job, wakes: int, until: datetime, now: datetime) -> None:
