@@ -9,6 +9,7 @@ from nax_app.core.flows.workflows import jobs_of, mapping, steps_of
 
 _CLAUDE, _CODEX = "anthropics/claude-code-action", "openai/codex-action"
 # For each action, the inputs that can let a bot start it. The first is the one to recommend.
+# Codex's `allow-bots` is not among them, because it admits only GitHub's own bots.
 _INPUTS = {_CLAUDE: ["allowed_bots"], _CODEX: ["allow-bot-users", "allow-users"]}
 _REPORTING_COMMAND = re.compile(r"nax[-_]app\S{0,100}\s+report\b")
 

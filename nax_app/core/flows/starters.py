@@ -40,7 +40,10 @@ def parse(text: str) -> Entry:
 
 
 def allows(text: str, workflow: str, ref: str, reusable: ReusableWorkflow | None) -> bool:
-    """Return whether the entry allows a job whose Actions run is of `workflow`, on the full ref `ref`."""
+    """Return whether the entry allows a job whose Actions run is of `workflow`, on the full ref `ref`.
+
+    A job in a reusable workflow is allowed if the entry names either that workflow or the one that the run began with.
+    """
     entry = parse(text)
     # A plain name is never a tag, because any writer can push a tag with the name of a protected branch.
     prefixes = (_BRANCH, _TAG) if entry.allows_branches_and_tags else (_BRANCH,)

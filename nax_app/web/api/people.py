@@ -99,6 +99,7 @@ async def open_session(request: web.Request, caller: Inbox, body: models.Session
     if bearer_token(request).startswith(SESSION_PREFIX):
         raise ApiError(401, "UNAUTHENTICATED", "A session cannot open another. Send a GitHub user token.")
     expires_at = caller.engine.now() + timedelta(seconds=body.expires_in) if body.expires_in else None
+    # Without a refresh token, the session lasts only as long as GitHub's token, which is usually eight hours.
     grant = Grant(token=caller.account.token, refresh_token=body.refresh_token, expires_at=expires_at)
     key, person = await caller.accounts.open_session(grant)
     return models.Session(token=key, login=person.login)
