@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import Connection, exists, select, tuple_, update
+from sqlalchemy import ColumnElement, Connection, exists, select, tuple_, update
 
 from nax_app.store.tables import deliveries, missed, sweep, upsert
 
@@ -44,7 +44,7 @@ def note_page(conn: Connection, failed: list[Missed], arrived: list[Missed], rea
     note = insert.on_conflict_do_update(index_elements=["guid"], set_=first_try, where=is_earlier)
     set_progress(conn, reached)  # first: its row lock keeps two replicas from taking the others in opposite orders
     if attempts := [*failed, *arrived]:
-        conn.execute(note, [vars(attempt) | {"wanted": True} for attempt in attempts])
+        conn.execute(note, [vars(attempt) | {"wanted": True, "found_after": reached.swept_until} for attempt in attempts])
     settle(conn, [attempt.guid for attempt in arrived])
 
 
@@ -52,17 +52,24 @@ def installations_to_fetch(conn: Connection) -> list[int]:
     return list(conn.scalars(select(missed.c.installation_id).where(_IS_TO_FETCH).distinct()))
 
 
-def to_fetch(conn: Connection, installation_id: int) -> list[Missed]:
+def to_fetch(conn: Connection, installation_id: int, until: datetime | None = None) -> list[Missed]:
     """Return the installation's missed deliveries that still have to be fetched, oldest first."""
     wanted = select(*(missed.c[name] for name in Missed.__dataclass_fields__)).where(
         _IS_TO_FETCH, missed.c.installation_id.in_((0, installation_id))
     )
+    if until:
+        wanted = wanted.where(_is_from_the_sweeps_until(until))
     return [Missed(*row) for row in conn.execute(wanted.order_by(missed.c.delivered_at, missed.c.attempt_id))]
 
 
-def any_to_fetch(conn: Connection, installation_id: int, before: datetime) -> bool:
+def any_to_fetch(conn: Connection, installation_id: int, until: datetime) -> bool:
     concerns_it = missed.c.installation_id.in_((0, installation_id))
-    return bool(conn.scalar(select(exists().where(_IS_TO_FETCH, concerns_it, missed.c.delivered_at <= before))))
+    return bool(conn.scalar(select(exists().where(_IS_TO_FETCH, concerns_it, _is_from_the_sweeps_until(until)))))
+
+
+def _is_from_the_sweeps_until(moment: datetime) -> ColumnElement[bool]:
+    """It failed before the moment, or was found by a sweep up to and including the first one after it."""
+    return (missed.c.delivered_at <= moment) | missed.c.found_after.is_(None) | (missed.c.found_after <= moment)
 
 
 def settle(conn: Connection, guids: list[str]) -> None:

@@ -132,6 +132,7 @@ missed = Table(
     Column("delivered_at", Moment, nullable=False),
     Column("installation_id", BigInteger, nullable=False, server_default="0"),  # 0 if it is not known
     Column("wanted", Boolean),  # null once there is nothing to fetch
+    Column("found_after", Moment),  # how far the log had been read before the sweep that found it
 )
 _when_set(missed, "wanted")
 

@@ -1,4 +1,4 @@
-"""One installation's missed webhooks do not hold up another's."""
+"""A backlog of missed webhooks holds up neither another installation nor a timer that came before it."""
 
 import asyncio
 
@@ -7,6 +7,8 @@ from world import gated
 
 from nax_app.engine.webhooks import missed
 from nax_app.sandbox import Fault
+
+BAKE = "steps: [{id: bake, type: wait, for: 10m}, {type: workflow, workflow: deploy.yml}]"
 
 
 @pytest.fixture
@@ -77,3 +79,36 @@ async def test_a_timeout_does_not_wait_for_a_delivery_of_another_installation(wo
     await world.wait(700, steps=2)
 
     assert (await urgent.run()).asks[0].artifact.status == "timed-out"
+
+
+@pytest.mark.both_databases
+@pytest.mark.parametrize("flow", [gated("{timeout: 10m, onTimeout: continue}"), BAKE], ids=["timeout", "wait"])
+async def test_a_timer_does_not_wait_for_deliveries_that_keep_being_missed_after_it(world, flow):
+    issue, chatty = await world.waiting(flow), world.issue()
+    world.github.fail("GET", r"/comments$", Fault.ERROR_BEFORE, times=None)
+    await world.wait(800, steps=4)
+    miss_comments(world, chatty, 1)
+    await world.settle()
+    assert world.dispatches == []
+
+    world.github.heal()
+    world.github.fail("GET", r"/deliveries/\d+$", Fault.ERROR_BEFORE, times=None)
+    await world.wait(120, steps=2)
+
+    assert (await issue.status(), len(world.dispatches)) == ("running", 1)
+
+
+@pytest.mark.both_databases
+async def test_a_timeout_waits_for_all_that_was_missed_in_an_outage_even_after_its_deadline(world):
+    issue = await world.waiting(gated("{timeout: 10m, onTimeout: continue}"))
+    await world.crash()
+    await world.wait(3600)
+    issue.type("/nax stop").edit("Never mind the reason.", by="mia")
+    world.github.fail("GET", r"/deliveries/\d+$", Fault.ERROR_BEFORE, times=None)
+
+    await world.restart()
+    await world.wait(120, steps=2)
+    world.github.heal()
+    await world.wait(120, steps=2)
+
+    assert (await issue.status(), world.dispatches) == ("stopped", [])

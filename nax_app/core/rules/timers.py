@@ -26,10 +26,14 @@ def next_due(run: Run) -> datetime | None:
 
 def moves_on(run: Run, now: datetime) -> bool:
     """Return whether a tick at this time would time the open ask out, or end a wait."""
+    return _has_come(moves_on_at(run), now)
+
+
+def moves_on_at(run: Run) -> datetime | None:
     if wait := _waiting(run):
-        return wait.until <= now
+        return wait.until
     ask = _ticking(run)
-    return ask is not None and _has_come(deadline(ask), now) and ask.approval.on_timeout != PAUSE
+    return deadline(ask) if ask and ask.approval.on_timeout != PAUSE else None
 
 
 def tick(run: Run, now: datetime) -> None:

@@ -47,31 +47,41 @@ async def sweep(engine: Engine) -> bool:
     return bool(began_at) or any(outcomes)
 
 
-async def fetch_missed_until(engine: Engine, installation_id: int, moment: datetime) -> None:
-    """Store the installation's deliveries that failed before `moment`. If one is left out, set `engine.gap_since`."""
-    is_read = await _read_log_until(engine, moment)
-    if is_read:
+async def fetch_missed_until(engine: Engine, installation_id: int, moment: datetime) -> bool:
+    """Store the installation's missed deliveries from before `moment`, and return whether none was left out.
+
+    All that the first sweep after that moment finds count too, which after an outage is all of the outage's. Later
+    ones do not, because an App that keeps missing deliveries always has some left to fetch.
+    """
+    is_read = _is_read_past(await _progress(engine), moment) or await _read_log_until(engine, moment)
+    if is_read and await engine.db.read(missed.any_to_fetch, installation_id, moment):
         async with engine.locks[f"{NAME}:{installation_id}"]:
-            await _catch_up(engine, installation_id)
-    if is_read and not await engine.db.read(missed.any_to_fetch, installation_id, moment):
-        engine.gap_since.pop(installation_id, None)
-    else:
-        engine.gap_since.setdefault(installation_id, engine.now())
+            await _catch_up(engine, installation_id, until=moment)
+    return is_read and not await engine.db.read(missed.any_to_fetch, installation_id, moment)
+
+
+async def _progress(engine: Engine) -> Progress:
+    progress = await engine.db.read(missed.progress)
+    if any(at and at > engine.now() + CLOCK_SKEW for at in (progress.swept_until, progress.began_at)):
+        return Progress()  # the clock was ahead, so there is no telling how far the log has been read
+    return progress
+
+
+def _is_read_past(progress: Progress, moment: datetime) -> bool:
+    return progress.swept_until is not None and progress.swept_until > moment
 
 
 async def _read_log_until(engine: Engine, moment: datetime) -> bool:
     """Note what GitHub's delivery log shows as failed, and return False if GitHub refuses to show it."""
     async with engine.locks[NAME]:
-        progress = await engine.db.read(missed.progress)
-        if any(at and at > engine.now() + CLOCK_SKEW for at in (progress.swept_until, progress.began_at)):
-            progress = Progress()  # the clock was ahead, so there is no telling how far the log has been read
-        if progress.swept_until and progress.swept_until > moment:
+        progress = await _progress(engine)
+        if _is_read_past(progress, moment):
             return True
         hooks = HookLog(engine.app)
         try:
             if progress.began_at:  # the last sweep was cut short
                 progress = await _finish(engine, hooks, progress)
-            if not progress.swept_until or progress.swept_until <= moment:
+            if not _is_read_past(progress, moment):
                 await _finish(engine, hooks, await _read_page(engine, hooks, replace(progress, began_at=engine.now())))
         except Rejected as error:
             log.warning("the log of deliveries cannot be read", cause=str(error))
@@ -88,12 +98,14 @@ async def _finish(engine: Engine, hooks: HookLog, progress: Progress) -> Progres
     return finished
 
 
-async def _catch_up(engine: Engine, installation_id: int, limit: float = math.inf) -> bool:
+async def _catch_up(
+    engine: Engine, installation_id: int, limit: float = math.inf, until: datetime | None = None
+) -> bool:
     """Store the installation's missed deliveries, oldest first, and return whether the limit left some out."""
     async with engine.locks[NAME]:  # the log lists the newest first, so half of it must not be acted on
         if (await engine.db.read(missed.progress)).cursor:
             raise Unavailable("The log of deliveries has not been read to its end")
-        wanted = await engine.db.read(missed.to_fetch, installation_id)
+        wanted = await engine.db.read(missed.to_fetch, installation_id, until)
     settled = 0
     for start in range(0, len(wanted), _AT_ONCE):
         if settled >= limit:

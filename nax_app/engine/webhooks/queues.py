@@ -112,8 +112,8 @@ async def fire(engine: Engine, queue: str) -> None:
     now, found = engine.now(), Facts()
     try:
         await restore.ensure_current(engine, repo)
-        if timers.moves_on(saved.run, now):
-            await _take_missed_deliveries(engine, repo, now)
+        if (deadline := timers.moves_on_at(saved.run)) and deadline <= now:
+            await _take_missed_deliveries(engine, repo, deadline, now)
             if await engine.db.read(_due, engine, queue) is None:
                 return  # one was for this issue, and it goes before the comments that came after it
             await _read_new_comments(engine, repo, saved.run)
@@ -134,10 +134,11 @@ def _due(conn: Connection, engine: Engine, queue: str) -> Saved | None:
     return None if saved and deliveries.next_in(conn, queue, engine.now()) else saved
 
 
-async def _take_missed_deliveries(engine: Engine, repo: Repo, now: datetime) -> None:
-    """Fetch missed deliveries. A label or a close leaves no comment to read, and any missing delivery may be one."""
-    await missed.fetch_missed_until(engine, repo.installation_id, now - engine.options.read_lag)
-    if (since := engine.gap_since.get(repo.installation_id)) and now < since + _WAIT_FOR_A_GAP:
+async def _take_missed_deliveries(engine: Engine, repo: Repo, deadline: datetime, now: datetime) -> None:
+    """Any missed delivery may be an answer that the issue no longer shows, such as a comment that was edited since."""
+    if await missed.fetch_missed_until(engine, repo.installation_id, deadline):
+        engine.gap_since.pop(repo.installation_id, None)
+    elif now < engine.gap_since.setdefault(repo.installation_id, now) + _WAIT_FOR_A_GAP:
         raise RetryOutOfOrder(now + _NEXT_TRY)
 
 

@@ -25,6 +25,7 @@ def upgrade() -> None:
     for name in ("installation_id", "repo_id"):
         op.add_column("deliveries", sa.Column(name, sa.BigInteger(), nullable=False, server_default="0"))
     op.add_column("missed", sa.Column("installation_id", sa.BigInteger(), nullable=False, server_default="0"))
+    op.add_column("missed", sa.Column("found_after", sa.BigInteger()))
     op.create_table(
         "clock",
         sa.Column("id", sa.Integer(), primary_key=True, autoincrement=False),
