@@ -276,6 +276,7 @@ environment_runs = Table(
     Column("behind", Text),
     Column("hold_kind", Text),
     Column("held_since", Moment),
+    Column("is_overridden", Boolean, nullable=False),
     Index("ix_environment_runs_repo_id_environment", "repo_id", "environment"),
 )
 _when_set(environment_runs, "held_since")

@@ -99,6 +99,25 @@ async def test_a_freeze_that_is_added_at_the_last_moment_holds_it_until_it_is_li
     assert len(world.dispatches) == 1
 
 
+@pytest.mark.parametrize("held_by", ["a freeze", "broken rules"])
+async def test_a_held_run_keeps_its_turn_when_a_newer_one_is_first_to_find_the_way_clear(world, held_by):
+    older = await approved(world)
+    if held_by == "a freeze":
+        set_rules(world, freezes=freeze_on_monday(world))
+    else:
+        world.policy.push({".github/nax.yml": "environments: ["})
+    await go_to(world, world.monday)
+
+    set_rules(world)
+    newer = await world.waiting()
+    await newer.say("/nax approve", by="noor")
+    await world.wait(300, steps=2)
+    await world.finish()
+    await world.finish()
+
+    assert [await issue.status() for issue in (older, newer)] == ["completed", "completed"]
+
+
 async def test_an_approval_that_has_lapsed_by_monday_is_asked_for_again(world):
     set_rules(world, "validFor: 4h")
     issue = await approved(world)

@@ -33,6 +33,7 @@ class Place:
     behind: str | None  # the run that its card names
     hold_kind: str | None
     held_since: datetime | None
+    is_overridden: bool
 
     @property
     def position(self) -> tuple[datetime, datetime, str]:
@@ -83,6 +84,7 @@ def _place(run: Run, environment: str) -> Place:
         behind=hold.behind if hold else None,
         hold_kind=hold.kind if hold else None,
         held_since=_held_since(run, unsent) if unsent and hold else None,
+        is_overridden=unsent is not None and unsent.override is not None,
     )
 
 
@@ -123,7 +125,7 @@ def _is_at_the_gate(run: Run, environment: str) -> bool:
 
 def _ready_at(job: Job) -> datetime | None:
     if job.hold and job.hold.kind != "queue":
-        return job.check_at  # the rules may have changed by its next look, so a newer run lets it look first
+        return job.check_at  # the rules may have changed by its next look, so even an override lets it look first
     # A gated job cannot be re-run while its Actions run is busy, which may take hours.
     return job.check_at if job.rerun and not job.hold else job.opened_at
 
@@ -141,12 +143,18 @@ def _held_since(run: Run, job: Job) -> datetime | None:
 def facts_for(own: Place, places: Sequence[Place], now: datetime) -> EnvironmentFacts:
     """`places` are those of the same environment and repository."""
     newer = next((place.run_id for place in places if place.deployed and place.is_newer_than(own)), None)
-    ready = (place for place in places if place.ready_at and place.ready_at <= now and place.position < own.position)
+    ready = (place for place in places if place.position < own.position and _keeps_its_turn(place, own, now))
     # Naming the run just ahead, and not the holder, spares an edit of every card after each deploy.
     ahead = max(ready, key=lambda place: place.position, default=None)
     ahead = ahead or next((place for place in places if place.holds), None)
     queue = Hold(kind="queue", behind=ahead.run_id, behind_issue=ahead.issue) if ahead else None
     return EnvironmentFacts(queue=queue, superseded_by=newer)
+
+
+def _keeps_its_turn(older: Place, newer: Place, now: datetime) -> bool:
+    """Rules that let the newer run go will let the older one go at its next look, unless the newer has an override."""
+    is_held_by_the_rules = older.hold_kind not in (None, "queue")
+    return older.ready_at is not None and (older.ready_at <= now or (is_held_by_the_rules and not newer.is_overridden))
 
 
 def is_out_of_date(own: Place, facts: EnvironmentFacts) -> bool:

@@ -105,6 +105,7 @@ def _environment_runs() -> None:
         sa.Column("behind", sa.Text(), nullable=True),
         sa.Column("hold_kind", sa.Text(), nullable=True),
         sa.Column("held_since", sa.BigInteger(), nullable=True),
+        sa.Column("is_overridden", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("run_id", "environment"),
     )
     op.create_index("ix_environment_runs_repo_id_environment", "environment_runs", ["repo_id", "environment"])
