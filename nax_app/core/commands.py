@@ -64,6 +64,11 @@ def may_be_in(body: str) -> bool:
     return _TELLTALE.search(fold(body)) is not None
 
 
+def is_in(body: str) -> bool:
+    """Return whether `parse` finds anything. The usual command needs no parsing for that."""
+    return body.startswith("/nax ") or parse(body) is not None
+
+
 def parse(body: str) -> Command | Refusal | None:
     """Return the command, a refusal if the comment is nearly a command, or None for an ordinary comment."""
     lines = list(_lines(body.replace("\r\n", "\n").replace("\r", "\n")))

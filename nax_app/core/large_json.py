@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from nax_app.core import limits
 
 M = TypeVar("M", bound=BaseModel)
+S = TypeVar("S", bound=msgspec.Struct)
 
 _CHEAP_BYTES = 128 * 1024
 _SLICE_BYTES = 256 * 1024
@@ -23,12 +24,17 @@ class TooManyValues(ValueError):
 def parse(model: type[M], document: bytes) -> M:
     """Parse a document that may hold any amount that `model` ignores. A bad one raises `ValueError`."""
     if len(document) > _CHEAP_BYTES:
-        try:
-            document = msgspec.json.encode(msgspec.json.decode(document, type=_outline(model)))
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise ValueError(str(error)) from None
+        document = msgspec.json.encode(skim(_outline(model), document))
         check_count(document)
     return model.model_validate_json(document)
+
+
+def skim(shape: type[S], document: bytes) -> S:
+    """Read the fields that `shape` names, and skip all others. A bad document raises `ValueError`."""
+    try:
+        return msgspec.json.decode(document, type=shape)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ValueError(str(error)) from None
 
 
 def is_json(document: bytes) -> bool:

@@ -4,6 +4,7 @@ import re
 from datetime import datetime
 from typing import Annotated
 
+import msgspec
 from pydantic import AfterValidator, AwareDatetime, BaseModel
 
 from nax_app.core.state.values import Person
@@ -170,12 +171,12 @@ class WorkflowJob(BaseModel):
     html_url: str | None = None
 
 
-class CommentText(BaseModel):
+class CommentText(msgspec.Struct):
     body: str = ""
 
 
-class CommentPreview(BaseModel):
-    """Enough of a comment's webhook to decide to ignore it. Parsing this costs half as much as `Webhook`."""
+class CommentPreview(msgspec.Struct):
+    """Enough of a comment's webhook to decide to ignore it. msgspec skips the rest, where pydantic would parse it."""
 
     action: str = ""
     comment: CommentText | None = None

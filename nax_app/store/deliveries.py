@@ -2,15 +2,14 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cache
 
-from sqlalchemy import Connection, TextClause, bindparam, select, text, update
+from sqlalchemy import Connection, bindparam, select, update
 
 from nax_app.store.due import DueQuery, keys
-from nax_app.store.tables import Moment, deliveries, insert_or_skip, receipts
+from nax_app.store.tables import deliveries, in_microseconds, insert_or_skip, receipts
 
 _COLUMNS = ("guid", "lane", "event", "payload", "received_at", "installation_id", "repo_id")
-_ARRIVING = ("guid", "queue", "event", "payload", "received_at", "installation_id", "repo_id")
+_INSERT = f"INSERT INTO deliveries ({', '.join(_COLUMNS)}, due_at, errors)"
 _NEXT = (
     select(*(deliveries.c[name] for name in (*_COLUMNS, "errors")))
     .where(deliveries.c.lane == bindparam("queue"), deliveries.c.due_at <= bindparam("now"))
@@ -35,17 +34,15 @@ class Delivery:
 
 def add(conn: Connection, arrived: list[Delivery]) -> None:
     """Store the deliveries. A redelivery has the same GUID, so it is skipped."""
-    values = {f"{name}{row}": getattr(delivery, name) for row, delivery in enumerate(arrived) for name in _ARRIVING}
-    conn.execute(_insert_of(len(arrived)), values)
-
-
-@cache
-def _insert_of(count: int) -> TextClause:
-    """One statement for all rows. SQLite's driver gives up the GIL at each step, and gets it back slowly under load."""
-    rows = (", ".join(f":{name}{row}" for name in (*_ARRIVING, "received_at")) for row in range(count))
-    values = ", ".join(f"({row}, 0)" for row in rows)
-    insert = f"INSERT INTO deliveries ({', '.join(_COLUMNS)}, due_at, errors) VALUES {values} ON CONFLICT DO NOTHING"
-    return text(insert).bindparams(*(bindparam(f"received_at{row}", type_=Moment) for row in range(count)))
+    # One statement takes all rows, because SQLite's driver gives up the GIL at each step and gets it back slowly under
+    # load. It goes straight to the driver, because SQLAlchemy would compile it anew for each number of rows.
+    values: list[object] = []
+    for one in arrived:
+        at = in_microseconds(one.received_at)
+        values += (one.guid, one.queue, one.event, one.payload, at, one.installation_id, one.repo_id, at, 0)
+    row = ", ".join(["?" if conn.dialect.name == "sqlite" else "%s"] * (len(_COLUMNS) + 2))
+    rows = ", ".join([f"({row})"] * len(arrived))
+    conn.exec_driver_sql(f"{_INSERT} VALUES {rows} ON CONFLICT DO NOTHING", tuple(values))
 
 
 def add_and_remove(conn: Connection, trial: Delivery) -> None:

@@ -44,7 +44,9 @@ def note_page(conn: Connection, failed: list[Missed], arrived: list[Missed], rea
     note = insert.on_conflict_do_update(index_elements=["guid"], set_=first_try, where=is_earlier)
     set_progress(conn, reached)  # first: its row lock keeps two replicas from taking the others in opposite orders
     if attempts := [*failed, *arrived]:
-        conn.execute(note, [vars(attempt) | {"wanted": True, "found_after": reached.swept_until} for attempt in attempts])
+        conn.execute(
+            note, [vars(attempt) | {"wanted": True, "found_after": reached.swept_until} for attempt in attempts]
+        )
     settle(conn, [attempt.guid for attempt in arrived])
 
 

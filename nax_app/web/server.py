@@ -30,8 +30,8 @@ class Server:
         app = web.Application(client_max_size=limits.REQUEST_BYTES)  # a route that needs more asks for it
         app[SERVICES] = self.services
         self._setup = setup.Setup(self.services)
-        app.middlewares.append(self._setup.notice_credentials)
-        app.middlewares.append(error_pages.explain_wrong_addresses)
+        if not settings.has_credentials:  # aiohttp's chain of middlewares slows every webhook
+            app.middlewares.append(self._setup.notice_credentials)
         for part in (webhook, monitoring, api_routes, slack, signin, inbox, self._setup):
             app.add_routes(map(errors.with_errors_as_json, part.routes))
         app.router.add_static("/static", Path(__file__).parent / "static")
@@ -48,8 +48,10 @@ class Server:
         try:
             self._setup.open()
             await services.open()
-            assert self._runner.server
-            await self.connections.listen(self._runner.server, services.settings.host, services.settings.port)
+            server = self._runner.server
+            assert server
+            server.request_handler = error_pages.explaining_wrong_addresses(server.request_handler)
+            await self.connections.listen(server, services.settings.host, services.settings.port)
             if services.configured:
                 await services.start_working()
         except BaseException:

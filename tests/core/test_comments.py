@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nax_app.core import limits, mail
-from nax_app.core.commands import VERBS, Command, may_be_in, parse, parse_reply
+from nax_app.core.commands import VERBS, Command, is_in, may_be_in, parse, parse_reply
 from nax_app.core.flows.approval import Approval
 from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.rules import answers
@@ -519,12 +519,15 @@ def test_any_comment_is_answered_refused_or_ignored(verb, text):
 
 @seeded
 @given(
-    st.sampled_from(["", "/NAX ", "／nax\u3000", "`/nax stop`", "Ship it", "ＬＧＴＭ", "looks good", "Approve"]),
+    st.sampled_from(
+        ["", "/nax ", "/NAX ", "／nax\u3000", "`/nax stop`", "Ship it", "ＬＧＴＭ", "looks good", "Approve"]
+    ),
     comments,
 )
 def test_the_quick_look_passes_over_nothing_that_gets_an_answer(opening, text):
     for body in (opening, opening + text):
         assert may_be_in(body) or parse(body) is None
+        assert is_in(body) == (parse(body) is not None)
 
 
 @seeded

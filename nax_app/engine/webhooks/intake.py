@@ -22,7 +22,7 @@ def read(event: str, payload: bytes) -> Webhook | None:
         large_json.parse(Marker, payload)
         return None
     if event == "issue_comment":
-        preview = large_json.parse(CommentPreview, payload)
+        preview = large_json.skim(CommentPreview, payload)
         if preview.action == "created" and preview.comment and not commands.may_be_in(preview.comment.body):
             return None
     return large_json.parse(Webhook, payload)

@@ -44,7 +44,7 @@ def _is_from_a_person(hook: Webhook) -> bool:
 
 
 def _has_a_command(hook: Webhook) -> bool:
-    return _is_from_a_person(hook) and hook.comment is not None and commands.parse(hook.comment.body) is not None
+    return _is_from_a_person(hook) and hook.comment is not None and commands.is_in(hook.comment.body)
 
 
 def _may_be_an_answer(hook: Webhook) -> bool:
