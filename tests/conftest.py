@@ -1,3 +1,4 @@
+import functools
 import gc
 import os
 
@@ -5,9 +6,11 @@ import pytest
 import pytest_asyncio
 from databases import new_postgresql, share_compiled_statements, skip_waiting_for_the_disk
 from outside import Outside
+from pydantic_core import from_json
 from world import World
 
-from nax_app.store import migrations
+from nax_app.core.state.run import load
+from nax_app.store import migrations, runs
 from nax_app.store.opening import open_database
 
 
@@ -54,6 +57,23 @@ def _group_of(item):
 def _no_settings_from_the_shell(monkeypatch):
     for name in [name for name in os.environ if name.startswith("NAX_")]:
         monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def _cached_runs_are_as_stored(monkeypatch):
+    """The store hands out the run that it saved without parsing it again, which could hide a field that is lost."""
+    differing, parsed = [], runs._parsed
+    read_back = functools.lru_cache(64)(lambda state: load(from_json(state)))
+
+    def compared(run_id, state):
+        run = parsed(run_id, state)
+        if run != read_back(state):
+            differing.append(run_id)
+        return run
+
+    monkeypatch.setattr(runs, "_parsed", compared)
+    yield
+    assert not differing, "a run was changed after it was saved, or is not read back as it was saved"
 
 
 @pytest.fixture(scope="session")

@@ -100,7 +100,10 @@ class Worker:
                     await new_work.wait()
 
     async def _pause_during_flood(self) -> None:
-        """Wait while many deliveries are arriving, but never so long that work stops entirely."""
+        """Wait while many deliveries are arriving, but never so long that work stops entirely.
+
+        Storing goes first, because GitHub gives up on a webhook after ten seconds.
+        """
         for _ in range(round(_POLL_SECONDS / LULL_SECONDS)):
             if self._engine.intake_load.is_high:
                 await asyncio.sleep(LULL_SECONDS)
@@ -109,12 +112,16 @@ class Worker:
         engine = self._engine
         await self._clock.check()
         busy = {(lease.duty, lease.key): source for lease, source in self._sources.items()}
-        wanted = await engine.db.read(self._due_now, busy)
-        if wanted:
-            now = engine.now()
-            for lease in await engine.db.write(leases.take, list(wanted), self._owner, now, now + self._lease_length):
-                self._sources[lease] = wanted[lease.duty, lease.key]
-                self._running[lease] = asyncio.create_task(self._work(lease))
+
+        # Finding and leasing share a transaction, because a decision waits for them twice.
+        def take(conn: Connection) -> tuple[dict[tuple[str, str], Source], list[Lease]]:
+            due, now = self._due_now(conn, busy), engine.now()
+            return due, leases.take(conn, list(due), self._owner, now, now + self._lease_length) if due else []
+
+        wanted, taken = await engine.db.write(take)
+        for lease in taken:
+            self._sources[lease] = wanted[lease.duty, lease.key]
+            self._running[lease] = asyncio.create_task(self._work(lease))
         return bool(wanted)
 
     def _due_now(self, conn: Connection, busy: dict[tuple[str, str], Source]) -> dict[tuple[str, str], Source]:

@@ -7,10 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
+from functools import lru_cache
 from typing import Any
 
 import aiohttp
 from gidgethub import sansio
+from uritemplate import URITemplate
 from yarl import URL
 
 from nax_app.github.errors import Ambiguous, Redirected, Rejected, Unavailable
@@ -63,12 +65,12 @@ class Transport:
         return None
 
     def url(self, template: str, **variables: Any) -> str:
-        given = {
+        given: dict[str, Any] = {
             name: value if isinstance(value, list) else str(value)
             for name, value in variables.items()
             if value is not None
         }
-        return sansio.format_url(template, given, base_url=self.api_url)
+        return self.api_url + _template(template).expand(given)
 
     async def send(
         self,
@@ -141,6 +143,12 @@ class Transport:
             or "rate limit" in message.lower()
         )
         return self.wait_after_limit(reply.headers) if is_limit else None
+
+
+@lru_cache(256)
+def _template(text: str) -> URITemplate:
+    """Parsing a template costs more than filling it in."""
+    return URITemplate(text)
 
 
 async def _body(response: aiohttp.ClientResponse, most_bytes: int | None) -> bytes:

@@ -46,7 +46,7 @@ class Saved:
     version: int
 
 
-_CACHED_CHARACTERS = 1_000_000
+_CACHED_CHARACTERS = 2_000_000
 _last_parsed = LRUCache[str, tuple[str | bytes, Run]](_CACHED_CHARACTERS, getsizeof=lambda entry: len(entry[0]))
 _parsed_lock = Lock()
 # SQLite can hold text that is not UTF-8, and its driver would then fail the whole query.
@@ -91,10 +91,14 @@ def _parsed(run_id: str, state: str | bytes) -> Run:
     if last and last[0] == state:
         return last[1]
     run = load(from_json(state))
+    _keep_parsed(run_id, state, run)
+    return run
+
+
+def _keep_parsed(run_id: str, state: str | bytes, run: Run) -> None:
     if len(state) <= _CACHED_CHARACTERS:
         with _parsed_lock:
             _last_parsed[run_id] = state, run
-    return run
 
 
 def _load(conn: Connection, query: Select[*tuple[Any, ...]], **parameters: object) -> list[Saved]:
@@ -289,6 +293,7 @@ def save(
 ) -> None:
     """Save the run. `version` is the version that was read, or None for a new run."""
     key, failure = thread_key_of(run), run.failure or run.record_failure
+    state = run.model_dump_json(exclude_none=True)
     values = {
         "held_lane": f"{key} {run.handle or ''}".strip() if run.blocks_its_issue else None,
         "pull": run.pull.number if run.pull and (run.pull.published or not run.finished) else None,
@@ -299,7 +304,7 @@ def save(
         "timer_due_at": timer_due_at,
         "kept_since": run.log[-1].at if run.finished else None,
         "failed_at": failure.at if failure and not run.finished else None,
-        "state": run.model_dump_json(exclude_none=True),
+        "state": state,
     }
     if version is None:
         try:
@@ -309,7 +314,10 @@ def save(
             )
         except IntegrityError:
             raise Conflict from None
-    elif not conn.execute(_CHANGE_IF_UNCHANGED, {"run_id": run.id, "read_version": version, **values}).rowcount:
+    elif conn.execute(_CHANGE_IF_UNCHANGED, {"run_id": run.id, "read_version": version, **values}).rowcount:
+        # The next task would parse what was just written. SQLite gives the state back as bytes.
+        _keep_parsed(run.id, state.encode() if conn.dialect.name == "sqlite" else state, run)
+    else:
         raise Conflict
 
 
@@ -325,6 +333,8 @@ def load_texts(conn: Connection, run_id: str, digests: Iterable[str]) -> dict[st
 
 def load_excerpts(conn: Connection, run_id: str, digests: Iterable[str], characters: int) -> dict[str, Excerpt]:
     """Load enough from both ends of each text to show `characters` of it."""
+    if not (digests := set(digests)):
+        return {}
     each = 4 * characters  # bytes
     size = func.length(texts.c.content)
     start = func.substr(texts.c.content, 1, each, type_=LargeBinary)
