@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import gc
 import os
 import platform
 import sys
@@ -40,6 +41,9 @@ async def _measure(parts: list[str]) -> list[Result]:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.speed", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=list(_PARTS), default=list(_PARTS))
+    gc.set_threshold(
+        50_000
+    )  # the sandbox keeps every request and webhook, and collecting among them delays its answers
     results = asyncio.run(_measure(parser.parse_args().only))
     table = Table("Measure", "Found", "Target", "", "Beside it", box=None)
     for result in results:

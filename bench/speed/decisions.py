@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from datetime import timedelta
 from statistics import median
 
@@ -10,73 +11,76 @@ import aiohttp
 from gidgethub.aiohttp import GitHubAPI
 
 from bench.speed import baselines
-from bench.speed.results import Result, at_most
+from bench.speed.results import Result, at_most, paired_ratio
 from bench.speed.scene import Scene, scene, until
 from nax_app.sandbox import Issue, Request
 
 ROUND_TRIP = 0.1
 OVER_THE_FLOOR = 1.12
-_SAMPLES = 15
+_SAMPLES, _SAMPLES_WITH_NO_TOKEN = 21, 11
 
 
-async def median_decision(stage: Scene, issues: list[Issue], text: str = "/nax approve") -> float:
-    times = []
-    for issue in issues:
-        await stage.quiet()
-        times.append(await stage.seconds_to_dispatch([issue], text))
-    return median(times)
+async def seconds_to_decide(stage: Scene, issue: Issue, text: str = "/nax approve") -> float:
+    await stage.quiet()
+    return await stage.seconds_to_dispatch([issue], text)
+
+
+@asynccontextmanager
+async def floor_client(stage: Scene) -> AsyncIterator[GitHubAPI]:
+    """A client that needs no webhook to know of a comment, and has a branch of its own to commit to."""
+    stage.repos[0].push({"README.md": "x"}, branch=baselines.STATE_BRANCH)
+    async with aiohttp.ClientSession() as session:
+        token = stage.installation.issue_token().value
+        yield GitHubAPI(session, "floor", oauth_token=token, base_url=stage.github.api_url)
 
 
 async def latency() -> AsyncIterator[Result]:
     async with scene() as stage:
-        issues = await stage.waiting(_SAMPLES + 7)
-        stage.repos[0].push({"README.md": "x"}, branch=baselines.STATE_BRANCH)
+        issues = await stage.waiting(_SAMPLES + _SAMPLES_WITH_NO_TOKEN + 1)
         stage.github.delay = ROUND_TRIP
-        floor = await _floor(stage)
-        ours = await median_decision(stage, issues[:_SAMPLES])
-        without_token = await _median_without_a_token(stage, issues[_SAMPLES:])
+        async with floor_client(stage) as gh:
+            pairs = [(await seconds_to_decide(stage, one), await _floor(stage, gh)) for one in issues[:_SAMPLES]]
+        with_no_token = await _pairs_with_no_token(stage, issues[_SAMPLES:])
         async with stage.baseline("plain") as handler:
             stage.app.webhook_url = f"{handler.url}/webhook"
-            plain = await median_decision(stage, issues[:7], "/plain approve")
-    beside = f"{ours * 1000:.0f} ms; floor {floor * 1000:.0f} ms; a plain gidgethub handler {plain / floor:.2f}×"
-    yield at_most("Comment to dispatch, token in hand", ours / floor, OVER_THE_FLOOR, "×", beside)
-    less_a_trip = without_token - floor / 3
-    yield at_most(
-        "… with no token, less its one trip", less_a_trip / floor, OVER_THE_FLOOR, "×", f"{without_token * 1000:.0f} ms"
+            plain = median([await seconds_to_decide(stage, issue, "/plain approve") for issue in issues[:7]])
+    ours, floors = zip(*pairs, strict=True)
+    floor = median(floors)
+    beside = (
+        f"{median(ours) * 1000:.0f} ms; floor {floor * 1000:.0f} ms; a plain gidgethub handler {plain / floor:.2f}×"
     )
+    yield at_most("Comment to dispatch, token in hand", paired_ratio(ours, floors), OVER_THE_FLOOR, "×", beside)
+    ours, floors = zip(*with_no_token, strict=True)
+    ratio = paired_ratio((seconds - floor / 3 for seconds, floor in with_no_token), floors)
+    yield at_most("… with no token, less its one trip", ratio, OVER_THE_FLOOR, "×", f"{median(ours) * 1000:.0f} ms")
 
 
-async def _median_without_a_token(stage: Scene, issues: list[Issue]) -> float:
+async def _pairs_with_no_token(stage: Scene, issues: list[Issue]) -> list[tuple[float, float]]:
     """The App renews a token five minutes early, so one that lasts little longer is soon of no use to it."""
-    github, times = stage.github, []
+    github, pairs = stage.github, []
     github.token_lifetime = timedelta(minutes=5, seconds=3)
     github.expire_tokens()
     await stage.seconds_to_dispatch(issues[:1])
-    for issue in issues[1:]:
-        await stage.quiet()
-        await asyncio.sleep(3)
-        before = len(github.requests)
-        seconds = await stage.seconds_to_dispatch([issue])
-        # Other work may have fetched a token meanwhile, and then the sample does not count.
-        if github.requests[before].path.endswith("/access_tokens"):
-            times.append(seconds)
+    async with floor_client(stage) as gh:
+        for issue in issues[1:]:
+            await stage.quiet()
+            await asyncio.sleep(3)
+            before = len(github.requests)
+            seconds = await stage.seconds_to_dispatch([issue])
+            # Other work may have fetched a token meanwhile, and then the sample does not count.
+            if github.requests[before].path.endswith("/access_tokens"):
+                pairs.append((seconds, await _floor(stage, gh)))
     github.token_lifetime = timedelta(hours=1)
-    return median(times)
+    return pairs
 
 
-async def _floor(stage: Scene) -> float:
-    """The three requests alone, from a client that needs no webhook to know of the comment."""
-    repo, times = stage.repos[0], []
-    head = repo.head(baselines.STATE_BRANCH)
-    async with aiohttp.ClientSession() as session:
-        gh = GitHubAPI(
-            session, "floor", oauth_token=stage.installation.issue_token().value, base_url=stage.github.api_url
-        )
-        for number in range(_SAMPLES):
-            started = time.monotonic()
-            head = await baselines.check_commit_dispatch(gh, repo.full_name, "mia", head, f"floor-{number}")
-            times.append(time.monotonic() - started)
-    return median(times)
+async def _floor(stage: Scene, gh: GitHubAPI) -> float:
+    """The three requests alone."""
+    await stage.quiet()
+    repo = stage.repos[0]
+    head, started = repo.head(baselines.STATE_BRANCH), time.monotonic()
+    await baselines.check_commit_dispatch(gh, repo.full_name, "mia", head, f"floor-{head}")
+    return time.monotonic() - started
 
 
 async def requests() -> AsyncIterator[Result]:
@@ -146,13 +150,9 @@ async def burst() -> AsyncIterator[Result]:
 async def _serial_floor(stage: Scene, dispatches: int) -> float:
     """One access check, one commit, and then each dispatch after the answer to the one before."""
     repo = stage.repos[0]
-    head = repo.push({"README.md": "x"}, branch=baselines.STATE_BRANCH)
-    await stage.quiet()
-    async with aiohttp.ClientSession() as session:
-        gh = GitHubAPI(
-            session, "floor", oauth_token=stage.installation.issue_token().value, base_url=stage.github.api_url
-        )
-        started = time.monotonic()
+    async with floor_client(stage) as gh:
+        await stage.quiet()
+        head, started = repo.head(baselines.STATE_BRANCH), time.monotonic()
         await baselines.check_and_commit(gh, repo.full_name, "mia", head, "floor")
         for _ in range(dispatches):
             await baselines.dispatch(gh, repo.full_name)

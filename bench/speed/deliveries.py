@@ -10,11 +10,10 @@ from contextlib import closing
 from pathlib import Path
 from statistics import median
 
-from bench.speed.results import Result, at_least, at_most
+from bench.speed.results import Result, at_least, at_most, paired_ratio
 from bench.speed.scene import Scene, scene
 
-_BYTES, _SECONDS, _ROUNDS, _DISTINCT = 12 * 1024, 3, 5, 500
-_BASELINES = ("does-nothing", "does-nothing+uvloop", "bare")
+_BYTES, _SECONDS, _ROUNDS, _DISTINCT = 12 * 1024, 3, 9, 500
 
 # Each request has a GUID of its own, so each is a new row. Like GitHub's, they are of version 1: time comes first.
 _SCRIPT = """
@@ -39,35 +38,33 @@ async def intake() -> AsyncIterator[Result]:
         ("Command deliveries a second", "/nax status", 0.6),
         ("… with no command", "Looks fine.", 1.3),
     ):
-        rounds = [await _round(text) for _ in range(_ROUNDS)]
-        rate = {name: median(rates[name] for rates in rounds) for name in rounds[0]}
-        ratio = {name: median(rates[name] / rates["does-nothing"] for rates in rounds) for name in rounds[0]}
+        ours, nothing, bare = zip(*[await _round(text) for _ in range(_ROUNDS)], strict=True)
         beside = (
-            f"{rate['ours']:,.0f}/s; doing nothing {rate['does-nothing']:,.0f}/s, "
-            f"on uvloop {ratio['does-nothing+uvloop']:.2f}×; bare aiohttp {ratio['bare']:.1f}×"
+            f"{median(ours):,.0f}/s; doing nothing {median(nothing):,.0f}/s; "
+            f"bare aiohttp {paired_ratio(bare, nothing):.1f}×"
         )
-        yield at_least(measure, ratio["ours"], target, "×", beside)
+        yield at_least(measure, paired_ratio(ours, nothing), target, "×", beside)
     acknowledged, lost = await _killed_in_a_flood()
     yield at_most("… lost to kill -9 in the flood", lost, 0, beside=f"of {acknowledged:,} acknowledged")
 
 
-async def _round(text: str) -> dict[str, float]:
-    async with scene() as stage:
+async def _round(text: str) -> tuple[float, float, float]:
+    """A shared machine's speed changes within seconds, so the baseline is measured just before and just after."""
+    async with scene() as stage, stage.baseline("does-nothing") as nothing, stage.baseline("bare") as bare:
         await stage.waiting(1)
         deliveries = await _write_deliveries(stage, text)
-        rates = {"ours": await _rate(stage, stage.server.url, deliveries)}
-        await stage.server.kill()
-        for name in _BASELINES:
-            async with stage.baseline(name) as other:
-                rates[name] = await _rate(stage, other.url, deliveries)
-        return rates
+        bare_rate = await _rate(stage, bare.url, deliveries, 1)
+        before = await _rate(stage, nothing.url, deliveries, 1)
+        ours = await _rate(stage, stage.server.url, deliveries, _SECONDS)
+        await stage.server.kill()  # or it would work through what it has stored
+        return ours, (before + await _rate(stage, nothing.url, deliveries, 1)) / 2, bare_rate
 
 
 async def _killed_in_a_flood() -> tuple[int, int]:
     async with scene() as stage:
         await stage.waiting(1)
         deliveries, before = await _write_deliveries(stage, "/nax status"), _stored(stage)
-        flood = asyncio.create_task(_wrk(stage, stage.server.url, deliveries))
+        flood = asyncio.create_task(_wrk(stage, stage.server.url, deliveries, _SECONDS))
         await asyncio.sleep(_SECONDS / 2)
         await stage.server.kill()
         acknowledged = int(re.search(r"(\d+) requests in", await flood)[1])
@@ -97,17 +94,17 @@ async def _write_deliveries(stage: Scene, text: str) -> Path:
     return path
 
 
-async def _rate(stage: Scene, url: str, deliveries: Path) -> float:
-    report = await _wrk(stage, url, deliveries)
+async def _rate(stage: Scene, url: str, deliveries: Path, seconds: int) -> float:
+    report = await _wrk(stage, url, deliveries, seconds)
     found = re.search(r"Requests/sec:\s*([\d.]+)", report)
     if found is None or "Non-2xx" in report or "Socket errors" in report:
         raise RuntimeError(f"wrk did not get a 2xx for everything:\n{report}")
     return float(found[1])
 
 
-async def _wrk(stage: Scene, url: str, deliveries: Path) -> str:
+async def _wrk(stage: Scene, url: str, deliveries: Path, seconds: int) -> str:
     script = stage.folder / "wrk.lua"
     script.write_text(_SCRIPT)
-    command = ("env", f"DELIVERIES={deliveries}", "wrk", "-t1", "-c32", f"-d{_SECONDS}s", "-s", str(script), url)
+    command = ("env", f"DELIVERIES={deliveries}", "wrk", "-t1", "-c32", f"-d{seconds}s", "-s", str(script), url)
     process = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
     return (await process.communicate())[0].decode()

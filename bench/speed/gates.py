@@ -10,12 +10,12 @@ import aiohttp
 from gidgethub.aiohttp import GitHubAPI
 
 from bench.speed import baselines
-from bench.speed.decisions import OVER_THE_FLOOR, ROUND_TRIP, apart_from_sweeps, writes_among
-from bench.speed.results import Result, at_most
+from bench.speed.decisions import OVER_THE_FLOOR, ROUND_TRIP, apart_from_sweeps, floor_client, writes_among
+from bench.speed.results import Result, at_most, paired_ratio
 from bench.speed.scene import Scene, scene, until
 from nax_app.sandbox import Issue, Job, Request, WorkflowRun
 
-_SAMPLES = 9
+_SAMPLES = 21
 
 
 def _start_deploy(stage: Scene) -> Job:
@@ -45,6 +45,7 @@ async def _waiting(stage: Scene) -> tuple[WorkflowRun, Issue]:
 
 async def _seconds_to_rerun(stage: Scene, issue: Issue) -> float:
     """From the comment to the moment that the re-run's answer is back."""
+    await stage.quiet()
     rerun_at: list[float] = []
     stage.github.on_rerun = lambda _: rerun_at.append(time.monotonic())
     started = time.monotonic()
@@ -53,26 +54,18 @@ async def _seconds_to_rerun(stage: Scene, issue: Issue) -> float:
     return rerun_at[0] + stage.github.delay / 2 - started
 
 
-async def _floor(stage: Scene) -> float:
+async def _floor(stage: Scene, gh: GitHubAPI) -> float:
     """The three round trips alone: the access check, the commit and the re-run. The job is looked up beside them."""
-    repo, times = stage.repos[0], []
-    head = repo.push({"README.md": "x"}, branch=baselines.STATE_BRANCH)
-    async with aiohttp.ClientSession() as session:
-        gh = GitHubAPI(
-            session, "floor", oauth_token=stage.installation.issue_token().value, base_url=stage.github.api_url
-        )
-        for number in range(_SAMPLES):
-            job = _start_deploy(stage)
-            job.finish("failure")
-            await stage.quiet()
-            started = time.monotonic()
-            head, listed = await asyncio.gather(
-                baselines.check_and_commit(gh, repo.full_name, "noor", head, f"floor-{number}"),
-                gh.getitem(f"{job.run.api_url}/jobs"),
-            )
-            await gh.post(f"{listed['jobs'][-1]['url']}/rerun", data={})
-            times.append(time.monotonic() - started)
-    return median(times)
+    repo, job = stage.repos[0], _start_deploy(stage)
+    job.finish("failure")
+    await stage.quiet()
+    head, started = repo.head(baselines.STATE_BRANCH), time.monotonic()
+    _, listed = await asyncio.gather(
+        baselines.check_and_commit(gh, repo.full_name, "noor", head, f"floor-{head}"),
+        gh.getitem(f"{job.run.api_url}/jobs"),
+    )
+    await gh.post(f"{listed['jobs'][-1]['url']}/rerun", data={})
+    return time.monotonic() - started
 
 
 async def _requests(stage: Scene) -> dict[str, list[Request]]:
@@ -105,13 +98,11 @@ async def gate() -> AsyncIterator[Result]:
         await stage.quiet()
         parts = await _requests(stage)
         stage.github.delay = ROUND_TRIP
-        floor, times = await _floor(stage), []
-        for issue in issues:
-            await stage.quiet()
-            times.append(await _seconds_to_rerun(stage, issue))
-    ours = median(times)
-    beside = f"{ours * 1000:.0f} ms; floor {floor * 1000:.0f} ms"
-    yield at_most("Comment to the re-run of a gated job", ours / floor, OVER_THE_FLOOR, "×", beside)
+        async with floor_client(stage) as gh:
+            pairs = [(await _seconds_to_rerun(stage, issue), await _floor(stage, gh)) for issue in issues]
+    ours, floors = zip(*pairs, strict=True)
+    beside = f"{median(ours) * 1000:.0f} ms; floor {median(floors) * 1000:.0f} ms"
+    yield at_most("Comment to the re-run of a gated job", paired_ratio(ours, floors), OVER_THE_FLOOR, "×", beside)
     whole = [request for made in parts.values() for request in made]
     yield Result("GitHub requests for a gate, from start to end", str(len(whole)), beside=writes_among(whole))
     for part, made in parts.items():

@@ -11,13 +11,13 @@ from statistics import median
 
 import aiohttp
 
-from bench.speed.decisions import median_decision
-from bench.speed.results import Result, at_most
+from bench.speed.decisions import seconds_to_decide
+from bench.speed.results import Result, at_most, paired_ratio
 from bench.speed.scene import Scene, scene
 from nax_app.sandbox import Issue
 
 _SERVER_STACK = {"aiohttp", "alembic", "gidgethub", "jinja2", "psycopg", "slack_sdk", "sqlalchemy"}
-_DECISIONS = 15
+_DECISIONS = 41
 _LISTS = {
     "/runs": "the first page of runs",
     "/runs?flow=plain&status=AWAITING_HUMAN&repository=shop-0": "runs, by filters that all of them meet",
@@ -33,18 +33,24 @@ async def many_runs() -> AsyncIterator[Result]:
     async with scene() as few, scene() as many:
         few_issues, few_ready = await _fill(few, 100)
         many_issues, many_ready = await _fill(many, 100_000)
-        decisions = await median_decision(few, few_issues), await median_decision(many, many_issues)
-        yield _ratio("100,000 waiting runs against 100: a decision", *decisions, target=1.2)
-        yield _ratio("… the first inbox page", *await _times_of_page("/approvals", few, many), target=1.2)
+        decisions = [
+            (await seconds_to_decide(few, one), await seconds_to_decide(many, other))
+            for one, other in zip(few_issues, many_issues, strict=True)
+        ]
+        yield _ratio("100,000 waiting runs against 100: a decision", decisions, target=1.2)
+        yield _ratio("… the first inbox page", await _times_of_page("/approvals", few, many), target=1.2)
         for path, name in _LISTS.items():
-            yield _ratio(f"… {name}", *await _times_of_page(path, few, many), target=1.5)
+            yield _ratio(f"… {name}", await _times_of_page(path, few, many), target=1.5)
         beside = f"against {few.server.peak_megabytes():.0f} MB"
         yield at_most("… peak memory", many.server.peak_megabytes(), 150, " MB", beside)
         yield at_most("… ready after", many_ready, 2, " s", f"against {few_ready:.2f} s")
 
 
-def _ratio(measure: str, quick: float, slow: float, target: float) -> Result:
-    return at_most(measure, slow / quick, target, "×", f"{slow * 1000:.0f} ms against {quick * 1000:.0f} ms, no delay")
+def _ratio(measure: str, pairs: list[tuple[float, float]], target: float) -> Result:
+    """The two servers were asked in turn, so that other work on the machine slowed both alike."""
+    few, many = zip(*pairs, strict=True)
+    beside = f"{median(many) * 1000:.0f} ms against {median(few) * 1000:.0f} ms, no delay"
+    return at_most(measure, paired_ratio(many, few), target, "×", beside)
 
 
 async def _fill(stage: Scene, waiting: int) -> tuple[list[Issue], float]:
@@ -86,8 +92,7 @@ def _copy_a_waiting_run(database: Path, copies: int) -> None:
         db.execute(f"{numbers} {terms}", {"copies": copies, "run": run_id})
 
 
-async def _times_of_page(path: str, few: Scene, many: Scene) -> tuple[float, float]:
-    """The two servers are asked in turn, so that other work on the machine slows both alike."""
+async def _times_of_page(path: str, few: Scene, many: Scene) -> list[tuple[float, float]]:
     async with aiohttp.ClientSession(raise_for_status=True) as http:
         cookies = {stage.server.url: await _sign_in(http, stage) for stage in (few, many)}
         times: dict[str, list[float]] = {url: [] for url in cookies}
@@ -97,7 +102,7 @@ async def _times_of_page(path: str, few: Scene, many: Scene) -> tuple[float, flo
             times[url].append(time.monotonic() - started)
             if "acme/shop-0#" not in page:
                 raise RuntimeError(f"{path} lists nothing")
-    return median(times[few.server.url]), median(times[many.server.url])
+    return list(zip(times[few.server.url], times[many.server.url], strict=True))
 
 
 async def _sign_in(http: aiohttp.ClientSession, stage: Scene) -> str:

@@ -48,9 +48,14 @@ def _unpack_release(folder: str) -> None:
 
 async def _on_one_core(source: Path) -> _Round:
     """`python -m` takes the package from the working directory, before the one that is installed."""
-    core = str(max(os.sched_getaffinity(0)))
-    async with scene(_REPOS, command=("taskset", "--cpu-list", core, "env", f"--chdir={source}", *SERVE)) as stage:
-        return await _approve_all(stage)
+    cores = os.sched_getaffinity(0)
+    command = ("taskset", "--cpu-list", str(max(cores)), "env", f"--chdir={source}", *SERVE)
+    os.sched_setaffinity(0, cores - {max(cores)} or cores)  # the sandbox must not take time on the server's core
+    try:
+        async with scene(_REPOS, command=command) as stage:
+            return await _approve_all(stage)
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 async def _approve_all(stage: Scene) -> _Round:
