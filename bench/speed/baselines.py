@@ -1,10 +1,11 @@
-"""Servers to compare with, each run as its own process: `python -m bench.speed.baselines NAME`."""
+"""Servers to compare with, each run as its own process: `python -m bench.speed.baselines NAME[+uvloop]`."""
 
 import base64
 import os
 import sys
 
 import aiohttp
+import uvloop
 from aiohttp import web
 from gidgethub import routing, sansio
 from gidgethub.aiohttp import GitHubAPI
@@ -75,5 +76,6 @@ async def _application(name: str) -> web.Application:
 
 
 if __name__ == "__main__":
-    port = int(os.environ["NAX_PORT"])
-    web.run_app(_application(sys.argv[1]), host="127.0.0.1", port=port, access_log=None, print=None)
+    chosen, port = sys.argv[1].removesuffix("+uvloop"), int(os.environ["NAX_PORT"])
+    loop = uvloop.new_event_loop() if sys.argv[1].endswith("+uvloop") else None
+    web.run_app(_application(chosen), host="127.0.0.1", port=port, access_log=None, print=None, loop=loop)

@@ -38,9 +38,7 @@ async def read_up_to(request: web.Request, limit: int) -> bytes:
     length = request.content_length
     if length is not None and length > limit:
         raise web.HTTPRequestEntityTooLarge(limit)
-    if length is not None and length <= SMALL_BYTES:
-        return await request.content.readexactly(length)  # `request.read` would copy it twice
-    if limit <= limits.REQUEST_BYTES:
+    if limit <= limits.REQUEST_BYTES or (length is not None and length <= SMALL_BYTES):
         return await request.read()
     # Mapped pages cost nothing until written, and go back to the system. Growing buffers fragment the heap instead,
     # to three times their size.

@@ -8,7 +8,7 @@ from gidgethub import ValidationFailure, sansio
 
 from nax_app.core import limits
 from nax_app.engine.webhooks import intake
-from nax_app.web.connections import read_up_to
+from nax_app.web.connections import SMALL_BYTES, read_up_to
 from nax_app.web.services import services_of
 
 log = structlog.get_logger()
@@ -18,12 +18,16 @@ routes = web.RouteTableDef()
 @routes.post("/webhook")
 async def receive(request: web.Request) -> web.Response:
     services = services_of(request)
-    if (request.content_length or 0) > limits.WEBHOOK_BYTES:
+    length = request.content_length or 0
+    if length > limits.WEBHOOK_BYTES:
         return web.Response(status=413, text=f"The body is over the limit of {limits.WEBHOOK_BYTES >> 20} MB.\n")
     signature = request.headers.get("X-Hub-Signature-256", "")
     if not signature.startswith("sha256=") or not signature.isascii():
         return web.Response(status=401, text="The X-Hub-Signature-256 header is missing or malformed.\n")
-    body = await read_up_to(request, limits.WEBHOOK_BYTES)
+    if 0 < length <= SMALL_BYTES:
+        body = await request.content.readexactly(length)  # `request.read` would copy it twice
+    else:
+        body = await read_up_to(request, limits.WEBHOOK_BYTES)
     try:
         assert services.settings.webhook_secret
         sansio.validate_event(body, signature=signature, secret=services.settings.webhook_secret.get_secret_value())
