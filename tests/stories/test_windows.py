@@ -118,6 +118,21 @@ async def test_a_held_run_keeps_its_turn_when_a_newer_one_is_first_to_find_the_w
     assert [await issue.status() for issue in (older, newer)] == ["completed", "completed"]
 
 
+async def test_an_override_passes_a_run_that_queues_behind_a_held_one(world):
+    await approved(world)
+    set_rules(world, freezes=freeze_on_monday(world))
+    await go_to(world, world.monday)
+    set_rules(world)
+    await approved(world)
+    set_rules(world, freezes=freeze_on_monday(world))
+    urgent = await approved(world)
+
+    await urgent.say("/nax override Checkout is down", by="omar")
+    await world.finish()
+
+    assert (len(world.dispatches), await urgent.status()) == (1, "completed")
+
+
 async def test_an_approval_that_has_lapsed_by_monday_is_asked_for_again(world):
     set_rules(world, "validFor: 4h")
     issue = await approved(world)

@@ -143,18 +143,25 @@ def _held_since(run: Run, job: Job) -> datetime | None:
 def facts_for(own: Place, places: Sequence[Place], now: datetime) -> EnvironmentFacts:
     """`places` are those of the same environment and repository."""
     newer = next((place.run_id for place in places if place.deployed and place.is_newer_than(own)), None)
-    ready = (place for place in places if place.position < own.position and _keeps_its_turn(place, own, now))
     # Naming the run just ahead, and not the holder, spares an edit of every card after each deploy.
-    ahead = max(ready, key=lambda place: place.position, default=None)
+    ahead = max(_going_before(own, places, now), key=lambda place: place.position, default=None)
     ahead = ahead or next((place for place in places if place.holds), None)
     queue = Hold(kind="queue", behind=ahead.run_id, behind_issue=ahead.issue) if ahead else None
     return EnvironmentFacts(queue=queue, superseded_by=newer)
 
 
-def _keeps_its_turn(older: Place, newer: Place, now: datetime) -> bool:
-    """Rules that let the newer run go will let the older one go at its next look, unless the newer has an override."""
-    is_held_by_the_rules = older.hold_kind not in (None, "queue")
-    return older.ready_at is not None and (older.ready_at <= now or (is_held_by_the_rules and not newer.is_overridden))
+def _going_before(own: Place, places: Sequence[Place], now: datetime) -> list[Place]:
+    """Return the older runs that are waiting and whose turn comes first.
+
+    Rules that let this run go will let a run that they have held go too, at its next look, so that one keeps its turn.
+    Only an override passes it, and the runs that queue behind it.
+    """
+    older = [(place, place.ready_at) for place in places if place.ready_at and place.position < own.position]
+    ready = [place for place, at in older if at <= now]
+    held = [place for place, at in older if at > now and place.hold_kind not in (None, "queue")]
+    if not own.is_overridden:
+        return ready + held
+    return [place for place in ready if place.is_overridden or all(place.position < one.position for one in held)]
 
 
 def is_out_of_date(own: Place, facts: EnvironmentFacts) -> bool:
