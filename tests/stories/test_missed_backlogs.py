@@ -101,9 +101,11 @@ async def test_a_timer_does_not_wait_for_deliveries_that_keep_being_missed_after
 @pytest.mark.both_databases
 async def test_a_timeout_waits_for_all_that_was_missed_in_an_outage_even_after_its_deadline(world):
     issue = await world.waiting(gated("{timeout: 10m, onTimeout: continue}"))
+    await world.wait(602)  # so a sweep passes the deadline, while the timer still allows for GitHub's lists to lag
     await world.crash()
     await world.wait(3600)
     issue.type("/nax stop").edit("Never mind the reason.", by="mia")
+    await world.wait(600)
     world.github.fail("GET", r"/deliveries/\d+$", Fault.ERROR_BEFORE, times=None)
 
     await world.restart()

@@ -136,7 +136,8 @@ def _due(conn: Connection, engine: Engine, queue: str) -> Saved | None:
 
 async def _take_missed_deliveries(engine: Engine, repo: Repo, deadline: datetime, now: datetime) -> None:
     """Any missed delivery may be an answer that the issue no longer shows, such as a comment that was edited since."""
-    if await missed.fetch_missed_until(engine, repo.installation_id, deadline):
+    due = min(deadline + engine.options.read_lag, now)
+    if await missed.fetch_missed_until(engine, repo.installation_id, due):
         engine.gap_since.pop(repo.installation_id, None)
     elif now < engine.gap_since.setdefault(repo.installation_id, now) + _WAIT_FOR_A_GAP:
         raise RetryOutOfOrder(now + _NEXT_TRY)
