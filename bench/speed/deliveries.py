@@ -38,26 +38,30 @@ async def intake() -> AsyncIterator[Result]:
         ("Command deliveries a second", "/nax status", 0.6),
         ("… with no command", "Looks fine.", 1.3),
     ):
-        ours, nothing, bare = zip(*[await _round(text) for _ in range(_ROUNDS)], strict=True)
+        ours, nothing, on_uvloop, bare = zip(*[await _round(text) for _ in range(_ROUNDS)], strict=True)
         beside = (
-            f"{median(ours):,.0f}/s; doing nothing {median(nothing):,.0f}/s; "
-            f"bare aiohttp {paired_ratio(bare, nothing):.1f}×"
+            f"{median(ours):,.0f}/s; doing nothing {median(nothing):,.0f}/s, "
+            f"on uvloop {paired_ratio(on_uvloop, nothing):.2f}×; bare aiohttp {paired_ratio(bare, nothing):.1f}×"
         )
         yield at_least(measure, paired_ratio(ours, nothing), target, "×", beside)
     acknowledged, lost = await _killed_in_a_flood()
     yield at_most("… lost to kill -9 in the flood", lost, 0, beside=f"of {acknowledged:,} acknowledged")
 
 
-async def _round(text: str) -> tuple[float, float, float]:
+async def _round(text: str) -> tuple[float, ...]:
     """A shared machine's speed changes within seconds, so the baseline is measured just before and just after."""
-    async with scene() as stage, stage.baseline("does-nothing") as nothing, stage.baseline("bare") as bare:
+    async with scene() as stage, stage.baseline("does-nothing") as nothing:
         await stage.waiting(1)
         deliveries = await _write_deliveries(stage, text)
-        bare_rate = await _rate(stage, bare.url, deliveries, 1)
+        await _rate(stage, nothing.url, deliveries, 1)  # to warm it up
         before = await _rate(stage, nothing.url, deliveries, 1)
         ours = await _rate(stage, stage.server.url, deliveries, _SECONDS)
         await stage.server.kill()  # or it would work through what it has stored
-        return ours, (before + await _rate(stage, nothing.url, deliveries, 1)) / 2, bare_rate
+        rates = [ours, (before + await _rate(stage, nothing.url, deliveries, 1)) / 2]
+        for name in ("does-nothing+uvloop", "bare"):
+            async with stage.baseline(name) as other:
+                rates.append(await _rate(stage, other.url, deliveries, 1))
+        return tuple(rates)
 
 
 async def _killed_in_a_flood() -> tuple[int, int]:
