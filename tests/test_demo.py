@@ -40,7 +40,7 @@ def test_with_no_terminal_the_demo_plays_its_story(tmp_path):
 
 def test_at_a_terminal_the_demo_takes_comments(tmp_path):
     keyboard, terminal = pty.openpty()
-    os.write(keyboard, b"\napprove-changes\nnoor: /nax stop Not today\n\x04")
+    os.write(keyboard, b"\nhelp\napprove-changes\nnoor: /nax stop Not today\n\x04")
 
     played = subprocess.run(
         DEMO, stdin=terminal, capture_output=True, text=True, env=ENV, cwd=tmp_path, check=True, timeout=60
@@ -50,5 +50,6 @@ def test_at_a_terminal_the_demo_takes_comments(tmp_path):
     os.close(terminal)
     assert "Stopped by @noor" in played.stdout
     assert "no pull request to review yet" in played.stdout
+    assert played.stdout.count("does not answer an ordinary comment") == 1
     assert "/approvals" in played.stdout
     assert "dispatch" not in played.stdout

@@ -12,6 +12,7 @@ from nax_app.cli.console import show_markdown
 from nax_app.cli.demo import backlog, shop
 from nax_app.cli.demo.setup import DemoEnvironment, demo_environment
 from nax_app.cli.errors import CliError
+from nax_app.core import commands
 from nax_app.sandbox import Issue, Pull
 from nax_app.web import logs
 
@@ -141,6 +142,8 @@ async def comment_or_review(demo: DemoEnvironment, printer: ChangePrinter, login
     verb, _, rest = text.partition(" ")
     if verb not in _REVIEW_STATES:
         await comment(demo, printer, login, text)
+        if not commands.is_in(text):
+            printer.line("demo", "The App does not answer an ordinary comment. Type /nax help for its commands.")
         return
     if not demo.pulls:
         printer.line("demo", "There is no pull request to review yet. An agent has to open one first.", "red")
