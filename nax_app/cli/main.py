@@ -1,5 +1,6 @@
 """Declares every command. Each imports what it needs when it runs, so that `--help` and jobs start quickly."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -58,6 +59,9 @@ _command(GETTING_STARTED)(init.init)
 @_command(ON_SERVER)
 def serve() -> None:
     """Run the App. With no credentials, print a link that creates it on GitHub."""
+    # At the default of 700 objects, the collector runs all through these imports, and then every few requests.
+    gc.set_threshold(20_000)
+
     import uvloop
 
     from nax_app.cli.host import host_errors

@@ -21,7 +21,6 @@ from nax_app.web.settings import Settings
 log = structlog.get_logger()
 
 _GRACE_SECONDS = 8  # container runtimes kill after ten
-_OBJECTS_BETWEEN_COLLECTIONS = 20_000  # the default of 700 is passed by a handful of requests in hand
 
 
 class Server:
@@ -73,7 +72,6 @@ async def serve(settings: Settings, announce: Callable[[str], None]) -> None:
     server = Server(settings)
     await server.start()
     gc.freeze()  # what is loaded by now stays for good, so the collector need not walk it again
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     log.info("listening", version=__version__, host=settings.host, port=settings.port, public_url=settings.address)
     if link := server.setup_link:
         announce(f"nax-app has no GitHub App yet. To create one, open:\n\n    {link}\n")
