@@ -17,7 +17,7 @@ from bench.speed.scene import Scene, scene
 from nax_app.sandbox import Issue
 
 _SERVER_STACK = {"aiohttp", "alembic", "gidgethub", "jinja2", "psycopg", "slack_sdk", "sqlalchemy"}
-_DECISIONS = 41
+_DECISIONS, _STARTS = 41, 5
 _LISTS = {
     "/runs": "the first page of runs",
     "/runs?flow=plain&status=AWAITING_HUMAN&repository=shop-0": "runs, by filters that all of them meet",
@@ -58,10 +58,16 @@ async def _fill(stage: Scene, waiting: int) -> tuple[list[Issue], float]:
     issues = await stage.waiting(_DECISIONS)
     await stage.server.kill()
     await asyncio.to_thread(_copy_a_waiting_run, stage.folder / "data" / "nax.db", waiting - _DECISIONS)
+    starts = [await _seconds_to_start(stage) for _ in range(_STARTS)]
+    stage.app.webhook_url = f"{stage.server.url}/webhook"
+    return issues, median(starts)
+
+
+async def _seconds_to_start(stage: Scene) -> float:
+    await stage.server.kill()
     started = time.monotonic()
     await stage.server.start()
-    stage.app.webhook_url = f"{stage.server.url}/webhook"
-    return issues, time.monotonic() - started
+    return time.monotonic() - started
 
 
 def _copy_a_waiting_run(database: Path, copies: int) -> None:
