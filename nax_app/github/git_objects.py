@@ -1,4 +1,4 @@
-"""Reads many trees or blobs in one request, by their ids. REST would take a request for each."""
+"""Reads many trees or blobs in one request. REST would take a request for each."""
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
@@ -11,6 +11,8 @@ T = TypeVar("T")
 
 _ENTRIES = "... on Tree { entries { path: name type sha: oid size } }"
 _TEXT = "... on Blob { text }"
+_ID_AND_SIZE = "... on Blob { sha: oid size: byteSize }"
+_ARGUMENT_TYPES = {"oid": "GitObjectID", "expression": "String"}
 _LONGEST_TEXT = 512_000  # bytes; GraphQL cuts a longer blob short
 # GitHub ends any request after ten seconds.
 _OBJECTS_A_REQUEST = 250
@@ -32,6 +34,15 @@ async def tree_entries(api: RepoClient, shas: Iterable[str]) -> dict[str, list[d
     for batch in batches(dict.fromkeys(shas), lambda _: 0, _BYTES_A_REQUEST):
         entries |= {sha: tree["entries"] for sha, tree in (await _objects(api, batch, _ENTRIES)).items()}
     return entries
+
+
+async def blobs_at(api: RepoClient, commit: str, paths: Iterable[str]) -> dict[str, Blob]:
+    """Return the blob at each path in a commit. A path that is not a file's is left out."""
+    blobs: dict[str, Blob] = {}
+    for batch in batches((f"{commit}:{path}" for path in paths), lambda _: 0, _BYTES_A_REQUEST):
+        found = await _objects(api, batch, _ID_AND_SIZE, by="expression")
+        blobs |= {name.partition(":")[2]: Blob(**blob) for name, blob in found.items() if blob}
+    return blobs
 
 
 async def read_blobs(api: RepoClient, blobs: Iterable[Blob]) -> dict[str, bytes]:
@@ -65,10 +76,10 @@ def batches(items: Iterable[T], size_of: Callable[[T], int], most_bytes: int) ->
         yield batch
 
 
-async def _objects(api: RepoClient, shas: list[str], selection: str) -> dict[str, Any]:
-    aliases = {f"o{number}": sha for number, sha in enumerate(shas)}
-    declared = "".join(f", ${alias}: GitObjectID!" for alias in aliases)
-    fields = " ".join(f"{alias}: object(oid: ${alias}) {{ {selection} }}" for alias in aliases)
+async def _objects(api: RepoClient, names: list[str], selection: str, by: str = "oid") -> dict[str, Any]:
+    aliases = {f"o{number}": name for number, name in enumerate(names)}
+    declared = "".join(f", ${alias}: {_ARGUMENT_TYPES[by]}!" for alias in aliases)
+    fields = " ".join(f"{alias}: object({by}: ${alias}) {{ {selection} }}" for alias in aliases)
     repository = f"repository(owner: $owner, name: $name) {{ {fields} }}"
     query = f"query($owner: String!, $name: String!{declared}) {{ {repository} }}"
 
@@ -77,4 +88,4 @@ async def _objects(api: RepoClient, shas: list[str], selection: str) -> dict[str
         return {"owner": owner, "name": name, **aliases}
 
     answer = (await api.graphql(query, variables))["repository"]
-    return {sha: answer[alias] for alias, sha in aliases.items()}
+    return {name: answer[alias] for alias, name in aliases.items()}

@@ -68,7 +68,9 @@ class RepoClient:
         """`variables_for` is given the repository's name."""
         transport = self.installation.transport
         reply = await self._send(
-            "POST", lambda name: (transport.graphql_url, {"query": query, "variables": variables_for(name)})
+            "POST",
+            lambda name: (transport.graphql_url, {"query": query, "variables": variables_for(name)}),
+            is_query=query.lstrip().startswith("query"),
         )
         content = reply.json()
         if not content.get("errors"):
@@ -87,12 +89,14 @@ class RepoClient:
         accept: str = JSON,
         send_by: datetime | None = None,
         most_bytes: int | None = None,
+        *,
+        is_query: bool = False,
     ) -> Reply:
         """Retry a failed read once. Starting a run takes many reads, and all would be repeated after a backoff."""
         try:
             return await self._send_with_token(method, build, accept, send_by, most_bytes)
         except Ambiguous:
-            if method != "GET":
+            if method != "GET" and not is_query:
                 raise
         return await self._send_with_token(method, build, accept, send_by, most_bytes)
 

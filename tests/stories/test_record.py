@@ -19,17 +19,21 @@ def commits_tried(world, since):
     return [body["variables"]["input"] for body in bodies if "createCommitOnBranch" in body["query"]]
 
 
-async def approve_together(world, issues, notes):
-    """Holds the commits back until every answer is in, so that the runs share one."""
+async def hold_commits_during(world, issues, answers):
+    """Holds the commits back until every answer is in, so that the runs share one. Returns the requests so far."""
 
     async def unavailable(*_):
         raise commit.BranchMoved("Not yet")
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(commit, "commit_runs", unavailable)
-        for issue, note in zip(issues, notes, strict=True):
-            await issue.say(f"/nax approve {note}")
-    since = len(world.github.requests)
+        for issue, answer in zip(issues, answers, strict=True):
+            await issue.say(answer)
+    return len(world.github.requests)
+
+
+async def approve_together(world, issues, notes):
+    since = await hold_commits_during(world, issues, [f"/nax approve {note}" for note in notes])
     await world.wait(120)
     return commits_tried(world, since)
 
@@ -136,3 +140,40 @@ async def test_a_flow_is_found_in_a_folder_that_is_listed_only_in_part(world, mo
     issue = await world.waiting()
 
     assert issue.headline.endswith("Ship it?")
+
+
+@pytest.mark.parametrize("answer", ["/nax approve", "/nax stop"])
+async def test_finding_out_what_a_moved_branch_holds_costs_no_request_for_each_run(world, answer):
+    async def requests_to_commit(runs):
+        issues = [await world.waiting() for _ in range(runs)]
+        world.repo.push({"notes.md": f"{runs} runs"}, branch=STATE_BRANCH)
+        since = await hold_commits_during(world, issues, [answer] * runs)
+        await world.wait(120)
+        assert [len(issue.artifacts()) for issue in issues] == [1] * runs
+        paths = [made.path for made in world.github.requests[since:]]
+        return sum(path == "/graphql" or "/contents/.nax/" in path for path in paths)
+
+    assert await requests_to_commit(8) == await requests_to_commit(2)
+
+
+async def test_a_fault_after_a_commit_that_went_through_does_not_continue_an_earlier_backoff(world, small_commits):
+    issues = [await start_with(world, {"plan.txt": name * 30_000}) for name in "ab"]
+    world.repo.set_branch(STATE_BRANCH, None)
+    world.github.fail(*COMMIT, times=None)
+    for issue in issues:
+        await issue.say("/nax approve")
+    await world.wait(600, steps=10)
+    world.github.heal()
+
+    def fail_once_a_run_is_committed():
+        if any(issue.record() for issue in issues):
+            world.github.fail(*COMMIT)
+        else:
+            world.github.after(*COMMIT, fail_once_a_run_is_committed)
+
+    world.github.after(*COMMIT, fail_once_a_run_is_committed)
+    since = len(world.github.requests)
+    await world.wait(60)
+
+    assert any(made.fault for made in world.github.requests[since:])
+    assert len(world.dispatches) == 2

@@ -1,6 +1,5 @@
 """Commits runs to the state branch. Those that are due together share one commit, if GitHub takes it."""
 
-import asyncio
 import json
 from collections.abc import Collection
 from contextlib import suppress
@@ -15,8 +14,8 @@ from nax_app.core.rules.events import Event, Recorded, RecordRefused
 from nax_app.core.state import record
 from nax_app.core.state.run import Run, why_unreadable
 from nax_app.engine.context import Engine
-from nax_app.github import contents, state_branch
-from nax_app.github.errors import Rejected
+from nax_app.github import contents, git_objects, state_branch
+from nax_app.github.errors import Rejected, Unavailable
 from nax_app.github.git_objects import Blob
 from nax_app.github.repo import RepoClient
 from nax_app.github.state_branch import BranchMoved
@@ -61,6 +60,11 @@ async def commit_runs(
         await writer.write(await _changes(engine, unrecorded))
     except _Unwritable as bad:  # the other runs are still due, and get a commit without this one
         await writer.save({bad.run_id: RecordRefused(str(bad))})
+    except Unavailable as error:
+        if not writer.handled:
+            raise
+        # GitHub has just answered for some runs, so those that are still due do not wait out a longer backoff.
+        log.warning("GitHub is unavailable", cause=str(error))
     return writer.handled
 
 
@@ -108,7 +112,7 @@ class _Writer:
         # The branch has moved, perhaps by a commit of ours whose response was lost.
         try:
             self.head = head = await state_branch.find_or_create(self.api, self.branch)
-            lacking = await asyncio.gather(*(self._still_to_write(change, head) for change in changes))
+            lacking = await self._compare_with_branch(changes, head)
         except Rejected as refusal:
             await self._save_refused(changes, refusal)
             return
@@ -117,9 +121,26 @@ class _Writer:
         if missing := list(filter(None, lacking)):
             await self._commit_or_fail(missing)
 
-    async def _still_to_write(self, change: _Change, head: str) -> _Change | None:
+    async def _compare_with_branch(self, changes: list[_Change], head: str) -> list[_Change | None]:
+        """Return what the branch lacks of each change.
+
+        The files are read together. With a request for each run, a longer backlog would be likelier to meet a fault,
+        and so would keep growing.
+        """
+        run_files = [record.run_file_of(change.run.id) for change in changes]
+        markers = [record.marker_of(change.run.id) for change in changes if change.run.finished]
+        blobs = await git_objects.blobs_at(self.api, head, [*run_files, *markers])
+        read = await git_objects.read_blobs(self.api, [blobs[path] for path in run_files if path in blobs])
+        found = [read[blobs[path].sha] if path in blobs else None for path in run_files]
+        return [
+            await self._still_to_write(change, head, run_file, has_marker=record.marker_of(change.run.id) in blobs)
+            for change, run_file in zip(changes, found, strict=True)
+        ]
+
+    async def _still_to_write(
+        self, change: _Change, head: str, found: bytes | None, *, has_marker: bool
+    ) -> _Change | None:
         engine, api, run = self.engine, self.api, change.run
-        found = await contents.read(api, record.run_file_of(run.id), head)
         if found == change.files[record.RUN_FILE]:
             return None
         if found and any(record.is_ahead_of(run, found, key) for key in engine.options.record_keys):
@@ -132,7 +153,6 @@ class _Writer:
         if change.size > _BYTES_A_COMMIT:  # an earlier attempt may have sent some of its texts
             present = await contents.files_below(api, record.folder_of(run.id), head)
             change = change.without([path for path, text in _texts(change) if present.get(path) == Blob.of(text)])
-        has_marker = run.finished and await contents.read(api, record.marker_of(run.id), head) is not None
         return replace(change, has_marker=has_marker)
 
     async def _commit_or_fail(self, changes: list[_Change], *, branch_is_open: bool = False) -> None:

@@ -121,19 +121,32 @@ def _tree(repo: Repo, sha: str, *, recursive: bool = False) -> shapes.Json:
 
 
 def query_objects(call: Call, variables: object) -> shapes.Json:
-    """GraphQL's `repository { object }`: a tree by `expression`, or trees and blobs by `oid`, each under an alias."""
+    """GraphQL's `repository { object }`: a tree or blobs by `expression`, or trees and blobs by `oid`."""
     name = f"{required(variables, 'owner', str)}/{required(variables, 'name', str)}"
     repo = call.github.find_repo(name)
     if repo is None or (repo.private and not (call.token.reaches(repo) and call.token.may("contents", "read"))):
         raise GraphQLError("NOT_FOUND", f"Could not resolve to a Repository with the name '{name}'.")
     if by_id := re.findall(r"(\w+): object\(oid: \$(\w+)\) \{ \.\.\. on (Tree|Blob)", call.body["query"]):
         return {alias: _object(repo, required(variables, variable, str), kind) for alias, variable, kind in by_id}
-    ref, _, path = required(variables, "expression", str).partition(":")
-    commit = repo.resolve(ref, lagging=True)
-    folder = repo.git.entry(repo.git.tree_of(commit), path) if commit else None
+    if by_path := re.findall(r"(\w+): object\(expression: \$(\w+)\) \{ \.\.\. on Blob", call.body["query"]):
+        return {alias: _blob_at(repo, required(variables, variable, str)) for alias, variable in by_path}
+    folder = _entry_at(repo, required(variables, "expression", str))
     if folder is None or not folder.is_tree:
         return {"object": folder and {}}
     return {"object": _object(repo, folder.sha, "Tree")}
+
+
+def _entry_at(repo: Repo, expression: str) -> Entry | None:
+    ref, _, path = expression.partition(":")
+    commit = repo.resolve(ref, lagging=True)
+    return repo.git.entry(repo.git.tree_of(commit), path) if commit else None
+
+
+def _blob_at(repo: Repo, expression: str) -> shapes.Json | None:
+    file = _entry_at(repo, expression)
+    if file is None:
+        return None
+    return {} if file.is_tree else {"sha": file.sha, "size": len(repo.git.blob(file.sha))}
 
 
 def _object(repo: Repo, sha: str, fragment: str) -> shapes.Json | None:
