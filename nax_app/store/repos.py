@@ -21,6 +21,7 @@ class Repo:
 
 _REPOS = select(repos.c.id, repos.c.installation_id, repos.c.full_name, repos.c.active, repos.c.doubted_at.is_not(None))
 _BY_ID = _REPOS.where(repos.c.id == bindparam("id"))
+_FOUND_MOVED_AT = select(repos.c.found_moved_at).where(repos.c.id == bindparam("id"))
 _HEADS = select(branch_heads.c.branch, branch_heads.c.head).where(branch_heads.c.repo_id == bindparam("id"))
 
 
@@ -124,3 +125,12 @@ def heads(conn: Connection, repo_id: int) -> dict[str, str]:
 def remember_head(conn: Connection, repo_id: int, branch: str, head: str) -> None:
     insert = upsert(conn, branch_heads).values(repo_id=repo_id, branch=branch, head=head)
     conn.execute(insert.on_conflict_do_update(index_elements=["repo_id", "branch"], set_={"head": head}))
+
+
+def found_moved_at(conn: Connection, repo_id: int) -> datetime | None:
+    at: datetime | None = conn.scalar(_FOUND_MOVED_AT, {"id": repo_id})
+    return at
+
+
+def mark_found_moved(conn: Connection, repo_id: int, at: datetime) -> None:
+    conn.execute(update(repos).where(repos.c.id == repo_id).values(found_moved_at=at))

@@ -4,6 +4,7 @@ import pytest
 from jobs import host_env, nax_app
 from world import STATE_BRANCH, gated
 
+from nax_app.core.state import record
 from nax_app.engine.records import commit
 from nax_app.github import contents
 from nax_app.sandbox import Fault
@@ -144,16 +145,16 @@ async def test_a_flow_is_found_in_a_folder_that_is_listed_only_in_part(world, mo
 
 @pytest.mark.parametrize("answer", ["/nax approve", "/nax stop"])
 async def test_finding_out_what_a_moved_branch_holds_costs_no_request_for_each_run(world, answer):
-    async def requests_to_commit(runs):
-        issues = [await world.waiting() for _ in range(runs)]
-        world.repo.push({"notes.md": f"{runs} runs"}, branch=STATE_BRANCH)
-        since = await hold_commits_during(world, issues, [answer] * runs)
-        await world.wait(120)
-        assert [len(issue.artifacts()) for issue in issues] == [1] * runs
-        paths = [made.path for made in world.github.requests[since:]]
-        return sum(path == "/graphql" or "/contents/.nax/" in path for path in paths)
+    issues = [await world.waiting() for _ in range(8)]
+    world.repo.push({"notes.md": "moved"}, branch=STATE_BRANCH)
 
-    assert await requests_to_commit(8) == await requests_to_commit(2)
+    since = await hold_commits_during(world, issues, [answer] * 8)
+    await world.wait(120)
+
+    assert [len(issue.artifacts()) for issue in issues] == [1] * 8
+    paths = [made.path for made in world.github.requests[since:]]
+    # They are the commit that is refused, two reads and the commit that is taken.
+    assert sum(path == "/graphql" or "/contents/.nax/" in path for path in paths) == 4
 
 
 async def test_a_fault_after_a_commit_that_went_through_does_not_continue_an_earlier_backoff(world, small_commits):
@@ -177,3 +178,39 @@ async def test_a_fault_after_a_commit_that_went_through_does_not_continue_an_ear
 
     assert any(made.fault for made in world.github.requests[since:])
     assert len(world.dispatches) == 2
+    assert all("attachments/plan.txt" in issue.record() for issue in issues)
+
+
+@pytest.mark.parametrize("damage", ["deleted", "rewound", "folder removed"])
+@pytest.mark.parametrize("restored", [False, True])
+async def test_a_run_is_written_whole_even_if_another_was_first_to_find_the_branch_damaged(world, damage, restored):
+    first = await start_with(world, {"plan.txt": "first"})
+    before_the_second = world.repo.head(STATE_BRANCH)
+    second = await start_with(world, {"plan.txt": "second"})
+    if restored:
+        await world.lose_database()
+        await world.restart()
+        await world.wait(60)
+    if damage == "folder removed":
+        folder = record.folder_of((await second.run()).id)
+        world.repo.push({f"{folder}/{path}": None for path in second.record()}, branch=STATE_BRANCH)
+    else:
+        world.repo.set_branch(STATE_BRANCH, before_the_second if damage == "rewound" else None)
+
+    await first.say("/nax approve")
+    await world.restart()
+    await second.say("/nax approve")
+
+    then = second.record(world.dispatches[1].branch_heads[STATE_BRANCH])
+    assert then["attachments/plan.txt"] == b"second"
+
+
+async def test_a_read_of_the_moved_branch_that_fails_once_is_repeated_at_once(world):
+    issue = await world.waiting()
+    world.repo.push({"notes.md": "moved"}, branch=STATE_BRANCH)
+    world.github.before("GET", f"/git/ref/heads/{STATE_BRANCH}$", lambda: world.github.fail(*COMMIT))
+
+    await issue.say("/nax approve")
+
+    [failed] = [made for made in world.github.requests if made.fault]
+    assert (failed.body["query"].startswith("query"), len(world.dispatches)) == (True, 1)

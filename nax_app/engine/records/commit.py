@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import structlog
 from sqlalchemy import Connection
@@ -13,7 +13,7 @@ from nax_app.core.rules import locks
 from nax_app.core.rules.events import Event, Recorded, RecordRefused
 from nax_app.core.state import record
 from nax_app.core.state.run import Run, why_unreadable
-from nax_app.engine.context import Engine
+from nax_app.engine.context import CLOCK_SKEW, Engine
 from nax_app.github import contents, git_objects, state_branch
 from nax_app.github.errors import Rejected, Unavailable
 from nax_app.github.git_objects import Blob
@@ -41,6 +41,11 @@ class _Change:
 
     def without(self, paths: Collection[str]) -> Self:
         return replace(self, files={path: content for path, content in self.files.items() if path not in paths})
+
+
+class _OnBranch(NamedTuple):
+    run_file: bytes | None
+    has_marker: bool  # looked up only for a run that has finished
 
 
 class _Unwritable(Exception):
@@ -92,6 +97,19 @@ async def _change(engine: Engine, run: Run) -> _Change:
         raise _Unwritable(run.id, cause) from error
 
 
+async def _on_branch(api: RepoClient, head: str, due: list[Run]) -> dict[str, _OnBranch]:
+    """Read the runs' files together, because with a request for each, a long backlog would rarely escape a fault."""
+    paths = {run.id: record.run_file_of(run.id) for run in due}
+    markers = [record.marker_of(run.id) for run in due if run.finished]
+    blobs = await git_objects.blobs_at(api, head, [*paths.values(), *markers])
+    listed = {run_id: blobs[path] for run_id, path in paths.items() if path in blobs}
+    read = await git_objects.read_blobs(api, listed.values())
+    if any(blob.sha not in read for blob in listed.values()):
+        raise Unavailable("GitHub lists a record that it cannot show yet")
+    run_files = {run_id: read[blob.sha] for run_id, blob in listed.items()}
+    return {run.id: _OnBranch(run_files.get(run.id), record.marker_of(run.id) in blobs) for run in due}
+
+
 @dataclass
 class _Writer:
     """Writes to one branch, and saves what became of each run as soon as that is known."""
@@ -102,16 +120,19 @@ class _Writer:
     branch: str
     head: str | None
     handled: list[Run] = field(default_factory=list)
+    has_moved: bool = False
 
     async def write(self, changes: list[_Change]) -> None:
         # If a run ended before any commit of it was confirmed, only the branch can say whether it has a marker.
         if not any(change.run.finished and not change.run.recorded for change in changes):
             with suppress(BranchMoved, Rejected):  # a refusal may be about a marker that someone has removed
-                await self._commit_runs(changes)
-                return
+                if not await self._lacks_earlier_commits([change.run for change in changes]):
+                    await self._commit_runs(changes)
+                    return
         # The branch has moved, perhaps by a commit of ours whose response was lost.
         try:
-            self.head = head = await state_branch.find_or_create(self.api, self.branch)
+            head = await state_branch.find_or_create(self.api, self.branch)
+            self.has_moved, self.head = self.head not in (None, head), head
             lacking = await self._compare_with_branch(changes, head)
         except Rejected as refusal:
             await self._save_refused(changes, refusal)
@@ -121,24 +142,23 @@ class _Writer:
         if missing := list(filter(None, lacking)):
             await self._commit_or_fail(missing)
 
-    async def _compare_with_branch(self, changes: list[_Change], head: str) -> list[_Change | None]:
-        """Return what the branch lacks of each change.
+    async def _lacks_earlier_commits(self, due: list[Run]) -> bool:
+        """Look at the runs that were not due when the branch was found moved, as it may have been rewound."""
+        moved_at = await self.engine.db.read(repos.found_moved_at, self.api.id)
+        if moved_at is None or self.head is None:
+            return False
+        # A run's last commit came after the last log entry in it.
+        older = [run for run in due if run.recorded and run.log[run.recorded - 1].at <= moved_at + CLOCK_SKEW]
+        found = await _on_branch(self.api, self.head, older)
+        return any(record.entries_in(found[run.id].run_file) < run.recorded for run in older)
 
-        The files are read together. With a request for each run, a longer backlog would be likelier to meet a fault,
-        and so would keep growing.
-        """
-        run_files = [record.run_file_of(change.run.id) for change in changes]
-        markers = [record.marker_of(change.run.id) for change in changes if change.run.finished]
-        blobs = await git_objects.blobs_at(self.api, head, [*run_files, *markers])
-        read = await git_objects.read_blobs(self.api, [blobs[path] for path in run_files if path in blobs])
-        found = [read[blobs[path].sha] if path in blobs else None for path in run_files]
-        return [
-            await self._still_to_write(change, head, run_file, has_marker=record.marker_of(change.run.id) in blobs)
-            for change, run_file in zip(changes, found, strict=True)
-        ]
+    async def _compare_with_branch(self, changes: list[_Change], head: str) -> list[_Change | None]:
+        """Return what the branch lacks of each change."""
+        found = await _on_branch(self.api, head, [change.run for change in changes])
+        return [await self._still_to_write(change, head, *found[change.run.id]) for change in changes]
 
     async def _still_to_write(
-        self, change: _Change, head: str, found: bytes | None, *, has_marker: bool
+        self, change: _Change, head: str, found: bytes | None, has_marker: bool
     ) -> _Change | None:
         engine, api, run = self.engine, self.api, change.run
         if found == change.files[record.RUN_FILE]:
@@ -235,6 +255,8 @@ class _Writer:
             if head:
                 repos.remember_head(conn, self.api.id, self.branch, head)
             leases.require(conn, self.lease)
+            if self.has_moved:
+                repos.mark_found_moved(conn, self.api.id, engine.now())
             return [engine.saver.apply(conn, run_id, events[run_id], engine.now()).run for run_id in sorted(events)]
 
         self.handled += await engine.db.write(save)

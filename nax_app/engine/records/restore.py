@@ -263,6 +263,7 @@ def _save(
     own_comments: list[Comment],
 ) -> None:
     origin = decision.run.origin
+    repos.mark_found_moved(conn, origin.repo_id, engine.now())
     if isinstance(saved, UnreadableRun):
         _replace_damaged(conn, decision.run, saved)
     if saved is None and _is_repeated(conn, decision.run):

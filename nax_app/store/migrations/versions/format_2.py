@@ -26,6 +26,7 @@ def upgrade() -> None:
         op.add_column("deliveries", sa.Column(name, sa.BigInteger(), nullable=False, server_default="0"))
     op.add_column("missed", sa.Column("installation_id", sa.BigInteger(), nullable=False, server_default="0"))
     op.add_column("missed", sa.Column("found_after", sa.BigInteger()))
+    op.add_column("repos", sa.Column("found_moved_at", sa.BigInteger()))
     op.create_table(
         "clock",
         sa.Column("id", sa.Integer(), primary_key=True, autoincrement=False),
