@@ -7,6 +7,7 @@ from pipelines import Pipeline
 from world import STATE_BRANCH
 
 from nax_app.core.state.values import Change
+from nax_app.engine.requests import start
 from nax_app.store import runs
 
 JOBS = {"build": [], "deploy": ["build"]}
@@ -254,3 +255,30 @@ async def test_a_broken_gate_says_why_in_one_line_and_opens_nothing(world):
         await p.ask("eu")
         assert "a job can have only one" in refusal(p, "eu")
     assert len(world.repo.issues) == 1
+
+
+@pytest.mark.parametrize("route", ["gates", "runs"])
+async def test_a_slow_call_that_its_own_repeat_overtakes_is_not_told_that_the_run_has_ended(world, monkeypatch, route):
+    job = Pipeline(world, {"deploy": []}).run.job("deploy")
+    job.start()
+    sent = {"name": "production", "runner_name": job.runner_name} if route == "gates" else {"flow": "deploy"}
+    is_on_record, repeats = start.is_on_record, []
+
+    async def call():
+        headers = {"Authorization": f"Bearer {job.oidc_token(world.url)}"}
+        async with world.http.post(f"/api/v1/{route}", json=sent, headers=headers) as response:
+            return response.status, await response.json()
+
+    async def after_the_repeat(*arguments):
+        monkeypatch.setattr(start, "is_on_record", is_on_record)
+        repeats.append(await call())
+        await world.settle()
+        return await is_on_record(*arguments)
+
+    monkeypatch.setattr(start, "is_on_record", after_the_repeat)
+    status, answer = await call()
+    if status >= 500:  # which a job answers by calling again
+        status, answer = await call()
+
+    assert status < 300, answer
+    assert (answer["runId"], len(world.repo.issues)) == (repeats[0][1]["runId"], 1)

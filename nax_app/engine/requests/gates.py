@@ -86,6 +86,9 @@ async def ask(engine: Engine, repo: Repo, call: Call, in_actions_run: list[Run],
     await start.require_actor(engine, api, job)
     source = await _flow_for(engine, repo, call)
     if await start.is_on_record(engine, api, source, call.run_id):
+        saved = await engine.db.read(runs.find, call.run_id)
+        if saved and all(run.id != call.run_id for run in in_actions_run):
+            raise Unavailable("A repeat of this call has just started the gate's run")
         raise Refusal(Reason.GATE_ENDED, run=None)
     actions_run = await actions.find(api, job.run.id)
     if actions_run is None:
