@@ -214,3 +214,14 @@ async def test_a_read_of_the_moved_branch_that_fails_once_is_repeated_at_once(wo
 
     [failed] = [made for made in world.github.requests if made.fault]
     assert (failed.body["query"].startswith("query"), len(world.dispatches)) == (True, 1)
+
+
+async def test_most_runs_are_committed_before_the_one_that_is_refused_has_been_found(world):
+    world.repo.push_protection = True
+    issues = [await world.waiting() for _ in range(8)]
+
+    tried = await approve_together(world, issues, [SECRET, *[""] * 7])
+
+    sizes = [sum(file["path"].endswith("/run.json") for file in one["fileChanges"]["additions"]) for one in tried]
+    assert sizes[:9] == [8, 8, 0, 4, 4, 2, 2, 1, 1]
+    assert len(world.dispatches) == 7

@@ -1,6 +1,7 @@
 """Commits runs to the state branch. Those that are due together share one commit, if GitHub takes it."""
 
 import json
+from collections import deque
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -175,20 +176,25 @@ class _Writer:
             change = change.without([path for path, text in _texts(change) if present.get(path) == Blob.of(text)])
         return replace(change, has_marker=has_marker)
 
-    async def _commit_or_fail(self, changes: list[_Change], *, branch_is_open: bool = False) -> None:
-        """Commit the runs. If GitHub refuses what one of them holds, halve them until only that one fails."""
-        if len(changes) == 1 or sum(change.size for change in changes) <= _BYTES_A_COMMIT:
-            try:
-                await self._commit_runs(changes)
-                return
-            except Rejected as refusal:
-                if len(changes) == 1 or not (branch_is_open or await self._takes_an_empty_commit()):
-                    await self._save_refused(changes, refusal)
-                    return
-                branch_is_open = True
-        middle = len(changes) // 2
-        for half in (changes[:middle], changes[middle:]):
-            await self._commit_or_fail(half, branch_is_open=branch_is_open)
+    async def _commit_or_fail(self, changes: list[_Change]) -> None:
+        """Commit the runs. If GitHub refuses what one of them holds, halve them until only that one fails.
+
+        Both halves are tried before either is halved again, so a fault along the way holds up as few runs as possible.
+        """
+        batches, branch_is_open = deque([changes]), False
+        while batches:
+            batch = batches.popleft()
+            if len(batch) == 1 or sum(change.size for change in batch) <= _BYTES_A_COMMIT:
+                try:
+                    await self._commit_runs(batch)
+                    continue
+                except Rejected as refusal:
+                    if len(batch) == 1 or not (branch_is_open or await self._takes_an_empty_commit()):
+                        await self._save_refused(batch, refusal)
+                        continue
+                    branch_is_open = True
+            middle = len(batch) // 2
+            batches += [batch[:middle], batch[middle:]]
 
     async def _takes_an_empty_commit(self) -> bool:
         """GitHub's errors do not reliably tell a rule about content from one about the branch, but this does."""
