@@ -165,12 +165,14 @@ class Worker:
             log.warning("another replica took the work over")
         except Exception as error:
             retry_at = engine.now() + timedelta(seconds=min(2 ** min(lease.failures, 10), _LONGEST_BACKOFF_SECONDS))
+            failures = lease.failures + 1
             if isinstance(error, Unavailable):
-                retry_at = error.retry_at or retry_at
+                if error.retry_at:  # a wait that GitHub has set does not lengthen the next backoff
+                    retry_at, failures = error.retry_at, lease.failures
                 log.warning("GitHub is unavailable", cause=str(error), retry_at=retry_at.isoformat())
             else:
                 log.exception("work failed", retry_at=retry_at.isoformat())
-            await engine.db.write(leases.hold, lease, retry_at, lease.failures + 1)
+            await engine.db.write(leases.hold, lease, retry_at, failures)
         else:
             await engine.db.write(leases.release, lease)
 

@@ -225,3 +225,15 @@ async def test_most_runs_are_committed_before_the_one_that_is_refused_has_been_f
     sizes = [sum(file["path"].endswith("/run.json") for file in one["fileChanges"]["additions"]) for one in tried]
     assert sizes[:9] == [8, 8, 0, 4, 4, 2, 2, 1, 1]
     assert len(world.dispatches) == 7
+
+
+async def test_waiting_out_rate_limits_does_not_lengthen_the_backoff_after_a_fault(world):
+    issue = await world.waiting()
+    world.github.limit_seconds = 1
+    world.github.fail(*COMMIT, Fault.SECONDARY_LIMIT, times=7)
+    world.github.fail(*COMMIT, Fault.ERROR_BEFORE)
+
+    await issue.say("/nax approve")
+    await world.wait(30, steps=15)
+
+    assert (sum(bool(made.fault) for made in world.github.requests), len(world.dispatches)) == (8, 1)
