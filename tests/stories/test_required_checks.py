@@ -46,6 +46,7 @@ async def test_a_commit_that_an_approver_did_not_see_gets_no_pass(world):
     pull = await world.waiting(CHECKED, on=world.pull())
     await pull.say("/nax approve")
     unseen = pull.push({"more.py": "2\n"})
+    await world.settle()
     await world.finish()
     assert (await pull.status(), state(world, unseen)) == ("completed", "cancelled")
 
@@ -55,6 +56,21 @@ async def test_a_commit_that_an_approver_did_not_see_gets_no_pass(world):
     await world.settle()
     await pull.say("/nax approve")
     assert (await pull.status(), state(world, seen_by_one)) == ("completed", "cancelled")
+
+
+async def test_a_push_that_is_reported_after_the_run_has_ended_gets_no_pass(world):
+    pull = await world.waiting(CHECKED, on=world.pull())
+    await pull.say("/nax approve")
+    approved = pull.head
+    world.github.webhooks.dropping = True
+    unseen = pull.push({"more.py": "2\n"})
+    world.github.webhooks.dropping = False
+    [late] = [sent for sent in world.github.webhooks.deliveries if sent.action == "synchronize"]
+    await world.finish()
+
+    world.github.webhooks.redeliver(late)
+    await world.settle()
+    assert (await pull.status(), state(world, approved), state(world, unseen)) == ("completed", "success", None)
 
 
 @pytest.mark.parametrize(
