@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
-from nax_app.github.repo import RepoClient
+from nax_app.github.repo import GraphQLError, RepoClient
 from nax_app.github.transport import RAW
 
 T = TypeVar("T")
@@ -87,5 +87,12 @@ async def _objects(api: RepoClient, names: list[str], selection: str, by: str = 
         owner, _, name = repo_name.partition("/")
         return {"owner": owner, "name": name, **aliases}
 
-    answer = (await api.graphql(query, variables))["repository"]
+    try:
+        answer = (await api.graphql(query, variables))["repository"]
+    except GraphQLError as error:
+        if error.type != "RESOURCE_LIMITS_EXCEEDED" or len(names) == 1:
+            raise
+        # GitHub does not say how much one query may cost.
+        middle = len(names) // 2
+        return await _objects(api, names[:middle], selection, by) | await _objects(api, names[middle:], selection, by)
     return {name: answer[alias] for alias, name in aliases.items()}

@@ -53,6 +53,8 @@ class Sandbox:
         self.read_lag = 0.0
         self.quota = 5000
         self.concurrency_limit = 100
+        self.most_objects_a_query: int | None = None
+        """GitHub refuses a GraphQL query that costs too much, and does not say where that limit lies."""
         self.limit_seconds = 60
         self.token_lifetime = timedelta(hours=1)
         self.returns_run_details = True

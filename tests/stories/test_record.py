@@ -157,6 +157,22 @@ async def test_finding_out_what_a_moved_branch_holds_costs_no_request_for_each_r
     assert sum(path == "/graphql" or "/contents/.nax/" in path for path in paths) == 4
 
 
+@pytest.mark.parametrize("restored", [False, True])
+async def test_a_query_that_costs_github_too_much_is_sent_in_smaller_parts(world, restored):
+    issues = [await world.waiting() for _ in range(7)]
+    world.github.most_objects_a_query = 2
+    if restored:
+        await world.lose_database()
+        await world.restart()
+    world.repo.push({"notes.md": "moved"}, branch=STATE_BRANCH)
+
+    await hold_commits_during(world, issues, ["/nax approve"] * 7)
+    await world.wait(120)
+
+    assert [len(issue.artifacts()) for issue in issues] == [1] * 7
+    assert len(world.dispatches) == 7
+
+
 async def test_a_fault_after_a_commit_that_went_through_does_not_continue_an_earlier_backoff(world, small_commits):
     issues = [await start_with(world, {"plan.txt": name * 30_000}) for name in "ab"]
     world.repo.set_branch(STATE_BRANCH, None)

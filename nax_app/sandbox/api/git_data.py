@@ -126,6 +126,9 @@ def query_objects(call: Call, variables: object) -> shapes.Json:
     repo = call.github.find_repo(name)
     if repo is None or (repo.private and not (call.token.reaches(repo) and call.token.may("contents", "read"))):
         raise GraphQLError("NOT_FOUND", f"Could not resolve to a Repository with the name '{name}'.")
+    most = call.github.most_objects_a_query
+    if most is not None and call.body["query"].count("object(") > most:
+        raise GraphQLError("RESOURCE_LIMITS_EXCEEDED", "Resource limits for this query exceeded.")
     if by_id := re.findall(r"(\w+): object\(oid: \$(\w+)\) \{ \.\.\. on (Tree|Blob)", call.body["query"]):
         return {alias: _object(repo, required(variables, variable, str), kind) for alias, variable, kind in by_id}
     if by_path := re.findall(r"(\w+): object\(expression: \$(\w+)\) \{ \.\.\. on Blob", call.body["query"]):
