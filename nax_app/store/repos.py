@@ -17,11 +17,18 @@ class Repo:
     full_name: str
     active: bool = True  # not while it is archived, suspended or uninstalled; its work then waits
     is_unchecked: bool = field(default=True, compare=False)  # the database may trail its state branch
+    found_moved_at: datetime | None = field(default=None, compare=False)
 
 
-_REPOS = select(repos.c.id, repos.c.installation_id, repos.c.full_name, repos.c.active, repos.c.doubted_at.is_not(None))
+_REPOS = select(
+    repos.c.id,
+    repos.c.installation_id,
+    repos.c.full_name,
+    repos.c.active,
+    repos.c.doubted_at.is_not(None),
+    repos.c.found_moved_at,
+)
 _BY_ID = _REPOS.where(repos.c.id == bindparam("id"))
-_FOUND_MOVED_AT = select(repos.c.found_moved_at).where(repos.c.id == bindparam("id"))
 _HEADS = select(branch_heads.c.branch, branch_heads.c.head).where(branch_heads.c.repo_id == bindparam("id"))
 
 
@@ -125,11 +132,6 @@ def heads(conn: Connection, repo_id: int) -> dict[str, str]:
 def remember_head(conn: Connection, repo_id: int, branch: str, head: str) -> None:
     insert = upsert(conn, branch_heads).values(repo_id=repo_id, branch=branch, head=head)
     conn.execute(insert.on_conflict_do_update(index_elements=["repo_id", "branch"], set_={"head": head}))
-
-
-def found_moved_at(conn: Connection, repo_id: int) -> datetime | None:
-    at: datetime | None = conn.scalar(_FOUND_MOVED_AT, {"id": repo_id})
-    return at
 
 
 def mark_found_moved(conn: Connection, repo_id: int, at: datetime) -> None:

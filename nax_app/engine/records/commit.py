@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import NamedTuple, Self
 
 import structlog
@@ -61,7 +62,7 @@ async def commit_runs(
     """Commit the runs, and return the updated ones that were handled. `head` is the App's last commit."""
     if not unrecorded:
         return []
-    writer = _Writer(engine, engine.api(repo), lease, branch, head)
+    writer = _Writer(engine, engine.api(repo), lease, branch, head, repo.found_moved_at)
     try:
         await writer.write(await _changes(engine, unrecorded))
     except _Unwritable as bad:  # the other runs are still due, and get a commit without this one
@@ -120,6 +121,7 @@ class _Writer:
     lease: Lease
     branch: str
     head: str | None
+    found_moved_at: datetime | None
     handled: list[Run] = field(default_factory=list)
     has_moved: bool = False
 
@@ -145,7 +147,7 @@ class _Writer:
 
     async def _lacks_earlier_commits(self, due: list[Run]) -> bool:
         """Look at the runs that were not due when the branch was found moved, as it may have been rewound."""
-        moved_at = await self.engine.db.read(repos.found_moved_at, self.api.id)
+        moved_at = self.found_moved_at
         if moved_at is None or self.head is None:
             return False
         # A run's last commit came after the last log entry in it.

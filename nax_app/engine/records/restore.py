@@ -263,6 +263,7 @@ def _save(
     own_comments: list[Comment],
 ) -> None:
     origin = decision.run.origin
+    # A database that was lost remembers no head, so it would not notice that the branch is rewound after this.
     repos.mark_found_moved(conn, origin.repo_id, engine.now())
     if isinstance(saved, UnreadableRun):
         _replace_damaged(conn, decision.run, saved)

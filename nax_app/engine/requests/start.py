@@ -159,10 +159,11 @@ async def from_job(engine: Engine, job: JobIdentity, repository: Repository, req
     source, _ = await guards.load_flow(engine, repo, request.flow, Given(request.inputs))
     event = f"job:{job.run.id}:{job.attempt}:{request.digest}"
     run_id = lifecycle.run_id(source.flow.id, repo.id, event)
-    if await engine.db.read(runs.find, run_id) or await is_on_record(engine, api, source, run_id):
-        # It is read again, because a repeat of this request may have started the run while GitHub was being asked.
-        if saved := await engine.db.read(runs.find, run_id):
-            return _receipt(engine, repo, saved.run)
+    # GitHub is asked before the database, because a repeat of this request may start the run in the meantime.
+    has_started = await is_on_record(engine, api, source, run_id)
+    if saved := await engine.db.read(runs.find, run_id):
+        return _receipt(engine, repo, saved.run)
+    if has_started:
         raise Refusal(Reason.RUN_FINISHED)
 
     jobs_pull = await pull_of(api, job, request)
