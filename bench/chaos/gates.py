@@ -9,9 +9,9 @@ from contextlib import suppress
 from typing import ClassVar
 
 from bench.chaos.audit import STATE_BRANCH, Breach, Findings, is_approved_in
-from bench.chaos.orderings import APPROVER, OBJECTOR, STARTER, Ordering, Records
+from bench.chaos.orderings import APPROVER, OBJECTOR, STARTER, JobRefused, Ordering, Records
 from bench.chaos.people import Thread
-from bench.chaos.runners import Runners, post_as_job
+from bench.chaos.runners import Runners
 from bench.chaos.scenarios import SCRIPTED_WORKFLOW
 from nax_app.sandbox import Fault, Job, Repo, RerunRefused, WorkflowRun
 
@@ -58,8 +58,10 @@ class GatedWorkflow(Ordering):
         # Without a key of their own, the round's pushes to one repository would replace each other.
         request = {"name": job.name, "key": str(job.run.id), "runnerName": job.runner_name}
         while True:
-            status, answer = await post_as_job(job, self._server_url, "/gates", request)
-            assert status < 300, answer
+            try:
+                answer = await self._call_as(job, "/gates", request)
+            except JobRefused:
+                return
             if answer.get("passed") or not answer.get("askAgainIn"):
                 break
             await asyncio.sleep(answer["askAgainIn"])
@@ -80,6 +82,8 @@ class GatedWorkflow(Ordering):
         async with asyncio.timeout(self._patience):
             while self._run.status != "completed":  # noqa: ASYNC110  the sandbox has no event for it
                 await asyncio.sleep(0.1)
+        if self._refusals:
+            raise JobRefused
 
     async def _until_passed(self, name: str) -> None:
         await self._threads[name].until(lambda: self.passed[name] > 0)

@@ -12,7 +12,7 @@ from bench.chaos.audit import REFUSED_COMMIT, Breach, Findings
 from bench.chaos.people import UNCLEAR_DISPATCH, Thread
 from bench.chaos.runners import post_as_job
 from bench.chaos.scenarios import SCRIPTED_WORKFLOW, WRITERS
-from nax_app.sandbox import Fault
+from nax_app.sandbox import Fault, Job
 from nax_app.sandbox.model.actions import WorkflowRun
 from nax_app.sandbox.model.issues import Comment, Issue, Pull
 from nax_app.sandbox.model.repos import Repo
@@ -24,21 +24,27 @@ _SECRET = "ghp_" + "a1" * 18
 Records = dict[int, list[dict[str, Any]]]  # a repository's `run.json` files, by issue
 
 
+class JobRefused(Exception):
+    pass
+
+
 class Ordering(ABC):
     def __init__(self, repo: Repo, server_url: str, patience: float) -> None:
         self.repo, self._github, self._server_url, self._patience = repo, repo.github, server_url, patience
         self.threads: list[Thread] = []
         self._is_played = False
+        self._refusals: list[str] = []
 
     async def play(self) -> None:
-        with suppress(TimeoutError):
+        with suppress(TimeoutError, JobRefused):
             await self._play()
             self._is_played = True
 
     def audit(self, records: Records) -> Findings:
+        yield from ((Breach.HANGING, f"the App refused a job's call: {answer}") for answer in self._refusals)
         if self._is_played:
             yield from self._audit(records)
-        else:
+        elif not self._refusals:
             yield Breach.HANGING, "the App kept its people waiting"
 
     @abstractmethod
@@ -58,11 +64,19 @@ class Ordering(ABC):
         issue.comment("/nax run scripted", by=STARTER)
         return self._follow(issue)
 
+    async def _call_as(self, job: WorkflowRun | Job, path: str, request: dict[str, Any]) -> Any:
+        """A refusal is kept for the audit, so that the round goes on and reports its other findings too."""
+        status, answer = await post_as_job(job, self._server_url, path, request)
+        if status >= 300:
+            self._refusals.append(str(answer))
+            job.finish("failure")
+            raise JobRefused
+        return answer
+
     async def _start_by_job(self, request: dict[str, Any], event: str = "push", ref: str = "main") -> Thread:
         job = self.repo.run_workflow(SCRIPTED_WORKFLOW, by=STARTER, event=event, ref=ref)
         async with asyncio.timeout(self._patience):
-            status, answer = await post_as_job(job, self._server_url, "/runs", request)
-        assert status < 300, answer
+            answer = await self._call_as(job, "/runs", request)
         job.finish()
         return self._follow(self.repo.issues[answer["issue"]])
 
