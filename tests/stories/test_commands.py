@@ -138,8 +138,10 @@ async def test_a_double_approve_never_opens_the_next_gate(world):
 async def test_an_answer_sent_before_the_card_does_not_count(world):
     issue = world.issue()
 
+    world.github.webhooks.hold()
     issue.type("/nax run deploy")
     early = issue.issue.comment("/nax approve", by="mia")
+    world.github.webhooks.release()
     await world.wait(0)
     await world.wait(2)
 

@@ -121,8 +121,9 @@ async def test_the_pages_keep_their_filters_in_every_link(world, monkeypatch):
         return await read(response.headers["Location"]) if response.status == 303 else await response.text()
 
     for path in ("/runs", "/approvals"):
-        page = await read(f"{path}?q=Release+%22%3E%3Cb%3E&flow=")
-        assert ("Nothing here matches" in page, '"><b>' in page) == (True, False)
+        # The tag is searched for as a word, so it is not a letter that a commit or a run's id could start with.
+        page = await read(f"{path}?q=Release+%22%3E%3Cu%3E&flow=")
+        assert ("Nothing here matches" in page, '"><u>' in page) == (True, False)
         page = await read(f"{path}?q=Release&status=awaiting_human&since=&person=")
         assert (newer in page, older in page, "flow deploy" in page) == (True, False, True)
         following = html.unescape(re.search('rel="next" href="(.*?)"', page)[1])

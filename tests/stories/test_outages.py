@@ -180,6 +180,7 @@ async def test_a_delivery_that_always_raises_holds_up_no_other_and_is_kept(world
 
     monkeypatch.setattr(commands, "handle_command", buggy)
     poison = issue.type("/nax status")
+    await world.settle()
     issue.type("/nax approve")
     await other.say("/nax approve")
     assert len(world.dispatches) == 1

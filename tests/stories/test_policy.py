@@ -45,9 +45,11 @@ async def test_no_fault_in_the_policy_lets_a_repository_write_its_own_rules(worl
     assert "start the run again" in await refusal(world)
     world.policy.push({SETTINGS: POLICY})
     world.installation.remove(world.policy)
+    await world.settle()
     assert "not installed on `Acme/Policy`" in await refusal(world)
 
     world.installation.add(world.policy)
+    await world.settle()
     world.repo.push({SETTINGS: "environments: {staging: {}}"})
     assert "acme/ops" in (await world.waiting()).card
 
