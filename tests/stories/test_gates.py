@@ -258,11 +258,12 @@ async def test_a_broken_gate_says_why_in_one_line_and_opens_nothing(world):
 
 
 @pytest.mark.parametrize("route", ["gates", "runs"])
-async def test_a_slow_call_that_its_own_repeat_overtakes_is_not_told_that_the_run_has_ended(world, monkeypatch, route):
+@pytest.mark.parametrize("stalls_in", ["is_on_record", "pull_of", "issue_for"])
+async def test_a_slow_call_that_its_own_repeat_overtakes_gets_that_run_and_issue(world, monkeypatch, route, stalls_in):
     job = Pipeline(world, {"deploy": []}).run.job("deploy")
     job.start()
     sent = {"name": "production", "runner_name": job.runner_name} if route == "gates" else {"flow": "deploy"}
-    is_on_record, repeats = start.is_on_record, []
+    slow_part, repeats = getattr(start, stalls_in), []
 
     async def call():
         headers = {"Authorization": f"Bearer {job.oidc_token(world.url)}"}
@@ -270,12 +271,12 @@ async def test_a_slow_call_that_its_own_repeat_overtakes_is_not_told_that_the_ru
             return response.status, await response.json()
 
     async def after_the_repeat(*arguments):
-        monkeypatch.setattr(start, "is_on_record", is_on_record)
+        monkeypatch.setattr(start, stalls_in, slow_part)
         repeats.append(await call())
         await world.settle()
-        return await is_on_record(*arguments)
+        return await slow_part(*arguments)
 
-    monkeypatch.setattr(start, "is_on_record", after_the_repeat)
+    monkeypatch.setattr(start, stalls_in, after_the_repeat)
     status, answer = await call()
     if status >= 500:  # which a job answers by calling again
         status, answer = await call()

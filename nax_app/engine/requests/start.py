@@ -4,7 +4,7 @@ import asyncio
 import json
 import re
 import secrets
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 
 from sqlalchemy import Connection
@@ -331,7 +331,14 @@ def save_new(conn: Connection, engine: Engine, run: Run, request: SentByJob) -> 
 async def _open_issue(engine: Engine, api: RepoClient, run: Run) -> Issue:
     """The attempt is saved first, so that a repeated request looks for the issue before it opens another."""
     name = _opening_name(run)
-    if tried_at := await engine.db.write(threads.begin_opening_issue, name, secrets.token_hex(8), engine.now()):
+
+    def begin(conn: Connection) -> datetime | None:
+        repos.lock(conn, run.origin.repo_id)  # a repeat that saves the run also removes its own attempt
+        if runs.find(conn, run.id):
+            raise Unavailable("A repeat of this call has just started the run")
+        return threads.begin_opening_issue(conn, name, secrets.token_hex(8), engine.now())
+
+    if tried_at := await engine.db.write(begin):
         try:
             if issue := await comments.find_created(engine, name, tried_at, partial(issues.opened_by, api)):
                 return issue
