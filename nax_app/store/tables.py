@@ -97,7 +97,7 @@ repos = Table(
     Column("active", Boolean, nullable=False),
     Column("labels_due_at", Moment),
     Column("doubted_at", Moment),  # set until its runs have been compared with the state branch
-    Column("found_moved_at", Moment),  # when a state branch was last found somewhere other than the App had left it
+    Column("found_moved_at", Moment),  # when a state branch was last found moved, or a run was restored from it
 )
 _when_set(repos, "doubted_at")
 _when_set(repos, "labels_due_at")

@@ -82,15 +82,19 @@ def test_each_upgrade_runs_once_and_in_order(monkeypatch):
     assert stored_run.load(upgraded.model_dump(mode="json")) == upgraded
 
 
-async def test_a_record_from_a_newer_release_is_refused_and_never_written_over(world):
+@pytest.mark.parametrize("order", ["first", "together", "second"])
+async def test_a_record_from_a_newer_release_is_refused_and_never_written_over(world, order):
     issue, other = await world.waiting(), await world.waiting()
     path = record.run_file_of((await issue.run()).id)
     content = json.loads(issue.record()["run.json"]) | {"schemaVersion": stored_run.RECORD_VERSION + 1}
     newer = signed(content, world.repo.id, world.server.services.engine.options.record_key)
     world.repo.push({path: newer}, STATE_BRANCH)
 
-    issue.type("/nax approve")
-    await other.say("/nax approve")
+    for each in (other, issue) if order == "second" else (issue, other):
+        each.type("/nax approve")
+        if order != "together":
+            await world.settle()
+    await world.settle()
 
     assert (world.repo.files(STATE_BRANCH)[path], len(world.dispatches)) == (newer, 1)
     assert (await issue.status(), await other.status()) == ("failed", "running")

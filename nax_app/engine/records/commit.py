@@ -129,7 +129,7 @@ class _Writer:
         # If a run ended before any commit of it was confirmed, only the branch can say whether it has a marker.
         if not any(change.run.finished and not change.run.recorded for change in changes):
             with suppress(BranchMoved, Rejected):  # a refusal may be about a marker that someone has removed
-                if not await self._lacks_earlier_commits([change.run for change in changes]):
+                if not await self._has_other_records([change.run for change in changes]):
                     await self._commit_runs(changes)
                     return
         # The branch has moved, perhaps by a commit of ours whose response was lost.
@@ -145,15 +145,19 @@ class _Writer:
         if missing := list(filter(None, lacking)):
             await self._commit_or_fail(missing)
 
-    async def _lacks_earlier_commits(self, due: list[Run]) -> bool:
-        """Look at the runs that were not due when the branch was found moved, as it may have been rewound."""
+    async def _has_other_records(self, due: list[Run]) -> bool:
+        """Look at the runs that were not due when the branch was found moved, as that may have changed them too."""
         moved_at = self.found_moved_at
         if moved_at is None or self.head is None:
             return False
         # A run's last commit came after the last log entry in it.
         older = [run for run in due if run.recorded and run.log[run.recorded - 1].at <= moved_at + CLOCK_SKEW]
         found = await _on_branch(self.api, self.head, older)
-        return any(record.entries_in(found[run.id].run_file) < run.recorded for run in older)
+        pairs = ((run, found[run.id].run_file) for run in older)
+        return any(record.entries_in(file) < run.recorded or self._is_ahead_of(run, file) for run, file in pairs)
+
+    def _is_ahead_of(self, run: Run, found: bytes | None) -> bool:
+        return found is not None and any(record.is_ahead_of(run, found, key) for key in self.engine.options.record_keys)
 
     async def _compare_with_branch(self, changes: list[_Change], head: str) -> list[_Change | None]:
         """Return what the branch lacks of each change."""
@@ -166,7 +170,7 @@ class _Writer:
         engine, api, run = self.engine, self.api, change.run
         if found == change.files[record.RUN_FILE]:
             return None
-        if found and any(record.is_ahead_of(run, found, key) for key in engine.options.record_keys):
+        if found and self._is_ahead_of(run, found):
             if why := why_unreadable(json.loads(found)):
                 raise _Unwritable(run.id, f"A newer nax-app has written this run's record: {why}.")
             await engine.db.write(repos.mark_unchecked, engine.now(), api.id)
