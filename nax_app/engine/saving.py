@@ -50,17 +50,19 @@ class RunSaver:
 
     def apply_before_sending(
         self, conn: Connection, run: Run, event: Sending | SeenRun | SeenDeployment, now: datetime
-    ) -> Decision | None:
-        """Apply an event that may start a job, with what other runs are doing. None means that it was put off."""
+    ) -> bool:
+        """Apply an event that may start a job, with what other runs are doing. Return whether to start the job."""
         try:
             with_same_key = runs.with_same_key(conn, run)
         except set_aside.UnreadableRun as bad:  # it may be a newer release, or still at work
             if not bad.is_noted:
                 raise
             self.apply(conn, run.id, CheckLater(event.ticket, now + _WHILE_SET_ASIDE), now)
-            return None
+            return False
         environment = locks.facts_before_sending(conn, run, now)
-        return self.apply(conn, run.id, replace(event, with_same_key=with_same_key, environment=environment), now)
+        decision = self.apply(conn, run.id, replace(event, with_same_key=with_same_key, environment=environment), now)
+        assert decision.before
+        return decision.run.jobs[-1].sends > decision.before.jobs[-1].sends
 
     def save(
         self,

@@ -24,7 +24,7 @@ def may_send(run: Run, job: Job, facts: EnvironmentFacts, policy: Policy, now: d
     if job.environment is None:
         is_unknown = policy.problem and not holds(run, job)  # whether there is an environment with its gate's name
         set_hold(run, job, why_not_now(job, policy, now) if is_unknown else None, now)
-        return job.hold is None and _is_still_approved(run, job, policy, now)
+        return _may_start(run, job, policy, now)
     if run.pull and run.pull.closed and (job.hold or not holds(run, job)):  # a close spares only a job under way
         steps.cancel_for_closed_pull(run, now)
         return False
@@ -34,7 +34,18 @@ def may_send(run: Run, job: Job, facts: EnvironmentFacts, policy: Policy, now: d
     set_hold(run, job, _reason_to_wait(run, job, facts, policy, now), now)
     if job.hold and job.hold.kind != "queue":
         job.check_at = next_look(job.hold, policy, now)
-    return job.hold is None and _is_still_approved(run, job, policy, now)
+    return _may_start(run, job, policy, now)
+
+
+def _may_start(run: Run, job: Job, policy: Policy, now: datetime) -> bool:
+    """The state branch may have been rewound while the job was held, so such a job starts only after a new commit."""
+    if job.hold or not _is_still_approved(run, job, policy, now):
+        return False
+    own = (entry.what for entry in reversed(run.log) if entry.visit == job.number)
+    if next((what for what in own if what in ("held", "deferred", "resumed")), "resumed") != "resumed":
+        run.note("resumed", now, job)
+        job.check_at = now
+    return not run.unrecorded
 
 
 def _reason_to_wait(run: Run, job: Job, facts: EnvironmentFacts, policy: Policy, now: datetime) -> Hold | None:

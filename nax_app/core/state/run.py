@@ -33,7 +33,7 @@ Ending = Literal["completed", "stopped", "cancelled"]
 EntryKind = Literal[
     "started", "asked", "voted", "vote-dropped", "checked", "delegated", "decided", "overdue", "reminded",
     "escalated", "queued", "dispatched", "claimed", "job-ended", "published", "failed", "retried", "restored",
-    "step-failed", "job-timed-out", "deferred", "overridden", "lapsed",
+    "step-failed", "job-timed-out", "deferred", "resumed", "overridden", "lapsed",
     "waiting", "waited", "reported", "superseded", "held", "skipped", "completed", "stopped", "cancelled",
 ]  # fmt: skip
 # These entries wait for the next commit, because nothing depends on their being on the state branch.

@@ -148,11 +148,7 @@ class JobDispatcher:
         ):
             saver.apply(conn, run.id, events.CheckLater(ticket, now + _SOON), now)
             return False
-        decision = saver.apply_before_sending(conn, run, intent, now)
-        if decision is None:
-            return False
-        sending = decision.run.open_job
-        return not decision.refusal and sending is not None and sending.intent_at is not None and not sending.hold
+        return saver.apply_before_sending(conn, run, intent, now)
 
     async def _look(self, run: Run, job: Job, ticket: str) -> list[events.Event]:
         engine = self._engine

@@ -80,12 +80,7 @@ class DeploymentReviewer:
 
     def _record_intent(self, conn: Connection, run: Run, seen: SeenDeployment) -> bool:
         leases.require(conn, self._lease)
-        saver, now = self._engine.saver, self._engine.now()
-        decision = saver.apply_before_sending(conn, run, replace(seen, may_send=True), now)
-        if decision is None:
-            return False
-        assert decision.before
-        return decision.run.jobs[-1].sends > decision.before.jobs[-1].sends
+        return self._engine.saver.apply_before_sending(conn, run, replace(seen, may_send=True), self._engine.now())
 
 
 async def look(api: RepoClient, run: Run, job: Job) -> SeenDeployment:

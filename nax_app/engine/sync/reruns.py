@@ -113,12 +113,7 @@ class Rerunner:
 
     def _record_intent(self, conn: Connection, run: Run, seen: SeenRun) -> bool:
         leases.require(conn, self._lease)
-        saver, now = self._engine.saver, self._engine.now()
-        decision = saver.apply_before_sending(conn, run, seen, now)
-        if decision is None:
-            return False
-        assert decision.before
-        return decision.run.jobs[-1].sends > decision.before.jobs[-1].sends
+        return self._engine.saver.apply_before_sending(conn, run, seen, self._engine.now())
 
     async def _refused(self, run: Run, job: Job, before: SeenRun, error: Rejected) -> RerunAnswered:
         """Someone may have re-run or deleted the Actions run since the look, and the next look deals with that."""
