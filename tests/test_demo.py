@@ -1,7 +1,14 @@
 import os
 import pty
+import socket
 import subprocess
 import sys
+
+import aiohttp
+import pytest
+
+from nax_app.cli.demo.setup import demo_environment
+from nax_app.web.services import Services
 
 DEMO = [sys.executable, "-m", "nax_app", "demo"]
 ENV = os.environ | {"COLUMNS": "200", "NO_COLOR": "1", "TERM": "dumb", "NAX_APP_ID": "a real App's, to be ignored"}
@@ -53,3 +60,19 @@ def test_at_a_terminal_the_demo_takes_comments(tmp_path):
     assert played.stdout.count("does not answer an ordinary comment") == 1
     assert "/approvals" in played.stdout
     assert "dispatch" not in played.stdout
+
+
+async def test_no_other_program_can_take_the_demos_port_while_its_server_starts(monkeypatch):
+    open_services = Services.open
+
+    async def after_another_program(services):
+        with pytest.raises(OSError, match="in use"), socket.create_server(("127.0.0.1", services.settings.port)):
+            pass
+        await open_services(services)
+
+    monkeypatch.setattr(Services, "open", after_another_program)
+    async with (
+        demo_environment() as demo,
+        aiohttp.request("GET", f"{demo.server.services.settings.address}/healthz") as answer,
+    ):
+        assert answer.status == 200

@@ -16,6 +16,7 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import create_engine
+from world import free_port
 
 from nax_app.core.flows.schemas import flow_schema, settings_schema
 from nax_app.engine.tasks import TASKS
@@ -58,8 +59,7 @@ def test_the_migrations_build_the_schema_in_tables():
 
 @pytest.fixture
 async def server(monkeypatch):
-    with socket.create_server(("127.0.0.1", 0)) as unused:
-        monkeypatch.setenv("NAX_PORT", str(unused.getsockname()[1]))
+    monkeypatch.setenv("NAX_PORT", str(free_port()))
     process = await asyncio.create_subprocess_exec(*SERVE, stdout=PIPE, stderr=PIPE)
     yield process
     if process.returncode is None:

@@ -63,9 +63,10 @@ class Connections:
         self._dropped: Counter[str] = Counter()
         self._listener: asyncio.Server | None = None
 
-    async def listen(self, server: web.Server, host: str, port: int) -> None:
+    async def listen(self, server: web.Server, **where: Any) -> None:
+        """`where` is `host` and `port`, or `sock`."""
         loop = asyncio.get_running_loop()
-        self._listener = await loop.create_server(lambda: Connection(self, server, loop), host, port, backlog=1024)
+        self._listener = await loop.create_server(lambda: Connection(self, server, loop), backlog=1024, **where)
         self._ticking = loop.create_task(self._tick_every_second())
 
     def stop_listening(self) -> None:

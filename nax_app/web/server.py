@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import signal
+import socket
 from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
@@ -41,7 +42,8 @@ class Server:
     def setup_link(self) -> str | None:
         return None if self.services.configured else f"{self.services.settings.address}/setup?token={self._setup.token}"
 
-    async def start(self) -> None:
+    async def start(self, listener: socket.socket | None = None) -> None:
+        """A caller that had the system choose the port passes its socket, so that nothing else can take the port."""
         services = self.services
         await self._runner.setup()
         try:
@@ -50,7 +52,8 @@ class Server:
             server = self._runner.server
             assert server
             server.request_handler = error_pages.explaining_wrong_addresses(server.request_handler)
-            await self.connections.listen(server, services.settings.host, services.settings.port)
+            where = {"sock": listener} if listener else {"host": services.settings.host, "port": services.settings.port}
+            await self.connections.listen(server, **where)
             if services.configured:
                 await services.start_working()
         except BaseException:

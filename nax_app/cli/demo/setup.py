@@ -132,7 +132,7 @@ class DemoEnvironment:
 async def demo_environment(
     seconds_ago: int = 0, name: str = "acme/shop", files: dict[str, str] = shop.FILES
 ) -> AsyncIterator[DemoEnvironment]:
-    with tempfile.TemporaryDirectory(prefix="nax-demo-") as folder:
+    with tempfile.TemporaryDirectory(prefix="nax-demo-") as folder, socket.create_server(("127.0.0.1", 0)) as listener:
         async with Sandbox() as github:
             github.clock.advance(-seconds_ago)
             owner = name.partition("/")[0]
@@ -141,10 +141,10 @@ async def demo_environment(
             values: dict[str, Any] = app_settings(github, app)
             values |= {key: SecretStr(values[key]) for key in ("private_key", "webhook_secret", "client_secret")}
             # `model_construct` does not read the environment, which may hold a real App's settings.
-            settings = Settings.model_construct(port=_free_port(), data_dir=Path(folder), **values)
+            settings = Settings.model_construct(port=listener.getsockname()[1], data_dir=Path(folder), **values)
             app.webhook_url = f"{settings.address}/webhook"
             server = Server(settings, github.clock.now)
-            await server.start()
+            await server.start(listener)
             try:
                 installation = github.install(owner, [repo])
                 issue = repo.open_issue("Release 2.0", body="The docs need work first.", by="mia")
@@ -158,8 +158,3 @@ def _repo_with_people(github: Sandbox, name: str, files: dict[str, str]) -> Repo
     for login, role in shop.PEOPLE.items():
         repo.grant(login, role)
     return repo
-
-
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
