@@ -274,7 +274,7 @@ def gate_message(run: Run, url: str) -> str:
     if held := holds.why_it_waits(run):
         return f"Approved. {plain_text(held)} See {url}"
     if run.unrecorded:
-        return f"Approved. This job is re-run once the approval is recorded. See {url}"
+        return f"Approved. This job is re-run once the record is committed. See {url}"
     return f"Approved. This job is re-run once this attempt and any older release have ended. See {url}"
 
 

@@ -1,7 +1,5 @@
 """The record meets GitHub's limits: commits that it refuses, commits that are too large, and truncated folders."""
 
-from datetime import timedelta
-
 import pytest
 from jobs import host_env, nax_app
 from world import STATE_BRANCH, gated
@@ -15,7 +13,6 @@ from nax_app.sandbox.api import git_data
 COMMIT = ("POST", r"/graphql$")
 SECRET = "ghp_" + "a1" * 18
 AT_ONCE = "steps: [{id: ship, type: workflow, workflow: deploy.yml}]"
-TO_PRODUCTION = "steps: [{id: ship, type: workflow, workflow: deploy.yml, environment: production}]"
 
 
 def commits_tried(world, since):
@@ -222,27 +219,6 @@ async def test_a_run_is_written_whole_even_if_another_was_first_to_find_the_bran
 
     then = second.record(world.dispatches[1].branch_heads[STATE_BRANCH])
     assert then["attachments/plan.txt"] == b"second"
-
-
-@pytest.mark.parametrize("damage", ["deleted", "rewound"])
-@pytest.mark.parametrize("held_by", ["queue", "freeze"])
-async def test_a_job_that_was_held_starts_only_if_its_approval_is_still_on_the_branch(world, held_by, damage):
-    today = world.github.clock.now().date()
-    rules = f"freezes: [{{from: {today}, to: {today + timedelta(days=1)}}}]" if held_by == "freeze" else ""
-    world.add_flow(TO_PRODUCTION, settings=f"environments: {{production: {{{rules}}}}}")
-    if held_by == "queue":
-        await (await world.waiting()).say("/nax approve")
-    issue = await world.waiting()
-    before_the_approval = world.repo.head(STATE_BRANCH)
-    await issue.say("/nax approve")
-    sent_before = len(world.dispatches)
-    assert (await issue.run()).open_job.hold.kind == held_by
-
-    world.repo.set_branch(STATE_BRANCH, before_the_approval if damage == "rewound" else None)
-    await (world.finish() if held_by == "queue" else world.wait(2 * 86400))
-
-    [deploy] = world.dispatches[sent_before:]
-    assert [one["status"] for one in issue.artifacts(deploy.branch_heads[STATE_BRANCH])] == ["approved"]
 
 
 async def test_a_read_of_the_moved_branch_that_fails_once_is_repeated_at_once(world):

@@ -160,8 +160,8 @@ async def test_an_override_skips_the_wait_but_not_the_approval_and_is_recorded(w
     commits = []
     world.github.before("POST", ".*/dispatches", lambda: commits.append(issue.record()["events.jsonl"]))
     assert "override is recorded" in await issue.say("/nax override Checkout is down", by="rita")
-    [given] = [entry for entry in map(json.loads, commits[0].splitlines()) if entry["what"] == "overridden"]
-    assert (given["by"]["login"], given["detail"]) == ("rita", "Checkout is down")
+    last = json.loads(commits[0].splitlines()[-1])
+    assert (last["what"], last["by"]["login"], last["detail"]) == ("overridden", "rita", "Checkout is down")
     assert "nothing to override" in await issue.say("/nax override Checkout is down", by="omar")
     assert "`rita` overrode the wait: Checkout is down" in issue.card
     assert len(world.dispatches) == 1

@@ -82,7 +82,7 @@ def is_urgent(run: Run) -> bool:
 
 def may_have_missed_a_close(run: Run) -> bool:
     """Return whether to ask about the pull request before a dispatch. A start and an answer have just done so."""
-    if run.pull and run.open_job and (run.open_job.hold or run.open_job.override):
+    if run.pull and run.open_job and environments.latest_about_holds(run, run.open_job):
         return True
     if run.pull is None or len(run.jobs) < 2:
         return False

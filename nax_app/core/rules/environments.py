@@ -6,7 +6,7 @@ from nax_app.core import limits
 from nax_app.core.rules import guards, locks, steps, validity, windows
 from nax_app.core.rules.events import EnvironmentChanged, EnvironmentFacts, Policy, StillHeld
 from nax_app.core.rules.locks import holds
-from nax_app.core.state.run import Run
+from nax_app.core.state.run import EntryKind, Run
 from nax_app.core.state.visits import Hold, Job
 
 # The end of the job ahead wakes a queued one, so for a queue this only makes up for a crash at that moment.
@@ -14,7 +14,7 @@ _LOOK_AGAIN = timedelta(minutes=5)
 
 
 def may_send(run: Run, job: Job, facts: EnvironmentFacts, policy: Policy, now: datetime) -> bool:
-    """Return whether an approved job may start now. If not, hold the job, ask again or cancel its run.
+    """Return whether an approved job may start now. If not, hold it, record it, ask again or cancel its run.
 
     Everything that lets a job start has to ask this, in the transaction that records the start.
     """
@@ -41,11 +41,16 @@ def _may_start(run: Run, job: Job, policy: Policy, now: datetime) -> bool:
     """The state branch may have been rewound while the job was held, so such a job starts only after a new commit."""
     if job.hold or not _is_still_approved(run, job, policy, now):
         return False
-    own = (entry.what for entry in reversed(run.log) if entry.visit == job.number)
-    if next((what for what in own if what in ("held", "deferred", "resumed")), "resumed") != "resumed":
+    if latest_about_holds(run, job) in ("held", "deferred"):
         run.note("resumed", now, job)
         job.check_at = now
     return not run.unrecorded
+
+
+def latest_about_holds(run: Run, job: Job) -> EntryKind | None:
+    """Return the kind of the last entry that held the job or ended a hold, or None if it was never held."""
+    own = (entry.what for entry in reversed(run.log) if entry.visit == job.number)
+    return next((what for what in own if what in ("held", "deferred", "resumed", "overridden")), None)
 
 
 def _reason_to_wait(run: Run, job: Job, facts: EnvironmentFacts, policy: Policy, now: datetime) -> Hold | None:

@@ -6,7 +6,7 @@ even if the run is stopped or set aside meanwhile, because the job may still be 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import pairwise
 
 from nax_app.core import limits
@@ -14,6 +14,9 @@ from nax_app.core.flows.flow import WorkflowStep
 from nax_app.core.rules.events import EnvironmentFacts
 from nax_app.core.state.run import Run, Status
 from nax_app.core.state.visits import Hold, Job
+
+# After its hold ends, a job is committed and looked at again. This outlasts the longest pause between two looks.
+_KEEPS_ITS_TURN = timedelta(minutes=6)
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ def _place(run: Run, environment: str) -> Place:
         holds=any(holds(run, job) for job in jobs),
         deployed=any(_may_have_deployed(run, job) for job in jobs),
         pending=unsent is not None or _is_at_the_gate(run, environment),
-        ready_at=_ready_at(unsent) if unsent else None,
+        ready_at=_ready_at(run, unsent) if unsent else None,
         behind=hold.behind if hold else None,
         hold_kind=hold.kind if hold else None,
         held_since=_held_since(run, unsent) if unsent and hold else None,
@@ -123,9 +126,12 @@ def _is_at_the_gate(run: Run, environment: str) -> bool:
     return any(isinstance(step, WorkflowStep) and step.environment == environment for step in following)
 
 
-def _ready_at(job: Job) -> datetime | None:
+def _ready_at(run: Run, job: Job) -> datetime | None:
     if job.hold and job.hold.kind != "queue":
         return job.check_at  # the rules may have changed by its next look, so even an override lets it look first
+    last = run.log[-1]
+    if last.what == "resumed" and job.check_at and job.check_at < last.at + _KEEPS_ITS_TURN:
+        return job.opened_at
     # A gated job cannot be re-run while its Actions run is busy, which may take hours.
     return job.check_at if job.rerun and not job.hold else job.opened_at
 
