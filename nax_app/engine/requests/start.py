@@ -333,9 +333,8 @@ async def _open_issue(engine: Engine, api: RepoClient, run: Run) -> Issue:
     name = _opening_name(run)
 
     def begin(conn: Connection) -> datetime | None:
-        repos.lock(
-            conn, run.origin.repo_id
-        )  # or a repeat could save the run and remove its attempt just after the look
+        # Without the lock, a repeat could save the run and remove its attempt just after this look.
+        repos.lock(conn, run.origin.repo_id)
         if runs.find(conn, run.id):
             raise Unavailable("A repeat of this call has just started the run")
         return threads.begin_opening_issue(conn, name, secrets.token_hex(8), engine.now())
