@@ -266,7 +266,8 @@ class History(RuleBasedStateMachine):
         assert not any(path.endswith("human.json") and path in self.branch for path in files)
         self.branch |= files
         restored, _ = record.read(self.branch, REPO, KEY)
-        assert restored == self.run.model_copy(update={"recorded": len(self.run.log), "commits": {}})
+        not_in_the_files = {"recorded": len(self.run.log), "recorded_at": None, "commits": {}}
+        assert restored == self.run.model_copy(update=not_in_the_files)
         self.send(events.Recorded(len(self.run.log), "commit"))
 
     def reconciler_catches_up(self):

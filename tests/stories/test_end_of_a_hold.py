@@ -1,4 +1,4 @@
-"""A job that was held is committed again before it starts, and keeps its turn and its safeguards meanwhile."""
+"""A job that has waited is committed again before it starts, and keeps its turn and its safeguards meanwhile."""
 
 from datetime import timedelta
 
@@ -6,6 +6,8 @@ import pytest
 from pipelines import Pipeline
 from test_protection_rules import deploying, newest_issue, states
 from world import STATE_BRANCH
+
+from nax_app.sandbox import Fault
 
 SHIP = "steps: [{id: ship, type: workflow, workflow: deploy.yml, environment: production}]"
 NO_RULES = "environments: {production: {}}"
@@ -16,7 +18,7 @@ UNTIL_THE_FREEZE_ENDS = 2 * 86400
 def freeze(world):
     today = world.github.clock.now().date()
     dates = f"{{from: {today}, to: {today + timedelta(days=1)}}}"
-    world.add_flow(SHIP, settings=f"environments: {{production: {{freezes: [{dates}]}}}}")
+    world.add_flow(SHIP, settings=f"environments: {{production: {{freezes: [{dates}], override: [mia]}}}}")
 
 
 async def hold_production(world, held_by):
@@ -125,3 +127,108 @@ async def test_a_gate_that_is_rerun_by_hand_passes_after_the_commit_and_keeps_it
 
     assert (await older.ask("deploy")).body["passed"]
     assert not world.dispatches
+
+
+@pytest.mark.parametrize("is_overridden", [False, True])
+async def test_a_gate_that_waits_hours_for_its_actions_run_passes_with_its_approval_on_the_branch(world, is_overridden):
+    if is_overridden:
+        freeze(world)
+    pipeline = await Pipeline(world, {"deploy": [], "other": []}, {"deploy": {"name": "production"}}).play()
+    thread, before_the_approval = pipeline.thread("deploy"), world.repo.head(STATE_BRANCH)
+    if is_overridden:
+        await thread.say("/nax approve")
+    pipeline.rerun("other")
+    await thread.say("/nax override Checkout is down" if is_overridden else "/nax approve")
+    await world.wait(3 * 3600, steps=3)
+
+    world.repo.set_branch(STATE_BRANCH, before_the_approval)
+    await pipeline.play(only=["other"])
+
+    assert (await pipeline.ask("deploy")).body["passed"]
+    assert [one["status"] for one in thread.artifacts()] == ["approved"]
+    assert [entry.what for entry in (await thread.run()).log].count("resumed") == 1
+
+
+async def test_a_dispatch_that_was_put_off_for_an_hour_starts_with_its_approval_on_the_branch(world):
+    issue = await world.waiting(SHIP, NO_RULES)
+    before_the_approval = world.repo.head(STATE_BRANCH)
+    world.github.after(*COMMIT, lambda: world.github.fail("POST", "/dispatches$", Fault.PRIMARY_LIMIT))
+    await issue.say("/nax approve")
+    assert not world.dispatches
+
+    world.repo.set_branch(STATE_BRANCH, before_the_approval)
+    await world.wait(3600)
+
+    [deploy] = world.dispatches
+    assert [one["status"] for one in issue.artifacts(deploy.branch_heads[STATE_BRANCH])] == ["approved"]
+
+
+async def test_a_protection_rule_rejects_a_pull_request_that_was_closed_unheard_in_the_queue(world):
+    await hold_production(world, "queue")
+    await world.wait(5)
+    pull = world.pull()
+    deployment = await deploying(world, event="pull_request", pull=pull.issue)
+    await pull.say("/nax approve")
+    assert (await pull.run()).open_job.hold.kind == "queue"
+
+    await close_unheard(world, pull)
+    await world.finish()
+    await world.wait(10)
+
+    assert (await pull.status(), states(deployment)) == ("cancelled", ["rejected"])
+
+
+async def test_a_protection_rule_keeps_its_turn_through_a_fault_at_the_end_of_the_queue(world):
+    await hold_production(world, "queue")
+    await world.wait(5)
+    older = await deploying(world)
+    await newest_issue(world).say("/nax approve")
+    await world.wait(5)
+    await (await world.waiting()).say("/nax approve")
+
+    world.github.fail("GET", f"/runs/{older.id}/.*jobs", times=3)
+    await world.finish()
+    await world.wait(30, steps=5)
+
+    assert (states(older), len(world.dispatches)) == (["approved"], 1)
+
+
+async def test_a_protection_rule_keeps_its_turn_through_a_fault_after_a_slow_commit(world):
+    freeze(world)
+    older = await deploying(world)
+    await newest_issue(world).say("/nax approve")
+    await world.wait(5)
+    await (await world.waiting()).say("/nax approve")
+    world.github.fail(*COMMIT, times=None)
+    await world.wait(UNTIL_THE_FREEZE_ENDS)
+    await world.wait(420, steps=7)
+
+    world.github.heal()
+    world.github.fail("GET", f"/runs/{older.id}/.*jobs", times=3)
+    await world.wait(120, steps=20)
+
+    assert (states(older), world.dispatches) == (["approved"], [])
+
+
+async def test_a_job_behind_one_whose_looks_fail_waits_without_committing_again_and_again(world):
+    world.add_flow(SHIP, settings=NO_RULES)
+    older = await deploying(world)
+    thread = newest_issue(world)
+    await world.wait(5)
+    newer = await world.waiting()
+    world.github.fail("GET", f"/runs/{older.id}/.*jobs", times=None)
+    await thread.say("/nax approve")
+    delays = [6] * 10  # each is longer than the pause between two failed looks
+
+    def slow_down():
+        world.github.clock.advance(delays.pop())
+        if delays:
+            world.github.after(*COMMIT, lambda: world.github.before(*COMMIT, slow_down))
+
+    world.github.before(*COMMIT, slow_down)
+    await newer.say("/nax approve")
+    await world.wait(60, steps=10)
+
+    run = await newer.run()
+    assert run.open_job.hold.behind == (await thread.run()).id
+    assert "resumed" not in [entry.what for entry in run.log]

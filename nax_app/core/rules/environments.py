@@ -11,6 +11,8 @@ from nax_app.core.state.visits import Hold, Job
 
 # The end of the job ahead wakes a queued one, so for a queue this only makes up for a crash at that moment.
 _LOOK_AGAIN = timedelta(minutes=5)
+# Within this time of its last commit, a job that was never held starts without another.
+_RECORD_IS_FRESH = timedelta(minutes=5)
 
 
 def may_send(run: Run, job: Job, facts: EnvironmentFacts, policy: Policy, now: datetime) -> bool:
@@ -38,17 +40,18 @@ def may_send(run: Run, job: Job, facts: EnvironmentFacts, policy: Policy, now: d
 
 
 def _may_start(run: Run, job: Job, policy: Policy, now: datetime) -> bool:
-    """The state branch may have been rewound while the job was held, so such a job starts only after a new commit."""
+    """The state branch may have been rewound while the job waited, so such a job starts only after a new commit."""
     if job.hold or not _is_still_approved(run, job, policy, now):
         return False
-    if latest_about_holds(run, job) in ("held", "deferred"):
+    is_stale = not holds(run, job) and (run.recorded_at or job.opened_at) + _RECORD_IS_FRESH < now
+    if is_stale or latest_about_holds(run, job) in ("held", "deferred"):
         run.note("resumed", now, job)
         job.check_at = now
     return not run.unrecorded
 
 
 def latest_about_holds(run: Run, job: Job) -> EntryKind | None:
-    """Return the kind of the last entry that held the job or ended a hold, or None if it was never held."""
+    """Return the kind of the last entry that held the job or ended a wait, or None if there is none."""
     own = (entry.what for entry in reversed(run.log) if entry.visit == job.number)
     return next((what for what in own if what in ("held", "deferred", "resumed", "overridden")), None)
 

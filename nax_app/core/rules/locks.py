@@ -15,7 +15,7 @@ from nax_app.core.rules.events import EnvironmentFacts
 from nax_app.core.state.run import Run, Status
 from nax_app.core.state.visits import Hold, Job
 
-# After its hold ends, a job is committed and looked at again. This outlasts the longest pause between two looks.
+# A gate that was re-run by hand keeps its Actions run busy while its commit is made. This outlasts the next look.
 _KEEPS_ITS_TURN = timedelta(minutes=6)
 
 
@@ -133,7 +133,7 @@ def _ready_at(run: Run, job: Job) -> datetime | None:
     if last.what == "resumed" and job.check_at and job.check_at < last.at + _KEEPS_ITS_TURN:
         return job.opened_at
     # A gated job cannot be re-run while its Actions run is busy, which may take hours.
-    return job.check_at if job.rerun and not job.hold else job.opened_at
+    return job.check_at if job.rerun and job.rerun.is_busy and not job.hold else job.opened_at
 
 
 def _held_since(run: Run, job: Job) -> datetime | None:

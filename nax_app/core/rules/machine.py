@@ -156,7 +156,7 @@ def _observe(run: Run, event: Event, facts: Facts, now: datetime) -> None:
         case events.Tick() if not asks.follow_pull(run, facts, now):  # a timeout must not pass a commit unseen
             timers.tick(run, now)
         case events.Recorded() if event.entries >= run.recorded:
-            run.recorded = event.entries
+            run.recorded, run.recorded_at = event.entries, now
             if event.commit:
                 run.commits.setdefault(event.entries, event.commit)
         case events.ClockSetBack():

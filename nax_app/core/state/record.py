@@ -83,7 +83,7 @@ def write(run: Run, texts: Mapping[str, str], key: bytes) -> dict[str, bytes]:
     artifacts = {artifact_path(ask): _artifact_file(ask.artifact) for ask in run.asks if ask.artifact}
     digests = {path: digest_of(content) for path, content in {EVENTS_FILE: events, **artifacts}.items()}
     digests |= {path: text.digest for path, text in long_texts(run).items()}
-    state = run.model_dump(mode="json", exclude={"log", "recorded", "commits"}, exclude_none=True)
+    state = run.model_dump(mode="json", exclude={"log", "recorded", "recorded_at", "commits"}, exclude_none=True)
     content = {
         "schemaVersion": run.schema_version,
         "status": run.status.value,

@@ -95,6 +95,7 @@ class Run(Model):
     reject_at: datetime | None = added()  # when to tell GitHub that the deployment which waits for it is not approved
     log: list[Entry] = []
     recorded: int = 0  # how many log entries are on the state branch
+    recorded_at: datetime | None = added()  # when they were last known to be there
     commits: dict[int, str] = {}  # by how many log entries each brought the state branch to
 
     @model_validator(mode="after")

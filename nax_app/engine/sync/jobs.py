@@ -63,7 +63,7 @@ class JobDispatcher:
             Move.CANCEL: self._cancel,
         }
         if run.protects:
-            moves |= dict.fromkeys((Move.SEND, Move.POLL), self.deployments.advance)
+            moves |= dict.fromkeys((Move.SEND, Move.POLL), self._review_deployment)
         # A search can tell a workflow's runs apart only if one at a time is in doubt.
         one_at_a_time = move == Move.LOOK or (move == Move.SEND and _may_need_a_search(job, names_runs))
         async with self._workflows[job.workflow] if one_at_a_time else nullcontext():
@@ -80,6 +80,11 @@ class JobDispatcher:
             # Save GitHub's response even if the lease is lost: it is still true, and the dispatch would stay in doubt.
             if news:
                 await self._engine.apply(run.id, *news, texts=self._logs)
+
+    async def _review_deployment(self, run: Run, job: Job, ticket: str) -> list[events.Event]:
+        if not job.claimed and dispatch.may_have_missed_a_close(run) and (await self._check_pull(run)).finished:
+            return []
+        return await self.deployments.advance(run, job, ticket)
 
     async def _stays_closed(self, run: Run, job: Job) -> bool:
         """A freeze can last for weeks, so nothing but the rules is read until they give another answer."""
