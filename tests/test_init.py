@@ -119,6 +119,12 @@ def test_the_templates_share_a_repository_and_link_their_schemas():
         ]
 
 
+def test_an_action_given_too_late_is_said_not_to_apply():
+    command("init", "gate")
+    assert "still uses" not in command("init", "gate")
+    assert f"It still uses {PLACEHOLDER}" in command("init", "gate", "--action", "acme/gate@v1")
+
+
 def test_nothing_is_overwritten_and_what_to_add_is_said():
     mine = {
         ".github/nax.yml": "agents: {planner: cat}\nflowsDirs: [flows]\nworkflow: agents.yml\n",

@@ -219,9 +219,12 @@ def _write(root: Path, file: _File) -> None:
         typer.echo(f"wrote       {file.path}")
         return
     typer.echo(f"left alone  {there.relative_to(root).as_posix()}")
-    if not there.is_file() or any_action(there.read_text("utf-8", "replace")) != any_action(file.text):
-        for line in file.advice.splitlines():
-            typer.echo(f"            {line}")
+    text = there.read_text("utf-8", "replace") if there.is_file() else ""
+    advice = file.advice.splitlines() if any_action(text) != any_action(file.text) else []
+    if PLACEHOLDER in text and PLACEHOLDER not in file.text:
+        advice.append(f"It still uses {PLACEHOLDER}. Replace that yourself, because --action changes no existing file.")
+    for line in advice:
+        typer.echo(f"            {line}")
 
 
 def any_action(text: str) -> str:

@@ -18,6 +18,7 @@ from nax_app.web.doctor import examine
 from nax_app.web.services import Services
 
 _TEMPLATES = ("deploy-gate", "gate")
+_OF_THE_REPOSITORY = ("Installation", "Repository", "Flows", "Files")
 _PREPARATION = f"""
 The test needs a scratch repository on which the App is installed. In a clone of it, run these commands,
 with your copy of nax-app in place of {init.PLACEHOLDER}:
@@ -48,8 +49,9 @@ def self_test(name: str, minutes: float) -> None:
 
 
 async def _require_no_problem(findings: AsyncIterator[Finding]) -> None:
-    if any(finding.level == "problem" for finding in await host.print_findings(findings)):
-        typer.echo(_PREPARATION)
+    if problems := [finding for finding in await host.print_findings(findings) if finding.level == "problem"]:
+        if any(problem.area in _OF_THE_REPOSITORY for problem in problems):
+            typer.echo(_PREPARATION)
         raise CliError("The self-test has not started. Mend each problem above, and run it again.")
 
 

@@ -74,7 +74,8 @@ def of_webhook(url: str | None, address: str, page: str) -> Finding:
         return Finding("problem", "Webhook", "The App has no webhook.", f"Activate one for {_bare(wanted)} at {page}.")
     if _bare(url).lower() != _bare(wanted).lower():
         what = f"GitHub sends to {_bare(url)}, and this server is at {_bare(wanted)}."
-        return Finding("problem", "Webhook", what, f"Correct NAX_PUBLIC_URL, or the webhook's address at {page}.")
+        fix = f"Run this with the server's NAX_PUBLIC_URL. If you did, correct it, or the webhook's address at {page}."
+        return Finding("problem", "Webhook", what, fix)
     return Finding("ok", "Webhook", f"GitHub sends to {_bare(url)}.")
 
 
@@ -88,7 +89,7 @@ def of_deliveries(attempts: Sequence[tuple[str, int]], page: str) -> Finding:
     if not 200 <= status < 300:
         cause = _CAUSE_OF_STATUS.get(status, "Check that `nax-app serve` runs, and that GitHub can reach its address.")
         what = f"{counted}. The newest got {f'HTTP {status}' if status else 'no answer'}."
-        return Finding("problem", "Deliveries", what, f"See {page}/advanced. {cause} Then press Redeliver.")
+        return Finding("problem", "Deliveries", what, f"See {page}/advanced. {cause} To try again, press Redeliver.")
     if failed:
         fix = f"None is needed, as the server fetches what it missed. The causes are at {page}/advanced."
         return Finding("warning", "Deliveries", f"{counted}. The newest arrived.", fix)
@@ -108,7 +109,9 @@ def of_sign_in(client_id: str | None, has_secret: bool, apps_client_id: str | No
 
 def of_flows(found: RepoCheck, branch: str) -> Iterator[Finding]:
     """Report the problems in the flows. Each message already says how to fix its problem."""
-    yield from (Finding("problem", "Flows", str(error)) for error in sorted(found.errors))
+    to_push = f"This is how `{branch}` stands on GitHub, so push your changes to it."
+    is_bare = not (found.names or found.gates)
+    yield from (Finding("problem", "Flows", str(error), to_push if is_bare else "") for error in sorted(found.errors))
     yield from (Finding("warning", "Flows", str(warning)) for warning in sorted(found.warnings))
     if not found.errors and (found.names or found.gates):
         names = [*found.names, *(f"the gate {name}" for name in dict.fromkeys(found.gates))]

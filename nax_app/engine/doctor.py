@@ -112,7 +112,10 @@ async def check_app(engine: Engine, expected: Expected, repo_name: str | None) -
         async for finding in _installations(engine, app, expected.grants, repo_name, policy):
             yield finding
     except KeyRefused as error:
-        fix = "Check that NAX_APP_ID and the private key are of the same App, and that this host's clock is right."
+        fix = (
+            "Check that NAX_GITHUB_API_URL names the App's site, that its id and private key are of the same App, "
+            "and that this host's clock is right."
+        )
         yield Finding("problem", "Credentials", f"{str(error).rstrip('.')}.", fix)
     except GitHubError as error:
         fix = "Fix any problem above, check NAX_GITHUB_API_URL and the network, and try again."
@@ -128,7 +131,10 @@ async def _installations(
         found = await registration.installations(engine.app)
     if not found:
         what = f"The App is not installed {f'on {repo_name}, or there is no such repository' if repo_name else 'yet'}."
-        yield Finding("problem", "Installation", what, f"Install it at {app.html_url}/installations/new.")
+        fix = f"Install it at {app.html_url}/installations/new."
+        if repo_name and (owner := repo_name.partition("/")[0]).lower() != app.owner.login.lower():
+            fix += f" The App belongs to {app.owner.login}, so if it is private, transfer it to {owner} first."
+        yield Finding("problem", "Installation", what, fix)
     served = [installed for installed in found if await engine.serves_for_sure(installed.account)]
     for installed in found:
         owner = installed.account.login

@@ -97,7 +97,14 @@ class SelfTest:
         )
 
     async def _card(self) -> str:
-        run = await self._run(of_gate=False)
+        # This is read first, because a command is marked as done only once its run is saved.
+        is_handled = not await self.engine.db.read(deliveries.has_any_waiting, self.repo.id)
+        try:
+            run = await self._run(of_gate=False)
+        except NotYet:
+            if is_handled:
+                raise Failed("Your comment started no run of `deploy`. The App's reply to it says why.") from None
+            raise
         self._note_card(run)
         return f"The App posted it on issue #{run.origin.issue}."
 

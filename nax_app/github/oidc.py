@@ -51,7 +51,10 @@ class JobTokens:
             repository = Repository(id=claims["repository_id"], full_name=claims["repository"], owner=owner)
             return VerifiedJob(self._identity(claims), repository)
         except jwt.InvalidAudienceError:
-            raise InvalidToken(f"The token is for another address. Set `server` to {self._audience}.") from None
+            raise InvalidToken(
+                f"The token is for another address. Set `server` to {self._audience}. "
+                "If that is not the server's public address, restart the server with the right NAX_PUBLIC_URL."
+            ) from None
         except (jwt.PyJWTError, KeyError, TypeError, ValueError) as error:
             raise InvalidToken(f"This is not an Actions OIDC token from {self._issuer} ({error}).") from None
 

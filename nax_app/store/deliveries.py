@@ -55,6 +55,11 @@ def has_any(conn: Connection, repo_id: int, guids: list[str]) -> bool:
     return conn.scalar(stored.limit(1)) is not None
 
 
+def has_any_waiting(conn: Connection, repo_id: int) -> bool:
+    waiting = select(deliveries.c.guid).where(deliveries.c.repo_id == repo_id, deliveries.c.due_at.is_not(None))
+    return conn.scalar(waiting.limit(1)) is not None
+
+
 def due_queues(now: object) -> DueQuery:
     due = keys(deliveries.c.lane, deliveries.c.installation_id, deliveries.c.repo_id)
     return due.where(deliveries.c.due_at <= now).order_by(deliveries.c.due_at)

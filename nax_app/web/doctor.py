@@ -2,6 +2,8 @@
 
 from collections.abc import AsyncIterator
 
+import aiohttp
+
 from nax_app.core.health import Finding, Grants
 from nax_app.engine import doctor
 from nax_app.engine.records import keys
@@ -39,6 +41,7 @@ async def examine(repo_name: str | None) -> AsyncIterator[Finding]:
             services.configure(settings)  # and not `open`, which would upgrade the database
             for finding in await services.db.read(keys.findings, services.engine.options):
                 yield finding
+            yield await _of_the_server(services.channels.session, settings.address)
             async for finding in doctor.check_app(services.engine, expected, repo_name):
                 yield finding
         finally:
@@ -48,6 +51,19 @@ async def examine(repo_name: str | None) -> AsyncIterator[Finding]:
 def _of_the_address(settings: Settings) -> Finding:
     # An Enterprise Server may well reach a private address.
     if settings.github_url == "https://github.com" and not is_reachable(settings.address):
-        fix = "Set NAX_PUBLIC_URL to the server's public address. On a laptop, use a tunnel's."
+        fix = "Run this and the server with NAX_PUBLIC_URL set to its public address. On a laptop, use a tunnel's."
         return Finding("problem", "Settings", f"GitHub cannot reach {settings.address}.", fix)
     return Finding("ok", "Settings", "They can be read.")
+
+
+async def _of_the_server(session: aiohttp.ClientSession, address: str) -> Finding:
+    """This is only a warning, because some networks do not let a host reach its own public address."""
+    url = f"{address}/readyz"
+    try:
+        async with session.get(url, allow_redirects=False) as response:
+            if response.status == 200:
+                return Finding("ok", "Server", f"It is ready at {address}.")
+            what = f"{url} answers with HTTP {response.status}."
+    except (aiohttp.ClientError, TimeoutError):
+        what = f"{url} cannot be reached from here."
+    return Finding("warning", "Server", what, "Check that `nax-app serve` runs, and that NAX_PUBLIC_URL leads to it.")

@@ -161,7 +161,7 @@ class Setup:
         public = _is_same(state, self._state(public=True))
         async with self._finishing:  # a reload waits, because GitHub would refuse the code a second time
             if self._services.configured:
-                return _already_set_up()
+                return _already_set_up(" If you have created a second App, as in another tab, delete it on GitHub.")
             if not public and not _is_same(state, self._state(public=False)):
                 text = (
                     f"The server cannot use the new App, so delete it on GitHub and start again. {_WHERE_THE_LINK_IS}"
@@ -225,9 +225,10 @@ class Setup:
         return hmac.new(self.token.encode(), b"public" if public else b"private", "sha256").hexdigest()
 
 
-def _already_set_up() -> web.Response:
+def _already_set_up(advice: str = "") -> web.Response:
     text = "This server has its GitHub App. `nax-app doctor` shows whether it is installed, and where to install it."
-    return page("message.html", 404, title="Set-up is finished", text=text, link=("Open the inbox", "/approvals"))
+    inbox = ("Open the inbox", "/approvals")
+    return page("message.html", 404, title="Set-up is finished", text=text + advice, link=inbox)
 
 
 def _unwritable(text: str) -> web.Response:

@@ -50,6 +50,19 @@ async def test_a_sound_server_passes_and_nothing_is_written(world, doctor):
     assert world.writes_since(before) == []
 
 
+async def test_a_server_that_is_not_ready_or_has_stopped_is_noticed(world, doctor):
+    await world.server.services.worker.stop(0)
+    assert re.search("warning +Server .* answers with HTTP 503", await doctor())
+    await world.crash()
+    assert f"{world.url}/readyz cannot be reached" in await doctor()
+
+
+async def test_files_that_were_not_pushed(world, doctor):
+    world.installation.add(world.github.create_repo("acme/new"))
+    await world.settle()
+    assert re.search("There is no flow.*`main` stands on GitHub", problem(await doctor("acme/new")))
+
+
 async def test_gates_in_workflows_are_checked(world, doctor):
     world.repo.push({".github/workflows/ship.yml": "on: push\njobs:\n  ship: {steps: [{run: nax-app gate live}]}"})
     assert "ship.yml:3: The gate `live` needs the permission" in problem(await doctor())
@@ -129,6 +142,7 @@ async def test_failed_deliveries_are_a_problem_until_one_arrives(world, doctor):
 
 async def test_the_installation(world, doctor):
     assert "not installed on acme/other" in problem(await doctor("acme/other"))
+    assert "belongs to acme, so if it is private, transfer it to initech" in problem(await doctor("initech/site"))
     assert "add acme to NAX_ALLOWED_OWNERS" in problem(await doctor(NAX_ALLOWED_OWNERS="globex"))
     world.github.install(owner="globex", repos=[world.new_repo("globex/site")])
     await world.settle()

@@ -115,6 +115,19 @@ async def test_a_webhook_that_the_server_had_to_fetch_does_not_count(scratch):
         assert "GitHub can reach its address" in await terminal.fails_at("Webhook")
 
 
+async def test_a_command_that_the_app_refuses_ends_the_test_at_once(scratch):
+    issue = await scratch.waiting()
+    async with self_test(scratch) as terminal:
+        await issue.say("/nax run deploy")
+        assert "started no run" in await terminal.fails_at("Card")
+
+
+async def test_a_problem_of_the_server_brings_no_advice_about_files(scratch):
+    scratch.app.webhook_url = None
+    status, output = await nax_app(scratch, "self-test", "acme/shop", env=host_env(scratch))
+    assert (status, "has no webhook" in output, "nax-app init" in output) == (1, True, False)
+
+
 async def test_a_state_branch_that_refuses_the_approval(scratch):
     async with self_test(scratch) as terminal:
         issue = await scratch.waiting()

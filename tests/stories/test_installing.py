@@ -145,7 +145,8 @@ async def test_a_folder_that_breaks_during_setup_loses_no_credentials(world):
     assert (await shown(world, back))[0] == 200
     assert json.loads((folder / "credentials.json").read_text()) == copied
     assert copied["client_secret"] not in repr(world.log)
-    assert "Set-up is finished" in (await shown(world, back))[1]
+    _, page = await shown(world, back)
+    assert ("Set-up is finished" in page, "a second App" in page) == (True, True)
 
 
 async def test_the_link_survives_a_restart_and_one_that_does_not_says_where_the_new_one_is(world):
