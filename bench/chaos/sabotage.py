@@ -5,7 +5,7 @@ from contextlib import suppress
 from unittest.mock import AsyncMock, patch
 
 from nax_app.cli.main import app
-from nax_app.core.rules import dispatch, events, failures
+from nax_app.core.rules import dispatch, environments, events, failures
 from nax_app.core.state.visits import Wait
 from nax_app.engine.records import commit
 from nax_app.engine.sync import comments, jobs, reconciler
@@ -25,16 +25,20 @@ def _resend():
 
 def _dispatch_first():
     """Dispatches before it commits."""
-    next_move, commit_runs = dispatch.next_move, commit.commit_runs
+    next_move, may_start, commit_runs = dispatch.next_move, environments._may_start, commit.commit_runs
 
     def as_if_recorded(run, job):
         return next_move(run.model_copy(update={"recorded": len(run.log)}), job)
+
+    def may_start_unrecorded(run, job, policy, now):
+        return may_start(run, job, policy, now) or (job is run.open_job and not job.hold)
 
     async def commit_late(engine, repo, lease, branch, head, unrecorded):
         await reconciler._advance_jobs(engine, jobs.JobDispatcher(engine, repo, lease), unrecorded)
         return await commit_runs(engine, repo, lease, branch, head, unrecorded)
 
     patch.object(dispatch, "next_move", as_if_recorded).start()
+    patch.object(environments, "_may_start", may_start_unrecorded).start()
     patch.object(commit, "commit_runs", commit_late).start()
 
 
