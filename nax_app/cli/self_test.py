@@ -9,7 +9,7 @@ import typer
 from nax_app.cli import host, init
 from nax_app.cli.errors import CliError
 from nax_app.core.health import Finding
-from nax_app.engine.self_test import Failed, NotYet, SelfTest, Stage
+from nax_app.engine.self_test import Failed, NeedsAnotherTry, NotYet, SelfTest, Stage
 from nax_app.github import contents
 from nax_app.github.errors import GitHubError
 from nax_app.github.repo import RepoClient
@@ -71,7 +71,7 @@ async def _of_files(api: RepoClient) -> AsyncIterator[Finding]:
 
 
 async def _wait_for(stage: Stage, minutes: float) -> Finding:
-    began = time.monotonic()
+    began, has_warned = time.monotonic(), False
     while True:
         try:
             return Finding("ok", stage.name, await stage.check())
@@ -81,5 +81,8 @@ async def _wait_for(stage: Stage, minutes: float) -> Finding:
             waited = time.monotonic() - began
             if waited >= minutes * 60:
                 return Finding("problem", stage.name, f"The time that --wait allows is over. {cause}")
+            if isinstance(cause, NeedsAnotherTry) and not has_warned:
+                host.print_finding(Finding("warning", stage.name, str(cause)))
+                has_warned = True
         # Some checks use the server's quota on GitHub, so they slow down while a person takes their time.
         await asyncio.sleep(min(0.2 + waited / 10, 5))

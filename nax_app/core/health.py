@@ -71,12 +71,14 @@ def of_grants(app: Grants, wanted: Grants, page: str) -> Finding:
 def of_webhook(url: str | None, address: str, page: str) -> Finding:
     wanted = f"{address}/webhook"
     if not url:
-        return Finding("problem", "Webhook", "The App has no webhook.", f"Activate one for {_bare(wanted)} at {page}.")
-    if _bare(url).lower() != _bare(wanted).lower():
-        what = f"GitHub sends to {_bare(url)}, and this server is at {_bare(wanted)}."
+        return Finding(
+            "problem", "Webhook", "The App has no webhook.", f"Activate one for {bare_url(wanted)} at {page}."
+        )
+    if bare_url(url).lower() != bare_url(wanted).lower():
+        what = f"GitHub sends to {bare_url(url)}, and this server is at {bare_url(wanted)}."
         fix = f"Run this with the server's NAX_PUBLIC_URL. If you did, correct it, or the webhook's address at {page}."
         return Finding("problem", "Webhook", what, fix)
-    return Finding("ok", "Webhook", f"GitHub sends to {_bare(url)}.")
+    return Finding("ok", "Webhook", f"GitHub sends to {bare_url(url)}.")
 
 
 def of_deliveries(attempts: Sequence[tuple[str, int]], page: str) -> Finding:
@@ -118,7 +120,7 @@ def of_flows(found: RepoCheck, branch: str) -> Iterator[Finding]:
         yield Finding("ok", "Flows", f"On `{branch}`: {', '.join(names)}.")
 
 
-def _bare(url: str) -> str:
+def bare_url(url: str) -> str:
     """Return the address without the parts that may hold a password or a token."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"

@@ -24,6 +24,10 @@ class NotYet(Exception):
     """The stage may still pass. The message names the likely cause in case it never does."""
 
 
+class NeedsAnotherTry(NotYet):
+    """The stage can pass only if the operator acts again, so the message is shown at once."""
+
+
 class Failed(Exception):
     """Waiting would not help. The message says why."""
 
@@ -103,7 +107,8 @@ class SelfTest:
             run = await self._run(of_gate=False)
         except NotYet:
             if is_handled:
-                raise Failed("Your comment started no run of `deploy`. The App's reply to it says why.") from None
+                advice = "The App's reply says why. Comment `/nax run deploy` again, if need be on a new issue."
+                raise NeedsAnotherTry(f"Your comment started no run of `deploy`. {advice}") from None
             raise
         self._note_card(run)
         return f"The App posted it on issue #{run.origin.issue}."

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 
 import aiohttp
 
-from nax_app.core.health import Finding, Grants
+from nax_app.core.health import Finding, Grants, bare_url
 from nax_app.engine import doctor
 from nax_app.engine.records import keys
 from nax_app.web.services import Services
@@ -52,7 +52,7 @@ def _of_the_address(settings: Settings) -> Finding:
     # An Enterprise Server may well reach a private address.
     if settings.github_url == "https://github.com" and not is_reachable(settings.address):
         fix = "Run this and the server with NAX_PUBLIC_URL set to its public address. On a laptop, use a tunnel's."
-        return Finding("problem", "Settings", f"GitHub cannot reach {settings.address}.", fix)
+        return Finding("problem", "Settings", f"GitHub cannot reach {bare_url(settings.address)}.", fix)
     return Finding("ok", "Settings", "They can be read.")
 
 
@@ -62,8 +62,8 @@ async def _of_the_server(session: aiohttp.ClientSession, address: str) -> Findin
     try:
         async with session.get(url, allow_redirects=False) as response:
             if response.status == 200:
-                return Finding("ok", "Server", f"It is ready at {address}.")
-            what = f"{url} answers with HTTP {response.status}."
+                return Finding("ok", "Server", f"It is ready at {bare_url(address)}.")
+            what = f"{bare_url(url)} answers with HTTP {response.status}."
     except (aiohttp.ClientError, TimeoutError):
-        what = f"{url} cannot be reached from here."
+        what = f"{bare_url(url)} cannot be reached from here."
     return Finding("warning", "Server", what, "Check that `nax-app serve` runs, and that NAX_PUBLIC_URL leads to it.")

@@ -51,10 +51,12 @@ async def test_a_sound_server_passes_and_nothing_is_written(world, doctor):
 
 
 async def test_a_server_that_is_not_ready_or_has_stopped_is_noticed(world, doctor):
+    with_a_password = {"NAX_PUBLIC_URL": world.url.replace("//", f"//ops:{SECRET}@")}
+    assert f"It is ready at {world.url}." in await doctor(**with_a_password)
     await world.server.services.worker.stop(0)
-    assert re.search("warning +Server .* answers with HTTP 503", await doctor())
+    assert re.search("warning +Server .* answers with HTTP 503", await doctor(**with_a_password))
     await world.crash()
-    assert f"{world.url}/readyz cannot be reached" in await doctor()
+    assert f"{world.url}/readyz cannot be reached" in await doctor(**with_a_password)
 
 
 async def test_files_that_were_not_pushed(world, doctor):

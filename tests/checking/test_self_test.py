@@ -115,11 +115,13 @@ async def test_a_webhook_that_the_server_had_to_fetch_does_not_count(scratch):
         assert "GitHub can reach its address" in await terminal.fails_at("Webhook")
 
 
-async def test_a_command_that_the_app_refuses_ends_the_test_at_once(scratch):
+async def test_a_command_that_the_app_refuses_is_reported_at_once_and_can_be_tried_again(scratch):
     issue = await scratch.waiting()
     async with self_test(scratch) as terminal:
         await issue.say("/nax run deploy")
-        assert "started no run" in await terminal.fails_at("Card")
+        assert (await terminal.shows("started no run")).startswith("warning")
+        await approve_the_flow(scratch, terminal)
+        await terminal.shows("the signed record is on")
 
 
 async def test_a_problem_of_the_server_brings_no_advice_about_files(scratch):

@@ -232,3 +232,45 @@ async def test_a_job_behind_one_whose_looks_fail_waits_without_committing_again_
     run = await newer.run()
     assert run.open_job.hold.behind == (await thread.run()).id
     assert "resumed" not in [entry.what for entry in run.log]
+
+
+@pytest.mark.parametrize("older", ["gate", "protection rule"])
+async def test_a_job_whose_actions_run_cannot_be_read_holds_up_the_queue_for_an_hour_only(world, older):
+    world.add_flow(SHIP, settings=NO_RULES)
+    if older == "gate":
+        actions_run = (await Pipeline(world, {"deploy": []}, {"deploy": {"name": "production"}}).play()).run
+    else:
+        actions_run = await deploying(world)
+    world.github.fail("GET", f"/runs/{actions_run.id}/.*jobs", times=None)
+    await newest_issue(world).say("/nax approve")
+    await world.wait(5)
+    await (await world.waiting()).say("/nax approve")
+
+    await world.wait(3000, steps=2)
+    assert not world.dispatches
+    await world.wait(1000, steps=2)
+    assert len(world.dispatches) == 1
+
+
+async def test_a_restored_protection_rule_that_is_stopped_frees_its_environment(world):
+    first = await world.waiting(SHIP, "environments: {production: {approval: {validFor: 1h}}}")
+    await first.say("/nax approve")
+    await world.wait(5)
+    pull = world.pull()
+    deployment = await deploying(world, event="pull_request", pull=pull.issue)
+    await pull.say("/nax approve")
+    await world.wait(7200)
+    await world.finish()
+    await pull.say("/nax approve")  # the first approval lapsed in the queue
+    assert states(deployment) == ["approved"]
+    await world.lose_database()
+    await world.start()
+    await world.settle()
+
+    await pull.say("/nax stop")
+    for job in deployment.jobs:
+        job.finish("success")
+    await world.wait(600)
+    await (await world.waiting()).say("/nax approve")
+
+    assert len(world.dispatches) == 2

@@ -177,6 +177,7 @@ def not_found(run: Run, job: Job, event: NotFound, now: datetime) -> None:
 def check_later(run: Run, job: Job, event: CheckLater, now: datetime) -> None:
     if job.rerun:
         job.rerun.is_busy = False  # it may have ended since, and a look that fails must not cost the job its turn
+        job.rerun.unseen_since = job.rerun.unseen_since or now
     if job.check_at:
         job.check_at = event.at or next_poll(job, now)
 

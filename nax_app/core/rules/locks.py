@@ -17,6 +17,8 @@ from nax_app.core.state.visits import Hold, Job
 
 # A gate that was re-run by hand keeps its Actions run busy while its commit is made. This outlasts the next look.
 _KEEPS_ITS_TURN = timedelta(minutes=6)
+# An Actions run that GitHub will not show must not hold up the queue for good.
+_WHILE_UNSEEN = timedelta(hours=1)
 
 
 @dataclass(frozen=True)
@@ -127,6 +129,8 @@ def _is_at_the_gate(run: Run, environment: str) -> bool:
 
 
 def _ready_at(run: Run, job: Job) -> datetime | None:
+    if job.rerun and job.rerun.unseen_since and job.check_at and job.check_at > job.rerun.unseen_since + _WHILE_UNSEEN:
+        return None
     if job.hold and job.hold.kind != "queue":
         return job.check_at  # the rules may have changed by its next look, so even an override lets it look first
     last = run.log[-1]

@@ -48,6 +48,7 @@ def seen(run: Run, job: Job, event: SeenDeployment, now: datetime) -> None:
     assert rerun
     if move is None or job.sends != event.sends:  # it has stopped or been answered since the look began
         return
+    rerun.unseen_since = None
     if rerun.may_have_passed:
         is_at_work = any(other.status in _AT_WORK for other in event.jobs)
         job.check_at = dispatch.next_poll(job, now) if is_at_work else None

@@ -23,7 +23,7 @@ def seen(run: Run, job: Job, event: SeenRun, now: datetime) -> None:
     move = dispatch.next_move(run, job)
     if move is None or job.rerun.passed_in != event.passed_in:  # it has stopped or passed since the look began
         return
-    job.rerun.is_busy = event.status == "busy"
+    job.rerun.is_busy, job.rerun.unseen_since = event.status == "busy", None
     if job.rerun.may_have_passed:
         job.check_at = dispatch.next_poll(job, now) if event.job and not event.job.conclusion else None
     elif job.claimed:

@@ -182,6 +182,7 @@ class Rerun(Model):
     started_at: datetime | None = None  # and when the job had last started
     accepted: bool = False  # GitHub has confirmed that re-run
     is_busy: bool = added(False)  # the last look found the Actions run still in progress
+    unseen_since: datetime | None = added()  # every look since then has failed or been put off
     wakes: int = 0  # how often a webhook has said that an attempt ended
     let_through: list[int] = added([])  # under a protection rule, the jobs that were waiting when the App approved
     begun_before: list[int] | None = added()  # from an approval until the next look, the jobs that did not need it

@@ -82,7 +82,8 @@ class JobDispatcher:
                 await self._engine.apply(run.id, *news, texts=self._logs)
 
     async def _review_deployment(self, run: Run, job: Job, ticket: str) -> list[events.Event]:
-        if not job.claimed and dispatch.may_have_missed_a_close(run) and (await self._check_pull(run)).finished:
+        is_unsent = dispatch.next_move(run, job) == Move.SEND
+        if is_unsent and dispatch.may_have_missed_a_close(run) and (await self._check_pull(run)).finished:
             return []
         return await self.deployments.advance(run, job, ticket)
 
