@@ -69,16 +69,14 @@ def of_grants(app: Grants, wanted: Grants, page: str) -> Finding:
 
 
 def of_webhook(url: str | None, address: str, page: str) -> Finding:
-    wanted = f"{address}/webhook"
+    wanted = bare_url(f"{address}/webhook")
     if not url:
-        return Finding(
-            "problem", "Webhook", "The App has no webhook.", f"Activate one for {bare_url(wanted)} at {page}."
-        )
-    if bare_url(url).lower() != bare_url(wanted).lower():
-        what = f"GitHub sends to {bare_url(url)}, and this server is at {bare_url(wanted)}."
+        return Finding("problem", "Webhook", "The App has no webhook.", f"Activate one for {wanted} at {page}.")
+    actual = bare_url(url)
+    if actual.lower() != wanted.lower():
         fix = f"Run this with the server's NAX_PUBLIC_URL. If you did, correct it, or the webhook's address at {page}."
-        return Finding("problem", "Webhook", what, fix)
-    return Finding("ok", "Webhook", f"GitHub sends to {bare_url(url)}.")
+        return Finding("problem", "Webhook", f"GitHub sends to {actual}, and this server is at {wanted}.", fix)
+    return Finding("ok", "Webhook", f"GitHub sends to {actual}.")
 
 
 def of_deliveries(attempts: Sequence[tuple[str, int]], page: str) -> Finding:
@@ -111,12 +109,11 @@ def of_sign_in(client_id: str | None, has_secret: bool, apps_client_id: str | No
 
 def of_flows(found: RepoCheck, branch: str) -> Iterator[Finding]:
     """Report the problems in the flows. Each message already says how to fix its problem."""
-    to_push = f"This is how `{branch}` stands on GitHub, so push your changes to it."
-    is_bare = not (found.names or found.gates)
-    yield from (Finding("problem", "Flows", str(error), to_push if is_bare else "") for error in sorted(found.errors))
+    names = [*found.names, *(f"the gate {name}" for name in dict.fromkeys(found.gates))]
+    fix = "" if names else f"This is how `{branch}` stands on GitHub, so push your changes to it."
+    yield from (Finding("problem", "Flows", str(error), fix) for error in sorted(found.errors))
     yield from (Finding("warning", "Flows", str(warning)) for warning in sorted(found.warnings))
-    if not found.errors and (found.names or found.gates):
-        names = [*found.names, *(f"the gate {name}" for name in dict.fromkeys(found.gates))]
+    if names and not found.errors:
         yield Finding("ok", "Flows", f"On `{branch}`: {', '.join(names)}.")
 
 

@@ -34,10 +34,19 @@ async def end_the_hold(world, held_by):
 
 async def close_unheard(world, pull):
     """The webhook of the close does not arrive."""
-    url, world.app.webhook_url = world.app.webhook_url, f"{world.url}/nowhere"
+    world.github.webhooks.dropping = True
     pull.close(by="mia")
     await world.wait(2)
-    world.app.webhook_url = url
+    world.github.webhooks.dropping = False
+
+
+async def approve_a_deployment_and_a_newer_run(world):
+    """Return the Actions run of the deployment, which waits for the App as a protection rule."""
+    deployment = await deploying(world)
+    await newest_issue(world).say("/nax approve")
+    await world.wait(5)
+    await (await world.waiting()).say("/nax approve")
+    return deployment
 
 
 @pytest.mark.parametrize("damage", ["deleted", "rewound"])
@@ -100,10 +109,7 @@ async def test_an_approval_that_lapses_during_the_commit_is_asked_for_again(worl
 
 async def test_a_protection_rule_keeps_its_turn_through_a_fault_after_the_commit(world):
     freeze(world)
-    older = await deploying(world)
-    await newest_issue(world).say("/nax approve")
-    await world.wait(5)
-    await (await world.waiting()).say("/nax approve")
+    older = await approve_a_deployment_and_a_newer_run(world)
     world.github.before(*COMMIT, lambda: world.github.fail("GET", f"/runs/{older.id}/.*jobs", times=3))
 
     await world.wait(UNTIL_THE_FREEZE_ENDS)
@@ -181,10 +187,7 @@ async def test_a_protection_rule_rejects_a_pull_request_that_was_closed_unheard_
 async def test_a_protection_rule_keeps_its_turn_through_a_fault_at_the_end_of_the_queue(world):
     await hold_production(world, "queue")
     await world.wait(5)
-    older = await deploying(world)
-    await newest_issue(world).say("/nax approve")
-    await world.wait(5)
-    await (await world.waiting()).say("/nax approve")
+    older = await approve_a_deployment_and_a_newer_run(world)
 
     world.github.fail("GET", f"/runs/{older.id}/.*jobs", times=3)
     await world.finish()
@@ -195,10 +198,7 @@ async def test_a_protection_rule_keeps_its_turn_through_a_fault_at_the_end_of_th
 
 async def test_a_protection_rule_keeps_its_turn_through_a_fault_after_a_slow_commit(world):
     freeze(world)
-    older = await deploying(world)
-    await newest_issue(world).say("/nax approve")
-    await world.wait(5)
-    await (await world.waiting()).say("/nax approve")
+    older = await approve_a_deployment_and_a_newer_run(world)
     world.github.fail(*COMMIT, times=None)
     await world.wait(UNTIL_THE_FREEZE_ENDS)
     await world.wait(420, steps=7)

@@ -63,7 +63,7 @@ class JobDispatcher:
             Move.CANCEL: self._cancel,
         }
         if run.protects:
-            moves |= dict.fromkeys((Move.SEND, Move.POLL), self._review_deployment)
+            moves |= {Move.SEND: self._approve_deployment, Move.POLL: self.deployments.advance}
         # A search can tell a workflow's runs apart only if one at a time is in doubt.
         one_at_a_time = move == Move.LOOK or (move == Move.SEND and _may_need_a_search(job, names_runs))
         async with self._workflows[job.workflow] if one_at_a_time else nullcontext():
@@ -81,9 +81,8 @@ class JobDispatcher:
             if news:
                 await self._engine.apply(run.id, *news, texts=self._logs)
 
-    async def _review_deployment(self, run: Run, job: Job, ticket: str) -> list[events.Event]:
-        is_unsent = dispatch.next_move(run, job) == Move.SEND
-        if is_unsent and dispatch.may_have_missed_a_close(run) and (await self._check_pull(run)).finished:
+    async def _approve_deployment(self, run: Run, job: Job, ticket: str) -> list[events.Event]:
+        if dispatch.may_have_missed_a_close(run) and (await self._check_pull(run)).finished:
             return []
         return await self.deployments.advance(run, job, ticket)
 
