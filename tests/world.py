@@ -97,6 +97,7 @@ class World:
         self.repo = self.new_repo("acme/shop")
         self._copy_migrated_database()
         await self.start()
+        await self.settle()  # or the server's search for installations races the webhook of this one
         self.installation = self.github.install(owner="acme", repos=[self.repo])
         await self.settle()
         return self
