@@ -64,16 +64,17 @@ async def test_a_run_starts_while_slow_pages_hold_every_thread_they_can(world, m
         await slow
 
 
-async def test_a_full_disk_is_not_ready_and_the_trial_write_leaves_nothing(world):
+async def test_sqlite_on_a_full_disk_is_not_ready_and_the_trial_write_leaves_nothing(tmp_path):
     def stored(conn):
         return conn.scalar(select(func.count()).select_from(deliveries))
 
-    world.expects_errors = True
-    before = await world.db.read(stored)
-    await world.db.write(lambda conn: conn.exec_driver_sql("PRAGMA max_page_count = 1").close())
-    assert await readiness(world) == 503
-    await world.db.write(lambda conn: conn.exec_driver_sql("PRAGMA max_page_count = 1000000").close())
-    assert (await readiness(world), await world.db.read(stored)) == (200, before)
+    async with World(tmp_path) as world:
+        world.expects_errors = True
+        before = await world.db.read(stored)
+        await world.db.write(lambda conn: conn.exec_driver_sql("PRAGMA max_page_count = 1").close())
+        assert await readiness(world) == 503
+        await world.db.write(lambda conn: conn.exec_driver_sql("PRAGMA max_page_count = 1000000").close())
+        assert (await readiness(world), await world.db.read(stored)) == (200, before)
 
 
 async def test_read_only_postgresql_is_not_ready_until_it_takes_writes_again(tmp_path, migrated_postgresql):
