@@ -58,6 +58,7 @@ _UNFINISHED = _RUNS.where(run_is_unfinished, ~run_is_set_aside).order_by(runs.c.
 _ON_THE_ISSUE, _NOW = runs.c.lane == bindparam("key"), bindparam("now", type_=Moment)
 _BY_ID = _RUNS.where(runs.c.id == bindparam("run_id"))
 _LOCKED_BY_ID = _BY_ID.with_for_update()
+_LOCK = select(runs.c.id).where(runs.c.id.in_(bindparam("run_ids"))).order_by(runs.c.seq).with_for_update()
 _UNFINISHED_ON_THE_ISSUE = _UNFINISHED.where(_ON_THE_ISSUE)
 _HOLDING_THE_ISSUE = _RUNS.where(_ON_THE_ISSUE, run_is_unfinished).order_by(runs.c.seq)
 _WITH_STALE_CARDS = _RUNS.where(_ON_THE_ISSUE, runs.c.drawn_version < runs.c.version, ~run_is_set_aside).order_by(
@@ -149,6 +150,12 @@ def _first(conn: Connection, query: Select[*tuple[Any, ...]], **parameters: obje
 
 def find(conn: Connection, run_id: str, *, lock: bool = False) -> Saved | None:
     return _first(conn, _LOCKED_BY_ID if lock else _BY_ID, run_id=run_id)
+
+
+def lock(conn: Connection, *run_ids: str) -> None:
+    """Lock the runs, oldest first. Saving a run locks it and then its issue, so the opposite order can deadlock."""
+    if conn.dialect.name == "postgresql":  # SQLite has only one writer
+        conn.execute(_LOCK, {"run_ids": run_ids})
 
 
 def with_repos(conn: Connection, run_ids: list[str]) -> dict[str, tuple[Run, Repo]]:

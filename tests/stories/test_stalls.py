@@ -1,12 +1,17 @@
-"""A replica that stalls inside a transaction holds up only the work that it has locked."""
+"""A replica that stalls inside a transaction holds up only the work that it has locked, and causes no deadlock."""
 
 import asyncio
+from contextlib import asynccontextmanager
 
+import psycopg
 import pytest
+from pipelines import Pipeline
 from sqlalchemy import make_url
 from sqlalchemy.ext.asyncio import create_async_engine
+from world import HANG_SECONDS, gated
 
-from nax_app.store import leases
+from nax_app.sandbox import Fault
+from nax_app.store import leases, runs
 from nax_app.store.tables import thread_key
 
 pytestmark = pytest.mark.postgresql
@@ -37,3 +42,54 @@ async def test_a_locked_lease_holds_up_no_other_issue(world, database_url, doing
     await world.settle()
 
     assert len(world.dispatches) == 2
+
+
+@asynccontextmanager
+async def saving_slowly(database_url, run):
+    """Another replica locks the run. Once the App waits for it, that replica needs the run's issue, as a save does."""
+    is_waited_for = "SELECT FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid))"
+    lock_the_issue = "SELECT FROM threads WHERE lane = %s FOR UPDATE NOWAIT"
+    async with asyncio.timeout(HANG_SECONDS), await psycopg.AsyncConnection.connect(database_url) as replica:
+        await replica.execute("SELECT FROM runs WHERE id = %s FOR UPDATE", [run.id])
+        yield
+        while not (await replica.execute(is_waited_for)).rowcount:  # noqa: ASYNC110  PostgreSQL has no event for it
+            await asyncio.sleep(0.01)
+        assert (await replica.execute(lock_the_issue, [runs.thread_key_of(run)])).rowcount == 1
+
+
+async def test_a_command_that_waits_for_its_run_causes_no_deadlock(world, database_url):
+    issue = await world.waiting()
+
+    async with saving_slowly(database_url, await issue.run()):
+        issue.type("/nax stop")
+    await world.settle()
+
+    assert (await issue.status(), len(issue.replies)) == ("stopped", 1)
+
+
+async def test_a_commit_that_waits_for_the_second_run_of_an_issue_causes_no_deadlock(world, database_url):
+    issue = world.issue()
+    for name in ("db", "web"):
+        world.add_flow(gated(), name)
+        await issue.say(f"/nax run {name}")
+    world.github.fail("POST", "^/graphql$", Fault.ERROR_BEFORE, times=1000)
+    await issue.say("/nax all approve")
+    await world.wait(5)  # the cards go ahead, and both runs are left for the next commit
+    world.github.heal()
+
+    async with saving_slowly(database_url, await issue.run()):
+        world.github.clock.advance(60)
+    await world.wait(5)
+
+    assert len(world.dispatches) == 2
+
+
+async def test_a_gate_that_replaces_one_and_waits_for_another_causes_no_deadlock(world, database_url):
+    pull, jobs, gates = world.pull(), {"db": [], "web": []}, {"db": {"name": "db"}, "web": {"name": "web"}}
+    await Pipeline(world, jobs, gates, pull=pull).play()
+
+    async with saving_slowly(database_url, await pull.run()):
+        newer = asyncio.create_task(Pipeline(world, jobs, gates, pull=pull).play(only=["db"]))
+    await newer
+
+    assert ["A newer run" in card.body for card in pull.cards] == [True, False, False]

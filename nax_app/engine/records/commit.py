@@ -269,6 +269,7 @@ class _Writer:
             leases.require(conn, self.lease)
             if self.has_moved:
                 repos.mark_found_moved(conn, self.api.id, engine.now())
+            runs.lock(conn, *events)
             return [engine.saver.apply(conn, run_id, events[run_id], engine.now()).run for run_id in sorted(events)]
 
         self.handled += await engine.db.write(save)

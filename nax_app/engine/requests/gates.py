@@ -7,16 +7,7 @@ from nax_app.core.flows.inputs import Given
 from nax_app.core.job_protocol import Claimed, GateAnswer, GateRequest
 from nax_app.core.refusals import Reason, Refusal
 from nax_app.core.rules import gates, lifecycle
-from nax_app.core.rules.events import (
-    Cancel,
-    Facts,
-    GateReached,
-    JobEnded,
-    JobIdentity,
-    Policy,
-    RejectionTried,
-    Superseded,
-)
+from nax_app.core.rules.events import Cancel, Facts, GateReached, JobEnded, JobIdentity, Policy, RejectionTried
 from nax_app.core.rules.gates import Call, ListedJob
 from nax_app.core.rules.machine import decide
 from nax_app.core.state import results
@@ -187,8 +178,7 @@ def _save(conn: Connection, engine: Engine, run: Run, call: Call) -> Run:
     before = gates.latest_run(call, runs.gates_in(conn, identity.repo_id, identity.run.id, bool(call.protects)))
     if before and before.id == run.id:
         return before
-    for older in _replaced_by(conn, run):
-        engine.saver.apply(conn, older.id, Superseded(run.id), now)
+    start.supersede(conn, engine, run, _replaced_by(conn, run))
     if before:
         if before.ending and before.origin.opened_issue and run.origin.issue == before.origin.issue:
             raise Conflict  # it ended meanwhile, so its issue is being closed

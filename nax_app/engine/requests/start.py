@@ -310,16 +310,21 @@ def _superseded(conn: Connection, run: Run) -> list[Run]:
 
 
 def _save(conn: Connection, engine: Engine, run: Run, request: StartRequest) -> Run:
-    now = engine.now()
     repos.lock(conn, run.origin.repo_id)  # or two starts with one key could each miss the other
     if saved := runs.find(conn, run.id):
         return saved.run
-    for older in _superseded(conn, run):
-        engine.saver.apply(conn, older.id, Superseded(run.id), now)
+    supersede(conn, engine, run, _superseded(conn, run))
     if other := repeated_by(conn, run):
         raise Refusal(Reason.ISSUE_TAKEN, run=other)
     save_new(conn, engine, run, request)
     return run
+
+
+def supersede(conn: Connection, engine: Engine, run: Run, older: list[Run]) -> None:
+    """Cancel the older runs. Those on the new run's issue are locked with them, as the new run changes them next."""
+    runs.lock(conn, *(one.id for one in older), *runs.handles_in(conn, runs.thread_key_of(run)))
+    for one in older:
+        engine.saver.apply(conn, one.id, Superseded(run.id), engine.now())
 
 
 def save_new(conn: Connection, engine: Engine, run: Run, request: SentByJob) -> None:

@@ -75,6 +75,7 @@ async def submit(
     await restore.ensure_current(engine, repo)
 
     def save(conn: Connection, decision: Decision, version: int, facts: Facts) -> None:
+        runs.lock(conn, run_id)
         if reply is None or reply.save_for_decision(conn, decision, facts):
             engine.saver.save(conn, decision, version, engine.now())
 

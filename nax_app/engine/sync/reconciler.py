@@ -73,7 +73,9 @@ async def _update_queues(engine: Engine, due: list[Run]) -> None:
     def update(conn: Connection) -> None:
         repos.lock(conn, repo_id)
         now = engine.now()
-        for place, facts in locks.out_of_date(conn, repo_id, now):
+        changed = locks.out_of_date(conn, repo_id, now)
+        runs.lock(conn, *(place.run_id for place, _ in changed))
+        for place, facts in changed:
             engine.saver.apply(conn, place.run_id, events.EnvironmentChanged(place.environment, facts), now)
 
     if await engine.db.read(locks.out_of_date, repo_id, engine.now()):
