@@ -118,6 +118,21 @@ async def test_a_protection_rule_keeps_its_turn_through_a_fault_after_the_commit
     assert (states(older), world.dispatches) == (["approved"], [])
 
 
+async def test_an_outage_early_in_a_freeze_does_not_cost_a_job_its_turn_at_the_end(world):
+    freeze(world)
+    older = await approve_a_deployment_and_a_newer_run(world)
+    world.github.fail("GET", "^/repos/", times=None)
+    await world.wait(600)
+    world.github.heal()
+    await world.wait(7200, steps=2)
+
+    world.github.fail("GET", f"/runs/{older.id}/.*jobs", times=3)
+    await world.wait(UNTIL_THE_FREEZE_ENDS)
+    await world.wait(30, steps=5)
+
+    assert (states(older), world.dispatches) == (["approved"], [])
+
+
 async def test_a_gate_that_is_rerun_by_hand_passes_after_the_commit_and_keeps_its_turn(world):
     freeze(world)
     older = await Pipeline(world, {"deploy": []}, {"deploy": {"name": "production"}}).play()

@@ -85,6 +85,8 @@ def still_held(run: Run, job: Job, event: StillHeld, now: datetime) -> None:
         steps.cancel(run, steps.GATE_EXPIRED, now)
     else:
         job.check_at = next_look(job.hold, event.policy, now)
+        if job.rerun:  # this look needed only the rules, and it has succeeded
+            job.rerun.unseen_since = None
         _give_up_unclaimed_sends(run, job, now)
 
 
