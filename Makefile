@@ -27,11 +27,11 @@ demo: $(INSTALLED)
 serve: $(INSTALLED)
 	$(BIN)/nax-app serve
 
-# The linters run beside the tests. Their output is shown only if they fail, so the failed tests are the last thing printed.
+# The linters run beside the tests. Their output is shown only if they fail, as it would bury pytest's summary.
 lint_and_test = log=$$(mktemp); trap 'rm -f "$$log"' EXIT; \
 	$(MAKE) --no-print-directory lint >"$$log" 2>&1 & linters=$$!; \
 	$(BIN)/pytest -n auto $(1) $(PYTEST); tests=$$?; \
-	if wait $$linters; then echo "The linters passed."; exit $$tests; else cat "$$log"; exit 1; fi
+	wait $$linters && exit $$tests; cat "$$log"; exit 1
 
 # Options go in PYTEST, such as PYTEST=--all-on-postgresql or PYTEST="-x --durations 20".
 check: $(INSTALLED)
