@@ -87,5 +87,7 @@ def _remove(conn: Connection, engine: Engine, repo: Repo) -> None:
     if repos.get(conn, repo.id).installation_id != repo.installation_id:
         return  # it has moved to another installation meanwhile
     repos.save(conn, [replace(repo, active=False)], engine.now())
-    for run_id in set(runs.unfinished_ids(conn, repo.id)) - set(set_aside.ids_in(conn, repo.id)):
+    run_ids = set(runs.unfinished_ids(conn, repo.id)) - set(set_aside.ids_in(conn, repo.id))
+    runs.lock(conn, *run_ids)
+    for run_id in run_ids:
         engine.saver.apply(conn, run_id, Cancel("The App was removed from the repository."), engine.now())

@@ -17,6 +17,7 @@ from sqlalchemy import (
     Row,
     Select,
     Text,
+    any_,
     bindparam,
     case,
     cast,
@@ -58,7 +59,8 @@ _UNFINISHED = _RUNS.where(run_is_unfinished, ~run_is_set_aside).order_by(runs.c.
 _ON_THE_ISSUE, _NOW = runs.c.lane == bindparam("key"), bindparam("now", type_=Moment)
 _BY_ID = _RUNS.where(runs.c.id == bindparam("run_id"))
 _LOCKED_BY_ID = _BY_ID.with_for_update()
-_LOCK = select(runs.c.id).where(runs.c.id.in_(bindparam("run_ids"))).order_by(runs.c.seq).with_for_update()
+# The ids go in one array, as PostgreSQL takes only 65,535 parameters and a repository may have more runs.
+_LOCK = select(runs.c.id).where(runs.c.id == any_(bindparam("run_ids"))).order_by(runs.c.seq).with_for_update()
 _UNFINISHED_ON_THE_ISSUE = _UNFINISHED.where(_ON_THE_ISSUE)
 _HOLDING_THE_ISSUE = _RUNS.where(_ON_THE_ISSUE, run_is_unfinished).order_by(runs.c.seq)
 _WITH_STALE_CARDS = _RUNS.where(_ON_THE_ISSUE, runs.c.drawn_version < runs.c.version, ~run_is_set_aside).order_by(
@@ -155,7 +157,7 @@ def find(conn: Connection, run_id: str, *, lock: bool = False) -> Saved | None:
 def lock(conn: Connection, *run_ids: str) -> None:
     """Lock the runs, oldest first. Saving a run locks it and then its issue, so the opposite order can deadlock."""
     if conn.dialect.name == "postgresql":  # SQLite has only one writer
-        conn.execute(_LOCK, {"run_ids": run_ids})
+        conn.execute(_LOCK, {"run_ids": list(run_ids)})
 
 
 def with_repos(conn: Connection, run_ids: list[str]) -> dict[str, tuple[Run, Repo]]:

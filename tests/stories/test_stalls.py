@@ -8,7 +8,8 @@ import pytest
 from pipelines import Pipeline
 from sqlalchemy import make_url
 from sqlalchemy.ext.asyncio import create_async_engine
-from world import HANG_SECONDS, gated
+from test_several_runs import unfinished, waiting
+from world import HANG_SECONDS
 
 from nax_app.sandbox import Fault
 from nax_app.store import leases, runs
@@ -67,11 +68,19 @@ async def test_a_command_that_waits_for_its_run_causes_no_deadlock(world, databa
     assert (await issue.status(), len(issue.replies)) == ("stopped", 1)
 
 
+@pytest.mark.parametrize("locked", ["db", "web"])
+async def test_an_uninstall_that_waits_for_one_run_of_an_issue_causes_no_deadlock(world, database_url, locked):
+    issue = await waiting(world, db="{}", web="{}")
+
+    async with saving_slowly(database_url, (await unfinished(world, issue))[locked]):
+        world.installation.uninstall()
+    await world.settle()
+
+    assert await issue.status() == "cancelled"
+
+
 async def test_a_commit_that_waits_for_the_second_run_of_an_issue_causes_no_deadlock(world, database_url):
-    issue = world.issue()
-    for name in ("db", "web"):
-        world.add_flow(gated(), name)
-        await issue.say(f"/nax run {name}")
+    issue = await waiting(world, db="{}", web="{}")
     world.github.fail("POST", "^/graphql$", Fault.ERROR_BEFORE, times=1000)
     await issue.say("/nax all approve")
     await world.wait(5)  # the cards go ahead, and both runs are left for the next commit

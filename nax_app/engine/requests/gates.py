@@ -178,7 +178,7 @@ def _save(conn: Connection, engine: Engine, run: Run, call: Call) -> Run:
     before = gates.latest_run(call, runs.gates_in(conn, identity.repo_id, identity.run.id, bool(call.protects)))
     if before and before.id == run.id:
         return before
-    start.supersede(conn, engine, run, _replaced_by(conn, run))
+    start.supersede(conn, engine, run, _replaced_by(conn, run), before)
     if before:
         if before.ending and before.origin.opened_issue and run.origin.issue == before.origin.issue:
             raise Conflict  # it ended meanwhile, so its issue is being closed

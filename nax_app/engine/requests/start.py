@@ -320,9 +320,10 @@ def _save(conn: Connection, engine: Engine, run: Run, request: StartRequest) -> 
     return run
 
 
-def supersede(conn: Connection, engine: Engine, run: Run, older: list[Run]) -> None:
-    """Cancel the older runs. Those on the new run's issue are locked with them, as the new run changes them next."""
-    runs.lock(conn, *(one.id for one in older), *runs.handles_in(conn, runs.thread_key_of(run)))
+def supersede(conn: Connection, engine: Engine, run: Run, older: list[Run], before: Run | None = None) -> None:
+    """Cancel the older runs. The runs that change next are locked with them: `before`, and those on the same issue."""
+    changing = [one.id for one in (*older, before) if one]
+    runs.lock(conn, *changing, *runs.handles_in(conn, runs.thread_key_of(run)))
     for one in older:
         engine.saver.apply(conn, one.id, Superseded(run.id), engine.now())
 
