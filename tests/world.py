@@ -91,6 +91,8 @@ class World:
         self._log = structlog.testing.LogCapture()
         structlog.configure(processors=[structlog.processors.format_exc_info, self._log])
         self.github = await Sandbox(frozen=True).__aenter__()
+        if (left_today := -self.github.clock.epoch() % 86400) < 120:  # a story that names today's date needs it to last
+            self.github.clock.advance(left_today)
         self.http = aiohttp.ClientSession(self.url)
         self.app = register_app(self.github)
         self.app.webhook_url = f"{self.url}/webhook"
