@@ -9,7 +9,6 @@ from pipelines import Pipeline
 from sqlalchemy import make_url
 from sqlalchemy.ext.asyncio import create_async_engine
 from test_several_runs import unfinished, waiting
-from world import HANG_SECONDS
 
 from nax_app.sandbox import Fault
 from nax_app.store import leases, runs
@@ -49,13 +48,18 @@ async def test_a_locked_lease_holds_up_no_other_issue(world, database_url, doing
 async def saving_slowly(database_url, run):
     """Another replica locks the run. Once the App waits for it, that replica needs the run's issue, as a save does."""
     is_waited_for = "SELECT FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid))"
-    lock_the_issue = "SELECT FROM threads WHERE lane = %s FOR UPDATE NOWAIT"
-    async with asyncio.timeout(HANG_SECONDS), await psycopg.AsyncConnection.connect(database_url) as replica:
+    lock_the_issue = "SELECT FROM threads WHERE lane = %s FOR UPDATE SKIP LOCKED"
+
+    async def until_found(query, *values):
+        async with asyncio.timeout(20):  # after a minute, the App would give up its transaction and its locks
+            while not (await replica.execute(query, values)).rowcount:  # noqa: ASYNC110  PostgreSQL has no event for it
+                await asyncio.sleep(0.01)
+
+    async with await psycopg.AsyncConnection.connect(database_url) as replica:
         await replica.execute("SELECT FROM runs WHERE id = %s FOR UPDATE", [run.id])
         yield
-        while not (await replica.execute(is_waited_for)).rowcount:  # noqa: ASYNC110  PostgreSQL has no event for it
-            await asyncio.sleep(0.01)
-        assert (await replica.execute(lock_the_issue, [runs.thread_key_of(run)])).rowcount == 1
+        await until_found(is_waited_for)
+        await until_found(lock_the_issue, runs.thread_key_of(run))  # other work may hold it for a moment
 
 
 async def test_a_command_that_waits_for_its_run_causes_no_deadlock(world, database_url):
